@@ -1,0 +1,11 @@
+# Everything but the back end, which alone sees LLVM, and the command.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/src/(codegen|cli)/[^/]*$")
+add_library(ferrule_core OBJECT ${core_sources})
+target_link_libraries(ferrule_core PUBLIC ferrule_settings)
+target_precompile_headers(ferrule_core PRIVATE ${FERRULE_COMMON_HEADERS})
+
+add_library(ferrule SHARED)
+target_link_libraries(ferrule PRIVATE ferrule_core PUBLIC ${CMAKE_DL_LIBS})
+target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_options(ferrule PRIVATE -Wl,-Bsymbolic-functions)

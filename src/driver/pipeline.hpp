@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/library.hpp"
+#include "ir/graph.hpp"
+
+namespace ferrule::driver {
+
+struct PipelineOptions {
+  std::string name = "model";  ///< A C identifier; it prefixes every exported symbol.
+  std::string target = "native";
+  /// Sizes that get code of their own; other sizes still work.
+  std::map<std::string, std::vector<int64_t>> specialized_sizes;
+  /// Sizes that are replaced by these values, and so leave the signature.
+  std::map<std::string, int64_t> fixed_sizes;
+  /// Told each stage's name as it begins.
+  std::function<void(std::string_view stage)> on_stage;
+};
+
+/// The stages that follow import, in order.
+std::vector<std::string_view> stage_names();
+
+/// Runs every stage.
+codegen::Library build_library(std::vector<ir::Function> functions, const PipelineOptions& options);
+
+/// The program as text after `stage`, which is "import" or one of `stage_names()`.
+std::string text_after(std::string_view stage, std::vector<ir::Function> functions,
+                       const PipelineOptions& options);
+
+}  // namespace ferrule::driver

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ferrule/error.hpp"
+#include "ir/graph.hpp"
+#include "ir/signature.hpp"
+
+namespace ferrule::import {
+
+struct Options {
+  /// Asked once for each input, in order, with its position among all of them. A tensor that it returns has
+  /// the input's element type; it becomes a constant, and the input leaves the signature.
+  std::function<std::optional<Tensor>(int position, const ir::Port& input)> constant_for;
+};
+
+struct Model {
+  std::string format;                   ///< For people: "ONNX (opset 17)", "StableHLO text".
+  std::vector<ir::Function> functions;  ///< `main` first.
+};
+
+/// The value of an input decides a size, so it must be bound to a constant.
+class NeedsConstant : public Error {
+ public:
+  explicit NeedsConstant(std::string input_name);
+  std::string input;
+};
+
+/// Lists every operation of a model that cannot be imported, so that one attempt shows them all.
+class Unsupported : public Error {
+ public:
+  struct Operation {
+    std::string name;
+    int count;
+    std::string first_place;
+    std::string advice;
+  };
+
+  explicit Unsupported(std::vector<Operation> all);
+  std::vector<Operation> operations;
+};
+
+/// Gathers unsupported operations while a reader looks over a whole model.
+class UnsupportedList {
+ public:
+  void add(std::string_view name, std::string_view place, std::string_view advice = {});
+  void throw_if_any() const;
+
+ private:
+  std::vector<Unsupported::Operation> operations_;
+};
+
+/// Declares the input at `position`, or binds it to the constant that `options` has for it.
+ir::Value add_input(ir::Function& function, int position, const ir::Port& input, const Options& options);
+
+/// Reads a model in any supported format, told by its content. Errors name the file.
+Model read_model(const std::filesystem::path& path, const Options& options = {});
+
+}  // namespace ferrule::import

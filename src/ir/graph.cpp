@@ -1,0 +1,106 @@
+#include "ir/graph.hpp"
+
+#include <unordered_set>
+
+#include "ir/shape_rules.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::ir {
+namespace {
+
+void collect_captures(const Region& region, std::unordered_set<Value>& seen, Values& captured) {
+  const auto use = [&](const Values& values) {
+    for (const Value value : values) {
+      if (seen.insert(value).second) captured.push_back(value);
+    }
+  };
+  seen.insert(region.parameters.begin(), region.parameters.end());
+  for (const Node* node : region.nodes) {
+    use(node->operands);
+    for (const Region* inner : node->regions) collect_captures(*inner, seen, captured);
+    for (const Value result : node->results()) seen.insert(result);
+  }
+  use(region.results);
+}
+
+}  // namespace
+
+Values Node::results() const {
+  Values values;
+  for (int i = 0; i < types.size(); ++i) values.push_back(result(i));
+  return values;
+}
+
+Graph::Graph() : cursor_(&regions_.emplace_back()) {}
+
+Node& Graph::create(Op op, Values operands, std::vector<const Region*> regions) {
+  for (const Value operand : operands) FERRULE_CHECK(operand && operand.node->graph == this);
+  std::vector<Type> types = infer_types(op, operands, regions);
+  return nodes_.emplace_back(Node{std::move(op), std::move(operands), std::move(regions), std::move(types),
+                                  origin_, this, cursor_, node_count()});
+}
+
+Value Graph::add_parameter(Type type) {
+  return cursor_->parameters.emplace_back(create(Parameter{std::move(type)}, {}, {}).result());
+}
+
+const Node& Graph::add(Op op, Values operands, std::vector<const Region*> regions) {
+  return *cursor_->nodes.emplace_back(&create(std::move(op), std::move(operands), std::move(regions)));
+}
+
+const Region* Graph::make_region(const std::vector<Type>& parameters, const RegionBuilder& build) {
+  struct Restore {
+    Graph& graph;
+    Region* cursor;
+    Origin origin;
+    ~Restore() {
+      graph.cursor_ = cursor;
+      graph.origin_ = origin;
+    }
+  } const restore{*this, cursor_, origin_};
+  cursor_ = &regions_.emplace_back();
+  set_results(build(map_each(parameters, [&](const Type& type) { return add_parameter(type); })));
+  return cursor_;
+}
+
+void Graph::set_results(Values results) { cursor_->results = std::move(results); }
+
+Value Function::add_input(std::string input_name, Type type) {
+  input_names.push_back(std::move(input_name));
+  return graph->add_parameter(std::move(type));
+}
+
+void Function::add_output(std::string output_name, Value value) {
+  output_names.push_back(std::move(output_name));
+  graph->set_results(joined(body().results, {value}));
+}
+
+std::vector<Type> types_of(const Values& values) {
+  return map_each(values, [](Value value) { return value.type(); });
+}
+
+Values captured_values(const Node& node) {
+  std::unordered_set<Value> seen;
+  Values captured;
+  for (const Region* region : node.regions) collect_captures(*region, seen, captured);
+  return captured;
+}
+
+Values inputs_of(const Node& node) {
+  return node.regions.empty() ? node.operands : joined(node.operands, captured_values(node));
+}
+
+bool may_fail(const Node& node) {
+  return node.as<Require>() != nullptr || std::ranges::any_of(node.regions, [](const Region* region) {
+           return std::ranges::any_of(region->nodes, [](const Node* inner) { return may_fail(*inner); });
+         });
+}
+
+bool is_elementwise(const Node& node) {
+  if (node.as<Bitcast>()) return node.types[0].rank() == node.operands[0].rank();
+  return node.as<Unary>() || node.as<Binary>() || node.as<Compare>() || node.as<Select>() ||
+         node.as<Convert>();
+}
+
+}  // namespace ferrule::ir
