@@ -3,6 +3,8 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/src/(codegen|cli)/[^/]*$")
 add_library(ferrule_core OBJECT ${core_sources})
 target_link_libraries(ferrule_core PUBLIC ferrule_settings)
+find_library(FERRULE_LIBZIP zip REQUIRED)
+target_link_libraries(ferrule_core PUBLIC ${FERRULE_LIBZIP})
 target_precompile_headers(ferrule_core PRIVATE ${FERRULE_COMMON_HEADERS})
 
 add_library(ferrule SHARED)

@@ -1,0 +1,78 @@
+#include "support/files.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <system_error>
+
+#include "support/error.hpp"
+
+namespace ferrule {
+namespace fs = std::filesystem;
+namespace {
+
+fs::path system_temporary_folder() {
+  std::error_code error;
+  const fs::path folder = fs::temp_directory_path(error);
+  if (error) fail("there is no folder for temporary files ({}); set TMPDIR to one", error.message());
+  return folder;
+}
+
+void write_as(const fs::path& path, std::string_view bytes, const fs::path& shown) {
+  const auto check = [&](bool succeeded) {
+    if (!succeeded) fail("cannot write {}: {}", shown.string(), last_system_error());
+  };
+  const Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  check(file.get() >= 0);
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(file.get(), bytes.data(), bytes.size());
+    check(count >= 0 || errno == EINTR);
+    if (count > 0) bytes.remove_prefix(count);
+  }
+  // A network file system reports a full disk only on a close.
+  check(::close(::dup(file.get())) == 0);
+}
+
+}  // namespace
+
+std::string last_system_error() { return std::generic_category().message(errno); }
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) ::close(number_);
+}
+
+TemporaryFolder::TemporaryFolder() : TemporaryFolder(system_temporary_folder()) {}
+
+TemporaryFolder::TemporaryFolder(const fs::path& parent) {
+  std::string pattern = (parent / ".ferrule-XXXXXX").string();
+  if (::mkdtemp(pattern.data()) == nullptr) {
+    fail("cannot write in the folder {}: {}; choose another place", parent.empty() ? "." : parent.string(),
+         last_system_error());
+  }
+  path_ = pattern;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+void write_file(const fs::path& path, std::string_view bytes) { write_as(path, bytes, path); }
+
+void replace_file(const fs::path& path, std::string_view bytes) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (fs::exists(status) && !fs::is_regular_file(status)) {
+    write_file(path, bytes);
+    return;
+  }
+  // A link stays a link: it is the file behind it that is replaced.
+  const fs::path target = fs::exists(status) ? fs::canonical(path) : path;
+  const TemporaryFolder staging(target.parent_path());
+  write_as(staging / "file", bytes, path);
+  fs::rename(staging / "file", target, error);
+  if (error) fail("cannot write {}: {}", path.string(), error.message());
+}
+
+}  // namespace ferrule

@@ -1,0 +1,48 @@
+// Writing files so that a failure leaves nothing half-made.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace ferrule {
+
+/// `errno` in words.
+std::string last_system_error();
+
+/// Owns a file descriptor, or a negative number.
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+  int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+/// A new, private folder that is removed with all it holds.
+class TemporaryFolder {
+ public:
+  /// In the system's place for temporary files.
+  TemporaryFolder();
+  /// Hidden inside `parent`, from where its content can be renamed into place.
+  explicit TemporaryFolder(const std::filesystem::path& parent);
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path operator/(const std::filesystem::path& name) const { return path_ / name; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+void write_file(const std::filesystem::path& path, std::string_view bytes);
+/// Afterwards `path` holds all of `bytes`, or what it held before. A pipe or a device is just written to.
+void replace_file(const std::filesystem::path& path, std::string_view bytes);
+
+}  // namespace ferrule

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+struct zip;
+
+namespace ferrule {
+
+bool looks_like_zip(std::string_view bytes);
+
+/// Reads an archive in memory, which must outlive the reader.
+class ZipReader {
+ public:
+  explicit ZipReader(std::string_view bytes);
+
+  /// In the archive's order.
+  const std::vector<std::string>& names() const { return names_; }
+  /// Inflates an entry and checks its checksum.
+  std::string read(size_t index) const;
+
+ private:
+  std::shared_ptr<::zip> archive_;
+  std::vector<std::string> names_;
+};
+
+/// An uncompressed archive of (name, bytes) entries. The same entries give the same bytes.
+std::string write_zip(const std::vector<std::pair<std::string, std::string>>& entries);
+
+}  // namespace ferrule
