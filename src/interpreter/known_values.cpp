@@ -103,6 +103,11 @@ std::optional<std::string> KnownValues::deciding_input(const Function& function,
   return std::nullopt;
 }
 
+void KnownValues::assume(Value parameter, const Size& size) {
+  FERRULE_CHECK(states_.emplace(parameter.node, State::Symbolic).second);
+  sizes_[parameter.node] = {size};
+}
+
 KnownValues::State KnownValues::state_of(const Node& node) {
   finish_in_order(
       node, [&](const Node& next) { return states_.contains(&next); },

@@ -30,6 +30,8 @@ class KnownValues {
   std::optional<std::vector<ir::Size>> sizes(ir::Value value);
   /// The name of an input of `function` whose elements keep `value` from being known, if there is one.
   std::optional<std::string> deciding_input(const ir::Function& function, ir::Value value);
+  /// States that a scalar parameter, about which nothing has been asked yet, equals `size`.
+  void assume(ir::Value parameter, const ir::Size& size);
 
  private:
   enum class State : uint8_t { Unknown, Constant, Symbolic };

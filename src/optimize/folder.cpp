@@ -1,0 +1,193 @@
+#include "optimize/folder.hpp"
+
+#include "interpreter/interpreter.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::optimize {
+namespace {
+
+using namespace ir;
+
+/// A constant of this many elements costs a few pages at most, however little it was made from.
+constexpr int64_t kSmallConstant = 1024;
+/// A broadcast or an iota of up to this many elements is written out, if that yields a small constant.
+constexpr int64_t kLargestExpansion = int64_t{1} << 16;
+
+size_t hash_of(const Op& op, const Values& operands) {
+  size_t hash = std::hash<std::string_view>()(name_of(op));
+  for (const Value operand : operands) hash = hash_combine(hash, std::hash<Value>()(operand));
+  if (const auto* constant = std::get_if<Constant>(&op)) return hash_combine(hash, constant->value.hash());
+  if (const auto* weight = std::get_if<Weight>(&op)) return std::hash<std::string>()(weight->name);
+  map_sizes(op, [&](const Size& size) {
+    hash = hash_combine(hash, size.hash());
+    return size;
+  });
+  return hash;
+}
+
+bool is_uniform(const Tensor& tensor) {
+  const int width = byte_width(tensor.type());
+  return std::memcmp(tensor.data(), tensor.data() + width, tensor.byte_count() - width) == 0;
+}
+
+/// The elements stored for a constant, an iota or a broadcast of one.
+std::optional<int64_t> stored_count(Value value) {
+  if (const auto* constant = value.as<Constant>()) return constant->value.count();
+  if (!is_static(value.shape())) return std::nullopt;
+  if (value.as<Iota>()) return 0;
+  return value.as<Broadcast>() ? stored_count(value.operand(0)) : std::nullopt;
+}
+
+Tensor expanded(Value value) {
+  return interpreter::evaluate(*value.node, map_each(value.node->operands, expanded))[0];
+}
+
+/// True if the node has no loop, no weight and no symbolic size inside.
+bool runs_at_once(const Node& node) {
+  bool plain = !node.as<While>() && !node.as<Repeat>() && !node.as<Weight>() && !node.as<Require>();
+  map_sizes(node.op, [&](const Size& size) {
+    plain &= size.is_constant();
+    return size;
+  });
+  return plain && std::ranges::all_of(node.regions, [](const Region* region) {
+           return std::ranges::all_of(region->nodes, [](const Node* inner) { return runs_at_once(*inner); });
+         });
+}
+
+int64_t count_of(const Type& type) { return element_count(type.shape).constant(); }
+
+}  // namespace
+
+const Tensor* splat_of(Value value) {
+  const auto* constant = (value.as<Broadcast>() ? value.operand(0) : value).as<Constant>();
+  return constant != nullptr && constant->value.rank() == 0 ? &constant->value : nullptr;
+}
+
+const Folder::Entry* Folder::find(size_t hash, const Op& op, const Values& operands) const {
+  const auto bucket = made_.find(hash);
+  if (bucket == made_.end()) return nullptr;
+  for (const Entry& entry : bucket->second) {
+    if (entry.node->operands == operands && entry.node->op == op) return &entry;
+  }
+  return nullptr;
+}
+
+void Folder::remember(size_t hash, const Entry& entry) {
+  made_[hash].push_back(entry);
+  history_.push_back(hash);
+}
+
+Values Folder::in_scope(const std::function<Values()>& build) {
+  const size_t mark = history_.size();
+  Values results = build();
+  for (; history_.size() > mark; history_.pop_back()) made_[history_.back()].pop_back();
+  return results;
+}
+
+Value Folder::make(Op op, const Values& operands) {
+  const size_t hash = hash_of(op, operands);
+  if (const Entry* entry = find(hash, op, operands)) return entry->result;
+  const Node& node = graph_.add(std::move(op), operands);
+  Value result;
+  try {
+    result = simplest(node);
+    if (result && result.shape() != node.types[0].shape) result = reshape(result, node.types[0].shape);
+  } catch (const Error&) {
+    result = {};  // Composing views showed that a constraint never holds; the call will say which.
+  }
+  if (!result) result = node.result();
+  FERRULE_CHECK(result.type() == node.types[0]);
+  remember(hash, {&node, result});
+  return result;
+}
+
+void Folder::require(const Require& constraint) {
+  if (provably_at_most(1, constraint.condition)) return;
+  const size_t hash = constraint.condition.hash();
+  const auto is_same = [&](const Entry& entry) {
+    const auto* earlier = entry.node->as<Require>();
+    return earlier != nullptr && earlier->condition == constraint.condition;
+  };
+  if (std::ranges::none_of(made_[hash], is_same)) remember(hash, {&graph_.add(constraint), {}});
+}
+
+Value Folder::simplest(const Node& node) {
+  const Type& type = node.types[0];
+  if (contains(type.shape, 0)) {
+    return splat_of(node.result()) && splat_of(node.result())->double_at(0) == 0 ? Value{} : full(type, 0);
+  }
+  if (const auto* constant = node.as<Constant>()) {
+    const Tensor& value = constant->value;
+    if (value.rank() == 0 || !is_uniform(value)) return {};
+    return broadcast(make(Constant{Tensor::from_bytes(value.type(), {}, value.data())}), type.shape);
+  }
+  if (const Value better =
+          is_elementwise(node) ? simplify_elementwise(*this, node) : simplify_structure(*this, node)) {
+    return better;
+  }
+  if (node.as<Broadcast>() || node.as<Iota>()) return {};
+  const Values constants = fold_constants(node);
+  return constants.empty() ? fold_sizes(node) : constants[0];
+}
+
+Values Folder::fold_constants(const Node& node) {
+  const Values inputs = inputs_of(node);
+  int64_t stored = 0;
+  for (const Value input : inputs) {
+    const std::optional<int64_t> count = stored_count(input);
+    if (!count) return {};
+    stored += *count;
+  }
+  if (!runs_at_once(node)) return {};
+  const int64_t limit = std::max(kSmallConstant, 2 * stored);
+  const auto is_too_large = [&](const Type& type) { return count_of(type) > limit; };
+  const auto is_too_costly = [&](Value x) { return count_of(x.type()) > std::max(kLargestExpansion, limit); };
+  if (std::ranges::any_of(node.types, is_too_large) || std::ranges::any_of(inputs, is_too_costly)) return {};
+  return map_each(interpreter::evaluate(node, map_each(inputs, expanded)),
+                  [&](const Tensor& tensor) { return make(Constant{tensor}); });
+}
+
+Value Folder::fold_sizes(const Node& node) {
+  const Type& type = node.types[0];
+  const std::optional<std::vector<Size>> elements = sizes(node.result());
+  if (!elements) return {};
+  if (is_static(*elements)) {
+    return make(Constant{Tensor::from_integers(type.element, to_dims(type.shape), to_dims(*elements))});
+  }
+  const bool is_plain = node.as<SizeValue>() || (node.as<Convert>() && node.operands[0].as<SizeValue>());
+  if (type.rank() > 0 || is_plain) return {};
+  return make(Convert{type.element}, {make(SizeValue{elements->front()})});
+}
+
+void Folder::declare_index(Value index, const Size& count) {
+  const Size variable = Size::variable(fmt::format("loop index %{}", index.node->id), 0, count - 1);
+  indices_.insert(variable);
+  known_.assume(index, variable);
+}
+
+std::optional<std::vector<Size>> Folder::sizes(Value value) {
+  std::optional<std::vector<Size>> elements = known_.sizes(value);
+  const auto varies = [&](const Size& size) {
+    return std::ranges::any_of(size.variables(), [&](const Size& v) { return indices_.contains(v); });
+  };
+  return elements && std::ranges::any_of(*elements, varies) ? std::nullopt : elements;
+}
+
+bool Folder::same_integers(Value a, Value b) {
+  const auto elements = known_.sizes(a);
+  return elements && elements == known_.sizes(b);
+}
+
+Value Folder::broadcast(Value x, const Shape& shape, const Axes& axes) {
+  Axes order = axis_range(0, x.rank());
+  std::ranges::sort(order, {}, [&](int k) { return axes[k]; });
+  if (!std::ranges::is_sorted(order)) x = make(Transpose{order}, {x});
+  return x.shape() == shape ? x : make(Broadcast{shape, pick(axes, order)}, {x});
+}
+
+Value Folder::full(const Type& type, double number) {
+  return broadcast(make(Constant{Tensor::from_doubles(type.element, {}, {number})}), type.shape);
+}
+
+}  // namespace ferrule::optimize

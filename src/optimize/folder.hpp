@@ -1,0 +1,65 @@
+// Builds nodes in their simplest form, and each only once.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <unordered_map>
+
+#include "interpreter/known_values.hpp"
+#include "ir/graph.hpp"
+
+namespace ferrule::optimize {
+
+class Folder {
+ public:
+  explicit Folder(ir::Graph& graph) : graph_(graph) {}
+
+  /// A value equal to `op` on `operands`, of the same type. The op has no region.
+  ir::Value make(ir::Op op, const ir::Values& operands = {});
+  /// Adds the constraint unless it always holds or has been checked already.
+  void require(const ir::Require& constraint);
+  /// Constants for the results of `node`, if they can be had at a modest price; otherwise none.
+  ir::Values fold_constants(const ir::Node& node);
+
+  /// Runs `build` for a new region, and then forgets the nodes made in it.
+  ir::Values in_scope(const std::function<ir::Values()>& build);
+  void declare_index(ir::Value index, const ir::Size& count);
+
+  /// The elements of `value`, if they follow from the function's sizes.
+  std::optional<std::vector<ir::Size>> sizes(ir::Value value);
+  /// True if both are known to hold the same integers.
+  bool same_integers(ir::Value a, ir::Value b);
+
+  ir::Value reshape(ir::Value x, const ir::Shape& shape) { return make(ir::Reshape{shape}, {x}); }
+  /// `axes` may come in any order.
+  ir::Value broadcast(ir::Value x, const ir::Shape& shape, const ir::Axes& axes = {});
+  ir::Value full(const ir::Type& type, double number);
+  ir::Value binary(ir::BinaryOp op, ir::Value a, ir::Value b) { return make(ir::Binary{op}, {a, b}); }
+
+ private:
+  struct Entry {
+    const ir::Node* node;
+    ir::Value result;
+  };
+
+  const Entry* find(size_t hash, const ir::Op& op, const ir::Values& operands) const;
+  void remember(size_t hash, const Entry& entry);
+  ir::Value simplest(const ir::Node& node);
+  ir::Value fold_sizes(const ir::Node& node);
+
+  ir::Graph& graph_;
+  interpreter::KnownValues known_{interpreter::KnownValues::Purpose::Folding};
+  std::set<ir::Size, ir::SizeOrder> indices_;  ///< The variables that stand for loop indices.
+  std::unordered_map<size_t, std::vector<Entry>> made_;
+  std::vector<size_t> history_;
+};
+
+/// The one element of a constant whose elements are all the same.
+const Tensor* splat_of(ir::Value value);
+
+// The rules. Each gives a value to use in place of the node's result, or none.
+
+ir::Value simplify_elementwise(Folder& folder, const ir::Node& node);
+ir::Value simplify_structure(Folder& folder, const ir::Node& node);
+
+}  // namespace ferrule::optimize

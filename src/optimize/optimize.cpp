@@ -1,0 +1,43 @@
+#include "optimize/optimize.hpp"
+
+#include "ir/builder.hpp"
+#include "ir/rewriter.hpp"
+#include "optimize/passes.hpp"
+
+namespace ferrule::optimize {
+namespace {
+
+using namespace ir;
+
+/// A round lifts invariant work out of one level of loops; the bound keeps the time linear.
+constexpr int kMostRounds = 8;
+
+class WeightEmbedder : public Rewriter {
+  Values rewrite(const Node& node, const Values& operands) override {
+    if (const auto* op = node.as<Weight>()) return {constant(graph(), op->value)};
+    return copy(node, operands);
+  }
+};
+
+class CompositeInliner : public Rewriter {
+  Values rewrite(const Node& node, const Values& operands) override {
+    return node.as<Composite>() ? inline_region(*node.regions[0], operands) : copy(node, operands);
+  }
+};
+
+}  // namespace
+
+Function embed_weights(const Function& function) { return WeightEmbedder().run(function); }
+Function inline_composites(const Function& function) { return CompositeInliner().run(function); }
+
+Function simplify(const Function& function) {
+  Function result = remove_dead_code(fold_nodes(remove_dead_code(function)));
+  for (int round = 0; round < kMostRounds; ++round) {
+    const std::optional<Function> changed = improve_loops(result);
+    if (!changed) break;
+    result = remove_dead_code(fold_nodes(*changed));
+  }
+  return result;
+}
+
+}  // namespace ferrule::optimize

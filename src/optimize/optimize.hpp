@@ -1,0 +1,32 @@
+// The passes from tensor IR to tensor IR.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/graph.hpp"
+
+namespace ferrule::optimize {
+
+/// Makes each Weight a Constant.
+ir::Function embed_weights(const ir::Function& function);
+
+/// Replaces each Composite by its definition.
+ir::Function inline_composites(const ir::Function& function);
+
+/// Gives size variables these values, in the signature too. Fails if a name is unknown, or if no call could
+/// then succeed.
+ir::Function fix_sizes(const ir::Function& function, const std::map<std::string, int64_t>& sizes);
+
+/// Adds a copy of the body for each combination of these sizes; all others still work. Fails if a name is
+/// unknown.
+ir::Function specialize_sizes(const ir::Function& function,
+                              const std::map<std::string, std::vector<int64_t>>& sizes);
+
+/// Folds constants, applies exact algebra, composes views, and removes repeated, dead and loop-invariant
+/// work. Results change only as the primitives' definitions allow, and by the rounding of small powers,
+/// which become products.
+ir::Function simplify(const ir::Function& function);
+
+}  // namespace ferrule::optimize

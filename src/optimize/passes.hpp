@@ -1,0 +1,20 @@
+// The steps of `simplify`.
+#pragma once
+
+#include <optional>
+
+#include "ir/graph.hpp"
+
+namespace ferrule::optimize {
+
+/// Rebuilds each node through a Folder, and inlines the branches and loops whose course is known.
+ir::Function fold_nodes(const ir::Function& function);
+
+/// Drops the nodes, loop state and branch results that no output and no constraint needs.
+ir::Function remove_dead_code(const ir::Function& function);
+
+/// Takes invariant state and work out of loops, and makes counted While loops Repeat loops. Gives nothing if
+/// there is nothing to do.
+std::optional<ir::Function> improve_loops(const ir::Function& function);
+
+}  // namespace ferrule::optimize
