@@ -2,6 +2,7 @@
 #include <array>
 
 #include "import/import.hpp"
+#include "import/onnx/onnx.hpp"
 #include "support/error.hpp"
 #include "support/mapped_file.hpp"
 #include "support/npy.hpp"
@@ -18,7 +19,9 @@ struct Format {
 
 /// The first format that recognises a file reads it, so those with the surest signs come first.
 const std::vector<Format>& formats() {
-  static const std::vector<Format> kFormats{};
+  static const std::vector<Format> kFormats{
+      {"ONNX", onnx::recognises, onnx::read},
+  };
   return kFormats;
 }
 

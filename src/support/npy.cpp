@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <set>
 
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/mapped_file.hpp"
+#include "support/names.hpp"
 #include "support/zip.hpp"
 
 namespace ferrule {
@@ -142,13 +142,10 @@ std::vector<NamedTensor> read_npz(const std::filesystem::path& path) { return de
 
 void write_npz(const std::filesystem::path& path, const std::vector<NamedTensor>& arrays) {
   std::vector<std::pair<std::string, std::string>> entries;
-  std::set<std::string> used;
-  for (const auto& [given, value] : arrays) {
-    std::string stem = given;
-    std::ranges::replace(stem, '\0', '_');
-    std::string name = stem;
-    for (int n = 2; !used.insert(name).second; ++n) name = fmt::format("{}_{}", stem, n);
-    entries.emplace_back(name + ".npy", encode_npy(value));
+  UniqueNames names;
+  for (auto [name, value] : arrays) {
+    std::ranges::replace(name, '\0', '_');
+    entries.emplace_back(names.claim(name) + ".npy", encode_npy(value));
   }
   replace_file(path, write_zip(entries));
 }

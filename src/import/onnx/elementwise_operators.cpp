@@ -1,0 +1,160 @@
+// Arithmetic, comparisons, logic and casts.
+#include <limits>
+
+#include "import/onnx/operators.hpp"
+
+namespace ferrule::import::onnx {
+namespace {
+
+using ir::BinaryOp;
+using ir::CompareOp;
+using ir::UnaryOp;
+using ir::Value;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+Lowering mapping(UnaryOp op) {
+  return [op](Node& node) { return unary(op, node.input(0)); };
+}
+
+std::pair<Value, Value> two_operands(Node& node) {
+  const ir::Values operands = ir::broadcast_together({node.input(0), node.input(1)});
+  return {operands[0], operands[1]};
+}
+
+Lowering combining(BinaryOp op) {
+  return [op](Node& node) {
+    const auto [a, b] = two_operands(node);
+    return binary(op, a, b);
+  };
+}
+
+Lowering comparing(CompareOp op) {
+  return [op](Node& node) {
+    const auto [a, b] = two_operands(node);
+    return compare(op, a, b);
+  };
+}
+
+Value combine_all(Node& node, BinaryOp op) {
+  const ir::Values operands = ir::broadcast_together(node.inputs());
+  Value result = operands[0];
+  for (const Value operand : subrange(operands, 1)) result = binary(op, result, operand);
+  return result;
+}
+
+Value power(Node& node) {
+  const auto [base, exponent] = two_operands(node);
+  ElementType type = base.element();
+  // The narrower type could not hold the exponent's fraction, or its parity.
+  if (type != exponent.element() && is_integer(type)) {
+    type = is_integer(exponent.element()) ? ElementType::I64 : ElementType::F64;
+  } else if (type != exponent.element() && is_half(type)) {
+    type = ElementType::F32;
+  }
+  const Value wide_base = convert(base, type);
+  return convert(pow(wide_base, convert(exponent, type)), base.element());
+}
+
+Value modulo(Node& node) {
+  const auto [a, b] = two_operands(node);
+  const Value remainder = a % b;
+  if (node.flag("fmod", false) || is_unsigned(a.element())) return remainder;
+  const Value has_wrong_sign = select(b < 0, remainder > 0, remainder < 0);
+  return select(has_wrong_sign, remainder + b, remainder);
+}
+
+Value bit_shift(Node& node) {
+  const auto [a, b] = two_operands(node);
+  return node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? a << b : a >> b;
+}
+
+Value is_infinite(Node& node) {
+  const Value x = node.input(0);
+  Value result = full(node.graph(), {ElementType::Bool, x.shape()}, 0);
+  if (node.flag("detect_negative", true)) result = result | equal(x, -kInfinity);
+  if (node.flag("detect_positive", true)) result = result | equal(x, kInfinity);
+  return result;
+}
+
+Value where(Node& node) {
+  const ir::Values operands = ir::broadcast_together({node.input(0), node.input(1), node.input(2)});
+  return select(operands[0], operands[1], operands[2]);
+}
+
+Value clip_by_attributes(Node& node) {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  const Value raised = maximum(node.input(0), node.number("min", -kLargest));
+  return minimum(raised, node.number("max", kLargest));
+}
+
+Value clip(Node& node) {
+  Value x = node.input(0);
+  if (node.has_input(1)) x = maximum(x, node.scalar_input(1));
+  if (node.has_input(2)) x = minimum(x, node.scalar_input(2));
+  return x;
+}
+
+Value cast_to(Node& node, ElementType type) {
+  node.ignore({"saturate", "round_mode"});  // They concern 8-bit floats alone.
+  return convert(node.input(0), type);
+}
+
+}  // namespace
+
+OperatorTable elementwise_operators() {
+  return {
+      {"Abs", 1, mapping(UnaryOp::Abs)},
+      {"Neg", 1, mapping(UnaryOp::Negate)},
+      {"Sign", 9, mapping(UnaryOp::Sign)},
+      {"Floor", 1, mapping(UnaryOp::Floor)},
+      {"Ceil", 1, mapping(UnaryOp::Ceil)},
+      {"Round", 11, mapping(UnaryOp::RoundEven)},
+      {"Sqrt", 1, mapping(UnaryOp::Sqrt)},
+      {"Exp", 1, mapping(UnaryOp::Exp)},
+      {"Log", 1, mapping(UnaryOp::Log)},
+      {"Erf", 9, mapping(UnaryOp::Erf)},
+      {"Sin", 7, mapping(UnaryOp::Sin)},
+      {"Cos", 7, mapping(UnaryOp::Cos)},
+      {"Tan", 7, mapping(UnaryOp::Tan)},
+      {"Tanh", 1, mapping(UnaryOp::Tanh)},
+      {"Sigmoid", 1, mapping(UnaryOp::Logistic)},
+      {"Not", 1, mapping(UnaryOp::Not)},
+      {"BitwiseNot", 18, mapping(UnaryOp::Not)},
+      {"Reciprocal", 1, [](Node& node) { return 1 / node.input(0); }},
+      {"IsNaN", 9, [](Node& node) { return is_nan(node.input(0)); }},
+      {"IsInf", 10, is_infinite},
+      {"Add", 7, combining(BinaryOp::Add)},
+      {"Sub", 7, combining(BinaryOp::Subtract)},
+      {"Mul", 7, combining(BinaryOp::Multiply)},
+      {"Div", 7, combining(BinaryOp::Divide)},
+      {"Pow", 7, power},
+      {"Mod", 10, modulo},
+      {"And", 7, combining(BinaryOp::And)},
+      {"Or", 7, combining(BinaryOp::Or)},
+      {"Xor", 7, combining(BinaryOp::Xor)},
+      {"BitwiseAnd", 18, combining(BinaryOp::And)},
+      {"BitwiseOr", 18, combining(BinaryOp::Or)},
+      {"BitwiseXor", 18, combining(BinaryOp::Xor)},
+      {"BitShift", 11, bit_shift},
+      {"Equal", 7, comparing(CompareOp::Equal)},
+      {"Less", 7, comparing(CompareOp::Less)},
+      {"LessOrEqual", 12, comparing(CompareOp::LessEqual)},
+      {"Greater", 7, comparing(CompareOp::Greater)},
+      {"GreaterOrEqual", 12, comparing(CompareOp::GreaterEqual)},
+      {"Max", 1, [](Node& node) { return combine_all(node, BinaryOp::Max); }},
+      {"Min", 1, [](Node& node) { return combine_all(node, BinaryOp::Min); }},
+      {"Sum", 1, [](Node& node) { return combine_all(node, BinaryOp::Add); }},
+      {"Mean", 1,
+       [](Node& node) {
+         return combine_all(node, BinaryOp::Add) / static_cast<double>(node.inputs().size());
+       }},
+      {"Where", 9, where},
+      {"Clip", 1, clip_by_attributes},
+      {"Clip", 11, clip},
+      {"Cast", 6, [](Node& node) { return cast_to(node, element_type(node.integer("to"))); }},
+      {"CastLike", 15, [](Node& node) { return cast_to(node, node.input(1).element()); }},
+  };
+}
+
+}  // namespace ferrule::import::onnx

@@ -1,0 +1,134 @@
+#include "import/onnx/node.hpp"
+
+#include "import/import.hpp"
+
+namespace ferrule::import::onnx {
+namespace {
+
+template <class Item>
+const Item& only(const std::vector<Item>& items, std::string_view name, std::string_view kind) {
+  if (items.size() != 1) fail("the attribute '{}' must be one {}", name, kind);
+  return items[0];
+}
+
+}  // namespace
+
+void Node::require(const ir::Size& condition, std::string message, std::vector<ir::Size> details) const {
+  if (condition == 0) fail("{}", ir::failure_message({condition, std::move(message), std::move(details)}));
+  ir::require(graph(), condition, std::move(message), std::move(details));
+}
+
+ir::Value Node::input(int position) const {
+  if (!has_input(position)) fail("its input {} is missing; check the model with onnx.checker", position);
+  return inputs_[position];
+}
+
+const ir::Values& Node::inputs() const {
+  for (int position = 0; position == 0 || position < inputs_.size(); ++position) input(position);
+  return inputs_;
+}
+
+Tensor Node::known_tensor(ir::Value value, int position) const {
+  if (std::optional<Tensor> tensor = context_.known.constant(value)) return *std::move(tensor);
+  if (const auto name = context_.known.deciding_input(context_.function, value)) throw NeedsConstant(*name);
+  fail(
+      "its input '{}' must be known when compiling, but varies with the sizes; export the model with fixed "
+      "sizes",
+      proto_.inputs[position]);
+}
+
+Dims Node::known_integers(int position) const {
+  const ir::Value value = input(position);
+  if (!is_integer(value.element())) {
+    fail("its input '{}' must hold integers, but is {}", proto_.inputs[position], to_string(value.type()));
+  }
+  return known_tensor(value, position).integers();
+}
+
+double Node::known_number(int position) const {
+  return known_tensor(scalar_input(position), position).double_at(0);
+}
+
+ir::Shape Node::sizes(int position) const {
+  std::optional<ir::Shape> known = try_sizes(position);
+  return known ? *std::move(known) : ir::to_shape(known_integers(position));
+}
+
+ir::Size Node::size(int position) const {
+  const ir::Shape all = sizes(position);
+  if (all.size() != 1) fail("its input '{}' must be one number", proto_.inputs[position]);
+  return all[0];
+}
+
+ir::Shape Node::sizes_from(std::string_view attribute, int position) {
+  return has_input(position) ? sizes(position) : ir::to_shape(integers_from(attribute, position));
+}
+
+Dims Node::integers_from(std::string_view attribute, int position) {
+  if (has_input(position)) return known_integers(position);
+  return has(attribute) ? integers(attribute) : Dims{};
+}
+
+const AttributeProto* Node::find(std::string_view name) {
+  const auto found = std::ranges::find(proto_.attributes, name, &AttributeProto::name);
+  if (found == proto_.attributes.end()) return nullptr;
+  read_.insert(found->name);
+  return &*found;
+}
+
+const AttributeProto& Node::needed(std::string_view name) {
+  const AttributeProto* attribute = find(name);
+  if (attribute == nullptr) fail("the attribute '{}' is missing; check the model with onnx.checker", name);
+  return *attribute;
+}
+
+int64_t Node::integer(std::string_view name) {
+  const AttributeProto& attribute = needed(name);
+  // Writers that follow proto3 leave a zero out.
+  if (attribute.integers.empty() && attribute.floats.empty() && attribute.strings.empty()) return 0;
+  return only(attribute.integers, name, "integer");
+}
+
+double Node::number(std::string_view name, double fallback) {
+  const AttributeProto* attribute = find(name);
+  if (attribute == nullptr) return fallback;
+  return attribute->floats.empty() ? static_cast<double>(integer(name))
+                                   : only(attribute->floats, name, "float");
+}
+
+std::string_view Node::choice(std::string_view name, std::initializer_list<std::string_view> choices) {
+  const std::string_view value = has(name) ? only(needed(name).strings, name, "string") : *choices.begin();
+  if (!contains(choices, value)) {
+    fail("the attribute '{}' is '{}', but must be one of: {}", name, value, fmt::join(choices, ", "));
+  }
+  return value;
+}
+
+Tensor Node::tensor(std::string_view name) {
+  return context_.tensors.read(only(needed(name).tensors, name, "tensor"));
+}
+
+void Node::check_attributes_were_read() const {
+  for (const AttributeProto& attribute : proto_.attributes) {
+    if (!read_.contains(attribute.name) && !attribute.name.starts_with('_')) {
+      fail("the attribute '{}' is not supported; export the model without it, or with an earlier opset",
+           attribute.name);
+    }
+  }
+}
+
+int to_axis(int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank) fail("there is no axis {} in a tensor of rank {}", axis, rank);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+ir::Axes to_axes(const Dims& axes, int rank) {
+  ir::Axes result;
+  for (const int64_t axis : axes) {
+    if (contains(result, to_axis(axis, rank))) fail("the axes [{}] are not distinct", fmt::join(axes, ","));
+    result.push_back(to_axis(axis, rank));
+  }
+  return result;
+}
+
+}  // namespace ferrule::import::onnx

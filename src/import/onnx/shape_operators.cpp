@@ -1,0 +1,177 @@
+// Constants, shapes, and the operators that only rearrange elements.
+#include <cmath>
+
+#include "import/onnx/operators.hpp"
+
+namespace ferrule::import::onnx {
+namespace {
+
+using enum ElementType;
+using ir::Axes;
+using ir::Shape;
+using ir::Size;
+using ir::Value;
+
+template <class Item>
+Dims list_dims(const std::vector<Item>& items) {
+  return {static_cast<int64_t>(items.size())};
+}
+
+Tensor constant_value(Node& node) {
+  if (node.has("value_float")) return Tensor::from_doubles(F32, {}, {node.number("value_float", 0)});
+  if (node.has("value_int")) return Tensor::from_integers(I64, {}, {node.integer("value_int")});
+  if (const AttributeProto* list = node.find("value_floats")) {
+    return Tensor::from_bytes(F32, list_dims(list->floats), list->floats.data());
+  }
+  if (const AttributeProto* list = node.find("value_ints")) {
+    return Tensor::from_integers(I64, list_dims(list->integers), list->integers);
+  }
+  if (!node.has("value")) fail("only constants that are dense tensors of numbers are supported");
+  return node.tensor("value");
+}
+
+Value constant_of_shape(Node& node) {
+  const Tensor fill = node.has("value") ? node.tensor("value") : Tensor(F32, {});
+  return broadcast(reshape(constant(node.graph(), fill), {}), node.sizes(0), {});
+}
+
+Value shape(Node& node) {
+  const int64_t rank = node.input(0).rank();
+  const auto position = [&](int64_t axis) {
+    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  const int64_t start = position(node.integer("start", 0));
+  const Shape extents =
+      subrange(node.input(0).shape(), start, std::max(start, position(node.integer("end", rank))));
+  return size_tensor(node.graph(), extents, list_dims(extents), I64);
+}
+
+Size range_count(Node& node) {
+  const double delta = node.known_number(2);
+  if (delta == 0) fail("the step is 0");
+  if (is_integer(node.input(0).element())) {
+    const Size start = node.size(0);
+    const Size distance = node.size(1) - start;
+    return max(delta > 0 ? ceil_div(distance, node.size(2)) : ceil_div(-distance, -node.size(2)), 0);
+  }
+  const double start = node.known_number(0);
+  const double count = std::ceil((node.known_number(1) - start) / delta);
+  if (std::isnan(count) || count > ir::kMaxSize) fail("the range would have {} elements", count);
+  return static_cast<int64_t>(std::max(count, 0.0));
+}
+
+Value range(Node& node) {
+  node.ignore({"stash_type"});
+  const ElementType type = node.input(0).element();
+  const ElementType wide = is_half(type) ? F32 : type;
+  const Value index = iota(node.graph(), {wide, {range_count(node)}}, 0);
+  const Value offset = index * convert(node.scalar_input(2), wide);
+  return convert(offset + convert(node.scalar_input(0), wide), type);
+}
+
+/// The extent that makes `known` hold as many elements as `whole`.
+Size missing_extent(Shape whole, const Shape& known) {
+  // Equal extents cancel first, so that the result is plain, and right for an empty batch too.
+  Size divisor = 1;
+  for (const Size& extent : known) {
+    if (const auto same = std::ranges::find(whole, extent); same != whole.end()) {
+      whole.erase(same);
+    } else {
+      divisor *= extent;
+    }
+  }
+  if (divisor == 0) fail("an extent of -1 cannot be worked out beside one of 0");
+  return floor_div(element_count(whole), divisor);
+}
+
+Value reshape_to(Node& node) {
+  const Value x = node.input(0);
+  Shape shape = node.sizes(1);
+  const bool zero_is_zero = node.flag("allowzero", false);
+  for (int k = 0; k < shape.size(); ++k) {
+    if (shape[k] == 0 && !zero_is_zero) shape[k] = x.extent(to_axis(k, x.rank()));
+  }
+  if (const auto open = std::ranges::find(shape, Size(-1)); open != shape.end()) {
+    *open = 1;
+    *open = missing_extent(x.shape(), shape);
+  }
+  return reshape(x, shape);
+}
+
+Value flatten(Node& node) {
+  const Value x = node.input(0);
+  const int64_t given = node.integer("axis", 1);
+  const int axis = given == x.rank() ? x.rank() : to_axis(given, x.rank());
+  return reshape(x, {element_count(subrange(x.shape(), 0, axis)), element_count(subrange(x.shape(), axis))});
+}
+
+Value squeeze_axes(Node& node) {
+  const Value x = node.input(0);
+  if (const Dims axes = node.integers_from("axes", 1); !axes.empty())
+    return squeeze(x, to_axes(axes, x.rank()));
+  Axes ones;
+  for (int k = 0; k < x.rank(); ++k) {
+    if (x.extent(k) == 1) {
+      ones.push_back(k);
+    } else {
+      require(node.graph(), 1 - equals(x.extent(k), 1),
+              "an extent of 1 would change the result's rank here; export the model with the axes named");
+    }
+  }
+  return squeeze(x, ones);
+}
+
+Value unsqueeze(Node& node) {
+  const Dims axes = node.integers_from("axes", 1);
+  return expand_axes(node.input(0), to_axes(axes, node.input(0).rank() + static_cast<int>(axes.size())));
+}
+
+Value permute(Node& node) {
+  const Value x = node.input(0);
+  if (node.has("perm")) return transpose(x, to_axes(node.integers("perm"), x.rank()));
+  Axes reversed = ir::axis_range(0, x.rank());
+  std::ranges::reverse(reversed);
+  return transpose(x, reversed);
+}
+
+Value expand(Node& node) {
+  return broadcast_to(node.input(0), ir::broadcast_shape({node.input(0).shape(), node.sizes(1)}));
+}
+
+Value tile(Node& node) {
+  const Value x = node.input(0);
+  const Shape repeats = node.sizes(1);
+  if (repeats.size() != x.rank()) fail("there are {} repeats for {}", repeats.size(), to_string(x.type()));
+  Shape paired;
+  Shape merged;
+  Axes kept;
+  for (int k = 0; k < x.rank(); ++k) {
+    if (repeats[k] != 1) paired.push_back(repeats[k]);
+    kept.push_back(static_cast<int>(paired.size()));
+    paired.push_back(x.extent(k));
+    merged.push_back(repeats[k] * x.extent(k));
+  }
+  return reshape(broadcast(x, paired, kept), merged);
+}
+
+}  // namespace
+
+OperatorTable shape_operators() {
+  return {
+      {"Identity", 1, [](Node& node) { return node.input(0); }},
+      {"Constant", 1, [](Node& node) { return constant(node.graph(), constant_value(node)); }},
+      {"ConstantOfShape", 9, constant_of_shape},
+      {"Shape", 1, shape},
+      {"Size", 1, [](Node& node) { return size_value(node.graph(), element_count(node.input(0).shape())); }},
+      {"Range", 11, range},
+      {"Reshape", 5, reshape_to},
+      {"Flatten", 1, flatten},
+      {"Squeeze", 1, squeeze_axes},
+      {"Unsqueeze", 1, unsqueeze},
+      {"Transpose", 1, permute},
+      {"Expand", 8, expand},
+      {"Tile", 6, tile},
+  };
+}
+
+}  // namespace ferrule::import::onnx

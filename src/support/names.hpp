@@ -1,0 +1,23 @@
+// Turning a model's names, which may be any bytes, into identifiers.
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+
+namespace ferrule {
+
+/// ASCII letters and digits with single underscores between them, beginning with a letter:
+/// "params['a']['b']" gives "params_a_b". `fallback` stands in, or in front, where `text` has no such start.
+std::string to_identifier(std::string_view text, std::string_view fallback);
+
+/// Hands out names that differ from each other: `x`, `x_2`, `x_3`.
+class UniqueNames {
+ public:
+  std::string claim(const std::string& wanted);
+
+ private:
+  std::set<std::string> taken_;
+};
+
+}  // namespace ferrule
