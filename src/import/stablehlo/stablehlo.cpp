@@ -1,0 +1,28 @@
+#include "import/stablehlo/stablehlo.hpp"
+
+#include "import/stablehlo/lowering.hpp"
+#include "import/stablehlo/scanner.hpp"
+#include "import/stablehlo/text_parser.hpp"
+
+namespace ferrule::import::stablehlo {
+namespace {
+
+Model model_of(std::string format, const Module& module, const Options& options) {
+  Model model{std::move(format)};
+  model.functions.push_back(lower_function(module, module.entry, options));
+  return model;
+}
+
+}  // namespace
+
+bool looks_like_text(std::string_view bytes) {
+  Scanner scanner(bytes, ".");
+  return scanner.accept("#loc") || scanner.accept_word("module") || scanner.accept_word("builtin.module") ||
+         scanner.accept_word("func.func") || scanner.accept("\"builtin.module\"") || scanner.accept("\"func.func\"");
+}
+
+Model read_text(std::string_view bytes, const Options& options) {
+  return model_of("StableHLO text", parse_text(bytes), options);
+}
+
+}  // namespace ferrule::import::stablehlo

@@ -1,0 +1,87 @@
+// Finds all that cannot be lowered before any lowering starts, so that one message names it all.
+#include <set>
+
+#include "import/stablehlo/site.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::import::stablehlo {
+namespace {
+
+std::string_view advice_for(std::string_view name) {
+  static constexpr std::string_view kOneDevice = "a compiled library runs on one device; export without sharding, pmap or shard_map";
+  static constexpr std::string_view kHost = "a compiled library has no host to talk to; pass the data as inputs and outputs";
+  static constexpr std::string_view kPlatform = "this kernel belongs to a GPU or a TPU; export with platforms=['cpu']";
+  static const std::vector<std::pair<std::string_view, std::string_view>> kAdvice{
+      {"callback", "it calls back into Python, which a compiled library does not have; remove the callback or debug print, or write it with JAX operations"},
+      {".all_", kOneDevice}, {".collective_", kOneDevice}, {".reduce_scatter", kOneDevice}, {"sdy.", kOneDevice},
+      {".infeed", kHost}, {".outfeed", kHost}, {".send", kHost}, {".recv", kHost},
+      {"@cu", kPlatform}, {"@hip", kPlatform}, {"@tpu", kPlatform}, {"triton", kPlatform}, {"mosaic", kPlatform},
+      {"quantize", "export the model with float or plain integer types"}};
+  for (const auto& [part, advice] : kAdvice) {
+    if (name.find(part) != std::string_view::npos) return advice;
+  }
+  return {};
+}
+
+class Survey {
+ public:
+  Survey(const Module& module, const OpTable& table) : module_(module), table_(table) {}
+
+  void run(const Block& entry) {
+    check_types(entry.arguments, "the inputs");
+    for (reach(entry); !pending_.empty(); pending_.pop_front()) {
+      for (const Operation& op : pending_.front()->operations) check(op);
+    }
+    unsupported_.throw_if_any();
+  }
+
+ private:
+  void reach(const Block& block) {
+    if (seen_.insert(&block).second) pending_.push_back(&block);
+  }
+
+  void reach(const Attribute* callee) {
+    if (callee == nullptr) return;
+    if (const auto* name = callee->as<std::string>()) reach(*module_.function(*name).body);
+    if (const auto* names = callee->as<AttributeList>()) {
+      for (const Attribute& name : *names) reach(&name);
+    }
+  }
+
+  void check_types(const std::vector<ValueId>& values, std::string_view place) {
+    for (const ValueType& type : ValueType::tuple(pick(module_.value_types, values)).leaves()) {
+      if (type.kind != ValueType::Kind::Unsupported) continue;
+      unsupported_.add("the type " + type.name, place,
+                       "use bool, 8 to 64-bit integers, f16, bf16, f32, f64 or complex numbers");
+    }
+  }
+
+  void check(const Operation& op) {
+    check_types(op.results, op.place);
+    const Handler* handler = find_handler(table_, op);
+    if (handler == nullptr) {
+      const std::string target = find_text(op.attributes, "call_target_name");
+      const std::string name = target.empty() ? op.name : fmt::format("{} @{}", op.name, target);
+      unsupported_.add(name, op.place, advice_for(name));
+    }
+    for (const auto& region : op.regions) reach(*region);
+    reach(find(op.attributes, "callee"));
+    reach(find(op.attributes, "called_computations"));
+    if (handler == &table_.ops.at("composite")) reach(find(op.attributes, "decomposition"));
+  }
+
+  const Module& module_;
+  const OpTable& table_;
+  std::set<const Block*> seen_;
+  std::deque<const Block*> pending_;
+  UnsupportedList unsupported_;
+};
+
+}  // namespace
+
+void check_supported(const Module& module, std::string_view function_name, const OpTable& table) {
+  Survey(module, table).run(*module.function(function_name).body);
+}
+
+}  // namespace ferrule::import::stablehlo
