@@ -3,6 +3,7 @@
 
 #include "import/import.hpp"
 #include "import/onnx/onnx.hpp"
+#include "import/stablehlo/stablehlo.hpp"
 #include "support/error.hpp"
 #include "support/mapped_file.hpp"
 #include "support/npy.hpp"
@@ -17,9 +18,15 @@ struct Format {
   Model (*read)(const MappedFile& file, const Options& options);
 };
 
+template <Model (*Read)(std::string_view, const Options&)>
+Model from_bytes(const MappedFile& file, const Options& options) {
+  return Read(file.bytes(), options);
+}
+
 /// The first format that recognises a file reads it, so those with the surest signs come first.
 const std::vector<Format>& formats() {
   static const std::vector<Format> kFormats{
+      {"StableHLO text", stablehlo::looks_like_text, from_bytes<stablehlo::read_text>},
       {"ONNX", onnx::recognises, onnx::read},
   };
   return kFormats;

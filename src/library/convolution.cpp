@@ -35,12 +35,13 @@ void complete(Convolution& form, Value input, Value kernel) {
   complete(form.input_dilations, count, 1, "dilations");
   complete(form.kernel_dilations, count, 1, "dilations");
   if (std::min(form.feature_groups, form.batch_groups) != 1) {
-    fail("a convolution cannot have {} feature groups and {} batch groups", form.feature_groups, form.batch_groups);
+    fail("a convolution cannot have {} feature groups and {} batch groups", form.feature_groups,
+         form.batch_groups);
   }
 }
 
-/// Splits `axis` into the groups and what each holds, and renumbers `axes` to match. The role of `axis` goes to
-/// the second of the two.
+/// Splits `axis` into the groups and what each holds, and renumbers `axes` to match. The role of `axis` goes
+/// to the second of the two.
 Value split_groups(Value x, int axis, int64_t groups, ConvolutionAxes& axes) {
   Shape shape = x.shape();
   if (equals(floor_mod(shape[axis], groups), 0) == 0) {
@@ -79,7 +80,8 @@ Value define(Value input, Value kernel, const Convolution& form) {
     input = split_groups(input, product.left_batch[0], groups, in);
     kernel = split_groups(kernel, product.right_batch[0], groups, weights);
   }
-  const Value patches = windows(input, in.spatial, pick(kernel.shape(), weights.spatial), form.strides, form.kernel_dilations);
+  const Value patches =
+      windows(input, in.spatial, pick(kernel.shape(), weights.spatial), form.strides, form.kernel_dilations);
   product.left_contracted = joined(axis_range(input.rank(), patches.rank()), {in.feature});
   product.right_contracted = joined(weights.spatial, {weights.feature});
   Value result = dot(patches, kernel, product);
@@ -98,7 +100,8 @@ Value define(Value input, Value kernel, const Convolution& form) {
 
 Value convolution(Value input, Value kernel, Convolution form) {
   complete(form, input, kernel);
-  return composite("convolution", {}, {input, kernel}, [&](const Values& x) { return Values{define(x[0], x[1], form)}; })[0];
+  return composite("convolution", {}, {input, kernel},
+                   [&](const Values& x) { return Values{define(x[0], x[1], form)}; })[0];
 }
 
 }  // namespace ferrule::library

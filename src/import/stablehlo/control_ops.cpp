@@ -23,7 +23,8 @@ Values lower_cases(Site& site, Value index, const std::vector<int>& order) {
   const auto cases = map_each(order, [&](int position) {
     return std::function<Values()>([&site, position] { return site.region(position)({}); });
   });
-  if (const auto* known = index.as<Constant>(); known != nullptr && index.type() == Type{ElementType::I32, {}} && !cases.empty()) {
+  if (const auto* known = index.as<Constant>();
+      known != nullptr && index.type() == Type{ElementType::I32, {}} && !cases.empty()) {
     return cases[std::min<uint64_t>(known->value.integer_at(0), cases.size() - 1)]();
   }
   return branch(index, cases);
@@ -34,7 +35,8 @@ Values lower_tuple_element(Site& site) {
   const std::vector<ValueType>& parts = site.module().value_types[site.op.operands[0]].parts;
   const size_t index = site.axis("index", static_cast<int>(parts.size()));
   size_t first = 0;
-  for (size_t i = 0; i < index; ++i) first += parts[i].kind == ValueType::Kind::Tuple ? parts[i].leaves().size() : 1;
+  for (size_t i = 0; i < index; ++i)
+    first += parts[i].kind == ValueType::Kind::Tuple ? parts[i].leaves().size() : 1;
   return subrange(site.operands, first, first + parts[index].leaves().size());
 }
 
@@ -42,12 +44,14 @@ Values lower_shape_assertion(Site& site) {
   constexpr size_t kMostDetails = 10;
   std::string message = site.text("error_message", "a shape assertion failed");
   // What follows the first sentences repeats the signature, and points to JAX's manual.
-  message.resize(std::min({message.find(" Using the following"), message.find(" Please see"), message.size()}));
+  message.resize(
+      std::min({message.find(" Using the following"), message.find(" Please see"), message.size()}));
   while (message.ends_with(' ') || message.ends_with('.')) message.pop_back();
   const Values details = subrange(site.operands, 1, 1 + kMostDetails);
   const Origin origin = site.graph().origin();
   site.graph().set_origin(Origin());
-  require(site.graph(), site.sizes(site.operand(0), 1)[0], message, map_each(details, [&](Value x) { return site.sizes(x, 1)[0]; }));
+  require(site.graph(), site.sizes(site.operand(0), 1)[0], message,
+          map_each(details, [&](Value x) { return site.sizes(x, 1)[0]; }));
   site.graph().set_origin(origin);
   return {};
 }
@@ -62,8 +66,12 @@ void add_control_ops(OpTable& table) {
       {"func.call", [](Site& site) { return site.call(site.text("callee"), site.operands); }},
       {"composite", [](Site& site) { return site.call(site.text("decomposition"), site.operands); }},
       {"while", lower_while},
-      {"if", [](Site& site) { return lower_cases(site, convert(site.operand(0), ElementType::I32), {1, 0}); }},
-      {"case", [](Site& site) { return lower_cases(site, site.operand(0), axis_range(0, static_cast<int>(site.op.regions.size()))); }},
+      {"if",
+       [](Site& site) { return lower_cases(site, convert(site.operand(0), ElementType::I32), {1, 0}); }},
+      {"case",
+       [](Site& site) {
+         return lower_cases(site, site.operand(0), axis_range(0, static_cast<int>(site.op.regions.size())));
+       }},
       {"tuple", pass_on},
       {"get_tuple_element", lower_tuple_element},
       {"optimization_barrier", pass_on},

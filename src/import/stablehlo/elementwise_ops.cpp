@@ -45,7 +45,8 @@ Value lower_reduce_precision(Site& site) {
   const Value x = site.operand(0);
   const int64_t exponent_bits = site.integer("exponent_bits");
   const int64_t mantissa_bits = site.integer("mantissa_bits");
-  if (!is_float(x.element()) || exponent_bits < 1 || mantissa_bits < 0) fail("it needs floats and a valid format");
+  if (!is_float(x.element()) || exponent_bits < 1 || mantissa_bits < 0)
+    fail("it needs floats and a valid format");
   static const std::map<ElementType, int> kMantissaBits{
       {ElementType::F16, 10}, {ElementType::BF16, 7}, {ElementType::F32, 23}, {ElementType::F64, 52}};
   const int own_mantissa = kMantissaBits.at(x.element());
@@ -75,22 +76,48 @@ Value complex_part(UnaryOp part, Value x) {
 }  // namespace
 
 void add_elementwise_ops(OpTable& table) {
-  static const std::map<std::string, UnaryOp> kUnary{
-      {"abs", UnaryOp::Abs}, {"cbrt", UnaryOp::Cbrt}, {"ceil", UnaryOp::Ceil}, {"chlo.erf", UnaryOp::Erf},
-      {"chlo.tan", UnaryOp::Tan}, {"cosine", UnaryOp::Cos}, {"count_leading_zeros", UnaryOp::LeadingZeros},
-      {"erf", UnaryOp::Erf}, {"exponential", UnaryOp::Exp}, {"exponential_minus_one", UnaryOp::Expm1},
-      {"floor", UnaryOp::Floor}, {"log", UnaryOp::Log}, {"log_plus_one", UnaryOp::Log1p},
-      {"logistic", UnaryOp::Logistic}, {"negate", UnaryOp::Negate}, {"not", UnaryOp::Not},
-      {"popcnt", UnaryOp::PopCount}, {"round_nearest_afz", UnaryOp::RoundAway},
-      {"round_nearest_even", UnaryOp::RoundEven}, {"sign", UnaryOp::Sign}, {"sine", UnaryOp::Sin},
-      {"sqrt", UnaryOp::Sqrt}, {"tan", UnaryOp::Tan}, {"tanh", UnaryOp::Tanh}};
+  static const std::map<std::string, UnaryOp> kUnary{{"abs", UnaryOp::Abs},
+                                                     {"cbrt", UnaryOp::Cbrt},
+                                                     {"ceil", UnaryOp::Ceil},
+                                                     {"chlo.erf", UnaryOp::Erf},
+                                                     {"chlo.tan", UnaryOp::Tan},
+                                                     {"cosine", UnaryOp::Cos},
+                                                     {"count_leading_zeros", UnaryOp::LeadingZeros},
+                                                     {"erf", UnaryOp::Erf},
+                                                     {"exponential", UnaryOp::Exp},
+                                                     {"exponential_minus_one", UnaryOp::Expm1},
+                                                     {"floor", UnaryOp::Floor},
+                                                     {"log", UnaryOp::Log},
+                                                     {"log_plus_one", UnaryOp::Log1p},
+                                                     {"logistic", UnaryOp::Logistic},
+                                                     {"negate", UnaryOp::Negate},
+                                                     {"not", UnaryOp::Not},
+                                                     {"popcnt", UnaryOp::PopCount},
+                                                     {"round_nearest_afz", UnaryOp::RoundAway},
+                                                     {"round_nearest_even", UnaryOp::RoundEven},
+                                                     {"sign", UnaryOp::Sign},
+                                                     {"sine", UnaryOp::Sin},
+                                                     {"sqrt", UnaryOp::Sqrt},
+                                                     {"tan", UnaryOp::Tan},
+                                                     {"tanh", UnaryOp::Tanh}};
   static const std::map<std::string, BinaryOp> kBinary{
-      {"add", BinaryOp::Add}, {"and", BinaryOp::And}, {"complex", BinaryOp::Complex}, {"divide", BinaryOp::Divide},
-      {"maximum", BinaryOp::Max}, {"minimum", BinaryOp::Min}, {"multiply", BinaryOp::Multiply}, {"or", BinaryOp::Or},
-      {"power", BinaryOp::Power}, {"remainder", BinaryOp::Remainder}, {"shift_left", BinaryOp::ShiftLeft},
-      {"shift_right_arithmetic", BinaryOp::ShiftRightArithmetic}, {"shift_right_logical", BinaryOp::ShiftRightLogical},
-      {"subtract", BinaryOp::Subtract}, {"xor", BinaryOp::Xor}};
-  for (const auto& [name, op] : kUnary) table.ops[name] = single([op](Site& s) { return unary(op, s.operand(0)); });
+      {"add", BinaryOp::Add},
+      {"and", BinaryOp::And},
+      {"complex", BinaryOp::Complex},
+      {"divide", BinaryOp::Divide},
+      {"maximum", BinaryOp::Max},
+      {"minimum", BinaryOp::Min},
+      {"multiply", BinaryOp::Multiply},
+      {"or", BinaryOp::Or},
+      {"power", BinaryOp::Power},
+      {"remainder", BinaryOp::Remainder},
+      {"shift_left", BinaryOp::ShiftLeft},
+      {"shift_right_arithmetic", BinaryOp::ShiftRightArithmetic},
+      {"shift_right_logical", BinaryOp::ShiftRightLogical},
+      {"subtract", BinaryOp::Subtract},
+      {"xor", BinaryOp::Xor}};
+  for (const auto& [name, op] : kUnary)
+    table.ops[name] = single([op](Site& s) { return unary(op, s.operand(0)); });
   for (const auto& [name, op] : kBinary) {
     table.ops[name] = single([op](Site& s) { return binary(op, s.operand(0), s.operand(1)); });
   }

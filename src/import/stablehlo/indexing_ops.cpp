@@ -17,8 +17,8 @@ struct Vocabulary {
   const char* indices_batching;
 };
 
-constexpr Vocabulary kGather{"start_index_map", "collapsed_slice_dims", "offset_dims", "operand_batching_dims",
-                             "start_indices_batching_dims"};
+constexpr Vocabulary kGather{"start_index_map", "collapsed_slice_dims", "offset_dims",
+                             "operand_batching_dims", "start_indices_batching_dims"};
 constexpr Vocabulary kScatter{"scatter_dims_to_operand_dims", "inserted_window_dims", "update_window_dims",
                               "input_batching_dims", "scatter_indices_batching_dims"};
 
@@ -47,7 +47,8 @@ Indexing read_indexing(const Site& site, const Vocabulary& names, int rank, Valu
   }
   for (int k = 0; k < batching.size(); ++k) {
     result.axes.push_back(batching[k]);
-    result.starts.push_back(iota(site.graph(), {ElementType::I32, result.batch}, paired[k] - (paired[k] > vector_axis ? 1 : 0)));
+    result.starts.push_back(
+        iota(site.graph(), {ElementType::I32, result.batch}, paired[k] - (paired[k] > vector_axis ? 1 : 0)));
   }
   if (result.axes.empty() && rank > 0) {  // The starts are what carries the batch's shape.
     result.axes = {0};
@@ -56,14 +57,16 @@ Indexing read_indexing(const Site& site, const Vocabulary& names, int rank, Valu
   result.window_axes = other_axes(rank, joined(site.axes(names.collapsed, rank), batching));
   const int full_rank = static_cast<int>(result.batch.size() + result.window_axes.size());
   const Axes window = site.axes(names.window, full_rank);
-  if (window.size() != result.window_axes.size()) fail("'{}' must hold {} axes", names.window, result.window_axes.size());
+  if (window.size() != result.window_axes.size())
+    fail("'{}' must hold {} axes", names.window, result.window_axes.size());
   result.order = joined(other_axes(full_rank, window), window);
   return result;
 }
 
 Value lower_gather(Site& site) {
   const Value x = site.operand(0);
-  const Shape window = site.operands.size() > 2 ? site.sizes(site.operand(2)) : to_shape(site.integers("slice_sizes"));
+  const Shape window =
+      site.operands.size() > 2 ? site.sizes(site.operand(2)) : to_shape(site.integers("slice_sizes"));
   if (window.size() != x.rank()) fail("it needs {} slice sizes", x.rank());
   const Indexing indexing = read_indexing(site, kGather, x.rank(), site.operand(1));
   const Shape shape = joined(indexing.batch, pick(window, indexing.window_axes));
@@ -71,7 +74,8 @@ Value lower_gather(Site& site) {
   if (contains(shape, 0) || contains(x.shape(), 0)) {
     gathered = full(site.graph(), {x.element(), shape}, 0);
   } else {
-    gathered = x.rank() == 0 ? broadcast(x, shape, {}) : reshape(gather(x, indexing.axes, indexing.starts, window), shape);
+    gathered = x.rank() == 0 ? broadcast(x, shape, {})
+                             : reshape(gather(x, indexing.axes, indexing.starts, window), shape);
   }
   return transpose(gathered, inverse_permutation(indexing.order));
 }
@@ -88,19 +92,22 @@ Values lower_scatter(Site& site) {
     indexing.starts = {full(site.graph(), {ElementType::I32, indexing.batch}, 0)};
   }
   const int batch_rank = static_cast<int>(indexing.batch.size());
-  const Axes inserted = map_each(other_axes(inputs[0].rank(), indexing.window_axes), [&](int axis) { return batch_rank + axis; });
+  const Axes inserted = map_each(other_axes(inputs[0].rank(), indexing.window_axes),
+                                 [&](int axis) { return batch_rank + axis; });
   const Values updates = map_each(subrange(site.operands, count + 1), [&](Value update) {
     return expand_axes(transpose(update, indexing.order), inserted);
   });
   const ScalarFunction combine(site, 0);
   if (contains(shape, 0)) return combine.promoted(inputs);
-  return map_each(scatter_with(combine, inputs, indexing.axes, indexing.starts, updates), [&](Value x) { return reshape(x, shape); });
+  return map_each(scatter_with(combine, inputs, indexing.axes, indexing.starts, updates),
+                  [&](Value x) { return reshape(x, shape); });
 }
 
 /// The axes along which a window can move, and their starts.
 std::pair<Axes, Values> moving_starts(const Site& site, size_t first, const Shape& window) {
   const Value x = site.operand(0);
-  if (window.size() != x.rank() || site.operands.size() != first + x.rank()) fail("it needs a start and a size for each axis");
+  if (window.size() != x.rank() || site.operands.size() != first + x.rank())
+    fail("it needs a start and a size for each axis");
   Axes axes = axis_range(0, x.rank());
   std::erase_if(axes, [&](int k) { return window[k] == x.extent(k); });
   return {axes, pick(subrange(site.operands, first), axes)};
@@ -115,7 +122,8 @@ Value lower_dynamic_slice(Site& site) {
 Value lower_dynamic_update_slice(Site& site) {
   const Value update = site.operand(1);
   const auto [axes, starts] = moving_starts(site, 2, update.shape());
-  return axes.empty() ? update : scatter(site.operand(0), axes, starts, update, std::nullopt, OutOfRange::Clamp);
+  return axes.empty() ? update
+                      : scatter(site.operand(0), axes, starts, update, std::nullopt, OutOfRange::Clamp);
 }
 
 }  // namespace

@@ -51,7 +51,8 @@ class SizeParser {
     scanner_.list(")", [&] { x.push_back(sum()); });
     if (x.size() == 1 && name.empty()) return x[0];
     if (x.size() == 1 && name == "non_negative") return max(x[0], 0);
-    if (x.size() == 2 && (name == "max" || name == "min")) return name == "max" ? max(x[0], x[1]) : min(x[0], x[1]);
+    if (x.size() == 2 && (name == "max" || name == "min"))
+      return name == "max" ? max(x[0], x[1]) : min(x[0], x[1]);
     if (x.size() == 2 && name == "floordiv") return floor_div(x[0], x[1]);
     if (x.size() != 2 || name != "mod") scanner_.expected("floordiv, mod, min or max before this");
     return floor_mod(x[0], x[1]);
@@ -131,12 +132,14 @@ std::vector<std::string> argument_paths(const Module& module, const ModuleFuncti
 }
 
 /// One path for each leaf of these values.
-std::vector<std::string> leaf_paths(const Module& module, const std::vector<ValueId>& values, std::vector<std::string> paths) {
+std::vector<std::string> leaf_paths(const Module& module, const std::vector<ValueId>& values,
+                                    std::vector<std::string> paths) {
   paths.resize(values.size());
   std::vector<std::string> all;
   for (size_t i = 0; i < values.size(); ++i) {
     const size_t count = module.value_types[values[i]].leaves().size();
-    for (size_t k = 0; k < count; ++k) all.push_back(count == 1 || paths[i].empty() ? paths[i] : fmt::format("{}[{}]", paths[i], k));
+    for (size_t k = 0; k < count; ++k)
+      all.push_back(count == 1 || paths[i].empty() ? paths[i] : fmt::format("{}[{}]", paths[i], k));
   }
   return all;
 }
@@ -191,13 +194,16 @@ ir::Function lower_function(const Module& module, std::string_view function_name
   const Block& body = *source.body;
   const std::vector<ValueType> types = ValueType::tuple(pick(module.value_types, body.arguments)).leaves();
   const std::vector<ir::Shape> shapes = input_shapes(body, types);
-  const auto names = readable_names(leaf_paths(module, body.arguments, argument_paths(module, source)), types.size(), "input");
+  const auto names = readable_names(leaf_paths(module, body.arguments, argument_paths(module, source)),
+                                    types.size(), "input");
   std::vector<ir::Port> inputs;
   for (size_t i = 0; i < types.size(); ++i) inputs.push_back({names[i], {types[i].element, shapes[i]}});
 
   ir::Function function;
-  const ir::Values results = lower_call(module, function_name, function, add_inputs(function, inputs, options), table);
-  function.output_names = readable_names(leaf_paths(module, body.results, source.result_names), results.size(), "result");
+  const ir::Values results =
+      lower_call(module, function_name, function, add_inputs(function, inputs, options), table);
+  function.output_names =
+      readable_names(leaf_paths(module, body.results, source.result_names), results.size(), "result");
   function.graph->set_results(results);
   return function;
 }

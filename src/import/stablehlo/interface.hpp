@@ -11,10 +11,12 @@ namespace ferrule::import::stablehlo {
 /// A size as JAX prints it: "2*b + 1", "floordiv(t + 1, 2)".
 ir::Size parse_size(std::string_view text);
 
-/// Makes `params['dense'][0]` into `params.dense.0`, numbers the nameless after `stem`, and makes all distinct.
+/// Makes `params['dense'][0]` into `params.dense.0`, numbers the nameless after `stem`, and makes all
+/// distinct.
 std::vector<std::string> readable_names(std::vector<std::string> paths, size_t count, std::string_view stem);
 
-/// Declares the inputs, or binds them to constants. Sizes that a constant fixes are fixed in the other inputs.
+/// Declares the inputs, or binds them to constants. Sizes that a constant fixes are fixed in the other
+/// inputs.
 ir::Values add_inputs(ir::Function& function, const std::vector<ir::Port>& inputs, const Options& options);
 
 }  // namespace ferrule::import::stablehlo

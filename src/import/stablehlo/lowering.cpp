@@ -17,7 +17,8 @@ const Handler* find_in(const OpTable::Handlers& handlers, std::string_view name)
 /// `value` with the static extents that its declaration adds.
 ir::Value as_declared(ir::Value value, const ValueType& type) {
   ir::Shape shape = value.shape();
-  bool agrees = type.kind == ValueType::Kind::Tensor && type.element == value.element() && type.dims.size() == shape.size();
+  bool agrees = type.kind == ValueType::Kind::Tensor && type.element == value.element() &&
+                type.dims.size() == shape.size();
   for (size_t k = 0; agrees && k < shape.size(); ++k) {
     if (type.dims[k] == kDynamic) continue;
     agrees = ir::equals(shape[k], type.dims[k]) != 0;

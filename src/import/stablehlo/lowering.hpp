@@ -29,7 +29,8 @@ struct OpTable {
 const OpTable& standard_ops();
 
 /// Fails, naming them all, if the function needs ops or types that cannot be lowered.
-void check_supported(const Module& module, std::string_view function_name, const OpTable& table = standard_ops());
+void check_supported(const Module& module, std::string_view function_name,
+                     const OpTable& table = standard_ops());
 
 /// Adds the body of a function to `target`, and returns its flattened results.
 ir::Values lower_call(const Module& module, std::string_view function_name, ir::Function& target,

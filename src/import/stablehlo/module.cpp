@@ -19,7 +19,8 @@ Elements bool_elements(Dims dims, std::string_view bytes) {
     fail("a constant of {} booleans cannot have {} bytes", count, bytes.size());
   }
   Tensor tensor(ElementType::Bool, dims);
-  for (int64_t i = 0; i < count; ++i) tensor.set_integer(i, is_packed ? bytes[i / 8] >> (i % 8) & 1 : bytes[i]);
+  for (int64_t i = 0; i < count; ++i)
+    tensor.set_integer(i, is_packed ? bytes[i / 8] >> (i % 8) & 1 : bytes[i]);
   return {tensor, std::move(dims)};
 }
 

@@ -28,8 +28,12 @@ struct ValueType {
   std::string name;              ///< Of an unsupported type.
 
   static ValueType tensor(ElementType element, Dims dims) { return {Kind::Tensor, element, std::move(dims)}; }
-  static ValueType tuple(std::vector<ValueType> parts) { return {.kind = Kind::Tuple, .parts = std::move(parts)}; }
-  static ValueType unsupported(std::string name) { return {.kind = Kind::Unsupported, .name = std::move(name)}; }
+  static ValueType tuple(std::vector<ValueType> parts) {
+    return {.kind = Kind::Tuple, .parts = std::move(parts)};
+  }
+  static ValueType unsupported(std::string name) {
+    return {.kind = Kind::Unsupported, .name = std::move(name)};
+  }
 
   /// The types that are no tuples, depth first.
   std::vector<ValueType> leaves() const;
@@ -45,8 +49,9 @@ struct Elements {
 };
 
 struct Attribute;
+struct NamedAttribute;
 using AttributeList = std::vector<Attribute>;
-using Dictionary = std::vector<std::pair<std::string, Attribute>>;
+using Dictionary = std::vector<NamedAttribute>;
 
 /// Booleans are integers; symbols and the names of enumerators are strings. What no lowering reads is empty.
 struct Attribute {
@@ -60,6 +65,13 @@ struct Attribute {
   }
   /// The integers of a list, of nested lists or of an array, in order.
   std::optional<Dims> integers() const;
+};
+
+struct NamedAttribute {
+  NamedAttribute(std::string_view key, Attribute attribute) : name(key), value(std::move(attribute)) {}
+
+  std::string name;
+  Attribute value;
 };
 
 const Attribute* find(const Dictionary& dictionary, std::string_view name);

@@ -24,8 +24,10 @@ Value in_result_type(const Site& site, const std::function<Value(Value, Value)>&
 Value lower_dot_general(Site& site) {
   return in_result_type(site, [&](Value left, Value right) {
     return dot(left, right,
-               {site.axes("lhs_contracting_dimensions", left.rank()), site.axes("rhs_contracting_dimensions", right.rank()),
-                site.axes("lhs_batching_dimensions", left.rank()), site.axes("rhs_batching_dimensions", right.rank())});
+               {site.axes("lhs_contracting_dimensions", left.rank()),
+                site.axes("rhs_contracting_dimensions", right.rank()),
+                site.axes("lhs_batching_dimensions", left.rank()),
+                site.axes("rhs_batching_dimensions", right.rank())});
   });
 }
 
@@ -35,9 +37,10 @@ Value lower_convolution(Site& site) {
     return library::ConvolutionAxes{site.axis(part + outer, rank), site.axis(part + feature, rank),
                                     site.axes(part + "_spatial_dimensions", rank)};
   };
-  library::Convolution form{.input = layout("input", "_batch_dimension", "_feature_dimension"),
-                            .kernel = layout("kernel", "_output_feature_dimension", "_input_feature_dimension"),
-                            .output = layout("output", "_batch_dimension", "_feature_dimension")};
+  library::Convolution form{
+      .input = layout("input", "_batch_dimension", "_feature_dimension"),
+      .kernel = layout("kernel", "_output_feature_dimension", "_input_feature_dimension"),
+      .output = layout("output", "_batch_dimension", "_feature_dimension")};
   const size_t count = form.kernel.spatial.size();
   const Shape padding = site.operands.size() > 2 ? site.sizes(site.operand(2), 2 * count)
                                                  : to_shape(site.integers("padding", 2 * count, 0));
@@ -53,7 +56,9 @@ Value lower_convolution(Site& site) {
   form.kernel_dilations = site.integers("rhs_dilation", count, 1);
   form.feature_groups = site.integer("feature_group_count", 1);
   form.batch_groups = site.integer("batch_group_count", 1);
-  return in_result_type(site, [&](Value input, Value kernel) { return library::convolution(input, reverse(kernel, reversed), form); });
+  return in_result_type(site, [&](Value input, Value kernel) {
+    return library::convolution(input, reverse(kernel, reversed), form);
+  });
 }
 
 }  // namespace

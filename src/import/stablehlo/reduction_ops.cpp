@@ -32,14 +32,16 @@ struct Window {
   /// `x` with one more last axis for each sliding one.
   Value over(Value x, Value fill) const {
     const Axes axes = sliding_axes();
-    x = pad(x, fill, low, high, map_each(base_dilations, [](int64_t dilation) { return (Size(dilation) - 1).constant(); }));
+    x = pad(x, fill, low, high,
+            map_each(base_dilations, [](int64_t dilation) { return (Size(dilation) - 1).constant(); }));
     return windows(x, axes, pick(extents, axes), pick(strides, axes), pick(dilations, axes));
   }
 };
 
 Window static_window(const Site& site, size_t rank) {
-  Window window{to_shape(site.integers("window_dimensions", rank, 1)), site.integers("window_strides", rank, 1),
-                site.integers("base_dilations", rank, 1), site.integers("window_dilations", rank, 1)};
+  Window window{to_shape(site.integers("window_dimensions", rank, 1)),
+                site.integers("window_strides", rank, 1), site.integers("base_dilations", rank, 1),
+                site.integers("window_dilations", rank, 1)};
   window.set_padding(to_shape(site.integers("padding", 2 * rank, 0)));
   return window;
 }
@@ -47,7 +49,8 @@ Window static_window(const Site& site, size_t rank) {
 Window dynamic_window(const Site& site, size_t first, size_t rank) {
   const auto fixed = [&](size_t position) {
     const Shape sizes = site.sizes(site.operand(first + position), rank);
-    if (!is_static(sizes)) fail("strides and dilations must not depend on symbolic sizes; export with those fixed");
+    if (!is_static(sizes))
+      fail("strides and dilations must not depend on symbolic sizes; export with those fixed");
     return to_dims(sizes);
   };
   Window window{site.sizes(site.operand(first), rank), fixed(1), fixed(2), fixed(3)};
@@ -59,7 +62,8 @@ Window dynamic_window(const Site& site, size_t first, size_t rank) {
 Value as_cumulative(const Window& window, BinaryOp op, Value x) {
   const Axes axes = window.sliding_axes();
   const Dims ones(x.rank(), 1);
-  if (axes.size() != 1 || window.strides != ones || window.base_dilations != ones || window.dilations != ones) return {};
+  if (axes.size() != 1 || window.strides != ones || window.base_dilations != ones || window.dilations != ones)
+    return {};
   const int axis = axes[0];
   const Shape none(x.rank(), 0);
   Shape reach = none;
@@ -74,7 +78,8 @@ Values reduce_windows(const Site& site, size_t count, const Window& window) {
   const ScalarFunction combine(site, 0);
   const Values initial = subrange(site.operands, count, 2 * count);
   if (const auto op = combine.as_binary(); op && is_reducer(*op) && is_identity(initial[0], *op)) {
-    if (const Value running = as_cumulative(window, *op, combine.promoted({site.operand(0)})[0])) return {running};
+    if (const Value running = as_cumulative(window, *op, combine.promoted({site.operand(0)})[0]))
+      return {running};
   }
   Values all;
   for (size_t i = 0; i < count; ++i) all.push_back(window.over(site.operand(i), initial[i]));
@@ -83,7 +88,8 @@ Values reduce_windows(const Site& site, size_t count, const Window& window) {
 
 size_t input_count(const Site& site, size_t other_operands = 0) {
   const size_t count = site.result_types().size();
-  if (count == 0 || site.operands.size() != 2 * count + other_operands) fail("it needs an input and an initial value for each result");
+  if (count == 0 || site.operands.size() != 2 * count + other_operands)
+    fail("it needs an input and an initial value for each result");
   return count;
 }
 
@@ -91,7 +97,8 @@ Values lower_reduce(Site& site) {
   const size_t count = input_count(site);
   Axes axes = site.axes("dimensions", site.operand(0).rank());
   std::ranges::sort(axes);
-  return ScalarFunction(site, 0).reduce(subrange(site.operands, 0, count), subrange(site.operands, count), axes);
+  return ScalarFunction(site, 0).reduce(subrange(site.operands, 0, count), subrange(site.operands, count),
+                                        axes);
 }
 
 Values lower_reduce_window(Site& site) {
@@ -112,15 +119,18 @@ Value lower_select_and_scatter(Site& site) {
   const Value nowhere = integer(graph, ElementType::I64, -1);
   const Value zero = scalar(graph, x.element(), 0);
   const Value values = window.over(x, zero);
-  const Value positions = window.over(reshape(iota(graph, {ElementType::I64, {count}}, 0), x.shape()), nowhere);
+  const Value positions =
+      window.over(reshape(iota(graph, {ElementType::I64, {count}}, 0), x.shape()), nowhere);
   const ScalarFunction prefers_first(site, 0);
-  const Values chosen = fold({values, positions}, {zero, nowhere}, axis_range(x.rank(), values.rank()), [&](const Values& v) {
-    const Value is_preferred = prefers_first.map({v[0], v[2]})[0];
-    const Value has_no_rival = v[3] < 0;
-    const Value keeps = has_no_rival | (is_preferred & (v[1] >= 0));
-    return Values{select(keeps, v[0], v[2]), select(keeps, v[1], v[3])};
-  });
-  if (!is_scalar_region(*chosen[0].node->regions[0])) fail("its selection must work on scalars, with no loop or branch");
+  const Values chosen =
+      fold({values, positions}, {zero, nowhere}, axis_range(x.rank(), values.rank()), [&](const Values& v) {
+        const Value is_preferred = prefers_first.map({v[0], v[2]})[0];
+        const Value has_no_rival = v[3] < 0;
+        const Value keeps = has_no_rival | (is_preferred & (v[1] >= 0));
+        return Values{select(keeps, v[0], v[2]), select(keeps, v[1], v[3])};
+      });
+  if (!is_scalar_region(*chosen[0].node->regions[0]))
+    fail("its selection must work on scalars, with no loop or branch");
   const Value start = broadcast(site.operand(2), {count}, {});
   const Value source = expand_axes(site.operand(1), {x.rank()});
   return reshape(scatter_with(ScalarFunction(site, 1), {start}, {0}, {chosen[1]}, {source})[0], x.shape());

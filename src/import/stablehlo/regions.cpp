@@ -43,8 +43,10 @@ Values rows_at(const Values& arrays, Value index) {
 }  // namespace
 
 ScalarFunction::ScalarFunction(const Site& site, size_t position) : build_(site.region(position)) {
-  const auto declared = ValueType::tuple(pick(site.module().value_types, site.block(position).arguments)).leaves();
-  region_ = site.graph().make_region(map_each(declared, [](const ValueType& type) { return Type{type.element, {}}; }), build_);
+  const auto declared =
+      ValueType::tuple(pick(site.module().value_types, site.block(position).arguments)).leaves();
+  region_ = site.graph().make_region(
+      map_each(declared, [](const ValueType& type) { return Type{type.element, {}}; }), build_);
   const auto is_scalar = [](Value result) { return result.rank() == 0; };
   if (declared.empty() || region_->results.empty() || !std::ranges::all_of(region_->results, is_scalar)) {
     fail("its region must take and give scalars");
@@ -59,18 +61,24 @@ Values ScalarFunction::promoted(Values values) const {
 
 std::optional<BinaryOp> ScalarFunction::as_binary() const {
   const Value result = region_->results[0];
-  if (region_->results.size() != 1 || !result.as<Binary>() || result.type() != result.operand(0).type()) return std::nullopt;
+  if (region_->results.size() != 1 || !result.as<Binary>() || result.type() != result.operand(0).type())
+    return std::nullopt;
   const BinaryOp op = result.as<Binary>()->op;
   const Values swapped{result.operand(1), result.operand(0)};
-  const bool matches = result.node->operands == region_->parameters || (is_reducer(op) && swapped == region_->parameters);
+  const bool matches =
+      result.node->operands == region_->parameters || (is_reducer(op) && swapped == region_->parameters);
   return matches ? std::optional(op) : std::nullopt;
 }
 
-bool ScalarFunction::takes_second() const { return region_->parameters.size() == 2 && region_->results == Values{region_->parameters[1]}; }
+bool ScalarFunction::takes_second() const {
+  return region_->parameters.size() == 2 && region_->results == Values{region_->parameters[1]};
+}
 
 Values ScalarFunction::map(const Values& arguments) const {
-  if (arguments.size() != region_->parameters.size()) fail("its region must take {} arguments", arguments.size());
-  const Values aligned = map_each(promoted(arguments), [&](Value x) { return with_shape(x, arguments[0].shape()); });
+  if (arguments.size() != region_->parameters.size())
+    fail("its region must take {} arguments", arguments.size());
+  const Values aligned =
+      map_each(promoted(arguments), [&](Value x) { return with_shape(x, arguments[0].shape()); });
   return is_scalar_region(*region_) ? Widener().widen(*region_, aligned) : map_in_loop(aligned);
 }
 
@@ -79,7 +87,8 @@ Values ScalarFunction::map_in_loop(const Values& arguments) const {
   const Shape& shape = arguments[0].shape();
   const Size count = element_count(shape);
   const Values flat = map_each(arguments, [&](Value x) { return reshape(x, {count}); });
-  Values results = map_each(region_->results, [&](Value x) { return full(graph, {x.element(), {count}}, 0); });
+  Values results =
+      map_each(region_->results, [&](Value x) { return full(graph, {x.element(), {count}}, 0); });
   if (count != 0) {
     results = repeat(graph, count, results, [&](Value index, Values state) {
       const Values elements = build_(rows_at(flat, index));
@@ -99,7 +108,8 @@ Values ScalarFunction::reduce(const Values& inputs, const Values& initial, const
   }
   if (is_scalar_region(*region_) && !axes.empty()) return fold(wide, start, axes, build_);
   const Axes kept = other_axes(wide[0].rank(), axes);
-  const Values rows = map_each(wide, [&](Value x) { return with_one_leading_axis(transpose(x, joined(axes, kept)), axes.size()); });
+  const Values rows = map_each(
+      wide, [&](Value x) { return with_one_leading_axis(transpose(x, joined(axes, kept)), axes.size()); });
   Values state = map_each(start, [&](Value x) { return broadcast(x, pick(wide[0].shape(), kept), {}); });
   if (rows[0].extent(0) == 0) return state;
   return repeat(wide[0].graph(), rows[0].extent(0), state,
@@ -116,8 +126,8 @@ Value total_order_key(Value x) {
   return select(bits < 0, bits ^ integer(x.graph(), type, INT64_MAX >> (64 - bit_width(type))), bits);
 }
 
-Values scatter_with(const ScalarFunction& combine, const Values& inputs, const Axes& axes, const Values& starts,
-                    const Values& updates) {
+Values scatter_with(const ScalarFunction& combine, const Values& inputs, const Axes& axes,
+                    const Values& starts, const Values& updates) {
   Values wide = combine.promoted(inputs);
   const Values changes = combine.promoted(updates);
   if (contains(changes[0].shape(), 0)) return wide;
@@ -134,7 +144,8 @@ Values scatter_with(const ScalarFunction& combine, const Values& inputs, const A
     const Values old = map_each(state, [&](Value x) { return gather(x, axes, at, change[0].shape()); });
     const Values combined = combine.map(joined(old, change));
     if (combined.size() != state.size()) fail("its region must give {} results", state.size());
-    for (size_t i = 0; i < state.size(); ++i) state[i] = scatter(state[i], axes, at, combined[i], std::nullopt, OutOfRange::Drop);
+    for (size_t i = 0; i < state.size(); ++i)
+      state[i] = scatter(state[i], axes, at, combined[i], std::nullopt, OutOfRange::Drop);
     return state;
   });
 }

@@ -22,7 +22,8 @@ bool parse_integer(std::string_view text, int64_t& value) {
   if (text == "true" || text == "false") return parse_whole(text == "true" ? "1" : "0", value);
   if (text.starts_with('-')) return parse_whole(text, value);
   uint64_t bits = 0;
-  const bool parsed = text.starts_with("0x") ? parse_whole(text.substr(2), bits, 16) : parse_whole(text, bits);
+  const bool parsed =
+      text.starts_with("0x") ? parse_whole(text.substr(2), bits, 16) : parse_whole(text, bits);
   value = static_cast<int64_t>(bits);
   return parsed;
 }
@@ -214,7 +215,8 @@ bool Scanner::is_cut_short() const {
 void Scanner::expected(std::string_view what) {
   const int number = line();
   if (is_cut_short()) fail("the text is truncated at line {}; export or download the model again", number);
-  std::string found(text_.substr(position_, std::min<size_t>(text_.find_first_of("\r\n", position_) - position_, 30)));
+  std::string found(
+      text_.substr(position_, std::min<size_t>(text_.find_first_of("\r\n", position_) - position_, 30)));
   std::ranges::replace_if(found, [](char c) { return c < ' ' || c > '~'; }, '?');
   fail("line {}: expected {}, but found '{}'; export the model again", number, what, found);
 }

@@ -31,7 +31,8 @@ ir::Shape Site::result_shape(size_t position) const {
 
 const Attribute* Site::attribute(std::string_view name) const {
   if (const Attribute* own = find(op.attributes, name)) return own;
-  for (const char* holder : {"composite_attributes", "mhlo.backend_config", "backend_config", "mhlo.attributes"}) {
+  for (const char* holder :
+       {"composite_attributes", "mhlo.backend_config", "backend_config", "mhlo.attributes"}) {
     const Attribute* nested = find(op.attributes, holder);
     if (nested == nullptr || !nested->as<Dictionary>()) continue;
     if (const Attribute* found = find(*nested->as<Dictionary>(), name)) return found;
@@ -73,13 +74,15 @@ Dims Site::integers(std::string_view name) const {
 Dims Site::integers(std::string_view name, size_t count, int64_t otherwise) const {
   Dims values = attribute(name) != nullptr ? integers(name) : Dims{};
   if (values.empty()) values.assign(count, otherwise);
-  if (values.size() != count) fail("the attribute '{}' must hold {} integers, not {}", name, count, values.size());
+  if (values.size() != count)
+    fail("the attribute '{}' must hold {} integers, not {}", name, count, values.size());
   return values;
 }
 
 int Site::axis(std::string_view name, int rank) const {
   const int64_t value = integer(name);
-  if (value < 0 || value >= rank) fail("the attribute '{}' must be an axis below {}, not {}", name, rank, value);
+  if (value < 0 || value >= rank)
+    fail("the attribute '{}' must be an axis below {}, not {}", name, rank, value);
   return static_cast<int>(value);
 }
 
@@ -87,7 +90,8 @@ ir::Axes Site::axes(std::string_view name, int rank) const {
   const Dims values = attribute(name) != nullptr ? integers(name) : Dims{};
   return map_each(values, [&](int64_t value) {
     if (value < 0 || value >= rank || std::ranges::count(values, value) > 1) {
-      fail("the attribute '{}' must hold distinct axes below {}, not [{}]", name, rank, fmt::join(values, ","));
+      fail("the attribute '{}' must hold distinct axes below {}, not [{}]", name, rank,
+           fmt::join(values, ","));
     }
     return static_cast<int>(value);
   });
@@ -95,7 +99,8 @@ ir::Axes Site::axes(std::string_view name, int rank) const {
 
 ir::Shape Site::sizes(ir::Value value) const {
   if (std::optional<ir::Shape> known = lowering_.known_.sizes(value)) return *std::move(known);
-  if (const auto input = lowering_.known_.deciding_input(lowering_.target_, value)) throw NeedsConstant(*input);
+  if (const auto input = lowering_.known_.deciding_input(lowering_.target_, value))
+    throw NeedsConstant(*input);
   fail("a size depends on computed values, but must follow from the inputs' shapes");
 }
 
@@ -109,7 +114,8 @@ const Block& Site::block(size_t position) const {
   if (position < op.regions.size()) return *op.regions[position];
   const Attribute* called = attribute("called_computations");
   const AttributeList* names = called != nullptr ? called->as<AttributeList>() : nullptr;
-  if (names == nullptr || position >= names->size() || !(*names)[position].as<std::string>()) fail("it lacks a region");
+  if (names == nullptr || position >= names->size() || !(*names)[position].as<std::string>())
+    fail("it lacks a region");
   return *module().function(*(*names)[position].as<std::string>()).body;
 }
 

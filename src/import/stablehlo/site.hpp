@@ -32,7 +32,8 @@ class Lowering {
   bool error_has_place_ = false;
 };
 
-/// One op, with its operands lowered. Whatever is missing or of the wrong kind is the file's fault, and fails.
+/// One op, with its operands lowered. Whatever is missing or of the wrong kind is the file's fault, and
+/// fails.
 class Site {
  public:
   Site(Lowering& lowering, const Operation& operation);

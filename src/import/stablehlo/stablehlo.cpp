@@ -18,7 +18,8 @@ Model model_of(std::string format, const Module& module, const Options& options)
 bool looks_like_text(std::string_view bytes) {
   Scanner scanner(bytes, ".");
   return scanner.accept("#loc") || scanner.accept_word("module") || scanner.accept_word("builtin.module") ||
-         scanner.accept_word("func.func") || scanner.accept("\"builtin.module\"") || scanner.accept("\"func.func\"");
+         scanner.accept_word("func.func") || scanner.accept("\"builtin.module\"") ||
+         scanner.accept("\"func.func\"");
 }
 
 Model read_text(std::string_view bytes, const Options& options) {

@@ -11,10 +11,10 @@ constexpr size_t kNowhere = std::string_view::npos;
 std::optional<ElementType> element_named(std::string_view name) {
   using enum ElementType;
   static const std::unordered_map<std::string_view, ElementType> kNames{
-      {"i1", Bool},  {"i8", I8},    {"i16", I16},  {"i32", I32},   {"i64", I64},  {"si8", I8},
-      {"si16", I16}, {"si32", I32}, {"si64", I64}, {"index", I64}, {"ui8", U8},   {"ui16", U16},
-      {"ui32", U32}, {"ui64", U64}, {"f16", F16},  {"bf16", BF16}, {"f32", F32},  {"f64", F64},
-      {"complex<f32>", C64}, {"complex<f64>", C128}};
+      {"i1", Bool},   {"i8", I8},    {"i16", I16},  {"i32", I32},          {"i64", I64},
+      {"si8", I8},    {"si16", I16}, {"si32", I32}, {"si64", I64},         {"index", I64},
+      {"ui8", U8},    {"ui16", U16}, {"ui32", U32}, {"ui64", U64},         {"f16", F16},
+      {"bf16", BF16}, {"f32", F32},  {"f64", F64},  {"complex<f32>", C64}, {"complex<f64>", C128}};
   const auto found = kNames.find(name);
   return found == kNames.end() ? std::nullopt : std::optional(found->second);
 }
@@ -34,8 +34,10 @@ std::string decode_hex(std::string_view text) {
 }
 
 [[noreturn]] void refuse_elided(int line) {
-  fail("line {}: a constant was elided when the text was printed, and cannot be recovered; print it with no "
-       "limit on large constants, or save `jax.export`'s serialize() bytes", line);
+  fail(
+      "line {}: a constant was elided when the text was printed, and cannot be recovered; print it with no "
+      "limit on large constants, or save `jax.export`'s serialize() bytes",
+      line);
 }
 
 }  // namespace
@@ -104,7 +106,8 @@ Attribute AttributeParser::attribute() {
   if (scanner_.peek() == '@') return {symbol()};
   if (scanner_.next_is_number()) return number();
   if (scanner_.accept("#")) return dialect_attribute();
-  if (ValueType declared; scanner_.next_is("dense<") || scanner_.next_is("dense_resource<")) return typed_elements(declared);
+  if (ValueType declared; scanner_.next_is("dense<") || scanner_.next_is("dense_resource<"))
+    return typed_elements(declared);
   if (scanner_.peek() == '{') {
     Dictionary entries;
     dictionary(entries);
@@ -266,8 +269,9 @@ void AttributeParser::convolution_axes(Dictionary& entries) {
       if (role == kRoles.end()) scanner_.expected("the axes of a convolution");
       entries.emplace_back(fmt::format("{}_{}_dimension", part, role->second), Attribute{axis++});
     });
-    entries.emplace_back(fmt::format("{}_spatial_dimensions", part),
-                         Attribute::of_integers(map_each(spatial, [](const auto& entry) { return entry.second; })));
+    entries.emplace_back(
+        fmt::format("{}_spatial_dimensions", part),
+        Attribute::of_integers(map_each(spatial, [](const auto& entry) { return entry.second; })));
   }
 }
 

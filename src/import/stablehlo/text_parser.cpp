@@ -30,7 +30,8 @@ const PrettyForm& pretty_form(std::string_view op_name) {
       {"fft", {{}, {{"type", "fft_type"}, {"length", "fft_length"}}}},
       {"get_tuple_element", {{"index"}}},
       {"iota", {{}, {{"dim", "iota_dimension"}}}},
-      {"pad", {{}, {{"low", "edge_padding_low"}, {"high", "edge_padding_high"}, {"interior", "interior_padding"}}}},
+      {"pad",
+       {{}, {{"low", "edge_padding_low"}, {"high", "edge_padding_high"}, {"interior", "interior_padding"}}}},
       {"rng_bit_generator", {{}, {{"algorithm", "rng_algorithm"}}}},
       {"transpose", {{}, {{"dims", "permutation"}}}},
   };
@@ -113,10 +114,12 @@ class TextParser {
 
   void generic_function() {
     ModuleFunction function;
-    const Dictionary entries = generic_container([&] { function.body = block({}, &function.argument_names); });
+    const Dictionary entries =
+        generic_container([&] { function.body = block({}, &function.argument_names); });
     if (const Attribute* results = find(entries, "res_attrs"); results && results->as<AttributeList>()) {
       for (const Attribute& result : *results->as<AttributeList>()) {
-        function.result_names.push_back(result.as<Dictionary>() ? find_text(*result.as<Dictionary>(), "jax.result_info") : "");
+        function.result_names.push_back(
+            result.as<Dictionary>() ? find_text(*result.as<Dictionary>(), "jax.result_info") : "");
       }
     }
     module_.functions[find_text(entries, "sym_name")] = std::move(function);
@@ -211,7 +214,9 @@ class TextParser {
     if (scanner_.peek() == '%') {
       scanner_.list("=", [&] {
         const std::string_view name = value_name();
-        count += groups.emplace_back(name, scanner_.accept(":") ? static_cast<uint32_t>(scanner_.integer()) : 1).second;
+        count +=
+            groups.emplace_back(name, scanner_.accept(":") ? static_cast<uint32_t>(scanner_.integer()) : 1)
+                .second;
       });
     }
     Operation op;
@@ -219,7 +224,8 @@ class TextParser {
     op.name = is_generic ? scanner_.quoted() : scanner_.word();
     if (op.name == "call") op.name = "func.call";
     const Types types = is_generic ? generic_operation(op) : pretty_operation(op, count);
-    if (count > 0 && types.size() != count) scanner_.expected(fmt::format("{} result type(s) before this", count));
+    if (count > 0 && types.size() != count)
+      scanner_.expected(fmt::format("{} result type(s) before this", count));
     for (const ValueType& type : types) op.results.push_back(module_.add_value(type));
     size_t next = 0;
     for (const auto& [name, size] : groups) {
@@ -258,7 +264,8 @@ class TextParser {
     while (!scanner_.accept(":")) {
       if (scanner_.accept(",") || scanner_.accept("(") || scanner_.accept(")")) continue;
       if (scanner_.next_is("dense<") || scanner_.next_is("dense_resource<")) return constant_value(op, count);
-      if (std::optional<Attribute> value = pretty_item(op, form); value && bare_count < form.bare_values.size()) {
+      if (std::optional<Attribute> value = pretty_item(op, form);
+          value && bare_count < form.bare_values.size()) {
         op.attributes.emplace_back(form.bare_values[bare_count++], *std::move(value));
       }
     }
@@ -299,9 +306,11 @@ class TextParser {
   }
 
   void keyed_value(Operation& op, std::string_view key) {
-    static const std::map<std::string_view, std::string_view> kWindowKeys{
-        {"stride", "window_strides"}, {"pad", "padding"}, {"lhs_dilate", "lhs_dilation"},
-        {"rhs_dilate", "rhs_dilation"}, {"reverse", "window_reversal"}};
+    static const std::map<std::string_view, std::string_view> kWindowKeys{{"stride", "window_strides"},
+                                                                          {"pad", "padding"},
+                                                                          {"lhs_dilate", "lhs_dilation"},
+                                                                          {"rhs_dilate", "rhs_dilation"},
+                                                                          {"reverse", "window_reversal"}};
     if (key == "dim_numbers") return attributes_.convolution_axes(op.attributes);
     if (key == "contracting_dims" || key == "batching_dims") {
       const std::string_view role = key.substr(0, key.find('_'));
@@ -369,7 +378,8 @@ class TextParser {
       scanner_.expect(")");
     } while (scanner_.accept(","));
     op.operands = joined(op.operands, initial);
-    if (scanner_.accept_word("applies")) op.regions.push_back(applying(scanner_.word(), module_.value_types[initial[0]]));
+    if (scanner_.accept_word("applies"))
+      op.regions.push_back(applying(scanner_.word(), module_.value_types[initial[0]]));
     for (const char* token : {"across", "dimensions", "="}) scanner_.expect(token);
     op.attributes.emplace_back("dimensions", attributes_.attribute());
     if (scanner_.peek() == '{') scanner_.skip();
@@ -393,8 +403,12 @@ class TextParser {
     auto result = std::make_shared<Block>();
     result->arguments = {module_.add_value(type), module_.add_value(type)};
     result->results = {module_.add_value(std::move(type))};
-    result->operations.push_back(
-        {std::string(op_name), result->arguments, result->results, {}, {}, fmt::format("line {}", scanner_.line())});
+    result->operations.push_back({std::string(op_name),
+                                  result->arguments,
+                                  result->results,
+                                  {},
+                                  {},
+                                  fmt::format("line {}", scanner_.line())});
     return result;
   }
 

@@ -9,14 +9,29 @@ namespace ferrule::import::stablehlo {
 namespace {
 
 std::string_view advice_for(std::string_view name) {
-  static constexpr std::string_view kOneDevice = "a compiled library runs on one device; export without sharding, pmap or shard_map";
-  static constexpr std::string_view kHost = "a compiled library has no host to talk to; pass the data as inputs and outputs";
-  static constexpr std::string_view kPlatform = "this kernel belongs to a GPU or a TPU; export with platforms=['cpu']";
+  static constexpr std::string_view kOneDevice =
+      "a compiled library runs on one device; export without sharding, pmap or shard_map";
+  static constexpr std::string_view kHost =
+      "a compiled library has no host to talk to; pass the data as inputs and outputs";
+  static constexpr std::string_view kPlatform =
+      "this kernel belongs to a GPU or a TPU; export with platforms=['cpu']";
   static const std::vector<std::pair<std::string_view, std::string_view>> kAdvice{
-      {"callback", "it calls back into Python, which a compiled library does not have; remove the callback or debug print, or write it with JAX operations"},
-      {".all_", kOneDevice}, {".collective_", kOneDevice}, {".reduce_scatter", kOneDevice}, {"sdy.", kOneDevice},
-      {".infeed", kHost}, {".outfeed", kHost}, {".send", kHost}, {".recv", kHost},
-      {"@cu", kPlatform}, {"@hip", kPlatform}, {"@tpu", kPlatform}, {"triton", kPlatform}, {"mosaic", kPlatform},
+      {"callback",
+       "it calls back into Python, which a compiled library does not have; remove the callback or debug "
+       "print, or write it with JAX operations"},
+      {".all_", kOneDevice},
+      {".collective_", kOneDevice},
+      {".reduce_scatter", kOneDevice},
+      {"sdy.", kOneDevice},
+      {".infeed", kHost},
+      {".outfeed", kHost},
+      {".send", kHost},
+      {".recv", kHost},
+      {"@cu", kPlatform},
+      {"@hip", kPlatform},
+      {"@tpu", kPlatform},
+      {"triton", kPlatform},
+      {"mosaic", kPlatform},
       {"quantize", "export the model with float or plain integer types"}};
   for (const auto& [part, advice] : kAdvice) {
     if (name.find(part) != std::string_view::npos) return advice;
