@@ -16,6 +16,8 @@ include(cmake/Settings.cmake)
 include(cmake/Embed.cmake)
 
 add_subdirectory(src)
+add_subdirectory(src/package)
+add_subdirectory(src/cli)
 if(FERRULE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

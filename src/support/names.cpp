@@ -19,6 +19,15 @@ std::string to_identifier(std::string_view text, std::string_view fallback) {
   return is_letter(name[0]) ? name : fmt::format("{}_{}", fallback, name);
 }
 
+std::string printable(std::string_view text) {
+  std::string result;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    result += (byte < ' ' && c != '\n') || byte == 0x7f ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
+  }
+  return result;
+}
+
 std::string UniqueNames::claim(const std::string& wanted) {
   std::string name = wanted;
   for (int n = 2; !taken_.insert(name).second; ++n) name = fmt::format("{}_{}", wanted, n);

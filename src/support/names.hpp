@@ -11,6 +11,9 @@ namespace ferrule {
 /// "params['a']['b']" gives "params_a_b". `fallback` stands in, or in front, where `text` has no such start.
 std::string to_identifier(std::string_view text, std::string_view fallback);
 
+/// `text` with control characters, other than newlines, spelled out, so that it cannot steer a terminal.
+std::string printable(std::string_view text);
+
 /// Hands out names that differ from each other: `x`, `x_2`, `x_3`.
 class UniqueNames {
  public:

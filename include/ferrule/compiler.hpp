@@ -1,0 +1,59 @@
+// Compiles a model inside a C++ program, which links libferrule. C++17.
+//
+//   auto model = ferrule::compile("model.onnx").load();
+//
+// Bad input throws ferrule::Error.
+#ifndef FERRULE_COMPILER_HPP
+#define FERRULE_COMPILER_HPP
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ferrule/model.hpp"
+
+namespace ferrule {
+
+/// Later releases add members at the end.
+struct CompileOptions {
+  /// Names the package's files, symbols and namespace. By default it comes from the model file's name.
+  std::string name{};
+  std::string target = "native";
+  /// Inputs, by name, that become constants and leave the signature.
+  std::map<std::string, Array> constants{};
+  /// Values of size variables that get code of their own; other values still work.
+  std::map<std::string, std::vector<std::int64_t>> dims{};
+  /// Told each stage's name as it begins.
+  std::function<void(std::string_view stage)> on_stage{};
+};
+
+namespace package {
+struct Contents;
+}
+
+/// A compiled model, in memory.
+class Package {
+ public:
+  Model load() const;
+  /// The folder appears whole or not at all, and replaces only an earlier package or an empty folder.
+  void save(const std::filesystem::path& folder) const;
+
+ private:
+  friend Package compile(const std::filesystem::path& model, const CompileOptions& options);
+  explicit Package(std::shared_ptr<const package::Contents> contents) : contents_(std::move(contents)) {}
+
+  std::shared_ptr<const package::Contents> contents_;
+};
+
+/// The format of `model` is told by its content.
+Package compile(const std::filesystem::path& model, const CompileOptions& options = {});
+
+}  // namespace ferrule
+
+#endif  // FERRULE_COMPILER_HPP

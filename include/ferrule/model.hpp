@@ -1,0 +1,239 @@
+// Loads any package at run time, and calls it with checked types and shapes. Header-only; C++17.
+//
+//   auto model = ferrule::Model::load("qlknn/");
+//   std::vector<ferrule::Array> results = model({{x.data(), {25, 10}}});
+//
+// Failures throw ferrule::Error. A package is native code: load only those that you trust.
+#ifndef FERRULE_MODEL_HPP
+#define FERRULE_MODEL_HPP
+
+#include <dlfcn.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ferrule/abi.h"
+#include "ferrule/array.hpp"
+#include "ferrule/error.hpp"
+
+namespace ferrule {
+
+/// A function bound to its arrays, with a workspace of its own. One thread uses it at a time.
+class Call {
+ public:
+  /// Reads the inputs' present values and writes the outputs. It allocates nothing.
+  void operator()() {
+    if (function_->call(&context_, sizes_.data(), inputs_.data(), outputs_.data()) != FERRULE_OK) {
+      throw Error(context_.message);
+    }
+  }
+
+ private:
+  friend class Function;
+  Call() = default;
+
+  std::shared_ptr<const ferrule_function_info> function_;
+  std::vector<std::int64_t> sizes_;
+  std::vector<const void*> inputs_;
+  std::vector<void*> outputs_;
+  std::unique_ptr<Array> workspace_;
+  ferrule_context context_{};
+};
+
+/// One function of a loaded package, which it keeps loaded. Any number of threads may use it at once.
+class Function {
+ public:
+  const ferrule_function_info& info() const { return *function_; }
+
+  /// Calls the function, and allocates its outputs and workspace.
+  std::vector<Array> operator()(const std::vector<Input>& inputs) const {
+    std::vector<Array> outputs = make_outputs(inputs);
+    prepare(inputs, {outputs.begin(), outputs.end()})();
+    return outputs;
+  }
+
+  /// Zeros in the types and shapes that the outputs have for these inputs.
+  std::vector<Array> make_outputs(const std::vector<Input>& inputs) const {
+    const Binding binding = bind(inputs);
+    std::vector<Array> outputs;
+    for (const Extents& shape : binding.output_shapes) {
+      outputs.emplace_back(info().outputs[outputs.size()]->type, shape);
+    }
+    return outputs;
+  }
+
+  /// Checks and allocates once, for any number of calls. The arrays' memory must outlive the result.
+  Call prepare(const std::vector<Input>& inputs, const std::vector<Output>& outputs) const {
+    Binding binding = bind(inputs);
+    check_count("output", info().output_count, outputs.size());
+    Call call;
+    for (const Input& input : inputs) call.inputs_.push_back(input.data);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      check_array("output", *info().outputs[i], &binding.output_shapes[i], outputs[i]);
+      call.outputs_.push_back(outputs[i].data);
+    }
+    call.function_ = function_;
+    call.sizes_ = std::move(binding.sizes);
+    call.workspace_ = std::make_unique<Array>(FERRULE_U8, Extents{binding.workspace_bytes});
+    ferrule_context_init(&call.context_, call.workspace_->data(), call.workspace_->size());
+    return call;
+  }
+
+ private:
+  friend class Model;
+  explicit Function(std::shared_ptr<const ferrule_function_info> function) : function_(std::move(function)) {}
+
+  struct Binding {
+    std::vector<std::int64_t> sizes;
+    std::int64_t workspace_bytes;
+    std::vector<Extents> output_shapes;
+  };
+
+  void check_count(const char* role, std::int32_t declared, std::size_t given) const {
+    if (given == static_cast<std::size_t>(declared)) return;
+    throw Error(std::string("'") + info().name + "' has " + std::to_string(declared) + " " + role +
+                "(s), but " + std::to_string(given) + " were given");
+  }
+
+  /// With no `shape`, it checks what does not depend on the sizes.
+  template <class Void>
+  static void check_array(const char* role, const ferrule_array_info& declared, const Extents* shape,
+                          const View<Void>& given) {
+    bool fits = given.type == declared.type && given.shape.size() == static_cast<std::size_t>(declared.rank);
+    for (std::size_t k = 0; fits && k < given.shape.size(); ++k) {
+      fits = declared.dims[k] < 0 || declared.dims[k] == given.shape[k];
+    }
+    if (fits && (shape == nullptr || *shape == given.shape)) return;
+    std::string text;
+    for (int k = 0; k < declared.rank; ++k) text.append(k > 0 ? "," : "").append(declared.dim_text[k]);
+    text = detail::type_info(declared.type).name + ("[" + text + "]");
+    if (fits) text += ", here " + detail::describe(declared.type, *shape);
+    throw Error(role + (" '" + std::string(declared.name)) + "' must be " + text + ", but is " +
+                detail::describe(given.type, given.shape));
+  }
+
+  Binding bind(const std::vector<Input>& inputs) const {
+    const ferrule_function_info& function = info();
+    check_count("input", function.input_count, inputs.size());
+    Extents dims;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      check_array("input", *function.inputs[i], nullptr, inputs[i]);
+      dims.insert(dims.end(), inputs[i].shape.begin(), inputs[i].shape.end());
+    }
+    Binding binding{Extents(static_cast<std::size_t>(function.size_count)), 0, {}};
+    function.sizes_from_dims(dims.data(), binding.sizes.data());
+    binding.workspace_bytes = function.workspace_bytes(binding.sizes.data());
+    if (binding.workspace_bytes < 0) {
+      std::string text = "the inputs' shapes give sizes that are out of range:";
+      for (std::size_t k = 0; k < binding.sizes.size(); ++k) {
+        text.append(" ").append(function.size_names[k]).append("=").append(std::to_string(binding.sizes[k]));
+      }
+      throw Error(text);
+    }
+    for (int i = 0; i < function.output_count; ++i) {
+      dims.insert(dims.end(), static_cast<std::size_t>(function.outputs[i]->rank), 0);
+    }
+    function.dims_from_sizes(binding.sizes.data(), dims.data());
+    auto next = dims.begin();
+    const auto take_shape = [&](const ferrule_array_info* array) {
+      next += array->rank;
+      return Extents(next - array->rank, next);
+    };
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const Extents shape = take_shape(function.inputs[i]);
+      check_array("input", *function.inputs[i], &shape, inputs[i]);
+    }
+    for (int i = 0; i < function.output_count; ++i)
+      binding.output_shapes.push_back(take_shape(function.outputs[i]));
+    return binding;
+  }
+
+  std::shared_ptr<const ferrule_function_info> function_;
+};
+
+/// A loaded package. As a Function, it is the package's `main`.
+class Model : public Function {
+ public:
+  /// `path` is a package's folder, or its shared library.
+  static Model load(const std::filesystem::path& path) {
+    try {
+      return Model(open(std::filesystem::is_directory(path) ? library_in(path) : path));
+    } catch (const std::runtime_error& error) {
+      throw Error(path.string() + ": " + error.what());
+    }
+  }
+
+  const ferrule_library_info& library_info() const { return *library_; }
+  Function function(std::string_view name) const { return find(library_, name); }
+
+ private:
+  using Library = std::shared_ptr<const ferrule_library_info>;
+
+  explicit Model(Library library) : Function(find(library, "main")), library_(std::move(library)) {}
+
+  static Function find(const Library& library, std::string_view name) {
+    std::string names;
+    for (int i = 0; i < library->function_count; ++i) {
+      const ferrule_function_info* function = library->functions[i];
+      if (function->name == name)
+        return Function(std::shared_ptr<const ferrule_function_info>(library, function));
+      names.append(i > 0 ? ", " : "").append(function->name);
+    }
+    throw Error("there is no function '" + std::string(name) + "'; there is: " + names);
+  }
+
+  static std::filesystem::path library_in(const std::filesystem::path& folder) {
+    std::vector<std::filesystem::path> found;
+    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+      std::filesystem::path library = folder / ("lib" + entry.path().stem().string() + ".so");
+      if (entry.path().extension() == ".h" && std::filesystem::exists(library))
+        found.push_back(std::move(library));
+    }
+    if (found.size() == 1) return found[0];
+    throw Error(found.empty() ? "this folder holds no package; make one with `ferrule compile`"
+                              : "this folder holds several packages; give the path of one libNAME.so");
+  }
+
+  /// dlopen answers a name that it has seen with the library it loaded then, even if the file has since been
+  /// replaced. Spelling the file's inode into its path, as "/" and "/.", gives each file a name of its own.
+  static std::string name_for_dlopen(const std::filesystem::path& file) {
+    struct stat status{};
+    if (::stat(file.c_str(), &status) != 0) throw Error("there is no such package; check the path");
+    std::string name = std::filesystem::absolute(file).parent_path().string();
+    for (auto bits = status.st_ino; bits != 0; bits /= 2) name += bits % 2 != 0 ? "/." : "/";
+    return name + "/" + file.filename().string();
+  }
+
+  static Library open(const std::filesystem::path& file) {
+    const std::string name = name_for_dlopen(file);
+    void* handle = ::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle == nullptr) {
+      std::string cause = ::dlerror();
+      if (cause.rfind(name + ": ", 0) == 0) cause.erase(0, name.size() + 2);
+      throw Error("cannot load the library (" + cause +
+                  "); it may be damaged, built for another architecture, or on a disk mounted noexec");
+    }
+    const std::shared_ptr<void> owner(handle, ::dlclose);
+    const auto describe =
+        reinterpret_cast<const ferrule_library_info* (*)()>(::dlsym(handle, "ferrule_library"));
+    if (describe == nullptr) throw Error("this library was not made by Ferrule");
+    const ferrule_library_info* library = describe();
+    if (library->abi_version != FERRULE_ABI_VERSION) {
+      throw Error("the library has ABI version " + std::to_string(library->abi_version) +
+                  ", and this program " + std::to_string(FERRULE_ABI_VERSION) +
+                  "; build both with one release of Ferrule");
+    }
+    return {owner, library};
+  }
+
+  Library library_;
+};
+
+}  // namespace ferrule
+
+#endif  // FERRULE_MODEL_HPP

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "driver/arrays.hpp"
+
+namespace ferrule::cli {
+
+/// The command line, parsed. A text that was not given is empty.
+struct Arguments {
+  std::string model;
+  std::string output;
+  std::string name;
+  std::string target = "native";
+  std::vector<std::string> constants;
+  std::vector<std::string> dims;
+  std::string inputs;
+  std::string function = "main";
+  std::string expected;
+  driver::Tolerance tolerance;
+  std::string after;
+  bool interpret = false;
+  bool json = false;
+};
+
+/// Flags that are malformed, or make no sense together.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+void compile(const Arguments& arguments);
+void run(const Arguments& arguments);
+void bench(const Arguments& arguments);
+void inspect(const Arguments& arguments);
+
+}  // namespace ferrule::cli

@@ -1,0 +1,116 @@
+// The command line and the exit status. This is the only file that includes CLI11, which is slow to compile.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <filesystem>
+
+#include "cli/commands.hpp"
+#include "driver/pipeline.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
+#include "support/names.hpp"
+
+namespace ferrule::cli {
+namespace {
+
+enum ExitStatus : uint8_t { kSuccess = 0, kBadInput = 1, kUsage = 2, kBug = 70 };
+
+CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, const char* purpose,
+                      void (*action)(const Arguments&)) {
+  CLI::App& command = *app.add_subcommand(name, purpose);
+  command.callback([&arguments, action] { action(arguments); });
+  command
+      .add_option("MODEL", arguments.model,
+                  action == compile ? "A model file" : "A model file, or a package's folder")
+      ->required()
+      ->type_name("");
+  const auto add = [&](const char* flag, auto& value, const char* form, const char* help) {
+    command.add_option(flag, value, help)->type_name(form)->allow_extra_args(false)->group("Compiling");
+  };
+  add("--name", arguments.name, "NAME", "Names the files, symbols and namespace (default: after the folder)");
+  add("--target", arguments.target, "TARGET",
+      "The CPU to compile for: native (default), x86-64-v3, x86-64-v4");
+  add("--const", arguments.constants, "INPUT=VALUE", "Makes an input a constant: 3, [1,2] or FILE.npy");
+  add("--dim", arguments.dims, "NAME=N,...", "Adds code for these values of a size; others still work");
+  return command;
+}
+
+void add_call_options(CLI::App& command, Arguments& arguments) {
+  command.add_option("--inputs", arguments.inputs, "Arrays, by name or as arr_0, arr_1, ...")
+      ->type_name("IN.npz");
+  command.add_option("--function", arguments.function, "The function to call (default: main)")
+      ->type_name("NAME");
+}
+
+void add_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App& compiling = add_command(app, arguments, "compile", "Compile a model into a package", compile);
+  compiling.add_option("-o,--output", arguments.output, "The package's folder")->type_name("DIR")->required();
+
+  CLI::App& running = add_command(app, arguments, "run", "Call a model or a package once", run);
+  add_call_options(running, arguments);
+  running.add_option("-o,--output", arguments.output, "Write the outputs here")->type_name("OUT.npz");
+  CLI::Option* expect =
+      running.add_option("--expect", arguments.expected, "Fail unless the outputs are close to these")
+          ->type_name("WANT.npz");
+  running.add_option("--rtol", arguments.tolerance.relative, "Relative tolerance (default: by type)")
+      ->needs(expect);
+  running.add_option("--atol", arguments.tolerance.absolute, "Absolute tolerance (default: by type)")
+      ->needs(expect);
+  running.add_flag("--interpret", arguments.interpret, "Use the reference interpreter, not compiled code");
+
+  CLI::App& timing = add_command(app, arguments, "bench", "Time a model or a package", bench);
+  add_call_options(timing, arguments);
+  timing.add_flag("--json", arguments.json, "Print one JSON object");
+
+  CLI::App& inspecting =
+      add_command(app, arguments, "inspect", "Show inputs, outputs, memory and FLOPs", inspect);
+  std::vector<std::string> stages{"import"};
+  for (const std::string_view stage : driver::stage_names()) stages.emplace_back(stage);
+  CLI::Option* json = inspecting.add_flag("--json", arguments.json, "Print one JSON object");
+  inspecting.add_option("--after", arguments.after, "Print the program as it is after this pass")
+      ->type_name("PASS")
+      ->check(CLI::IsMember(stages))
+      ->excludes(json);
+}
+
+int report(ExitStatus status, const std::string& message) {
+  std::fputs(("ferrule: " + printable(message) + "\n").c_str(), stderr);
+  return status;
+}
+
+int execute(int count, char** words) {
+  CLI::App app("Compiles a model, ahead of time, into a small native library.", "ferrule");
+  Arguments arguments;
+  app.set_version_flag("--version", "ferrule " FERRULE_VERSION);
+  app.require_subcommand(0, 1);
+  add_commands(app, arguments);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kSuccess : kUsage;
+  }
+  if (app.get_subcommands().empty()) return report(kUsage, "a command is needed\n" + app.help());
+  if (std::fflush(stdout) != 0) fail("cannot write to standard output: {}", last_system_error());
+  return kSuccess;
+}
+
+}  // namespace
+}  // namespace ferrule::cli
+
+int main(int count, char** words) {
+  using namespace ferrule::cli;
+  try {
+    return execute(count, words);
+  } catch (const UsageError& error) {
+    return report(kUsage, error.what());
+  } catch (const ferrule::Error& error) {
+    return report(kBadInput, error.what());
+  } catch (const std::system_error& error) {
+    return report(kBadInput, error.what());
+  } catch (const std::bad_alloc&) {
+    return report(kBadInput, "there is not enough memory for this model at these sizes");
+  } catch (const ferrule::InternalError& error) {
+    return report(kBug, error.what());
+  } catch (const std::exception& error) {
+    return report(kBug, std::string("internal error, which is a bug in Ferrule: ") + error.what());
+  }
+}

@@ -1,0 +1,42 @@
+// Fitting a user's arrays to a function's inputs, and comparing its outputs with expected ones.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/signature.hpp"
+#include "support/npy.hpp"
+
+namespace ferrule::driver {
+
+/// Receives a one-line remark for the user. It may be empty.
+using Notes = std::function<void(const std::string& note)>;
+
+/// The position of `wanted` in `names`: exactly, or else however a path is spelled (`a['b']`, `a.b`, `a/b`).
+std::optional<size_t> find_name(const std::vector<std::string>& names, const std::string& wanted);
+
+/// An array for each of `names`: by name, or by position if all are called `arr_0`, `arr_1`, .... `role` is
+/// "input" or "output".
+std::vector<Tensor> match_arrays(const std::vector<NamedTensor>& arrays,
+                                 const std::vector<std::string>& names, std::string_view role,
+                                 const Notes& notes);
+
+/// Floats may round, with a note. A value that an integer or a real type cannot hold is an error.
+Tensor convert_input(const Tensor& given, const std::string& name, ElementType type, const Notes& notes);
+
+/// `3`, `true`, `2,-1` or `[[0.5, 1], [2, 3]]`, in the widest type of its kind.
+Tensor parse_literal(std::string_view text);
+
+/// Where one is not given, it suits the output's type.
+struct Tolerance {
+  std::optional<double> relative;
+  std::optional<double> absolute;
+};
+
+/// Fails unless `|got - want| <= absolute + relative*|want|` for all floats, NaN being equal to NaN, and all
+/// integers are equal. Returns the largest absolute difference.
+double check_close(const NamedTensor& got, const Tensor& want, const Tolerance& tolerance);
+
+}  // namespace ferrule::driver

@@ -1,0 +1,29 @@
+// From a model file to a library, for the public API and the command alike.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "driver/arrays.hpp"
+#include "driver/pipeline.hpp"
+#include "ferrule/model.hpp"
+#include "import/import.hpp"
+#include "package/package.hpp"
+
+namespace ferrule::driver {
+
+struct Job {
+  std::filesystem::path model;
+  std::vector<NamedTensor> constants;  ///< Inputs that become constants.
+  PipelineOptions pipeline;
+  Notes notes;
+};
+
+/// `free_inputs` receives the names of the inputs that stay inputs, even if the import then fails.
+import::Model import_model(const Job& job, std::vector<std::string>* free_inputs = nullptr);
+package::Contents compile_model(import::Model model, const Job& job);
+
+/// Links a real shared library, as a package has it, and loads that.
+Model load_library(const codegen::Library& library);
+
+}  // namespace ferrule::driver

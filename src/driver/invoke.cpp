@@ -1,0 +1,147 @@
+#include "driver/invoke.hpp"
+
+#include "interpreter/interpreter.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::driver {
+namespace {
+
+/// The arrays of a request, and errors that name their file.
+class InputFile {
+ public:
+  explicit InputFile(const Request& request)
+      : request_(request),
+        arrays_(request.inputs.empty() ? std::vector<NamedTensor>{} : read_npz(request.inputs)) {}
+
+  template <class Action>
+  auto blamed(const Action& action) const {
+    try {
+      return action();
+    } catch (Error& error) {
+      add_place(error, request_.inputs.empty() ? "without --inputs" : request_.inputs.string());
+      throw;
+    }
+  }
+
+  /// Removes the array of one of the inputs `names`.
+  NamedTensor take(const std::vector<std::string>& names, const std::string& name) {
+    const std::vector<Tensor> values = matched(names);
+    FERRULE_CHECK(contains(names, name));
+    arrays_.clear();
+    for (int i = 0; i < names.size(); ++i) arrays_.push_back({names[i], values[i]});
+    const auto place = std::ranges::find(arrays_, name, &NamedTensor::name);
+    NamedTensor taken = *place;
+    arrays_.erase(place);
+    return taken;
+  }
+
+  /// In the order and the element types of `ports`.
+  std::vector<Tensor> fitted(const std::vector<ir::Port>& ports) const {
+    std::vector<Tensor> values = matched(map_each(ports, [](const ir::Port& port) { return port.name; }));
+    for (int i = 0; i < values.size(); ++i) {
+      values[i] = blamed(
+          [&] { return convert_input(values[i], ports[i].name, ports[i].type.element, request_.job.notes); });
+    }
+    return values;
+  }
+
+ private:
+  std::vector<Tensor> matched(const std::vector<std::string>& names) const {
+    return blamed([&] { return match_arrays(arrays_, names, "input", request_.job.notes); });
+  }
+
+  const Request& request_;
+  std::vector<NamedTensor> arrays_;
+};
+
+struct BoundModel {
+  import::Model model;
+  size_t function;
+  std::vector<Tensor> inputs;
+  ir::SizeBindings sizes;
+};
+
+import::Model import_with_deciding_inputs(Job job, InputFile& file) {
+  while (true) {
+    std::vector<std::string> free_inputs;
+    try {
+      return import_model(job, &free_inputs);
+    } catch (const import::NeedsConstant& needed) {
+      job.constants.push_back(file.take(free_inputs, needed.input));
+    }
+  }
+}
+
+BoundModel bind_model(const Request& request, InputFile& file) {
+  BoundModel bound{import_with_deciding_inputs(request.job, file)};
+  const auto names =
+      map_each(bound.model.functions, [](const ir::Function& function) { return function.name; });
+  bound.function = std::ranges::find(names, request.function) - names.begin();
+  if (bound.function == names.size()) {
+    fail("{}: there is no function '{}'; there is: {}", request.job.model.string(), request.function,
+         fmt::join(names, ", "));
+  }
+  const ir::Signature signature = signature_of(bound.model.functions[bound.function]);
+  bound.inputs = file.fitted(signature.inputs);
+  const auto dims = map_each(bound.inputs, [](const Tensor& input) { return input.dims(); });
+  bound.sizes = file.blamed([&] { return bind_sizes(signature, dims); });
+  return bound;
+}
+
+Invocation prepare_package(const Request& request, const InputFile& file) {
+  const Function function = Model::load(request.job.model).function(request.function);
+  std::vector<ir::Port> ports;
+  for (const ferrule_array_info* input : std::span(function.info().inputs, function.info().input_count)) {
+    ports.push_back({input->name, {static_cast<ElementType>(input->type)}});
+  }
+  const std::vector<Tensor> inputs = file.fitted(ports);
+  return file.blamed([&] { return prepare(function, inputs); });
+}
+
+}  // namespace
+
+bool is_package(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored) || path.extension() == ".so";
+}
+
+Invocation prepare(const Function& function, std::vector<Tensor> inputs) {
+  const auto views = map_each(inputs, [](const Tensor& input) {
+    return Input(static_cast<ferrule_type>(input.type()), input.data(), input.dims());
+  });
+  const auto arrays = std::make_shared<std::vector<Array>>(function.make_outputs(views));
+  std::vector<NamedTensor> outputs;
+  for (const Array& array : *arrays) {
+    const std::shared_ptr<const std::byte> bytes(arrays, static_cast<const std::byte*>(array.data()));
+    outputs.push_back({function.info().outputs[outputs.size()]->name,
+                       Tensor(static_cast<ElementType>(array.type()), array.shape(), bytes)});
+  }
+  return {std::move(inputs), std::move(outputs), function.prepare(views, {arrays->begin(), arrays->end()})};
+}
+
+Invocation prepare(const Request& request) {
+  InputFile file(request);
+  if (is_package(request.job.model)) return prepare_package(request, file);
+  BoundModel bound = bind_model(request, file);
+  Job job = request.job;
+  for (const auto& [name, size] : bound.sizes) {
+    // A size that --dim names stays a variable, so that the code which it asks for is what runs.
+    if (!job.pipeline.specialized_sizes.contains(name)) job.pipeline.fixed_sizes[name] = size.constant();
+  }
+  const Model model = load_library(compile_model(std::move(bound.model), job).library);
+  return prepare(model.function(request.function), std::move(bound.inputs));
+}
+
+std::vector<NamedTensor> interpret(const Request& request) {
+  InputFile file(request);
+  const BoundModel bound = bind_model(request, file);
+  const ir::Function& function = bound.model.functions[bound.function];
+  std::vector<NamedTensor> outputs;
+  for (const Tensor& value : file.blamed([&] { return interpreter::run(function, bound.inputs); })) {
+    outputs.push_back({function.output_names[outputs.size()], value});
+  }
+  return outputs;
+}
+
+}  // namespace ferrule::driver

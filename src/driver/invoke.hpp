@@ -1,0 +1,35 @@
+// Calls a model file or a package on the arrays of an .npz file.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "driver/compile.hpp"
+
+namespace ferrule::driver {
+
+struct Request {
+  Job job;  ///< Its `model` may also be a package.
+  std::string function = "main";
+  std::filesystem::path inputs;  ///< Empty for a function that has none.
+};
+
+/// True for a folder or a shared library.
+bool is_package(const std::filesystem::path& path);
+
+/// A loaded function with its arrays; `call()` fills the outputs.
+struct Invocation {
+  std::vector<Tensor> inputs;
+  std::vector<NamedTensor> outputs;
+  Call call;
+};
+
+/// `inputs` have the declared types.
+Invocation prepare(const Function& function, std::vector<Tensor> inputs);
+/// A model file is compiled for the sizes at hand, with any input that decides a size bound to its value.
+Invocation prepare(const Request& request);
+
+std::vector<NamedTensor> interpret(const Request& request);
+
+}  // namespace ferrule::driver

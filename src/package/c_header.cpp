@@ -1,0 +1,103 @@
+#include <array>
+
+#include "package/interfaces.hpp"
+#include "package/source_text.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::embedded {
+std::string_view abi_header();
+}
+
+namespace ferrule::package {
+namespace {
+
+constexpr std::string_view kHeader =
+    R"(/* @NAME@, compiled by Ferrule @VERSION@ for @TARGET@. C99. Generated: do not edit.
+ * Its own functions follow the ABI that all such libraries share. */
+#ifndef FERRULE_PACKAGE_@NAME@_H
+#define FERRULE_PACKAGE_@NAME@_H
+
+@ABI@
+#ifdef __cplusplus
+extern "C" {
+#endif
+@FUNCTIONS@
+const ferrule_library_info* @NAME@_library(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
+)";
+
+constexpr std::string_view kFunction = R"(
+/* A call allocates nothing, and uses at most @STACK@ bytes of stack.
+@ARRAYS@ */
+@CALL@;
+
+/* The least workspace for these sizes, or -1 if one is out of range. */
+@WORKSPACE@;
+)";
+
+std::string function_text(const std::string& name, const codegen::CompiledFunction& function) {
+  const ir::Signature& signature = function.signature;
+  const ParameterNames names(signature);
+  const auto sizes = map_each(names.sizes, [](const std::string& size) { return "int64_t " + size; });
+  std::vector<std::string> parameters = joined({"ferrule_context* context"}, sizes);
+  const std::vector<ir::Port> ports = joined(signature.inputs, signature.outputs);
+  for (int i = 0; i < ports.size(); ++i) {
+    parameters.push_back(fmt::format("{}{}* {}", i < signature.inputs.size() ? "const " : "",
+                                     c_type(ports[i].type.element), names.arrays[i]));
+  }
+  const std::string symbol = name + "_" + signature.name;
+  return fill(kFunction,
+              {{"STACK", std::to_string(function.stack_bytes)},
+               {"ARRAYS", array_comments(signature, " *   ")},
+               {"CALL", declaration("ferrule_status " + symbol, parameters)},
+               {"WORKSPACE", declaration("int64_t " + symbol + "_workspace_bytes",
+                                         sizes.empty() ? std::vector<std::string>{"void"} : sizes)}});
+}
+
+}  // namespace
+
+std::string_view c_type(ElementType type) {
+  static constexpr std::array<std::string_view, 15> kTypes{
+      "uint8_t",  "int8_t",   "int16_t",  "int32_t", "int64_t", "uint8_t", "uint16_t", "uint32_t",
+      "uint64_t", "uint16_t", "uint16_t", "float",   "double",  "float",   "double"};
+  return kTypes.at(static_cast<int>(type) - FERRULE_BOOL);
+}
+
+std::string array_comments(const ir::Signature& signature, std::string_view prefix) {
+  const ParameterNames names(signature);
+  const std::vector<ir::Port> ports = joined(signature.inputs, signature.outputs);
+  std::string text;
+  for (int i = 0; i < ports.size(); ++i) {
+    const bool renamed = names.arrays[i] != ports[i].name;
+    text += fmt::format("{}{} {}: {}{}\n", prefix, i < signature.inputs.size() ? "in " : "out",
+                        names.arrays[i], escaped(to_string(ports[i].type)),
+                        renamed ? fmt::format(", the model's \"{}\"", escaped(ports[i].name)) : "");
+  }
+  return text;
+}
+
+std::string declaration(std::string_view head, const std::vector<std::string>& parameters) {
+  constexpr size_t kColumns = 100;
+  std::string line = fmt::format("{}({})", head, fmt::join(parameters, ", "));
+  if (line.size() <= kColumns) return line;
+  const std::string indent = "\n" + std::string(head.find_first_not_of(' ') + 4, ' ');
+  return fmt::format("{}({}{})", head, indent, fmt::join(parameters, "," + indent));
+}
+
+std::string c_header(const codegen::Library& library) {
+  std::string functions;
+  for (const auto& function : library.functions) functions += function_text(library.name, function);
+  return fill(kHeader, {{"NAME", library.name},
+                        {"VERSION", FERRULE_VERSION},
+                        {"TARGET", escaped(library.target)},
+                        {"ABI", std::string(embedded::abi_header())},
+                        {"FUNCTIONS", functions}});
+}
+
+}  // namespace ferrule::package

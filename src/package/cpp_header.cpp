@@ -1,0 +1,276 @@
+#include "package/interfaces.hpp"
+#include "package/source_text.hpp"
+#include "support/error.hpp"
+#include "support/names.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::embedded {
+std::string_view error_header();
+}
+
+namespace ferrule::package {
+namespace {
+
+using Strings = std::vector<std::string>;
+
+// The helpers are each package's own, so that packages from different releases can share a program. Their
+// names end in an underscore, which no parameter's does.
+constexpr std::string_view kHeader =
+    R"(// @NAME@, compiled by Ferrule @VERSION@. C++17. Generated: do not edit.
+#ifndef FERRULE_PACKAGE_@NAME@_HPP
+#define FERRULE_PACKAGE_@NAME@_HPP
+
+#include <complex>
+#include <cstddef>
+#include <iterator>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "@NAME@.h"
+
+@ERROR@
+namespace @NAME@ {
+
+/// Contiguous elements: a vector, an array, a std::span, or `{pointer, count}`.
+template <class T>
+struct Span {
+  Span(T* start, std::size_t count) : data(start), size(static_cast<int64_t>(count)) {}
+  template <class Range, class = std::enable_if_t<std::is_convertible_v<decltype(std::data(std::declval<Range&>())), T*>>>
+  Span(Range&& range) : Span(std::data(range), static_cast<std::size_t>(std::size(range))) {}
+
+  T* data;
+  int64_t size;
+};
+
+/// The largest sizes that a Model will be called with.
+struct Limits {
+@LIMITS@};
+
+/// Holds a workspace, so each thread needs its own; copies are independent. Only constructing one allocates.
+/// A call that fails throws ferrule::Error.
+class Model {
+ public:
+  explicit Model(const Limits& limits = {}) : limits_(limits) {
+@RESERVE@    ferrule_context_init(&context_, nullptr, 0);
+  }
+
+  const Limits& limits() const { return limits_; }
+@FUNCTIONS@
+ private:
+  [[noreturn]] static void fail_(const std::string& message) { throw ::ferrule::Error("@NAME@: " + message); }
+
+  void reserve_(int64_t bytes) {
+    if (bytes < 0) fail_("a limit is negative or too large");
+    if (static_cast<std::size_t>(bytes) > workspace_.size()) workspace_.resize(static_cast<std::size_t>(bytes));
+  }
+
+  ferrule_context* ready_() {
+    context_.workspace = workspace_.data();
+    context_.workspace_bytes = workspace_.size();
+    return &context_;
+  }
+
+  static void check_size_(const char* limit_name, int64_t size, int64_t limit) {
+    if (size >= 0 && size <= limit) return;
+    fail_("a size is " + std::to_string(size) + ", but the Model was made with " + limit_name + " = " +
+          std::to_string(limit));
+  }
+
+  static void check_count_(const char* array, int64_t given, int64_t needed) {
+    if (given == needed) return;
+    fail_(array + (" needs " + std::to_string(needed)) + " elements, but has " + std::to_string(given));
+  }
+
+  Limits limits_;
+  std::vector<unsigned char> workspace_;
+  ferrule_context context_;
+};
+
+}  // namespace @NAME@
+
+#endif
+)";
+
+constexpr std::string_view kPointerCall = R"(
+@ARRAYS@@DECLARATION@ {
+@CHECKS@    if (::@SYMBOL@(@ARGUMENTS@) != FERRULE_OK) fail_(context_.message);
+  }
+)";
+
+constexpr std::string_view kSpanCall = R"(
+  /// The same, with each array's length checked.
+@DECLARATION@ {
+@BODY@    @METHOD@(@ARGUMENTS@);
+  }
+)";
+
+constexpr std::string_view kFindDims = R"(    const int64_t sizes_[] = {@SIZES@};
+    int64_t dims_[@COUNT@];
+    ::@NAME@_library()->functions[@INDEX@]->dims_from_sizes(sizes_, dims_);
+)";
+
+/// The member of Limits for each size variable.
+using LimitNames = std::map<std::string, std::string>;
+
+class MethodWriter {
+ public:
+  MethodWriter(const codegen::Library& library, int index, const LimitNames& limits)
+      : library_(library),
+        index_(index),
+        limits_(limits),
+        signature_(library.functions[index].signature),
+        names_(signature_),
+        ports_(joined(signature_.inputs, signature_.outputs)),
+        method_(signature_.name == "main" ? "operator()" : to_safe_identifier(signature_.name, "call")) {}
+
+  std::string pointer_method() const {
+    Strings parameters = size_parameters();
+    Strings arguments = joined({"ready_()"}, names_.sizes);
+    for (int i = 0; i < ports_.size(); ++i) {
+      const std::string& name = names_.arrays[i];
+      const ElementType type = ports_[i].type.element;
+      parameters.push_back(fmt::format("{}* {}", element(i), name));
+      arguments.push_back(is_complex(type)
+                              ? fmt::format("reinterpret_cast<{}{}*>({})", qualifier(i), c_type(type), name)
+                              : name);
+    }
+    return fill(kPointerCall, {{"ARRAYS", array_comments(signature_, "  /// ")},
+                               {"DECLARATION", declaration("  void " + method_, parameters)},
+                               {"CHECKS", size_checks()},
+                               {"SYMBOL", library_.name + "_" + signature_.name},
+                               {"ARGUMENTS", fmt::to_string(fmt::join(arguments, ", "))}});
+  }
+
+  std::string span_method() const {
+    if (ports_.empty()) return "";
+    const std::optional<std::string> inferred = inferred_sizes();
+    Strings parameters = inferred ? Strings{} : size_parameters();
+    Strings arguments = names_.sizes;
+    for (int i = 0; i < ports_.size(); ++i) {
+      parameters.push_back(fmt::format("Span<{}> {}", element(i), names_.arrays[i]));
+      arguments.push_back(names_.arrays[i] + ".data");
+    }
+    return fill(kSpanCall, {{"DECLARATION", declaration("  void " + method_, parameters)},
+                            {"BODY", inferred.value_or("") + size_checks() + count_checks()},
+                            {"METHOD", "this->" + method_},
+                            {"ARGUMENTS", fmt::to_string(fmt::join(arguments, ", "))}});
+  }
+
+ private:
+  std::string_view qualifier(int port) const { return port < signature_.inputs.size() ? "const " : ""; }
+
+  std::string element(int port) const {
+    const ElementType type = ports_[port].type.element;
+    return is_complex(type) ? fmt::format("{}std::complex<{}>", qualifier(port), c_type(type))
+                            : fmt::format("{}{}", qualifier(port), c_type(type));
+  }
+
+  Strings size_parameters() const {
+    return map_each(names_.sizes, [](const std::string& size) { return "int64_t " + size; });
+  }
+
+  std::string size_checks() const {
+    std::string text;
+    for (int k = 0; k < names_.sizes.size(); ++k) {
+      text += fmt::format("    check_size_(\"{0}\", {1}, limits_.{0});\n",
+                          limits_.at(signature_.sizes[k].name()), names_.sizes[k]);
+    }
+    return text;
+  }
+
+  /// From an input whose length is a multiple of this size alone.
+  std::optional<std::string> inferred_size(const ir::Size& size) const {
+    for (int i = 0; i < signature_.inputs.size(); ++i) {
+      const ir::Size count = element_count(ports_[i].type.shape);
+      const std::optional<ir::Size> slope = count.slope(size);
+      if (slope && slope->is_constant() && slope->constant() > 0 && count == *slope * size) {
+        return fmt::format("{}.size / {}", names_.arrays[i], slope->constant());
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::optional<std::string> inferred_sizes() const {
+    std::string text;
+    for (int k = 0; k < names_.sizes.size(); ++k) {
+      const std::optional<std::string> value = inferred_size(signature_.sizes[k]);
+      if (!value) return std::nullopt;
+      text += fmt::format("    const int64_t {} = {};\n", names_.sizes[k], *value);
+    }
+    return text;
+  }
+
+  std::string count_checks() const {
+    std::string text;
+    int dim_count = 0;
+    bool needs_dims = false;
+    for (int i = 0; i < ports_.size(); ++i) {
+      Strings factors;
+      for (const ir::Size& extent : ports_[i].type.shape) {
+        const auto size = std::ranges::find(signature_.sizes, extent);
+        if (extent.is_constant()) {
+          factors.push_back(fmt::format("int64_t{{{}}}", extent.constant()));
+        } else if (size != signature_.sizes.end()) {
+          factors.push_back(names_.sizes[size - signature_.sizes.begin()]);
+        } else {
+          factors.push_back(fmt::format("dims_[{}]", dim_count));
+          needs_dims = true;
+        }
+        ++dim_count;
+      }
+      if (factors.empty()) factors.emplace_back("1");
+      text += fmt::format("    check_count_(\"{0}\", {0}.size, {1});\n", names_.arrays[i],
+                          fmt::join(factors, " * "));
+    }
+    if (!needs_dims) return text;
+    return fill(kFindDims, {{"SIZES", fmt::to_string(fmt::join(names_.sizes, ", "))},
+                            {"COUNT", std::to_string(dim_count)},
+                            {"NAME", library_.name},
+                            {"INDEX", std::to_string(index_)}}) +
+           text;
+  }
+
+  const codegen::Library& library_;
+  int index_;
+  const LimitNames& limits_;
+  const ir::Signature& signature_;
+  ParameterNames names_;
+  std::vector<ir::Port> ports_;
+  std::string method_;
+};
+
+}  // namespace
+
+std::string cpp_header(const codegen::Library& library) {
+  LimitNames limits;
+  UniqueNames limit_names;
+  std::string members;
+  std::string reserve;
+  std::string methods;
+  for (int index = 0; index < library.functions.size(); ++index) {
+    const ir::Signature& signature = library.functions[index].signature;
+    Strings largest;
+    for (const ir::Size& size : signature.sizes) {
+      std::string& limit = limits[size.name()];
+      if (limit.empty()) {
+        limit = limit_names.claim("max_" + to_identifier(size.name(), "size"));
+        members += fmt::format("  int64_t {} = {};\n", limit, std::max<int64_t>(size.bounds().low, 1));
+      }
+      largest.push_back("limits." + limit);
+    }
+    reserve += fmt::format("    reserve_(::{}_{}_workspace_bytes({}));\n", library.name, signature.name,
+                           fmt::join(largest, ", "));
+    const MethodWriter writer(library, index, limits);
+    methods += writer.pointer_method() + writer.span_method();
+  }
+  return fill(kHeader, {{"NAME", library.name},
+                        {"VERSION", FERRULE_VERSION},
+                        {"ERROR", std::string(embedded::error_header())},
+                        {"LIMITS", members},
+                        {"RESERVE", reserve},
+                        {"FUNCTIONS", methods}});
+}
+
+}  // namespace ferrule::package

@@ -1,0 +1,25 @@
+// The text files through which other programs use a library.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "codegen/library.hpp"
+
+namespace ferrule::package {
+
+/// NAME.h
+std::string c_header(const codegen::Library& library);
+/// NAME.hpp
+std::string cpp_header(const codegen::Library& library);
+/// NAMEConfig.cmake
+std::string cmake_config(const codegen::Library& library);
+
+/// What an array of `type` is an array of in C. A complex number is two of them.
+std::string_view c_type(ElementType type);
+/// A line for each array of a function, each beginning with `prefix`: its parameter, type and own name.
+std::string array_comments(const ir::Signature& signature, std::string_view prefix);
+/// `head(a, b)`, with a parameter on each line if that would be long.
+std::string declaration(std::string_view head, const std::vector<std::string>& parameters);
+
+}  // namespace ferrule::package

@@ -1,0 +1,109 @@
+#include "package/package.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "package/interfaces.hpp"
+#include "package/manifest.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::package {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// With links followed and no slash at its end.
+fs::path resolved(const fs::path& folder) {
+  const fs::path path = fs::weakly_canonical(fs::absolute(folder));
+  return path.has_filename() ? path : path.parent_path();
+}
+
+void check_replaceable(const fs::path& folder) {
+  if (!fs::is_directory(folder)) fail("a file is in the way; choose another place for the package");
+  if (fs::equivalent(folder, fs::current_path())) {
+    fail("the package would replace the current folder; give it a folder of its own");
+  }
+  const std::vector<std::string> own = listed_files(folder);
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().filename().string();
+    if (!contains(own, name) || entry.is_directory()) {
+      fail(
+          "the folder holds '{}', which is not part of an earlier package; move that away, or choose another "
+          "folder",
+          name);
+    }
+  }
+}
+
+void check_place(const fs::path& folder) {
+  if (fs::exists(folder)) check_replaceable(folder);
+  fs::path parent = folder.parent_path();
+  while (!fs::exists(parent)) parent = parent.parent_path();
+  if (!fs::is_directory(parent)) fail("{} is a file, not a folder; choose another place", parent.string());
+  if (::access(parent.c_str(), W_OK) != 0) {
+    fail("cannot write in the folder {}: {}; choose another place", parent.string(), last_system_error());
+  }
+}
+
+void write_files(const Contents& contents, const fs::path& folder) {
+  const codegen::Library& library = contents.library;
+  std::vector<std::string> files;
+  const auto add = [&](const std::string& name) { return folder / files.emplace_back(name); };
+  codegen::write_shared_library(library, add("lib" + library.name + ".so"));
+  codegen::write_static_library(library, add("lib" + library.name + ".a"));
+  write_file(add(library.name + ".h"), c_header(library));
+  write_file(add(library.name + ".hpp"), cpp_header(library));
+  write_file(add(library.name + "Config.cmake"), cmake_config(library));
+  const fs::path manifest = add(kManifestName);
+  write_file(manifest, manifest_text(contents, files));
+}
+
+/// What was at `folder` ends up inside `staging`, to be removed with it.
+void move_into_place(const fs::path& made, const fs::path& folder, const TemporaryFolder& staging) {
+  if (!fs::exists(folder)) {
+    fs::rename(made, folder);
+    return;
+  }
+  if (::renameat2(AT_FDCWD, made.c_str(), AT_FDCWD, folder.c_str(), RENAME_EXCHANGE) == 0) return;
+  // Some file systems, NFS among them, cannot exchange two folders in one step.
+  fs::rename(folder, staging / "earlier");
+  try {
+    fs::rename(made, folder);
+  } catch (const fs::filesystem_error&) {
+    fs::rename(staging / "earlier", folder);
+    throw;
+  }
+}
+
+void at_destination(const fs::path& folder, const std::function<void(const fs::path&)>& action) {
+  if (folder.empty()) fail("the package's folder has an empty name");
+  try {
+    action(resolved(folder));
+  } catch (const fs::filesystem_error& error) {
+    fail("{}: cannot write the package: {}; choose another place", folder.string(), error.code().message());
+  } catch (Error& error) {
+    add_place(error, folder.string());
+    throw;
+  }
+}
+
+}  // namespace
+
+void check_destination(const fs::path& folder) { at_destination(folder, check_place); }
+
+void write(const Contents& contents, const fs::path& folder) {
+  at_destination(folder, [&](const fs::path& place) {
+    check_place(place);
+    fs::create_directories(place.parent_path());
+    const TemporaryFolder staging(place.parent_path());
+    fs::create_directory(staging / "package");
+    write_files(contents, staging / "package");
+    move_into_place(staging / "package", place, staging);
+  });
+}
+
+}  // namespace ferrule::package

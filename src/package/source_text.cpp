@@ -1,0 +1,112 @@
+#include "package/source_text.hpp"
+
+#include "support/error.hpp"
+#include "support/names.hpp"
+
+namespace ferrule::package {
+namespace {
+
+/// The keywords of C and C++, macros of the C library that are not all capitals, and the headers' own words.
+constexpr std::string_view kReservedWords =
+    " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t "
+    "class"
+    " co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue"
+    " contract_assert decltype default delete do double dynamic_cast else enum explicit export extern false "
+    "float"
+    " for friend goto if inline int long mutable namespace new noexcept not not_eq nullptr operator or or_eq"
+    " private protected public register reinterpret_cast requires restrict return short signed sizeof static"
+    " static_assert static_cast struct switch template this thread_local throw true try typedef typeid "
+    "typename"
+    " typeof typeof_unqual union unsigned using virtual void volatile wchar_t while xor xor_eq"
+    " assert complex errno i386 imaginary linux math_errhandling noreturn stderr stdin stdout unix"
+    " int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t size_t"
+    " context Limits Model Span ";
+
+/// As NAME, these would clash with a global function, or hide a system header or library of that name.
+constexpr std::string_view kSystemNames =
+    " main std posix detail c m dl rt gcc gcc_s pthread util z omp gomp mpi blas lapack"
+    " alloca ctype dlfcn endian fcntl features fenv inttypes limits locale malloc math memory sched signal "
+    "stdarg"
+    " stdbool stddef stdint stdio stdlib string strings threads time unistd wchar wctype"
+    " abort abs access acos acosh alarm asin asinh atan atan2 atanh bind cbrt ceil clock clone close connect "
+    "cos"
+    " cosh div drem dup erf erfc error exit exp exp2 exp10 expm1 fabs finite floor fma fmax fmin fmod fork "
+    "free"
+    " gamma hypot index j0 j1 jn kill lgamma link log log10 log1p log2 logb nan nice open pause pipe poll pow"
+    " printf raise rand random read remainder remove rename rint round select send sin sincos sinh sleep "
+    "socket"
+    " sqrt stat sync system tan tanh tgamma times tm trunc truncate wait write y0 y1 yn ";
+
+bool is_listed(std::string_view list, std::string_view word) {
+  return list.find(fmt::format(" {} ", word)) != std::string_view::npos;
+}
+
+std::string to_lower(std::string text) {
+  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return text;
+}
+
+bool is_all_capitals(std::string_view name) {
+  return std::ranges::none_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
+}
+
+}  // namespace
+
+std::string to_package_name(std::string_view text) {
+  std::string name = to_identifier(text, "model");
+  if (name == "ferrule" || name.starts_with("ferrule_") || name.starts_with("FERRULE_"))
+    return "model_" + name;
+  constexpr std::string_view kMacros = " EOF I INFINITY NAN NULL FILE DOMAIN DEBUG NDEBUG ";
+  const bool taken =
+      is_listed(kReservedWords, name) || is_listed(kSystemNames, name) || is_listed(kMacros, name);
+  return taken ? name + "_model" : name;
+}
+
+void check_package_name(std::string_view name) {
+  if (const std::string usable = to_package_name(name); usable != name) {
+    fail("'{}' cannot name a package, since it must be an identifier that C and C++ do not use; try '{}'",
+         name, usable);
+  }
+}
+
+std::string to_safe_identifier(std::string_view text, std::string_view fallback) {
+  std::string name = to_identifier(text, fallback);
+  if (is_all_capitals(name)) name = to_lower(name);  // Any of those may be a macro.
+  return is_listed(kReservedWords, name) || name.starts_with("ferrule_")
+             ? fmt::format("{}_{}", fallback, name)
+             : name;
+}
+
+ParameterNames::ParameterNames(const ir::Signature& signature) {
+  UniqueNames names;
+  for (const ir::Size& size : signature.sizes)
+    sizes.push_back(names.claim(to_safe_identifier(size.name(), "size")));
+  for (const ir::Port& port : signature.inputs)
+    arrays.push_back(names.claim(to_safe_identifier(port.name, "input")));
+  for (const ir::Port& port : signature.outputs)
+    arrays.push_back(names.claim(to_safe_identifier(port.name, "output")));
+}
+
+std::string escaped(std::string_view text) {
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    const bool touches_slash = (i > 0 && text[i - 1] == '/') || text.substr(i + 1).starts_with('/');
+    const bool is_plain =
+        c >= ' ' && c <= '~' && c != '"' && c != '\\' && c != '?' && (c != '*' || !touches_slash);
+    result += is_plain ? std::string(1, c) : fmt::format("\\{:03o}", static_cast<unsigned char>(c));
+  }
+  return result;
+}
+
+std::string fill(std::string_view pattern, const std::map<std::string_view, std::string>& values) {
+  std::string text;
+  for (size_t open = 0; (open = pattern.find('@')) != std::string_view::npos;) {
+    const size_t close = pattern.find('@', open + 1);
+    text.append(pattern.substr(0, open)).append(values.at(pattern.substr(open + 1, close - open - 1)));
+    pattern.remove_prefix(close + 1);
+  }
+  return text.append(pattern);
+}
+
+}  // namespace ferrule::package

@@ -1,0 +1,35 @@
+// Writing a model's names into source code, where they must stay text or become harmless identifiers.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/signature.hpp"
+
+namespace ferrule::package {
+
+/// A usable NAME that resembles `text`: "my-model" gives "my_model".
+std::string to_package_name(std::string_view text);
+/// Fails unless `name` is usable as it is.
+void check_package_name(std::string_view name);
+
+/// An identifier that is no keyword, no common macro, and nothing that the headers themselves use.
+std::string to_safe_identifier(std::string_view text, std::string_view fallback);
+
+/// Distinct identifiers for a function's parameters.
+struct ParameterNames {
+  explicit ParameterNames(const ir::Signature& signature);
+
+  std::vector<std::string> sizes;
+  std::vector<std::string> arrays;  ///< The inputs, then the outputs.
+};
+
+/// ASCII that is safe inside a C string literal and inside any C comment.
+std::string escaped(std::string_view text);
+
+/// Replaces each `@KEY@` of `pattern`. The values are not searched in turn.
+std::string fill(std::string_view pattern, const std::map<std::string_view, std::string>& values);
+
+}  // namespace ferrule::package
