@@ -7,7 +7,10 @@ find_library(FERRULE_LIBZIP zip REQUIRED)
 target_link_libraries(ferrule_core PUBLIC ${FERRULE_LIBZIP})
 target_precompile_headers(ferrule_core PRIVATE ${FERRULE_COMMON_HEADERS})
 
+add_subdirectory(codegen)
+add_subdirectory(../runtime runtime)
+
 add_library(ferrule SHARED)
-target_link_libraries(ferrule PRIVATE ferrule_core PUBLIC ${CMAKE_DL_LIBS})
+target_link_libraries(ferrule PRIVATE ferrule_core ferrule_codegen ferrule_runtime PUBLIC ${CMAKE_DL_LIBS})
 target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_options(ferrule PRIVATE -Wl,-Bsymbolic-functions)

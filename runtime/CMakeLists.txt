@@ -1,0 +1,38 @@
+# Builds the runtime to one bitcode file for each architecture, for the back end to embed.
+
+find_program(FERRULE_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
+find_program(FERRULE_LLVM_LINK llvm-link HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp)
+file(GLOB headers CONFIGURE_DEPENDS *.h *.hpp)
+set(modules)
+foreach(architecture x86_64 aarch64)
+  set(parts)
+  foreach(source ${sources})
+    cmake_path(GET source FILENAME name)
+    set(part ${CMAKE_CURRENT_BINARY_DIR}/${name}.${architecture}.bc)
+    if(name STREQUAL entry.c)
+      # It is optimised after inlining, when its counts are known.
+      set(flags -O2 -Xclang -disable-llvm-passes)
+    elseif(name MATCHES "\\.c$")
+      set(flags -Os)
+    else()
+      set(flags -O2 -std=c++20 -fno-exceptions -fno-rtti -fno-vectorize -fno-slp-vectorize -fno-unroll-loops)
+    endif()
+    add_custom_command(
+      OUTPUT ${part}
+      COMMAND ${FERRULE_CLANG} --target=${architecture}-unknown-linux-gnu -ffreestanding -nostdlibinc -fPIC
+              -fno-stack-protector -ffp-contract=off -Wall -Wextra -Werror -I${PROJECT_SOURCE_DIR}/include ${flags}
+              -emit-llvm -c ${source} -o ${part}
+      DEPENDS ${source} ${headers} ${PROJECT_SOURCE_DIR}/include/ferrule/abi.h
+      VERBATIM)
+    list(APPEND parts ${part})
+  endforeach()
+  set(module ${CMAKE_CURRENT_BINARY_DIR}/${architecture}.bc)
+  add_custom_command(OUTPUT ${module} COMMAND ${FERRULE_LLVM_LINK} ${parts} -o ${module} DEPENDS ${parts} VERBATIM)
+  list(APPEND modules ${module})
+endforeach()
+
+add_library(ferrule_runtime OBJECT)
+ferrule_embed(ferrule_runtime runtime_x86_64 ${CMAKE_CURRENT_BINARY_DIR}/x86_64.bc)
+ferrule_embed(ferrule_runtime runtime_aarch64 ${CMAKE_CURRENT_BINARY_DIR}/aarch64.bc)

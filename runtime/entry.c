@@ -1,0 +1,198 @@
+/* What every call does before and after the compiled body. This is compiled for an architecture's oldest CPU,
+ * and is inlined into each entry, where the counts are constants and the loops unroll. */
+#include <stdbool.h>
+
+#include "ferrule/abi.h"
+
+#define INLINE __attribute__((always_inline))
+#define COLD __attribute__((cold, noinline))
+
+enum { ALIGNMENT = 64, FIRST_CONTEXT_BYTES = offsetof(ferrule_context, message) + FERRULE_MESSAGE_BYTES };
+
+typedef void measure_function(const int64_t* sizes, int64_t* bytes);
+typedef ferrule_status body_function(ferrule_context* context, const int64_t* sizes,
+                                     const void* const* inputs, void* const* outputs, void* workspace);
+
+/* In messages.c. `%` in `text` stands for `first`, then for `second`; `{0}` and `{1}` for the numbers. */
+COLD ferrule_status ferrule_fail(ferrule_context* context, ferrule_status status, const char* text,
+                                 const char* first, const char* second, int64_t number, int64_t other_number);
+/* In cpu.c. */
+COLD int ferrule_detect_level(void);
+
+/* 0 until the first call; threads that race to fill it write the same value. */
+static int known_level;
+
+INLINE static inline bool cpu_has_level(int level) {
+  if (level == 0) return true;
+  int found = __atomic_load_n(&known_level, __ATOMIC_RELAXED);
+  if (__builtin_expect(found == 0, 0)) {
+    found = ferrule_detect_level();
+    __atomic_store_n(&known_level, found, __ATOMIC_RELAXED);
+  }
+  return found >= level;
+}
+
+/* The default mode rounds to nearest, keeps subnormals and traps on nothing. */
+#if defined(__x86_64__)
+typedef uint32_t float_mode;
+enum { DEFAULT_MODE = 0x1f80, MODE_BITS = 0xffc0 };
+INLINE static inline float_mode read_mode(void) {
+  float_mode mode;
+  __asm__ volatile("stmxcsr %0" : "=m"(mode));
+  return mode;
+}
+INLINE static inline void write_mode(float_mode mode) {
+  __asm__ volatile("ldmxcsr %0" : : "m"(mode) : "memory");
+}
+#elif defined(__aarch64__)
+typedef uint64_t float_mode;
+enum { DEFAULT_MODE = 0, MODE_BITS = 0x7ffffff };
+INLINE static inline float_mode read_mode(void) {
+  float_mode mode;
+  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+INLINE static inline void write_mode(float_mode mode) {
+  __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
+}
+#endif
+
+INLINE static inline bool is_valid_size(int64_t size) { return (uint64_t)size <= FERRULE_MAX_SIZE; }
+
+INLINE static inline bool overlap(const void* a, int64_t a_bytes, const void* b, int64_t b_bytes) {
+  const uintptr_t x = (uintptr_t)a;
+  const uintptr_t y = (uintptr_t)b;
+  return __builtin_expect((x < y + (uintptr_t)b_bytes) & (y < x + (uintptr_t)a_bytes), 0) && a_bytes != 0 &&
+         b_bytes != 0;
+}
+
+INLINE static inline uintptr_t alignment_of(ferrule_type type) {
+  switch (type) {
+    case FERRULE_BOOL:
+    case FERRULE_I8:
+    case FERRULE_U8: return 1;
+    case FERRULE_I16:
+    case FERRULE_U16:
+    case FERRULE_F16:
+    case FERRULE_BF16: return 2;
+    case FERRULE_I32:
+    case FERRULE_U32:
+    case FERRULE_F32:
+    case FERRULE_C64: return 4;
+    default: return 8;
+  }
+}
+
+/* The arrays are numbered through the inputs and on through the outputs. */
+struct arrays {
+  const ferrule_function_info* info;
+  const void* const* inputs;
+  void* const* outputs;
+  const int64_t* bytes;
+};
+
+INLINE static inline const void* address(struct arrays arrays, int i) {
+  return i < arrays.info->input_count ? arrays.inputs[i] : arrays.outputs[i - arrays.info->input_count];
+}
+
+INLINE static inline const ferrule_array_info* describe(struct arrays arrays, int i) {
+  const ferrule_function_info* info = arrays.info;
+  return i < info->input_count ? info->inputs[i] : info->outputs[i - info->input_count];
+}
+
+INLINE static inline ferrule_status check_arrays(ferrule_context* context, struct arrays arrays) {
+  const int first_output = arrays.info->input_count;
+  const int count = first_output + arrays.info->output_count;
+  const int64_t* bytes = arrays.bytes;
+  for (int i = 0; i < count; ++i) {
+    const void* array = address(arrays, i);
+    const ferrule_array_info* info = describe(arrays, i);
+    if ((array == NULL || (uintptr_t)array % alignment_of(info->type) != 0) && bytes[i] != 0) {
+      return ferrule_fail(context, FERRULE_BAD_ARRAY, "the array '%' is NULL, or not aligned to {0} bytes",
+                          info->name, "", (int64_t)alignment_of(info->type), 0);
+    }
+    if (overlap(array, bytes[i], context->workspace, bytes[count])) {
+      return ferrule_fail(context, FERRULE_OVERLAP, "the array '%' overlaps the workspace", info->name, "", 0,
+                          0);
+    }
+  }
+  for (int i = first_output; i < count; ++i) {
+    for (int other = 0; other < i; ++other) {
+      if (overlap(address(arrays, i), bytes[i], address(arrays, other), bytes[other]) &&
+          !(other < first_output && address(arrays, i) == address(arrays, other) &&
+            bytes[i] == bytes[other])) {
+        return ferrule_fail(context, FERRULE_OVERLAP,
+                            "the output '%' overlaps '%'; an output may share memory only with an input of "
+                            "the same address and length",
+                            describe(arrays, i)->name, describe(arrays, other)->name, 0, 0);
+      }
+    }
+  }
+  return FERRULE_OK;
+}
+
+/* `bytes` has room for a number for each array, and one more. */
+INLINE int64_t ferrule_workspace_bytes(const ferrule_function_info* info, measure_function* measure,
+                                       int64_t* bytes, const int64_t* sizes) {
+  for (int i = 0; i < info->size_count; ++i) {
+    if (!is_valid_size(sizes[i])) return -1;
+  }
+  measure(sizes, bytes);
+  return bytes[info->input_count + info->output_count];
+}
+
+INLINE static inline ferrule_status run(const ferrule_function_info* info, measure_function* measure,
+                                        int64_t* bytes, body_function* body, ferrule_context* context,
+                                        const int64_t* sizes, const void* const* inputs,
+                                        void* const* outputs) {
+  const int count = info->input_count + info->output_count;
+  measure(sizes, bytes);
+  int64_t written = 0;
+  for (int i = info->input_count; i < count; ++i) written |= bytes[i];
+  if (bytes[count] < 0 || written < 0) {
+    return ferrule_fail(context, FERRULE_BAD_SIZE,
+                        "at these sizes an array would be too large, or have a negative extent", "", "", 0,
+                        0);
+  }
+  if (written == 0) return FERRULE_OK;
+  const size_t given = context->workspace == NULL ? 0 : context->workspace_bytes;
+  if ((size_t)bytes[count] > given) {
+    return ferrule_fail(context, FERRULE_SMALL_WORKSPACE,
+                        "the workspace has {0} bytes, but these sizes need {1}", "", "", (int64_t)given,
+                        bytes[count]);
+  }
+  const ferrule_status status = check_arrays(context, (struct arrays){info, inputs, outputs, bytes});
+  if (status != FERRULE_OK) return status;
+  char* workspace = context->workspace;
+  return body(context, sizes, inputs, outputs, workspace + (-(uintptr_t)workspace & (ALIGNMENT - 1)));
+}
+
+INLINE ferrule_status ferrule_call(const ferrule_function_info* info, measure_function* measure,
+                                   int64_t* bytes, body_function* body, int level, ferrule_context* context,
+                                   const int64_t* sizes, const void* const* inputs, void* const* outputs) {
+  if (context == NULL || context->struct_size < FIRST_CONTEXT_BYTES) return FERRULE_BAD_CONTEXT;
+  if (context->weights != NULL || context->state != NULL) {
+    return ferrule_fail(
+        context, FERRULE_BAD_CONTEXT,
+        "this library has its weights embedded and keeps no state; leave both NULL in the context", "", "", 0,
+        0);
+  }
+  if (!cpu_has_level(level)) {
+    return ferrule_fail(context, FERRULE_UNSUPPORTED_CPU,
+                        "this library needs an x86-64-v{0} CPU, and this one is x86-64-v{1}; compile the "
+                        "model for it with --target",
+                        "", "", level, known_level);
+  }
+  for (int i = 0; i < info->size_count; ++i) {
+    if (!is_valid_size(sizes[i])) {
+      return ferrule_fail(context, FERRULE_BAD_SIZE, "the size '%' is {0}, but must be from 0 to {1}",
+                          info->size_names[i], "", sizes[i], FERRULE_MAX_SIZE);
+    }
+  }
+  const float_mode host_mode = read_mode();
+  const bool differs = (host_mode & MODE_BITS) != DEFAULT_MODE;
+  if (__builtin_expect(differs, 0)) write_mode(DEFAULT_MODE);
+  const ferrule_status status = run(info, measure, bytes, body, context, sizes, inputs, outputs);
+  if (__builtin_expect(differs, 0)) write_mode(host_mode);
+  return status;
+}

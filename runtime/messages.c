@@ -1,0 +1,49 @@
+/* Writes the message of a failed call into its context. */
+#include "ferrule/abi.h"
+
+struct writer {
+  char* at;
+  char* end; /* The last byte, which is kept for the terminator. */
+};
+
+static void put(struct writer* writer, char character) {
+  if (writer->at < writer->end) *writer->at++ = character;
+}
+
+static void put_number(struct writer* writer, int64_t number) {
+  const uint64_t magnitude = number < 0 ? -(uint64_t)number : (uint64_t)number;
+  if (number < 0) put(writer, '-');
+  uint64_t unit = 1;
+  while (magnitude / unit >= 10) unit *= 10;
+  for (; unit > 0; unit /= 10) put(writer, (char)('0' + magnitude / unit % 10));
+}
+
+/* `{0}` to `{9}` stand for numbers; if there are `names`, each `%` stands for the next. */
+__attribute__((noinline)) static void write_message(ferrule_context* context, const char* text,
+                                                    const char* const* names, const int64_t* numbers,
+                                                    int64_t count) {
+  struct writer writer = {context->message, context->message + FERRULE_MESSAGE_BYTES - 1};
+  for (; *text != 0; ++text) {
+    if (*text == '%' && names != NULL) {
+      for (const char* name = *names++; *name != 0; ++name) put(&writer, *name);
+    } else if (*text == '{' && text[1] >= '0' && text[1] <= '9' && text[1] - '0' < count && text[2] == '}') {
+      put_number(&writer, numbers[text[1] - '0']);
+      text += 2;
+    } else {
+      put(&writer, *text);
+    }
+  }
+  *writer.at = 0;
+}
+
+ferrule_status ferrule_fail(ferrule_context* context, ferrule_status status, const char* text,
+                            const char* first, const char* second, int64_t number, int64_t other_number) {
+  write_message(context, text, (const char*[]){first, second}, (int64_t[]){number, other_number}, 2);
+  return status;
+}
+
+ferrule_status ferrule_fail_constraint(ferrule_context* context, const char* text, const int64_t* details,
+                                       int64_t count) {
+  write_message(context, text, NULL, details, count);
+  return FERRULE_BAD_SIZE;
+}

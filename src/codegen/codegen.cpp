@@ -1,0 +1,139 @@
+// Puts a library's module together: data, kernels, interface and the parts of the runtime that they use.
+#include "codegen/codegen.hpp"
+
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/Linker/Linker.h>
+#include <llvm/TargetParser/Host.h>
+
+#include "codegen/machine.hpp"
+#include "codegen/unit.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::embedded {
+std::string_view runtime_x86_64();
+std::string_view runtime_aarch64();
+}  // namespace ferrule::embedded
+
+namespace ferrule::codegen {
+namespace {
+
+using schedule::Architecture;
+using schedule::Target;
+
+/// A return address and alignment for each frame; and the red zone that a leaf may use below its own.
+constexpr int64_t kFrameOverhead = 16 + 64;
+constexpr int64_t kRedZone = 128;
+
+std::string target_name(const Target& target) {
+  return target.tune_for_host
+             ? fmt::format("{} (tuned for {})", target.name, llvm::sys::getHostCPUName().str())
+             : target.name;
+}
+
+void link_runtime(llvm::Module& module, const Target& target) {
+  const std::string_view bitcode =
+      target.architecture == Architecture::X86 ? embedded::runtime_x86_64() : embedded::runtime_aarch64();
+  auto runtime =
+      llvm::getLazyBitcodeModule({{bitcode.data(), bitcode.size()}, "runtime"}, module.getContext());
+  if (!runtime) FERRULE_BUG("the runtime does not load: {}", llvm::toString(runtime.takeError()));
+  const auto make_private = [&](llvm::Module& linked, const llvm::StringSet<>& names) {
+    for (const auto& name : names) {
+      llvm::GlobalValue* value = linked.getNamedValue(name.getKey());
+      if (value != nullptr && !value->isDeclaration()) value->setLinkage(llvm::GlobalValue::InternalLinkage);
+    }
+  };
+  FERRULE_CHECK(
+      !llvm::Linker::linkModules(module, std::move(*runtime), llvm::Linker::LinkOnlyNeeded, make_private));
+  if (llvm::NamedMDNode* compiler_name = module.getNamedMetadata("llvm.ident"))
+    module.eraseNamedMetadata(compiler_name);
+}
+
+/// The runtime has no recursion and makes no indirect call but to the body, which inlining has made direct.
+int64_t stack_bytes(const llvm::Function& function, const Machine::Code& code,
+                    std::map<const llvm::Function*, int64_t>& known) {
+  if (const auto found = known.find(&function); found != known.end()) return found->second;
+  int64_t deepest = kRedZone;
+  for (const llvm::Instruction& instruction : llvm::instructions(function)) {
+    const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
+    const llvm::Function* callee = call ? call->getCalledFunction() : nullptr;
+    if (callee && !callee->isDeclaration()) deepest = std::max(deepest, stack_bytes(*callee, code, known));
+  }
+  const auto frame = code.frame_bytes.find(function.getName().str());
+  return known[&function] = deepest + kFrameOverhead + (frame == code.frame_bytes.end() ? 0 : frame->second);
+}
+
+Library compile(const loop::Program& program, const Target& target, const std::string& name,
+                bool as_assembly) {
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  llvm::Module module(name, context);
+  const Machine machine(target);
+  machine.adopt(module);
+
+  // LLVM sees no contents until it has optimised: it would only spend time on them.
+  auto* data_type = llvm::ArrayType::get(llvm::Type::getInt8Ty(context), program.data.size());
+  auto* data = new llvm::GlobalVariable(module, data_type, true, llvm::GlobalValue::ExternalLinkage, nullptr,
+                                        name + ".data");
+  data->setAlignment(llvm::Align(loop::kAlignment));
+  Unit unit{module, target, data};
+  for (const loop::Function& kernel : program.kernels) {
+    unit.kernels.push_back(
+        translate_function(unit, kernel, fmt::format("{}.kernel{}", name, unit.kernels.size()), Cpu::Target));
+  }
+  Library library{name, target_name(target), {}, std::ssize(program.data)};
+  const std::vector<llvm::Function*> entries = add_interface(unit, program, name, library.target);
+  link_runtime(module, target);
+  machine.optimize(module);
+  if (llvm::GlobalVariable* used = module.getNamedGlobal(name + ".data"); used && !as_assembly) {
+    used->setInitializer(llvm::ConstantDataArray::getString(context, program.data, false));
+    used->setLinkage(llvm::GlobalValue::InternalLinkage);
+  }
+
+  Machine::Code code = machine.emit(module, as_assembly);
+  std::map<const llvm::Function*, int64_t> depths;
+  for (int i = 0; i < entries.size(); ++i) {
+    const loop::Entry& entry = program.entries[i];
+    library.functions.push_back(
+        {entry.signature, entry.workspace_bytes, stack_bytes(*entries[i], code, depths), entry.flops});
+  }
+  library.object = std::move(code.bytes);
+  return library;
+}
+
+}  // namespace
+
+void set_cpu(llvm::Function& function, const Target& target, Cpu cpu) {
+  if (target.architecture == Architecture::X86) {
+    function.addFnAttr("target-cpu", cpu == Cpu::Oldest ? "x86-64" : fmt::format("x86-64-v{}", target.level));
+    function.addFnAttr("min-legal-vector-width",
+                       std::to_string(cpu == Cpu::Oldest ? 0 : 8 * target.vector_bytes));
+  } else {
+    function.addFnAttr("target-cpu", "generic");
+    function.addFnAttr("target-features", "+neon,+fp-armv8,+v8a");
+  }
+  function.addFnAttr("tune-cpu",
+                     target.tune_for_host && cpu == Cpu::Target ? llvm::sys::getHostCPUName() : "generic");
+}
+
+llvm::Function* define_function(const Unit& unit, const std::string& name, llvm::Type* result,
+                                const std::vector<llvm::Type*>& arguments, Cpu cpu) {
+  llvm::Function* function = llvm::Function::Create(llvm::FunctionType::get(result, arguments, false),
+                                                    llvm::GlobalValue::InternalLinkage, name, unit.module);
+  function->setDoesNotThrow();
+  function->setUWTableKind(llvm::UWTableKind::Async);  // For profilers and debuggers.
+  function->addFnAttr("no-builtins");
+  set_cpu(*function, unit.target, cpu);
+  return function;
+}
+
+Library generate(const loop::Program& program, const Target& target, const std::string& name) {
+  return compile(program, target, name, false);
+}
+
+std::string assembly(const loop::Program& program, const Target& target, const std::string& name) {
+  return compile(program, target, name, true).object;
+}
+
+}  // namespace ferrule::codegen

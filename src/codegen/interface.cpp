@@ -1,0 +1,156 @@
+// The exported functions and descriptors of ferrule/abi.h. The structures here follow that header field by
+// field.
+#include "codegen/unit.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::codegen {
+namespace {
+
+using llvm::Constant;
+using llvm::Value;
+using Constants = std::vector<Constant*>;
+using Values = std::vector<Value*>;
+
+class Interface {
+ public:
+  Interface(const Unit& unit, std::string name)
+      : unit_(unit),
+        name_(std::move(name)),
+        b_(unit.module.getContext()),
+        pointer_(b_.getPtrTy()),
+        index_(b_.getInt64Ty()) {}
+
+  std::vector<llvm::Function*> add(const loop::Program& program, const std::string& target_name) {
+    const Constants functions =
+        map_each(program.entries, [&](const loop::Entry& entry) { return add_entry(entry); });
+    Constant* library = global(sized_struct({b_.getInt32(FERRULE_ABI_VERSION), count(functions),
+                                             array(pointer_, functions), text(name_), text(target_name)}));
+    begin(name_ + "_library", pointer_, {}, true);
+    b_.CreateRet(library);
+    return std::move(typed_);
+  }
+
+ private:
+  template <class Items>
+  Constant* count(const Items& items) {
+    return b_.getInt32(items.size());
+  }
+
+  llvm::GlobalVariable* global(Constant* value) {
+    return new llvm::GlobalVariable(unit_.module, value->getType(), true, llvm::GlobalValue::PrivateLinkage,
+                                    value);
+  }
+
+  Constant* text(const std::string& characters) {
+    return global(llvm::ConstantDataArray::getString(b_.getContext(), characters));
+  }
+
+  Constant* array(llvm::Type* element, const Constants& items) {
+    return global(llvm::ConstantArray::get(llvm::ArrayType::get(element, items.size()), items));
+  }
+
+  /// A structure that begins with its own size.
+  Constant* sized_struct(const Constants& fields) {
+    Constants all = joined({b_.getInt64(0)}, fields);
+    all[0] = b_.getInt64(
+        unit_.module.getDataLayout().getTypeAllocSize(llvm::ConstantStruct::getTypeForElements(all)));
+    return llvm::ConstantStruct::getAnon(all);
+  }
+
+  Constant* describe(const std::vector<ir::Port>& ports) {
+    return array(
+        pointer_, map_each(ports, [&](const ir::Port& port) -> Constant* {
+          const ir::Shape& shape = port.type.shape;
+          const auto extent = [&](const ir::Size& size) -> Constant* {
+            return b_.getInt64(size.is_constant() ? size.constant() : -1);
+          };
+          const auto extent_text = [&](const ir::Size& size) { return text(to_string(size)); };
+          return global(sized_struct({text(port.name), b_.getInt32(static_cast<int>(port.type.element)),
+                                      count(shape), array(index_, map_each(shape, extent)),
+                                      array(pointer_, map_each(shape, extent_text))}));
+        }));
+  }
+
+  llvm::Function* begin(const std::string& symbol, llvm::Type* result,
+                        const std::vector<llvm::Type*>& arguments, bool exported) {
+    llvm::Function* function = define_function(unit_, symbol, result, arguments, Cpu::Oldest);
+    if (exported) function->setLinkage(llvm::GlobalValue::ExternalLinkage);
+    b_.SetInsertPoint(llvm::BasicBlock::Create(b_.getContext(), "", function));
+    return function;
+  }
+
+  static Values arguments_of(llvm::Function* function) {
+    Values arguments;
+    for (llvm::Argument& argument : function->args()) arguments.push_back(&argument);
+    return arguments;
+  }
+
+  /// Pointers and sizes are equally wide.
+  Value* pack(const Values& items) {
+    Value* slots = b_.CreateAlloca(llvm::ArrayType::get(index_, items.size()));
+    for (int i = 0; i < items.size(); ++i) b_.CreateStore(items[i], b_.CreateConstGEP1_64(index_, slots, i));
+    return slots;
+  }
+
+  void return_runtime_call(const std::string& symbol, const Values& arguments) {
+    const auto types = map_each(arguments, [](Value* argument) { return argument->getType(); });
+    auto* type = llvm::FunctionType::get(b_.getCurrentFunctionReturnType(), types, false);
+    b_.CreateRet(b_.CreateCall(unit_.module.getOrInsertFunction(symbol, type), arguments));
+  }
+
+  Constant* add_entry(const loop::Entry& entry) {
+    const ir::Signature& signature = entry.signature;
+    const std::string prefix = name_ + "_" + signature.name;
+    llvm::Function* body = translate_function(unit_, entry.body, prefix + ".body", Cpu::Target, true);
+    llvm::Function* measure = translate_function(unit_, entry.measure, prefix + ".measure", Cpu::Oldest);
+    measure->addFnAttr(llvm::Attribute::AlwaysInline);
+    llvm::Function* call = begin(prefix + ".call", b_.getInt32Ty(), std::vector(4, pointer_), false);
+    llvm::Function* workspace = begin(prefix + ".workspace", index_, {pointer_}, false);
+    const Constants size_names =
+        map_each(signature.sizes, [&](const ir::Size& size) { return text(size.name()); });
+    Constant* info = global(
+        sized_struct({text(signature.name), array(pointer_, size_names), describe(signature.inputs),
+                      describe(signature.outputs), count(signature.sizes), count(signature.inputs),
+                      count(signature.outputs), call, workspace,
+                      translate_function(unit_, entry.dims_from_sizes, prefix + ".dims", Cpu::Oldest),
+                      translate_function(unit_, entry.sizes_from_dims, prefix + ".sizes", Cpu::Oldest)}));
+
+    const size_t sizes = signature.sizes.size();
+    const size_t arrays = signature.inputs.size() + signature.outputs.size();
+    const auto byte_counts = [&] { return b_.CreateAlloca(llvm::ArrayType::get(index_, arrays + 1)); };
+    b_.SetInsertPoint(&workspace->getEntryBlock());
+    return_runtime_call("ferrule_workspace_bytes", {info, measure, byte_counts(), workspace->getArg(0)});
+    b_.SetInsertPoint(&call->getEntryBlock());
+    return_runtime_call("ferrule_call",
+                        joined<Value*>({info, measure, byte_counts(), body, b_.getInt32(unit_.target.level)},
+                                       arguments_of(call)));
+
+    const Values given_sizes =
+        arguments_of(begin(prefix + "_workspace_bytes", index_, std::vector(sizes, index_), true));
+    b_.CreateRet(b_.CreateCall(workspace, {pack(given_sizes)}));
+    const auto types = joined(joined({pointer_}, std::vector(sizes, index_)), std::vector(arrays, pointer_));
+    const Values given = arguments_of(typed_.emplace_back(begin(prefix, b_.getInt32Ty(), types, true)));
+    const size_t first_output = 1 + sizes + signature.inputs.size();
+    b_.CreateRet(b_.CreateCall(
+        call, {given[0], pack(subrange(given, 1, 1 + sizes)), pack(subrange(given, 1 + sizes, first_output)),
+               pack(subrange(given, first_output))}));
+    return info;
+  }
+
+  const Unit& unit_;
+  std::string name_;
+  llvm::IRBuilder<> b_;
+  llvm::Type* pointer_;
+  llvm::Type* index_;
+  std::vector<llvm::Function*> typed_;
+};
+
+}  // namespace
+
+std::vector<llvm::Function*> add_interface(const Unit& unit, const loop::Program& program,
+                                           const std::string& name, const std::string& target_name) {
+  return Interface(unit, name).add(program, target_name);
+}
+
+}  // namespace ferrule::codegen

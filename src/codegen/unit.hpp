@@ -1,0 +1,47 @@
+// The LLVM module of one library, and the parts that fill it.
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
+
+#include "schedule/loop/builder.hpp"
+#include "schedule/target.hpp"
+
+namespace ferrule::codegen {
+
+struct Unit {
+  llvm::Module& module;
+  const schedule::Target& target;
+  llvm::GlobalVariable* data = nullptr;
+  std::vector<llvm::Function*> kernels;
+};
+
+/// Which CPUs a function may run on. Whatever runs before the CPU has been checked must suit the oldest.
+enum class Cpu : uint8_t { Oldest, Target };
+
+llvm::Function* define_function(const Unit& unit, const std::string& name, llvm::Type* result,
+                                const std::vector<llvm::Type*>& arguments, Cpu cpu);
+void set_cpu(llvm::Function& function, const schedule::Target& target, Cpu cpu);
+
+llvm::Type* translate_type(llvm::LLVMContext& context, loop::Type type);
+/// An entry's body returns a status; other functions return nothing.
+llvm::Function* translate_function(const Unit& unit, const loop::Function& function, const std::string& name,
+                                   Cpu cpu, bool returns_status = false);
+
+/// The operands of a Load or Store.
+struct MemoryAccess {
+  llvm::Value* pointer;
+  llvm::Value* offset;
+  llvm::Value* stride;
+  llvm::Value* mask;  ///< Null if there is none.
+  loop::Type type;
+  int active;
+};
+llvm::Value* emit_load(const Unit& unit, llvm::IRBuilder<>& builder, const MemoryAccess& access);
+void emit_store(const Unit& unit, llvm::IRBuilder<>& builder, const MemoryAccess& access, llvm::Value* value);
+
+/// Adds everything that ferrule/abi.h describes. Returns each entry's typed function.
+std::vector<llvm::Function*> add_interface(const Unit& unit, const loop::Program& program,
+                                           const std::string& name, const std::string& target_name);
+
+}  // namespace ferrule::codegen

@@ -1,0 +1,94 @@
+#include "driver/pipeline.hpp"
+
+#include "codegen/codegen.hpp"
+#include "ir/printer.hpp"
+#include "ir/verifier.hpp"
+#include "optimize/optimize.hpp"
+#include "schedule/schedule.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::driver {
+namespace {
+
+using ir::Function;
+
+struct Pass {
+  std::string_view name;
+  Function (*run)(const Function&, const PipelineOptions&);
+};
+
+/// The passes over the tensor IR, in order. The stages "schedule" and "codegen" follow them.
+const std::vector<Pass>& passes() {
+  using Options = const PipelineOptions&;
+  static const std::vector<Pass> kPasses{
+      {"fix-sizes",
+       [](const Function& f, Options options) { return optimize::fix_sizes(f, options.fixed_sizes); }},
+      {"embed", [](const Function& f, Options) { return optimize::embed_weights(f); }},
+      {"inline", [](const Function& f, Options) { return optimize::inline_composites(f); }},
+      {"specialize",
+       [](const Function& f, Options options) {
+         return optimize::specialize_sizes(f, options.specialized_sizes);
+       }},
+      {"simplify", [](const Function& f, Options) { return optimize::simplify(f); }},
+  };
+  return kPasses;
+}
+
+void announce(std::string_view stage, const PipelineOptions& options) {
+  if (options.on_stage) options.on_stage(stage);
+}
+
+/// Runs the passes up to and including `last`, or all of them.
+std::vector<Function> transform(std::vector<Function> functions, const PipelineOptions& options,
+                                std::string_view last = {}) {
+  for (const Function& function : functions) verify(function);
+  if (last == "import") return functions;
+  for (const Pass& pass : passes()) {
+    announce(pass.name, options);
+    for (Function& function : functions) {
+      function = pass.run(function, options);
+      verify(function);
+    }
+    if (pass.name == last) break;
+  }
+  return functions;
+}
+
+loop::Program lower(std::vector<Function> functions, const schedule::Target& target,
+                    const PipelineOptions& options) {
+  functions = transform(std::move(functions), options);
+  announce("schedule", options);
+  return schedule::lower(functions, target);
+}
+
+}  // namespace
+
+std::vector<std::string_view> stage_names() {
+  return joined(map_each(passes(), [](const Pass& pass) { return pass.name; }), {"schedule", "codegen"});
+}
+
+codegen::Library build_library(std::vector<Function> functions, const PipelineOptions& options) {
+  const schedule::Target target = schedule::find_target(options.target);
+  const loop::Program program = lower(std::move(functions), target, options);
+  announce("codegen", options);
+  return codegen::generate(program, target, options.name);
+}
+
+std::string text_after(std::string_view stage, std::vector<Function> functions,
+                       const PipelineOptions& options) {
+  if (stage != "import" && !contains(stage_names(), stage)) {
+    fail("unknown stage '{}'; the stages are import, {}", stage, fmt::join(stage_names(), ", "));
+  }
+  if (stage == "schedule" || stage == "codegen") {
+    const schedule::Target target = schedule::find_target(options.target);
+    const loop::Program program = lower(std::move(functions), target, options);
+    return stage == "schedule" ? to_string(program) : codegen::assembly(program, target, options.name);
+  }
+  std::string text;
+  for (const Function& function : transform(std::move(functions), options, stage))
+    text += to_string(function, true);
+  return text;
+}
+
+}  // namespace ferrule::driver

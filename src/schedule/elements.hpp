@@ -1,0 +1,84 @@
+// Emits the code for one element of a tensor, through every value that is not stored. Views become arithmetic
+// on the index and vanish in its canonical form; this is all there is to fusion.
+#pragma once
+
+#include <unordered_map>
+
+#include "schedule/frame.hpp"
+#include "schedule/fusion.hpp"
+
+namespace ferrule::schedule {
+
+/// What all the kernels of an entry share.
+struct Context {
+  const Target& target;
+  Fusion fusion;
+  Buffers buffers;
+  std::unordered_map<ir::Value, Place> places;  ///< Of the values stored so far.
+  /// Integer scalars that are a known size, as the index of a loop is.
+  std::unordered_map<ir::Value, Size> sizes;
+};
+
+/// How some code depends on its index, from which the loops round it are chosen.
+struct Survey {
+  std::vector<Size> addresses;
+  std::vector<Size> scattered;   ///< Indices that decide an address by way of data.
+  std::vector<Size> other_uses;  ///< Indices that are values or conditions.
+  std::vector<Size> choices;     ///< Indices that choose between the pieces of a concatenation.
+  int widest_element = 4;        ///< In bytes.
+  int instructions = 0;
+};
+
+class Elements {
+ public:
+  Elements(Context& context, Frame& frame, Survey* survey = nullptr)
+      : context_(context), frame_(frame), survey_(survey) {}
+
+  Context& context() const { return context_; }
+  Frame& frame() const { return frame_; }
+
+  /// A scalar if the element is the same in all lanes.
+  Reg at(ir::Value value, const Index& index, const Lanes& lanes, const Guard& guard = {});
+  /// Makes `element` the answer of `at`, as for an accumulator.
+  void assume(ir::Value value, const Index& index, const Lanes& lanes, Reg element);
+  /// The results of a Fold's region.
+  Regs call(const ir::Region& region, const Regs& arguments);
+
+  /// The element of `start` as the start of a window: a size from 0 to `highest`. `fits` gains the condition
+  /// that it needed no clamping.
+  Size window_start(ir::Value start, const Index& index, const Size& highest, const Lanes& lanes,
+                    const Guard& guard, Reg* fits = nullptr);
+
+  Reg load(const Place& place, const Index& index, ElementType type, const Lanes& lanes,
+           const Guard& guard = {}, bool invariant = false);
+  void store(const Place& place, const Index& index, ElementType type, const Lanes& lanes, Reg element);
+
+ private:
+  struct Key {
+    ir::Value value;
+    Index index;
+    std::array<int, 4> conditions;
+    bool operator==(const Key&) const = default;
+  };
+  struct KeyHash {
+    size_t operator()(const Key& key) const;
+  };
+  class Evaluator;
+
+  Key key(ir::Value value, const Index& index, const Lanes& lanes, const Guard& guard) const;
+  Reg combine(const ir::Node& node, const Regs& operands);
+
+  Context& context_;
+  Frame& frame_;
+  Survey* survey_;
+  std::unordered_map<Key, Reg, KeyHash> known_;
+  std::unordered_map<loop::Id, Regs> angles_;
+};
+
+/// The index into an operand of a Reduce, Fold or Dot, for this element of its result and this term.
+Index term_index(const ir::Node& node, int operand, const Index& element, const Index& term);
+
+/// The index of the element that is `position`-th in row-major order.
+Index unflatten(const Size& position, const ir::Shape& shape);
+
+}  // namespace ferrule::schedule

@@ -1,0 +1,195 @@
+#include "schedule/frame.hpp"
+
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::schedule {
+namespace {
+
+/// Vectors of indices are half the size in 32 bits.
+ElementType narrowest_type(std::initializer_list<Size> sizes, bool is_vector) {
+  const auto fits = [](const Size& size) {
+    return size.bounds().low >= INT32_MIN && size.bounds().high <= INT32_MAX;
+  };
+  return is_vector && std::ranges::all_of(sizes, fits) ? ElementType::I32 : ElementType::I64;
+}
+
+}  // namespace
+
+Place Place::dense(int buffer, const ir::Shape& shape, const Size& offset) {
+  std::vector<Size> strides(shape.size(), 1);
+  for (size_t k = shape.size(); k > 1; --k) strides[k - 2] = strides[k - 1] * shape[k - 1];
+  return {buffer, offset, strides};
+}
+
+Size Place::address(const Index& index) const {
+  FERRULE_CHECK(index.size() == strides.size());
+  Size sum = offset;
+  for (int k = 0; k < index.size(); ++k) sum += index[k] * strides[k];
+  return sum;
+}
+
+int Buffers::add(Buffer buffer) {
+  all_.push_back(std::move(buffer));
+  return static_cast<int>(all_.size()) - 1;
+}
+
+int Buffers::constant(const Tensor& contents) {
+  for (auto [known, end] = constants_.equal_range(contents.hash()); known != end; ++known) {
+    if (all_[known->second].contents == contents) return known->second;
+  }
+  return constants_
+      .emplace(contents.hash(), add({Buffer::Kind::Constant, contents.byte_count(), 0, contents}))
+      ->second;
+}
+
+Lanes Lanes::first(int active, int count) {
+  if (count == 1) return {};
+  return {count, active, {}, Size::variable(fmt::format("\x01lane{}", active), 0, active - 1)};
+}
+
+Reg Lanes::full_mask(loop::Builder& builder) const {
+  return active == count ? mask : both(builder.ramp({ElementType::I32, count}) < active, mask);
+}
+
+Guard Guard::with(Reg condition) const {
+  if (!condition) return *this;
+  return condition.lanes() == 1 ? Guard{both(uniform, condition), per_lane}
+                                : Guard{uniform, both(per_lane, condition)};
+}
+
+Regs Frame::caller_values() {
+  return map_each(captured_, [&](const auto& captured) {
+    return std::visit(
+        Overloaded{[&](const std::string& variable_name) { return caller_->variable(variable_name); },
+                   [&](int buffer) { return caller_->pointer(buffer); }},
+        captured);
+  });
+}
+
+Size Frame::fresh_variable(const Size& highest) {
+  // No model's names begin with a control character. The digits sort in order of creation.
+  return Size::variable(fmt::format("\x01{}{:06}", depth_, variable_count_++), 0, highest);
+}
+
+Size Frame::name(Reg value, const Size& highest) {
+  const Size result = fresh_variable(highest);
+  bind(result, value);
+  return result;
+}
+
+Reg Frame::variable(const std::string& variable_name) {
+  Reg& value = variables_[variable_name];
+  if (!value) {
+    if (!is_kernel()) FERRULE_BUG("the size '{}' has no value", variable_name);
+    value = builder_.argument(loop::kIndex);
+    captured_.emplace_back(variable_name);
+  }
+  return value;
+}
+
+Reg Frame::pointer(int buffer) {
+  if (!is_kernel()) return builder_.buffer(buffer);
+  Reg& value = pointers_[buffer];
+  if (!value) {
+    value = builder_.argument(loop::kPointer);
+    captured_.emplace_back(buffer);
+  }
+  return value;
+}
+
+bool Frame::varies(const Size& size, const Lanes& lanes) const {
+  if (lanes.count == 1 || size.is_constant()) return false;
+  return std::ranges::any_of(size.variables(), [&](const Size& variable) {
+    const auto bound = variables_.find(variable.name());
+    return variable == lanes.variable || (bound != variables_.end() && bound->second.lanes() > 1);
+  });
+}
+
+Reg Frame::evaluate(const ir::Atom& atom, const Lanes& lanes, ElementType type) {
+  if (atom.kind == ir::Atom::Kind::Variable) {
+    if (lanes.count > 1 && atom.name == lanes.variable.name()) return builder_.ramp({type, lanes.count});
+    return convert(variable(atom.name), type);
+  }
+  const ElementType exact =
+      narrowest_type({atom.first, atom.second}, varies(atom.first, lanes) || varies(atom.second, lanes));
+  const Reg a = evaluate(atom.first, lanes, exact);
+  Reg b = evaluate(atom.second, lanes, exact);
+  if (atom.kind != ir::Atom::Kind::FloorDiv)
+    return convert(atom.kind == ir::Atom::Kind::Min ? minimum(a, b) : maximum(a, b), type);
+  if (atom.second.bounds().low < 1) b = select(equal(b, 0), 1, b);
+  if (ir::provably_at_most(0, atom.first) && ir::provably_at_most(0, atom.second)) {
+    const ElementType natural = unsigned_type(byte_width(exact));
+    const Reg dividend = bitcast(a, natural);
+    return convert(dividend / bitcast(b, natural), type);
+  }
+  const Reg quotient = a / b;
+  const Reg rest = a - quotient * b;
+  const Reg inexact = not_equal(rest, 0);
+  return convert(quotient - convert(inexact & ((rest ^ b) < 0), exact), type);
+}
+
+Reg Frame::evaluate(const Size& size, const Lanes& lanes, ElementType type) {
+  Regs terms;
+  for (const ir::Term& term : size.terms()) {
+    Reg product = builder_.bits({type}, {term.coefficient});
+    for (const auto& atom : term.factors) product = evaluate(*atom, lanes, type) * product;
+    terms.push_back(product);
+  }
+  // Scalars first, so that they stay scalar; the constant last, so that neighbours share the rest.
+  Reg sum = builder_.bits({type}, {0});
+  for (const bool scalars : {true, false}) {
+    for (const Reg term : terms) {
+      if ((term.lanes() == 1) == scalars) sum = sum + term;
+    }
+  }
+  return sum + builder_.bits({type}, {size.constant_term()});
+}
+
+Reg Frame::is_not_negative(const Size& size, const Lanes& lanes) {
+  if (ir::provably_at_most(0, size)) return {};
+  return evaluate(size, lanes, narrowest_type({size}, varies(size, lanes))) >= 0;
+}
+
+void Frame::loop(const Size& count, const std::function<void(const Size&)>& body, bool hoist) {
+  if (count.bounds().high <= 0) return;
+  if (count == 1) {
+    body(0);
+  } else if (ir::provably_at_most(count, 1)) {
+    builder_.if_then(evaluate(count) > 0, [&] { body(0); });
+  } else {
+    builder_.for_each(evaluate(count), [&](Reg index) { body(name(index, count - 1)); }, hoist);
+  }
+}
+
+loop::Access Frame::access(int buffer, const Size& address, const Lanes& lanes) {
+  loop::Access result{pointer(buffer), {}, {}, lanes.mask, lanes.active};
+  const std::optional<Size> stride = address.slope(lanes.variable);
+  if (stride && !varies(*stride, lanes) && !varies(address - *stride * lanes.variable, lanes)) {
+    result.offset = evaluate(address - *stride * lanes.variable);
+    result.stride = evaluate(*stride);
+  } else {
+    result.offset = evaluate(address, lanes, narrowest_type({address}, true));
+  }
+  return result;
+}
+
+Reg Frame::load(int buffer, const Size& address, ElementType type, const Lanes& lanes, const Guard& guard,
+                bool invariant) {
+  if (!varies(address, lanes)) {
+    return from_memory(builder_.load({memory_type(type)},
+                                     {pointer(buffer), evaluate(address), {}, guard.uniform}, invariant),
+                       type);
+  }
+  loop::Access where = access(buffer, address, lanes);
+  where.mask = both(both(where.mask, guard.per_lane), guard.uniform);
+  return from_memory(builder_.load({memory_type(type), lanes.count}, where, invariant), type);
+}
+
+void Frame::store(int buffer, const Size& address, ElementType type, Reg value, const Lanes& lanes) {
+  const Reg stored = splat(to_memory(value, type), lanes.count);
+  builder_.store(stored, lanes.count == 1 ? loop::Access{pointer(buffer), evaluate(address)}
+                                          : access(buffer, address, lanes));
+}
+
+}  // namespace ferrule::schedule

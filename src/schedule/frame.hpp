@@ -1,0 +1,115 @@
+// A loop IR function under construction, with what the scheduler's sizes and buffers mean inside it.
+#pragma once
+
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "schedule/loop/builder.hpp"
+#include "schedule/scalars.hpp"
+#include "schedule/target.hpp"
+
+namespace ferrule::schedule {
+
+using ir::Size;
+using Index = std::vector<Size>;
+
+struct Buffer {
+  enum class Kind : uint8_t { Input, Output, Temporary, Constant };
+
+  Kind kind;
+  Size bytes;
+  int position = 0;  ///< Of an input or output.
+  Tensor contents;   ///< Of a constant.
+};
+
+/// Where a tensor lies: element `i` is at `offset + sum(i*strides)`, counted in elements.
+struct Place {
+  int buffer;
+  Size offset;
+  std::vector<Size> strides;
+
+  static Place dense(int buffer, const ir::Shape& shape, const Size& offset = 0);
+  Size address(const Index& index) const;
+};
+
+/// The buffers of one entry.
+class Buffers {
+ public:
+  int add(Buffer buffer);
+  int temporary(const Size& bytes) { return add({Buffer::Kind::Temporary, bytes}); }
+  /// Equal contents share one buffer.
+  int constant(const Tensor& contents);
+  const std::vector<Buffer>& all() const { return all_; }
+
+ private:
+  std::vector<Buffer> all_;
+  std::unordered_multimap<size_t, int> constants_;
+};
+
+/// The lanes of a vector. An index that mentions `variable` differs from lane to lane.
+struct Lanes {
+  int count = 1;
+  int active = 1;  ///< Lanes from here on are idle,
+  Reg mask;        ///< and so are those for which this, if present, is false.
+  Size variable;
+
+  static Lanes first(int active, int count);
+  /// The mask, with `active` in it; none if all lanes work.
+  Reg full_mask(loop::Builder& builder) const;
+};
+
+/// Conditions under which an element exists at all, as inside padding; where they fail, memory is not read.
+struct Guard {
+  Reg uniform;
+  Reg per_lane;
+
+  Guard with(Reg condition) const;
+};
+
+class Frame {
+ public:
+  Frame() = default;
+  /// A kernel's frame has the entry's as `caller`, and turns what it needs from there into arguments.
+  explicit Frame(Frame* caller) : caller_(caller), depth_(caller->depth_ + 1) {}
+
+  loop::Builder& builder() { return builder_; }
+  bool is_kernel() const { return caller_ != nullptr; }
+  /// For each argument, the caller's size variable or buffer.
+  Regs caller_values();
+
+  void bind(const Size& variable, Reg value) { variables_[variable.name()] = value; }
+  /// A new variable that stands for `value`, which lies from 0 to `highest`.
+  Size name(Reg value, const Size& highest);
+  Size fresh_variable(const Size& highest);
+  Reg pointer(int buffer);
+
+  bool varies(const Size& size, const Lanes& lanes) const;
+  Reg evaluate(const Size& size, const Lanes& lanes = {}, ElementType type = ElementType::I64);
+  /// `size >= 0`; none if that always holds.
+  Reg is_not_negative(const Size& size, const Lanes& lanes);
+
+  /// Runs `body` for each index from 0 to below `count`; with no loop if there is at most one.
+  void loop(const Size& count, const std::function<void(const Size&)>& body, bool hoist = true);
+
+  /// The result is a scalar if the address is the same in all lanes.
+  Reg load(int buffer, const Size& address, ElementType type, const Lanes& lanes, const Guard& guard,
+           bool invariant);
+  void store(int buffer, const Size& address, ElementType type, Reg value, const Lanes& lanes);
+
+ private:
+  Reg variable(const std::string& variable_name);
+  Reg evaluate(const ir::Atom& atom, const Lanes& lanes, ElementType type);
+  loop::Access access(int buffer, const Size& address, const Lanes& lanes);
+
+  Frame* caller_ = nullptr;
+  int depth_ = 0;
+  loop::Builder builder_;
+  int variable_count_ = 0;
+  std::unordered_map<std::string, Reg> variables_;
+  std::map<int, Reg> pointers_;
+  std::vector<std::variant<std::string, int>> captured_;
+};
+
+}  // namespace ferrule::schedule

@@ -1,0 +1,135 @@
+#include "schedule/memory_plan.hpp"
+
+#include "support/utility.hpp"
+
+namespace ferrule::schedule {
+namespace {
+
+using loop::kAlignment;
+using loop::Opcode;
+
+class LifetimeFinder {
+ public:
+  LifetimeFinder(const loop::Function& function, size_t buffer_count)
+      : function_(function), lifetimes_(buffer_count) {}
+
+  std::vector<Lifetime> run(const loop::Block& body) {
+    visit(body);
+    // A buffer that enters or leaves a loop holds its contents through every iteration. Inner loops come
+    // first.
+    for (Lifetime& life : lifetimes_) {
+      for (const auto& [begin, end] : loops_) {
+        if (life.first < begin && life.last > begin) life.last = std::max(life.last, end);
+        if (life.last > end && life.first < end) life.first = std::min(life.first, begin);
+      }
+    }
+    return std::move(lifetimes_);
+  }
+
+ private:
+  bool is_scalar_access(const loop::Instruction& instruction) const {
+    const size_t offset = instruction.opcode == Opcode::Store ? 2 : 1;
+    return (instruction.opcode == Opcode::Load || instruction.opcode == Opcode::Store) &&
+           instruction.type.lanes == 1 && instruction.operands.size() == offset + 2 &&
+           function_.instructions[instruction.operands[offset]].opcode == Opcode::Constant;
+  }
+
+  void visit(const loop::Block& block) {
+    for (const loop::Id id : block) {
+      const loop::Instruction& instruction = function_.instructions[id];
+      const int position = position_++;
+      for (const loop::Id operand : instruction.operands) {
+        if (function_.instructions[operand].opcode != Opcode::Buffer) continue;
+        Lifetime& life = lifetimes_[function_.instructions[operand].immediates[0]];
+        if (life.first < 0) life.first = position;
+        life.last = position;
+        life.is_scalars &= is_scalar_access(instruction);
+      }
+      for (const loop::Block& inner : instruction.blocks) visit(inner);
+      if (instruction.opcode == Opcode::For || instruction.opcode == Opcode::Forever)
+        loops_.emplace_back(position, position_++);
+    }
+  }
+
+  const loop::Function& function_;
+  std::vector<Lifetime> lifetimes_;
+  std::vector<std::pair<int, int>> loops_;
+  int position_ = 0;
+};
+
+/// Places the allocations of known size, in order of first use, each in the lowest gap that holds it.
+int64_t place_fixed(const std::vector<Allocation>& allocations, const std::vector<int>& order,
+                    std::vector<Size>& offsets) {
+  struct Block {
+    int64_t end;
+    int last;
+  };
+  std::map<int64_t, Block> live;
+  int64_t total = 0;
+  for (const int i : order) {
+    const auto& [size, life] = allocations[i];
+    if (!size.is_constant()) continue;
+    std::erase_if(live, [first = life.first](const auto& block) { return block.second.last < first; });
+    const int64_t bytes = round_up(std::max<int64_t>(size.constant(), 1), kAlignment);
+    int64_t offset = 0;
+    for (const auto& [begin, block] : live) {
+      if (offset + bytes <= begin) break;
+      offset = block.end;
+    }
+    live[offset] = {offset + bytes, life.last};
+    offsets[i] = offset;
+    total = std::max(total, offset + bytes);
+  }
+  return total;
+}
+
+/// Sizes that cannot be compared cannot be packed; they take turns in slots, which grow to suit.
+Size place_symbolic(const std::vector<Allocation>& allocations, const std::vector<int>& order, Size end,
+                    std::vector<Size>& offsets) {
+  struct Slot {
+    Size bytes;
+    int last;
+    std::vector<int> users;
+  };
+  std::vector<Slot> slots;
+  for (const int i : order) {
+    const Allocation& allocation = allocations[i];
+    if (allocation.bytes.is_constant()) continue;
+    const auto find_free = [&](const auto& suits) {
+      return std::ranges::find_if(slots, [&](const Slot& slot) {
+        return slot.last < allocation.lifetime.first && suits(slot.bytes);
+      });
+    };
+    auto slot = find_free([&](const Size& bytes) { return provably_at_most(allocation.bytes, bytes); });
+    if (slot == slots.end())
+      slot = find_free([&](const Size& bytes) { return provably_at_most(bytes, allocation.bytes); });
+    if (slot == slots.end()) slot = slots.insert(slots.end(), {allocation.bytes, 0, {}});
+    slot->bytes = max(slot->bytes, allocation.bytes);
+    slot->last = allocation.lifetime.last;
+    slot->users.push_back(i);
+  }
+  for (const Slot& slot : slots) {
+    for (const int i : slot.users) offsets[i] = end;
+    // A size can be negative in a branch that these sizes never take.
+    end += ceil_div(max(slot.bytes, 0), kAlignment) * kAlignment;
+  }
+  return end;
+}
+
+}  // namespace
+
+std::vector<Lifetime> find_lifetimes(const loop::Function& function, const loop::Block& body,
+                                     size_t buffer_count) {
+  return LifetimeFinder(function, buffer_count).run(body);
+}
+
+MemoryPlan plan_memory(const std::vector<Allocation>& allocations) {
+  std::vector<int> order = ir::axis_range(0, static_cast<int>(allocations.size()));
+  std::ranges::sort(order, {}, [&](int i) { return std::pair(allocations[i].lifetime.first, i); });
+  MemoryPlan plan{std::vector<Size>(allocations.size()), 0};
+  plan.bytes =
+      place_symbolic(allocations, order, place_fixed(allocations, order, plan.offsets), plan.offsets);
+  return plan;
+}
+
+}  // namespace ferrule::schedule

@@ -1,0 +1,339 @@
+#include "schedule/regions.hpp"
+
+#include "schedule/kernels.hpp"
+#include "schedule/row_tiles.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::schedule {
+namespace {
+
+using namespace ir;
+
+constexpr int kForever = INT32_MAX;
+
+class RegionLowering {
+ public:
+  RegionLowering(Body& body, const Region& region, const std::vector<int>& destinations)
+      : body_(body),
+        context_(body.context),
+        frame_(body.frame),
+        b_(frame_.builder()),
+        region_(region),
+        destinations_(destinations),
+        steps_(context_.fusion.plan(region)) {}
+
+  void run(const std::vector<int>& parameters) {
+    find_last_uses();
+    find_preferred_buffers();
+    for (int i = 0; i < parameters.size(); ++i) {
+      settle(region_.parameters[i], parameters[i]);
+      if (!contains(destinations_, parameters[i])) owned_.erase(region_.parameters[i]);
+    }
+    for (const Node* node : region_.nodes) {
+      if (const auto* constraint = node->as<Require>()) check(*constraint);
+    }
+    for (const Stage& stage : find_stages(steps_, context_.target)) {
+      now_ = stage.first;
+      if (stage.tile_rows > 0) {
+        lower_tiles(stage);
+      } else {
+        lower(steps_[now_]);
+      }
+    }
+    deliver_results();
+  }
+
+ private:
+  // Buffers.
+
+  void find_last_uses() {
+    for (int i = 0; i < steps_.size(); ++i) {
+      for (const Read& read : steps_[i].reads) last_uses_[read.value] = i;
+    }
+    for (const Read& read : context_.fusion.reads_of(region_.results)) last_uses_[read.value] = kForever;
+  }
+
+  /// A result would best be made in its destination, and so would whatever is updated in place to give it.
+  void find_preferred_buffers() {
+    for (int i = 0; i < destinations_.size(); ++i)
+      preferred_.try_emplace(without_reshapes(region_.results[i]), destinations_[i]);
+    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
+      if (!step->node || !(step->node->as<Scatter>() || step->node->as<While>() || step->node->as<Repeat>()))
+        continue;
+      for (int i = 0; i < step->results.size(); ++i) {
+        if (const auto found = preferred_.find(step->results[i]); found != preferred_.end()) {
+          preferred_.try_emplace(without_reshapes(step->node->operands[i]), int{found->second});
+        }
+      }
+    }
+  }
+
+  int last_use(Value value) const { return last_uses_.contains(value) ? last_uses_.at(value) : -1; }
+  int buffer_of(Value value) const { return context_.places.at(value).buffer; }
+
+  void occupy(int buffer, Value value) {
+    int& until = busy_until_.try_emplace(buffer, -1).first->second;
+    until = std::max({until, last_use(value), now_});
+  }
+
+  void settle(Value value, int buffer) {
+    context_.places[value] = Place::dense(buffer, value.shape());
+    owned_.insert(value);
+    occupy(buffer, value);
+  }
+
+  /// With `overwriting`, the present step is a loop nest that may replace what it reads element by element.
+  int choose_buffer(Value value, bool overwriting = false) {
+    int buffer = preferred_.contains(value) ? preferred_.at(value) : -1;
+    if (const auto busy = busy_until_.find(buffer); busy != busy_until_.end() && busy->second >= now_) {
+      const auto in_the_way = [&](const Read& read) {
+        return buffer_of(read.value) == buffer && !read.pointwise;
+      };
+      if (!overwriting || busy->second > now_ || claimed_.contains({buffer, now_}) ||
+          std::ranges::any_of(steps_[now_].reads, in_the_way))
+        buffer = -1;
+    }
+    if (buffer < 0) buffer = context_.buffers.temporary(byte_count(value.type()));
+    claimed_.insert({buffer, now_});
+    occupy(buffer, value);
+    return buffer;
+  }
+
+  /// A buffer for `result` that starts out holding `initial`: that value's own, if nothing else needs it.
+  int buffer_holding(Value initial, Value result) {
+    const Value source = without_reshapes(initial);
+    if (owned_.contains(source) && last_use(source) == now_ && steps_[now_].read_of(source)->routes == 1) {
+      occupy(buffer_of(source), result);
+      return buffer_of(source);
+    }
+    const int buffer = choose_buffer(result);
+    write(initial, buffer);
+    return buffer;
+  }
+
+  /// Copies what was not made in its destination; through a spare buffer if it reads one that is overwritten.
+  void deliver_results() {
+    std::vector<int> pending;
+    for (int i = 0; i < destinations_.size(); ++i) {
+      const Value source = without_reshapes(region_.results[i]);
+      if (!context_.places.contains(source) || buffer_of(source) != destinations_[i]) pending.push_back(i);
+    }
+    const std::vector<int> overwritten = pick(destinations_, pending);
+    for (const int i : pending) {
+      const Value source = without_reshapes(region_.results[i]);
+      if (!context_.places.contains(source) || !contains(overwritten, buffer_of(source))) continue;
+      const int spare = context_.buffers.temporary(byte_count(source.type()));
+      write(source, spare);
+      context_.places[source].buffer = spare;
+    }
+    for (const int i : pending) write(region_.results[i], destinations_[i]);
+  }
+
+  // Kernels.
+
+  /// Emits `work`, which has nothing to do if `shape` is empty, here in scalars or as a call of a kernel.
+  void emit(const Shape& shape, bool in_scalars, const std::function<void(Elements&)>& work) {
+    if (contains(shape, 0)) return;
+    if (in_scalars) {
+      Elements elements(context_, frame_);
+      work(elements);
+      return;
+    }
+    Frame kernel(&frame_);
+    Elements elements(context_, kernel);
+    work(elements);
+    const auto call = [&] {
+      const Regs arguments = kernel.caller_values();
+      b_.effect(loop::Opcode::Call, {}, arguments, {body_.kernels.add(kernel.builder().finish())});
+    };
+    if (const Reg has_work = frame_.is_not_negative(element_count(shape) - 1, {})) {
+      b_.if_then(has_work, call);
+    } else {
+      call();
+    }
+  }
+
+  void write(const Outputs& outputs, const std::optional<Rows>& rows = std::nullopt) {
+    Elements trial(context_, frame_);
+    emit(outputs[0].value.shape(), suits_scalars(trial, outputs),
+         [&](Elements& elements) { emit_map(elements, outputs, rows); });
+  }
+
+  void write(Value value, int buffer) { write({{value, Place::dense(buffer, value.shape())}}); }
+
+  void compute(const Step& step, const Outputs& outputs, const std::optional<Rows>& rows) {
+    if (step.anchor) {
+      const auto kernel = step.anchor->as<Dot>() ? emit_product : emit_reduction;
+      emit(step.results[0].shape(), false,
+           [&](Elements& elements) { kernel(elements, *step.anchor, outputs, rows); });
+    } else {
+      write(outputs, rows);
+    }
+    for (const Output& output : outputs) {
+      context_.places[output.value] = output.place;
+      owned_.insert(output.value);
+    }
+  }
+
+  Outputs choose_outputs(const Values& values, bool overwriting = false) {
+    return map_each(values, [&](Value value) {
+      return Output{value, Place::dense(choose_buffer(value, overwriting), value.shape())};
+    });
+  }
+
+  void lower_tiles(const Stage& stage) {
+    const Size extent = steps_[stage.first].results[0].extent(0);
+    frame_.loop(ceil_div(extent, stage.tile_rows), [&](const Size& tile) {
+      Rows rows{tile * stage.tile_rows, stage.tile_rows};
+      if (floor_mod(extent, stage.tile_rows) != 0) {
+        const Reg count = frame_.evaluate(min(extent - rows.begin, stage.tile_rows));
+        rows.count = Size::variable(frame_.fresh_variable(0).name(), 1, stage.tile_rows);
+        frame_.bind(rows.count, count);
+      }
+      for (int i = stage.first; i <= stage.last; ++i) {
+        compute(steps_[i],
+                map_each(steps_[i].results,
+                         [&](Value value) {
+                           if (last_use(value) > stage.last) return choose_outputs({value})[0];
+                           const Shape row = subrange(value.shape(), 1);
+                           const int buffer = context_.buffers.temporary(byte_count({value.element(), row}) *
+                                                                         stage.tile_rows);
+                           return Output{
+                               value, Place::dense(buffer, value.shape(), -rows.begin * element_count(row))};
+                         }),
+                rows);
+      }
+    });
+  }
+
+  void lower(const Step& step) {
+    if (!step.node) {
+      const Outputs outputs = choose_outputs(step.results, true);
+      for (const Read& read : step.reads) {
+        for (const Output& output : outputs) {
+          if (read.pointwise) body_.pointwise_pairs.emplace(buffer_of(read.value), output.place.buffer);
+        }
+      }
+      compute(step, outputs, std::nullopt);
+      return;
+    }
+    const Node& node = *step.node;
+    const bool in_place = node.as<Scatter>() || node.as<While>() || node.as<Repeat>();
+    const std::vector<int> buffers = map_each(step.results, [&](Value result) {
+      return in_place ? buffer_holding(node.operands[result.index], result) : choose_buffer(result);
+    });
+    const Outputs outputs = map_each(step.results, [&](Value result) {
+      return Output{result, Place::dense(buffers[result.index], result.shape())};
+    });
+    std::visit(Overloaded{
+                   [&](const Concat& op) { lower_concat(node, op.axis, outputs[0].place); },
+                   [&](const Scatter&) {
+                     const Shape& shape = node.operands[1].shape();
+                     emit(shape, is_tiny(shape),
+                          [&](Elements& elements) { emit_scatter(elements, node, outputs[0].place); });
+                   },
+                   [&](const Cumulative&) {
+                     emit(node.types[0].shape, false,
+                          [&](Elements& elements) { emit_cumulative(elements, node, outputs[0].place); });
+                   },
+                   [&](const Fold&) {
+                     emit(node.types[0].shape,
+                          is_tiny(node.operands[0].shape()) && is_tiny(node.types[0].shape),
+                          [&](Elements& elements) { emit_reduction(elements, node, outputs, std::nullopt); });
+                   },
+                   [&](const While&) { lower_while(node, buffers); },
+                   [&](const Repeat& op) { lower_repeat(*node.regions[0], op.count, buffers); },
+                   [&](const Branch&) { lower_cases(node, scalar(node.operands[0]), 0, buffers); },
+                   [&](const auto&) { FERRULE_BUG("{} has no kernel", name_of(node.op)); },
+               },
+               node.op);
+    for (const Value result : step.results) settle(result, buffers[result.index]);
+  }
+
+  void lower_concat(const Node& node, int axis, Place place) {
+    for (const Value piece : node.operands) {
+      write({{piece, place}});
+      place.offset += piece.extent(axis) * place.strides[axis];
+    }
+  }
+
+  // Control flow.
+
+  Reg scalar(Value value) { return Elements(context_, frame_).at(value, {}, {}); }
+
+  void check(const Require& constraint) {
+    b_.if_rarely(equal(frame_.evaluate(constraint.condition), 0), [&] {
+      const auto count = std::ssize(constraint.details);
+      const Reg details = b_.stack(8 * count);
+      for (int i = 0; i < count; ++i)
+        b_.store(frame_.evaluate(constraint.details[i]), {details, b_.index(i)});
+      const Tensor text = Tensor::from_bytes(ElementType::U8, {std::ssize(constraint.message) + 1},
+                                             constraint.message.c_str());
+      const Regs arguments{body_.call_context, frame_.pointer(context_.buffers.constant(text)), details,
+                           b_.index(count)};
+      b_.effect(loop::Opcode::Return, {},
+                {b_.runtime("ferrule_fail_constraint", {ElementType::I32}, arguments)});
+    });
+  }
+
+  void lower_while(const Node& node, const std::vector<int>& state) {
+    b_.forever([&] {
+      const int goes_on = context_.buffers.temporary(1);
+      lower_region(body_, *node.regions[0], state, {goes_on});
+      b_.effect(loop::Opcode::Break, {}, {~frame_.load(goes_on, 0, ElementType::Bool, {}, {}, false)});
+      lower_region(body_, *node.regions[1], state, state);
+    });
+  }
+
+  void lower_repeat(const Region& region, const Size& count, const std::vector<int>& state) {
+    frame_.loop(count, [&](const Size& index) {
+      context_.sizes[region.parameters[0]] = index;
+      // The index is never read from memory, but it is a parameter like the others.
+      lower_region(body_, region, joined({context_.buffers.temporary(0)}, state), state);
+    });
+  }
+
+  void lower_cases(const Node& node, Reg choice, size_t position, const std::vector<int>& results) {
+    const auto run_case = [&] { lower_region(body_, *node.regions[position], {}, results); };
+    if (position + 1 == node.regions.size()) {
+      run_case();
+    } else {
+      b_.if_then(equal(convert(choice, ElementType::I64), static_cast<double>(position)), run_case,
+                 [&] { lower_cases(node, choice, position + 1, results); });
+    }
+  }
+
+  Body& body_;
+  Context& context_;
+  Frame& frame_;
+  loop::Builder& b_;
+  const Region& region_;
+  const std::vector<int>& destinations_;
+  const std::vector<Step> steps_;
+
+  int now_ = -1;  ///< The step being lowered; of row tiles, their first.
+  std::unordered_map<Value, int> last_uses_;
+  std::unordered_map<Value, int> preferred_;
+  std::unordered_set<Value> owned_;  ///< Values whose buffers this region may overwrite once they are dead.
+  std::map<int, int> busy_until_;    ///< For a buffer, the last step that needs what it holds.
+  std::set<std::pair<int, int>> claimed_;
+};
+
+}  // namespace
+
+int KernelSet::add(loop::Function kernel) {
+  const size_t length = kernel.instructions.size();
+  for (auto [known, end] = by_length_.equal_range(length); known != end; ++known) {
+    if (kernels_[known->second] == kernel) return known->second;
+  }
+  kernels_.push_back(std::move(kernel));
+  return by_length_.emplace(length, static_cast<int>(kernels_.size()) - 1)->second;
+}
+
+void lower_region(Body& body, const Region& region, const std::vector<int>& parameters,
+                  const std::vector<int>& destinations) {
+  RegionLowering(body, region, destinations).run(parameters);
+}
+
+}  // namespace ferrule::schedule

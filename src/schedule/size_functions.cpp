@@ -1,0 +1,104 @@
+#include "schedule/size_functions.hpp"
+
+#include <cmath>
+
+#include "schedule/fusion.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::schedule {
+namespace {
+
+constexpr double kMostBytes = 0x1p60;
+
+/// A bound on the size and on every step of computing it, in floating point, where it cannot wrap.
+Reg magnitude(Frame& frame, const Size& size) {
+  const auto number = [&](int64_t value) {
+    return frame.builder().number({ElementType::F64}, std::abs(static_cast<double>(value)));
+  };
+  Reg sum = number(size.constant_term());
+  for (const ir::Term& term : size.terms()) {
+    Reg product = number(term.coefficient);
+    for (const auto& atom : term.factors) {
+      if (atom->kind == ir::Atom::Kind::Variable) {
+        product = product * convert(frame.evaluate(Size::of(atom)), ElementType::F64);
+      } else {
+        const Reg first = magnitude(frame, atom->first);
+        product = product * (first + magnitude(frame, atom->second));
+      }
+    }
+    sum = sum + product;
+  }
+  return sum;
+}
+
+/// (variables, results). With `guarded`, the last result is -1 if any is too large.
+loop::Function evaluator(const std::vector<Size>& variables, const std::vector<Size>& results,
+                         bool guarded = false) {
+  Frame frame;
+  loop::Builder& b = frame.builder();
+  bind_variables(frame, variables, b.argument(loop::kPointer));
+  const Reg destination = b.argument(loop::kPointer);
+  Reg safe;
+  for (int i = 0; i < results.size(); ++i) {
+    if (guarded && static_cast<double>(results[i].bounds().high) > kMostBytes)
+      safe = both(safe, magnitude(frame, results[i]) <= kMostBytes);
+    const Reg value = frame.evaluate(results[i]);
+    b.store(safe && i + 1 == results.size() ? select(safe, value, -1) : value, {destination, b.index(i)});
+  }
+  return b.finish();
+}
+
+}  // namespace
+
+void bind_variables(Frame& frame, const std::vector<Size>& variables, Reg pointer) {
+  loop::Builder& b = frame.builder();
+  for (int i = 0; i < variables.size(); ++i)
+    frame.bind(variables[i], b.load(loop::kIndex, {pointer, b.index(i)}));
+}
+
+void add_size_functions(loop::Entry& entry) {
+  const ir::Signature& signature = entry.signature;
+  std::vector<Size> bytes;
+  std::vector<Size> extents;
+  for (const ir::Port& port : joined(signature.inputs, signature.outputs)) {
+    bytes.push_back(byte_count(port.type));
+    extents = joined(std::move(extents), port.type.shape);
+  }
+  std::vector<Size> given;
+  for (const ir::Port& input : signature.inputs) {
+    for (int k = 0; k < input.type.rank(); ++k)
+      given.push_back(Size::variable(fmt::format("\x01extent{}", given.size()), 0, INT64_MAX));
+  }
+  entry.measure = evaluator(signature.sizes, joined(bytes, {entry.workspace_bytes}), true);
+  entry.dims_from_sizes = evaluator(signature.sizes, extents);
+  entry.sizes_from_dims = evaluator(given, solve_sizes(signature, given));
+}
+
+Size count_flops(const ir::Region& region) {
+  Size total = 0;
+  for (const ir::Node* node : region.nodes) {
+    const bool real = !node->operands.empty() && is_float(node->operands[0].element());
+    const auto results = [&] { return real ? element_count(node->types[0].shape) : 0; };
+    const auto terms = [&](int operand) { return element_count(node->operands[operand].shape()); };
+    const std::vector<Size> inner =
+        map_each(node->regions, [](const ir::Region* each) { return count_flops(*each); });
+    total +=
+        std::visit(Overloaded{
+                       [&](const ir::Unary&) { return results(); },
+                       [&](const ir::Binary&) { return results(); },
+                       [&](const ir::Cumulative&) { return results(); },
+                       [&](const ir::Dot&) { return 2 * results() * element_count(reduced_extents(*node)); },
+                       [&](const ir::Reduce&) { return real ? terms(0) : 0; },
+                       [&](const ir::Scatter& op) { return real && op.combine ? terms(1) : 0; },
+                       [&](const ir::Fold&) { return inner[0] * terms(0); },
+                       [&](const ir::Repeat& op) { return inner[0] * op.count; },
+                       [&](const ir::While&) { return inner[0] + inner[1]; },
+                       [&](const ir::Branch&) { return std::ranges::max(inner, {}, typical); },
+                       [](const auto&) { return Size(0); },
+                   },
+                   node->op);
+  }
+  return total;
+}
+
+}  // namespace ferrule::schedule

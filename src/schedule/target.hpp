@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace ferrule::schedule {
+
+enum class Architecture : uint8_t { X86, Arm64 };
+
+/// All that the scheduler and the back end know of a CPU.
+struct Target {
+  std::string name;
+  Architecture architecture;
+  int level;  ///< The N of x86-64-vN.
+  int vector_bytes;
+  int vector_registers;
+  /// Loads and stores under a mask cost about as much as plain ones, so loop tails need no scalar code.
+  bool has_masks;
+  /// The smallest data caches among common CPUs of this kind.
+  int64_t l1_bytes;
+  int64_t l2_bytes;
+  /// Order instructions for the CPU that is compiling. It never changes which instructions are needed.
+  bool tune_for_host = false;
+};
+
+/// Fails, listing the known names, if `name` is not one of them.
+Target find_target(std::string_view name);
+
+}  // namespace ferrule::schedule
