@@ -6,6 +6,7 @@ temperature (K), the network predicts log10 of the pressure (Pa) and of the spec
 Needs jax and onnx. Writes model.onnx and reference.txt, which holds JAX's values, beside itself.
 """
 
+from itertools import pairwise
 from pathlib import Path
 
 import jax
@@ -16,9 +17,9 @@ from onnx import helper, numpy_helper
 
 Layers = list[tuple[jax.Array, jax.Array]]
 
-LOW, HIGH = np.float32([-6.0, 3.5]), np.float32([0.0, 5.5])
+LOW, HIGH = np.array([-6.0, 3.5], np.float32), np.array([0.0, 5.5], np.float32)
 INPUT_CENTRE, INPUT_SPREAD = (HIGH + LOW) / 2, (HIGH - LOW) / 4
-OUTPUT_CENTRE, OUTPUT_SPREAD = np.float32([5.5, 9.0]), np.float32([2.0, 0.6])
+OUTPUT_CENTRE, OUTPUT_SPREAD = np.array([5.5, 9.0], np.float32), np.array([2.0, 0.6], np.float32)
 WIDTHS = [2, 32, 32, 32, 2]
 STEPS = 20_000
 
@@ -63,7 +64,7 @@ def adam_step(step: jax.Array, carry: tuple[Layers, Layers, Layers]) -> tuple[La
 def train() -> Layers:
     layers = [
         (jax.random.normal(jax.random.key(i), (rows, columns)) / rows**0.5, jnp.zeros(columns))
-        for i, (rows, columns) in enumerate(zip(WIDTHS, WIDTHS[1:], strict=False))
+        for i, (rows, columns) in enumerate(pairwise(WIDTHS))
     ]
     zeros = jax.tree.map(jnp.zeros_like, layers)
     trained: Layers = jax.lax.fori_loop(1, STEPS, adam_step, (layers, zeros, zeros))[0]

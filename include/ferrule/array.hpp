@@ -130,8 +130,8 @@ struct View {
   template <class T>
   View(T* start, Extents extents)
       : View(detail::type_of<std::remove_const_t<T>>(), start, std::move(extents)) {}
-  View(std::conditional_t<std::is_const_v<Void>, const Array, Array>&
-           array)  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  View(std::conditional_t<std::is_const_v<Void>, const Array, Array>& array)
       : View(array.type(), array.data(), array.shape()) {}
 
   ferrule_type type;

@@ -139,14 +139,13 @@ std::vector<Tensor> match_arrays(const std::vector<NamedTensor>& arrays,
   std::vector<Tensor> matched;
   for (const std::string& name : wanted) {
     const std::optional<size_t> position = find_name(given, name);
-    if (!position) {
+    if (!position || unused.erase(given[*position]) == 0) {
       fail(
           "there is no array for the {} '{}', only: {}; name the arrays {}, or arr_0, arr_1, ... in that "
           "order",
           role, name, fmt::join(given, ", "), fmt::join(names, ", "));
     }
     matched.push_back(arrays[*position].value);
-    unused.erase(given[*position]);
   }
   if (!unused.empty() && notes) notes(fmt::format("no {} is called {}", role, fmt::join(unused, " or ")));
   return matched;

@@ -33,7 +33,9 @@ import::Model import_model(const Job& job, std::vector<std::string>* free_inputs
   const import::Options options{[&](int, const ir::Port& input) -> std::optional<Tensor> {
     inputs.push_back(input.name);
     if (const std::optional<size_t> position = find_name(names, input.name)) {
-      unused.erase(names[*position]);
+      if (unused.erase(names[*position]) == 0) {
+        fail("the constant '{}' fits more than one input; rename one of them in the model", names[*position]);
+      }
       return constant_for(input, job.constants[*position].value);
     }
     if (free_inputs != nullptr) free_inputs->push_back(input.name);

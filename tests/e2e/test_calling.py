@@ -13,7 +13,7 @@ STRICT = ["-Wall", "-Wextra", "-Werror"]
 C99 = ["cc", "-std=c99", "-pedantic", *STRICT]
 CPP17 = ["c++", "-std=c++17", *STRICT]
 
-# Reads the input from one file, writes the outputs to another, and prints how many allocations 1,000 calls made.
+# Reads x.bin, writes y.bin, and prints how many allocations 1,000 calls made.
 C_PROGRAM = r"""
 #include <stdio.h>
 #include <stdlib.h>
