@@ -11,8 +11,8 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-/// The first float at which the rational form of tanh gives exactly 1; below it, it gives less.
-constexpr double kTanhLimit = 8.0;
+/// The rational form of tanh gives exactly 1 here, and no more than 1 anywhere below.
+constexpr double kTanhLimit = 0x1.079b76p+3;
 
 /// log(2) in two parts; the first has so few bits that its product with any exponent is exact.
 double ln2_high(Reg x) { return is_single(x) ? 0x1.62e4p-1 : 0x1.62e42feep-1; }

@@ -1,0 +1,28 @@
+// Runs IR as compiled code, by the path that `ferrule compile` takes.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ferrule/model.hpp"
+#include "ir/graph.hpp"
+
+namespace ferrule::testing {
+
+/// The targets whose code this CPU can run.
+std::vector<std::string> runnable_targets();
+
+Model compile_function(const ir::Function& function, const std::string& target = "native");
+
+/// Every array, and the workspace, ends at an unreadable page and starts out as garbage, so a stray access
+/// crashes and an element that is never written shows.
+std::vector<Tensor> run_guarded(const Model& model, const std::vector<Tensor>& inputs);
+/// Likewise, but each output is the very buffer of an input of its length, where there is one.
+std::vector<Tensor> run_aliased(const Model& model, const std::vector<Tensor>& inputs);
+
+inline std::vector<Tensor> run_compiled(const ir::Function& function, const std::vector<Tensor>& inputs,
+                                        const std::string& target = "native") {
+  return run_guarded(compile_function(function, target), inputs);
+}
+
+}  // namespace ferrule::testing
