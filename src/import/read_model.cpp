@@ -1,7 +1,9 @@
 // Tells a file's format by its content, and says what a file is when it is no model.
 #include <array>
 
+#include "import/hlo/hlo.hpp"
 #include "import/import.hpp"
+#include "import/jax/jax.hpp"
 #include "import/onnx/onnx.hpp"
 #include "import/stablehlo/stablehlo.hpp"
 #include "support/error.hpp"
@@ -27,6 +29,10 @@ Model from_bytes(const MappedFile& file, const Options& options) {
 const std::vector<Format>& formats() {
   static const std::vector<Format> kFormats{
       {"StableHLO text", stablehlo::looks_like_text, from_bytes<stablehlo::read_text>},
+      {"StableHLO bytecode", stablehlo::looks_like_bytecode, from_bytes<stablehlo::read_bytecode>},
+      {"HLO text", hlo::looks_like_text, from_bytes<hlo::read_text>},
+      {"HloModuleProto", hlo::looks_like_proto, from_bytes<hlo::read_proto>},
+      {"JAX export", jax::looks_like_export, from_bytes<jax::read_export>},
       {"ONNX", onnx::recognises, onnx::read},
   };
   return kFormats;

@@ -36,7 +36,7 @@ TEST_P(JaxCase, AgreesWithJaxInEveryForm) {
   SKIP_WITHOUT_SHARED();
   const std::filesystem::path folder = shared_path("cases") / GetParam();
   int forms = 0;
-  for (const char* form : {"model.mlir", "lowered.mlir"}) {
+  for (const char* form : {"model.mlir", "lowered.mlir", "model.jaxexport", "model.hlo", "model.hlo.pb"}) {
     if (!std::filesystem::exists(folder / form)) continue;
     SCOPED_TRACE(form);
     const Model model = read_model(folder / form);
@@ -51,7 +51,8 @@ INSTANTIATE_TEST_SUITE_P(Shared, JaxCase,
                          ::testing::Values("adamw_step", "cartpole_gradient", "cartpole_rollout", "dot_div",
                                            "empty_arrays", "float64_kept", "heat_stencil", "kinks_at_zero",
                                            "mlp_tiny", "newton_switch", "pair_forces", "separate_params",
-                                           "twelve_outputs"),
+                                           "twelve_outputs", "attention_block", "flax_cnn", "mlp_surrogate",
+                                           "old_hlo_text", "stored_vjp", "unused_argument"),
                          [](const auto& info) { return info.param; });
 
 TEST(JaxBadInput, IsRefusedByName) {
@@ -62,6 +63,8 @@ TEST(JaxBadInput, IsRefusedByName) {
   EXPECT_THAT(refusal("python_callback.mlir"),
               AllOf(HasSubstr("python_callback.mlir"), HasSubstr("xla_ffi_python_cpu_callback"),
                     HasSubstr("line 4")));
+  EXPECT_THAT(refusal("cut_short.jaxexport"), HasSubstr("JAX export is truncated"));
+  EXPECT_THAT(refusal("elided_constant.hlo"), AllOf(HasSubstr("{...}"), HasSubstr("line 5")));
 }
 
 }  // namespace

@@ -23,9 +23,9 @@ Values lower_cases(Site& site, Value index, const std::vector<int>& order) {
   const auto cases = map_each(order, [&](int position) {
     return std::function<Values()>([&site, position] { return site.region(position)({}); });
   });
-  if (const auto* known = index.as<Constant>();
-      known != nullptr && index.type() == Type{ElementType::I32, {}} && !cases.empty()) {
-    return cases[std::min<uint64_t>(known->value.integer_at(0), cases.size() - 1)]();
+  if (index.type() == Type{ElementType::I32, {}} && !cases.empty()) {
+    if (const std::optional<Tensor> known = site.constant(index))
+      return cases[std::min<uint64_t>(known->integer_at(0), cases.size() - 1)]();
   }
   return branch(index, cases);
 }
@@ -75,6 +75,7 @@ void add_control_ops(OpTable& table) {
       {"tuple", pass_on},
       {"get_tuple_element", lower_tuple_element},
       {"optimization_barrier", pass_on},
+      {"builtin.unrealized_conversion_cast", pass_on},
       {"sdy.sharding_constraint", pass_on},
       {"sdy.reshard", pass_on},
       {"sdy.sharding_group", nothing},

@@ -65,7 +65,8 @@ Value lower_reduce_precision(Site& site) {
     const Value flushed = select(size < std::ldexp(1.0, 1 - bias), result * 0, result);
     result = select(size >= std::ldexp(1.0, bias + 1), result * kInfinity, flushed);
   }
-  return select(is_nan(x), x, result);
+  // With no mantissa, a format has no NaN.
+  return select(is_nan(x), mantissa_bits > 0 ? x : full_like(x, kInfinity), result);
 }
 
 Value complex_part(UnaryOp part, Value x) {

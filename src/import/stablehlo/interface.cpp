@@ -114,23 +114,6 @@ std::vector<ir::Shape> input_shapes(const Block& body, const std::vector<ValueTy
   return shapes;
 }
 
-/// A polymorphic export's `main` hands its arguments to a function that has their names.
-std::vector<std::string> argument_paths(const Module& module, const ModuleFunction& function) {
-  std::vector<std::string> paths = function.argument_names;
-  const std::vector<ValueId>& arguments = function.body->arguments;
-  paths.resize(arguments.size());
-  for (const Operation& op : function.body->operations) {
-    const std::string callee = find_text(op.attributes, "callee");
-    if (callee != "_wrapped_jax_export_main") continue;
-    const std::vector<std::string>& inner = module.function(callee).argument_names;
-    for (size_t i = 0; i < std::min(op.operands.size(), inner.size()); ++i) {
-      const size_t position = std::ranges::find(arguments, op.operands[i]) - arguments.begin();
-      if (position < paths.size() && paths[position].empty()) paths[position] = inner[i];
-    }
-  }
-  return paths;
-}
-
 /// One path for each leaf of these values.
 std::vector<std::string> leaf_paths(const Module& module, const std::vector<ValueId>& values,
                                     std::vector<std::string> paths) {
@@ -154,6 +137,23 @@ Size parse_size(std::string_view text) {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its message speaks of lines and files.
   }
   fail("the size '{}' cannot be read; use sums, products, floordiv, mod, min and max", text);
+}
+
+/// A polymorphic export's `main` hands its arguments to a function that has their names.
+std::vector<std::string> argument_paths(const Module& module, const ModuleFunction& function) {
+  std::vector<std::string> paths = function.argument_names;
+  const std::vector<ValueId>& arguments = function.body->arguments;
+  paths.resize(arguments.size());
+  for (const Operation& op : function.body->operations) {
+    const std::string callee = find_text(op.attributes, "callee");
+    if (callee != "_wrapped_jax_export_main") continue;
+    const std::vector<std::string>& inner = module.function(callee).argument_names;
+    for (size_t i = 0; i < std::min(op.operands.size(), inner.size()); ++i) {
+      const size_t position = std::ranges::find(arguments, op.operands[i]) - arguments.begin();
+      if (position < paths.size() && paths[position].empty()) paths[position] = inner[i];
+    }
+  }
+  return paths;
 }
 
 std::vector<std::string> readable_names(std::vector<std::string> paths, size_t count, std::string_view stem) {
@@ -189,7 +189,6 @@ ir::Values add_inputs(ir::Function& function, const std::vector<ir::Port>& input
 
 ir::Function lower_function(const Module& module, std::string_view function_name, const Options& options,
                             const OpTable& table) {
-  check_supported(module, function_name, table);
   const ModuleFunction& source = module.function(function_name);
   const Block& body = *source.body;
   const std::vector<ValueType> types = ValueType::tuple(pick(module.value_types, body.arguments)).leaves();

@@ -5,11 +5,15 @@
 #include <vector>
 
 #include "import/import.hpp"
+#include "import/stablehlo/module.hpp"
 
 namespace ferrule::import::stablehlo {
 
 /// A size as JAX prints it: "2*b + 1", "floordiv(t + 1, 2)".
 ir::Size parse_size(std::string_view text);
+
+/// What the framework called each argument of `function`, or nothing.
+std::vector<std::string> argument_paths(const Module& module, const ModuleFunction& function);
 
 /// Makes `params['dense'][0]` into `params.dense.0`, numbers the nameless after `stem`, and makes all
 /// distinct.

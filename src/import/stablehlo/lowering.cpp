@@ -38,7 +38,9 @@ const OpTable& standard_ops() {
     add_control_ops(table);
     add_elementwise_ops(table);
     add_indexing_ops(table);
+    add_normalization_ops(table);
     add_product_ops(table);
+    add_random_ops(table);
     add_reduction_ops(table);
     add_view_ops(table);
     return table;
@@ -75,7 +77,7 @@ void Lowering::lower(const Operation& op) {
   target_.graph->set_origin(op.place);
   try {
     const Handler* handler = find_handler(table_, op);
-    FERRULE_CHECK(handler != nullptr);
+    if (handler == nullptr) fail("it is not supported");
     Site site(*this, op);
     define(op.results, (*handler)(site));
   } catch (Error& error) {
@@ -107,8 +109,13 @@ ir::Values Lowering::flattened(const std::vector<ValueId>& ids) const {
 
 ir::Values lower_call(const Module& module, std::string_view function_name, ir::Function& target,
                       const ir::Values& arguments, const OpTable& table) {
-  check_supported(module, function_name, table);
-  return Lowering(module, table, target).inline_block(*module.function(function_name).body, arguments);
+  try {
+    return Lowering(module, table, target).inline_block(*module.function(function_name).body, arguments);
+  } catch (const Error&) {
+    // Only now, since the cases for other platforms may hold anything, and are never reached.
+    check_supported(module, function_name, table);
+    throw;
+  }
 }
 
 }  // namespace ferrule::import::stablehlo

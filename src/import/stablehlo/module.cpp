@@ -76,6 +76,14 @@ std::string find_text(const Dictionary& dictionary, std::string_view name) {
   return attribute != nullptr && attribute->as<std::string>() ? *attribute->as<std::string>() : "";
 }
 
+std::vector<std::string> result_names_in(const Dictionary& attributes) {
+  const Attribute* results = find(attributes, "res_attrs");
+  if (results == nullptr || !results->as<AttributeList>()) return {};
+  return map_each(*results->as<AttributeList>(), [](const Attribute& result) {
+    return result.as<Dictionary>() ? find_text(*result.as<Dictionary>(), "jax.result_info") : "";
+  });
+}
+
 ValueId Module::add_value(ValueType type) {
   value_types.push_back(std::move(type));
   return static_cast<ValueId>(value_types.size()) - 1;

@@ -105,6 +105,9 @@ struct ModuleFunction {
   std::vector<std::string> result_names;
 };
 
+/// The names of a function's results, from the attributes of its op.
+std::vector<std::string> result_names_in(const Dictionary& attributes);
+
 struct Module {
   std::map<std::string, ModuleFunction, std::less<>> functions;
   std::vector<ValueType> value_types;

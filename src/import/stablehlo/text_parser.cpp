@@ -116,12 +116,7 @@ class TextParser {
     ModuleFunction function;
     const Dictionary entries =
         generic_container([&] { function.body = block({}, &function.argument_names); });
-    if (const Attribute* results = find(entries, "res_attrs"); results && results->as<AttributeList>()) {
-      for (const Attribute& result : *results->as<AttributeList>()) {
-        function.result_names.push_back(
-            result.as<Dictionary>() ? find_text(*result.as<Dictionary>(), "jax.result_info") : "");
-      }
-    }
+    function.result_names = result_names_in(entries);
     module_.functions[find_text(entries, "sym_name")] = std::move(function);
   }
 

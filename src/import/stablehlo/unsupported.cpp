@@ -1,4 +1,4 @@
-// Finds all that cannot be lowered before any lowering starts, so that one message names it all.
+// Finds all that cannot be lowered, so that one message names it all.
 #include <set>
 
 #include "import/stablehlo/site.hpp"
@@ -32,7 +32,10 @@ std::string_view advice_for(std::string_view name) {
       {"@tpu", kPlatform},
       {"triton", kPlatform},
       {"mosaic", kPlatform},
-      {"quantize", "export the model with float or plain integer types"}};
+      {"quantize", "export the model with float or plain integer types"},
+      {"vhlo.",
+       "this version of the op is newer than Ferrule; update Ferrule, or save the export's mlir_module() "
+       "text"}};
   for (const auto& [part, advice] : kAdvice) {
     if (name.find(part) != std::string_view::npos) return advice;
   }

@@ -1,0 +1,98 @@
+#include "import/jax/jax.hpp"
+
+#include "import/stablehlo/bytecode_parser.hpp"
+#include "import/stablehlo/interface.hpp"
+#include "import/stablehlo/lowering.hpp"
+#include "ir/builder.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::import::jax {
+namespace {
+
+using Names = std::vector<std::string>;
+
+/// The module's own arguments and results come after any platform index and tokens.
+Names last_of(Names names, size_t count) {
+  if (names.size() < count) names.assign(count, "");
+  return subrange(names, names.size() - count);
+}
+
+/// The module names the inputs that it keeps. A dropped one is named after the others of its argument, if
+/// any.
+Names input_paths(const Exported& exported, const Names& module_names) {
+  const Names kept = last_of(module_names, exported.kept_inputs.size());
+  Names paths(exported.inputs.size());
+  std::map<std::string, std::string> roots;
+  for (size_t k = 0; k < kept.size(); ++k) {
+    if (kept[k].empty()) continue;
+    paths[exported.kept_inputs[k]] = kept[k];
+    roots.emplace(exported.inputs[exported.kept_inputs[k]].root,
+                  kept[k].substr(0, kept[k].find_first_of("[.")));
+  }
+  for (size_t i = 0; i < paths.size(); ++i) {
+    const Leaf& leaf = exported.inputs[i];
+    if (paths[i].empty()) paths[i] = roots.emplace(leaf.root, leaf.root).first->second + leaf.path;
+  }
+  return paths;
+}
+
+Names output_paths(const Exported& exported, const Names& module_names) {
+  Names paths = last_of(module_names, exported.outputs.size());
+  for (size_t i = 0; i < paths.size(); ++i) {
+    if (paths[i].empty()) paths[i] = exported.outputs[i].root + exported.outputs[i].path;
+  }
+  return paths;
+}
+
+/// Gives a result the shape in the export's own words, which may be simpler than ours.
+ir::Value as_exported(ir::Value result, const ir::Shape& shape, const std::vector<ir::Size>& sizes) {
+  for (const ir::Size& extent : shape) {
+    for (const ir::Size& variable : extent.variables()) {
+      if (!contains(sizes, variable)) return result;  // A constant input fixed it.
+    }
+  }
+  return ir::with_shape(result, shape);
+}
+
+}  // namespace
+
+ir::Function lower_export(const Exported& exported, const Options& options) {
+  const stablehlo::Module module = stablehlo::parse_bytecode(exported.module);
+  const stablehlo::ModuleFunction& main = module.function(module.entry);
+  const size_t count = exported.inputs.size();
+  const Names names = stablehlo::readable_names(
+      input_paths(exported, stablehlo::argument_paths(module, main)), count, "input");
+  std::vector<ir::Port> inputs;
+  for (size_t i = 0; i < count; ++i) inputs.push_back({names[i], exported.inputs[i].type});
+
+  ir::Function function;
+  ir::Values arguments = pick(stablehlo::add_inputs(function, inputs, options), exported.kept_inputs);
+  if (exported.platforms.size() > 1 && !main.body->arguments.empty()) {
+    const size_t cpu = std::ranges::find(exported.platforms, "cpu") - exported.platforms.begin();
+    const ElementType type = module.value_types[main.body->arguments[0]].element;
+    arguments.insert(
+        arguments.begin(),
+        ir::integer(*function.graph, type, cpu < exported.platforms.size() ? static_cast<int64_t>(cpu) : 0));
+  }
+  ir::Values results = stablehlo::lower_call(module, module.entry, function, arguments);
+  if (results.size() != exported.outputs.size()) {
+    fail("the export lists {} output(s), but its module gives {}; export the model again",
+         exported.outputs.size(), results.size());
+  }
+  const std::vector<ir::Size> sizes = ir::signature_of(function).sizes;
+  for (size_t i = 0; i < results.size(); ++i)
+    results[i] = as_exported(results[i], exported.outputs[i].type.shape, sizes);
+  function.output_names =
+      stablehlo::readable_names(output_paths(exported, main.result_names), results.size(), "result");
+  function.graph->set_results(results);
+  return function;
+}
+
+Model read_export(std::string_view bytes, const Options& options) {
+  Model model{"JAX export"};
+  model.functions.push_back(lower_export(decode_export(bytes), options));
+  return model;
+}
+
+}  // namespace ferrule::import::jax
