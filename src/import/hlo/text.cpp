@@ -246,6 +246,7 @@ class TextParser {
       const std::string_view more = scanner_.skip();
       text = {text.begin(), more.end()};
     }
+    if (scanner_.peek() == '\0') scanner_.expected("'}'");
     return text;
   }
 

@@ -27,16 +27,21 @@ def integers(*values):
 
 
 def elementwise(x, k):
-    z = lax.complex(x, x[::-1])
     return (
         jnp.tanh(x) * jnp.exp(-x) / jnp.sqrt(1 + x * x) + lax.erf(x) + lax.rsqrt(jnp.abs(x)),
-        jnp.where(np.array([True, False, True, True]), jnp.round(x * 3), lax.clamp(-x * x, x, np.float32(0.5))),
+        jnp.where(
+            np.array([True, False, True, True]), jnp.round(x * 3), lax.clamp(-x * x, x, np.float32(0.5))
+        ),
         (k << 3 ^ lax.population_count(k)) // 3 + lax.clz(k) % 5,
         lax.bitcast_convert_type(x, jnp.uint8),
         lax.reduce_precision(x * 40000, exponent_bits=5, mantissa_bits=3),
         x.astype(jnp.bfloat16).astype(jnp.float64) * np.array([np.inf, -0.0, 1e-300, np.nan]),
-        jnp.exp(z) / z * np.array([1 + 2j, 3j, -1, 2], np.complex64),
     )
+
+
+def complex_numbers(x):
+    z = lax.complex(x, x[::-1])
+    return jnp.exp(z) / z * np.array([1 + 2j, 3j, -1, 2], np.complex64), jnp.abs(z) + z.imag
 
 
 def views(x):
@@ -79,17 +84,28 @@ def products(x, w):
     layout = ("NHWC", "HWIO", "NHWC")
     return (
         jnp.einsum("bhwc,bhkc->kbw", x, x),
-        lax.dot((x[0, 0] * 9).astype(jnp.int8), (w[0, 0].T * 9).astype(jnp.int8), preferred_element_type=jnp.int32),
+        lax.dot(
+            (x[0, 0] * 9).astype(jnp.int8), (w[0, 0].T * 9).astype(jnp.int8), preferred_element_type=jnp.int32
+        ),
         lax.conv_general_dilated(x, w, (2, 1), "SAME", None, (1, 2), layout, feature_group_count=2),
-        lax.conv_general_dilated(x[..., :2], w, (1, 1), [(1, 2), (-1, 0)], (2, 1), None, layout, batch_group_count=2),
+        lax.conv_general_dilated(
+            x[..., :2], w, (1, 1), [(1, 2), (-1, 0)], (2, 1), None, layout, batch_group_count=2
+        ),
         lax.conv_general_dilated(x, w[:, :2], (1, 2), "VALID", None, None, ("HNWC", "WOHI", "CWHN")),
     )
 
 
 def control(x, k):
     total, trace = lax.scan(lambda carry, row: (carry * 0.5 + row, carry.sum()), x[0], x, reverse=True)
-    steps, root = lax.while_loop(lambda s: s[1] > 1.001, lambda s: (s[0] + 1, jnp.sqrt(s[1])), (0, 2 + x[0, 0] ** 2))
-    return lax.switch(k[0], [jnp.sin, jnp.cos, jnp.abs], total), lax.cond(k[1] > 0, jnp.sin, jnp.cos, root), trace, steps
+    steps, root = lax.while_loop(
+        lambda s: s[1] > 1.001, lambda s: (s[0] + 1, jnp.sqrt(s[1])), (0, 2 + x[0, 0] ** 2)
+    )
+    return (
+        lax.switch(k[0], [jnp.sin, jnp.cos, jnp.abs], total),
+        lax.cond(k[1] > 0, jnp.sin, jnp.cos, root),
+        trace,
+        steps,
+    )
 
 
 def random_bits(state):
@@ -163,6 +179,7 @@ def save_interface(root):
 
 def main(root):
     save_static(root, elementwise, floats(4), integers(-7, 0, 12, 2**30))
+    save_static(root, complex_numbers, floats(4))
     save_static(root, views, floats(2, 3, 4))
     save_static(root, indexing, floats(5, 3), integers(1, 1, -2, 9))
     save_static(root, reductions, floats(4, 5))

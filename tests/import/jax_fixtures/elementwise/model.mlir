@@ -1,58 +1,52 @@
 module @jit_elementwise attributes {mhlo.num_partitions = 1 : i32, mhlo.num_replicas = 1 : i32} {
-  func.func public @main(%arg0: tensor<4xf32>, %arg1: tensor<4xi32>) -> (tensor<4xf32> {jax.result_info = "result[0]"}, tensor<4xf32> {jax.result_info = "result[1]"}, tensor<4xi32> {jax.result_info = "result[2]"}, tensor<4x4xui8> {jax.result_info = "result[3]"}, tensor<4xf32> {jax.result_info = "result[4]"}, tensor<4xf64> {jax.result_info = "result[5]"}, tensor<4xcomplex<f32>> {jax.result_info = "result[6]"}) {
+  func.func public @main(%arg0: tensor<4xf32>, %arg1: tensor<4xi32>) -> (tensor<4xf32> {jax.result_info = "result[0]"}, tensor<4xf32> {jax.result_info = "result[1]"}, tensor<4xi32> {jax.result_info = "result[2]"}, tensor<4x4xui8> {jax.result_info = "result[3]"}, tensor<4xf32> {jax.result_info = "result[4]"}, tensor<4xf64> {jax.result_info = "result[5]"}) {
     %c = stablehlo.constant dense<[true, false, true, true]> : tensor<4xi1>
     %cst = stablehlo.constant dense<[0x7FF0000000000000, -0.000000e+00, 1.000000e-300, 0x7FF8000000000000]> : tensor<4xf64>
-    %cst_0 = stablehlo.constant dense<[(1.000000e+00,2.000000e+00), (0.000000e+00,3.000000e+00), (-1.000000e+00,0.000000e+00), (2.000000e+00,0.000000e+00)]> : tensor<4xcomplex<f32>>
-    %0 = stablehlo.reverse %arg0, dims = [0] : tensor<4xf32>
-    %1 = stablehlo.complex %arg0, %0 : tensor<4xcomplex<f32>>
-    %2 = stablehlo.tanh %arg0 : tensor<4xf32>
-    %3 = stablehlo.negate %arg0 : tensor<4xf32>
-    %4 = stablehlo.exponential %3 : tensor<4xf32>
-    %5 = stablehlo.multiply %2, %4 : tensor<4xf32>
-    %6 = stablehlo.multiply %arg0, %arg0 : tensor<4xf32>
-    %cst_1 = stablehlo.constant dense<1.000000e+00> : tensor<f32>
-    %7 = stablehlo.broadcast_in_dim %cst_1, dims = [] : (tensor<f32>) -> tensor<4xf32>
-    %8 = stablehlo.add %7, %6 : tensor<4xf32>
-    %9 = stablehlo.sqrt %8 : tensor<4xf32>
-    %10 = stablehlo.divide %5, %9 : tensor<4xf32>
-    %11 = chlo.erf %arg0 : tensor<4xf32> -> tensor<4xf32>
-    %12 = stablehlo.add %10, %11 : tensor<4xf32>
-    %13 = stablehlo.abs %arg0 : tensor<4xf32>
-    %14 = stablehlo.rsqrt %13 : tensor<4xf32>
-    %15 = stablehlo.add %12, %14 : tensor<4xf32>
-    %cst_2 = stablehlo.constant dense<3.000000e+00> : tensor<f32>
-    %16 = stablehlo.broadcast_in_dim %cst_2, dims = [] : (tensor<f32>) -> tensor<4xf32>
-    %17 = stablehlo.multiply %arg0, %16 : tensor<4xf32>
-    %18 = call @round(%17) : (tensor<4xf32>) -> tensor<4xf32>
-    %19 = stablehlo.negate %arg0 : tensor<4xf32>
-    %20 = stablehlo.multiply %19, %arg0 : tensor<4xf32>
-    %cst_3 = stablehlo.constant dense<5.000000e-01> : tensor<f32>
-    %21 = stablehlo.broadcast_in_dim %cst_3, dims = [] : (tensor<f32>) -> tensor<4xf32>
-    %22 = stablehlo.clamp %20, %arg0, %21 : tensor<4xf32>
-    %23 = call @_where(%c, %18, %22) : (tensor<4xi1>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
-    %c_4 = stablehlo.constant dense<3> : tensor<i32>
-    %24 = stablehlo.broadcast_in_dim %c_4, dims = [] : (tensor<i32>) -> tensor<4xi32>
-    %25 = stablehlo.shift_left %arg1, %24 : tensor<4xi32>
-    %26 = stablehlo.popcnt %arg1 : tensor<4xi32>
-    %27 = stablehlo.xor %25, %26 : tensor<4xi32>
-    %c_5 = stablehlo.constant dense<3> : tensor<i64>
-    %28 = call @floor_divide(%27, %c_5) : (tensor<4xi32>, tensor<i64>) -> tensor<4xi32>
-    %29 = stablehlo.count_leading_zeros %arg1 : tensor<4xi32>
-    %c_6 = stablehlo.constant dense<5> : tensor<i64>
-    %30 = call @remainder(%29, %c_6) : (tensor<4xi32>, tensor<i64>) -> tensor<4xi32>
-    %31 = stablehlo.add %28, %30 : tensor<4xi32>
-    %32 = stablehlo.bitcast_convert %arg0 : (tensor<4xf32>) -> tensor<4x4xui8>
-    %cst_7 = stablehlo.constant dense<4.000000e+04> : tensor<f32>
-    %33 = stablehlo.broadcast_in_dim %cst_7, dims = [] : (tensor<f32>) -> tensor<4xf32>
-    %34 = stablehlo.multiply %arg0, %33 : tensor<4xf32>
-    %35 = stablehlo.reduce_precision %34, format = e5m3 : tensor<4xf32>
-    %36 = stablehlo.convert %arg0 : (tensor<4xf32>) -> tensor<4xbf16>
-    %37 = stablehlo.convert %36 : (tensor<4xbf16>) -> tensor<4xf64>
-    %38 = stablehlo.multiply %37, %cst : tensor<4xf64>
-    %39 = stablehlo.exponential %1 : tensor<4xcomplex<f32>>
-    %40 = stablehlo.divide %39, %1 : tensor<4xcomplex<f32>>
-    %41 = stablehlo.multiply %40, %cst_0 : tensor<4xcomplex<f32>>
-    return %15, %23, %31, %32, %35, %38, %41 : tensor<4xf32>, tensor<4xf32>, tensor<4xi32>, tensor<4x4xui8>, tensor<4xf32>, tensor<4xf64>, tensor<4xcomplex<f32>>
+    %0 = stablehlo.tanh %arg0 : tensor<4xf32>
+    %1 = stablehlo.negate %arg0 : tensor<4xf32>
+    %2 = stablehlo.exponential %1 : tensor<4xf32>
+    %3 = stablehlo.multiply %0, %2 : tensor<4xf32>
+    %4 = stablehlo.multiply %arg0, %arg0 : tensor<4xf32>
+    %cst_0 = stablehlo.constant dense<1.000000e+00> : tensor<f32>
+    %5 = stablehlo.broadcast_in_dim %cst_0, dims = [] : (tensor<f32>) -> tensor<4xf32>
+    %6 = stablehlo.add %5, %4 : tensor<4xf32>
+    %7 = stablehlo.sqrt %6 : tensor<4xf32>
+    %8 = stablehlo.divide %3, %7 : tensor<4xf32>
+    %9 = chlo.erf %arg0 : tensor<4xf32> -> tensor<4xf32>
+    %10 = stablehlo.add %8, %9 : tensor<4xf32>
+    %11 = stablehlo.abs %arg0 : tensor<4xf32>
+    %12 = stablehlo.rsqrt %11 : tensor<4xf32>
+    %13 = stablehlo.add %10, %12 : tensor<4xf32>
+    %cst_1 = stablehlo.constant dense<3.000000e+00> : tensor<f32>
+    %14 = stablehlo.broadcast_in_dim %cst_1, dims = [] : (tensor<f32>) -> tensor<4xf32>
+    %15 = stablehlo.multiply %arg0, %14 : tensor<4xf32>
+    %16 = call @round(%15) : (tensor<4xf32>) -> tensor<4xf32>
+    %17 = stablehlo.negate %arg0 : tensor<4xf32>
+    %18 = stablehlo.multiply %17, %arg0 : tensor<4xf32>
+    %cst_2 = stablehlo.constant dense<5.000000e-01> : tensor<f32>
+    %19 = stablehlo.broadcast_in_dim %cst_2, dims = [] : (tensor<f32>) -> tensor<4xf32>
+    %20 = stablehlo.clamp %18, %arg0, %19 : tensor<4xf32>
+    %21 = call @_where(%c, %16, %20) : (tensor<4xi1>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+    %c_3 = stablehlo.constant dense<3> : tensor<i32>
+    %22 = stablehlo.broadcast_in_dim %c_3, dims = [] : (tensor<i32>) -> tensor<4xi32>
+    %23 = stablehlo.shift_left %arg1, %22 : tensor<4xi32>
+    %24 = stablehlo.popcnt %arg1 : tensor<4xi32>
+    %25 = stablehlo.xor %23, %24 : tensor<4xi32>
+    %c_4 = stablehlo.constant dense<3> : tensor<i64>
+    %26 = call @floor_divide(%25, %c_4) : (tensor<4xi32>, tensor<i64>) -> tensor<4xi32>
+    %27 = stablehlo.count_leading_zeros %arg1 : tensor<4xi32>
+    %c_5 = stablehlo.constant dense<5> : tensor<i64>
+    %28 = call @remainder(%27, %c_5) : (tensor<4xi32>, tensor<i64>) -> tensor<4xi32>
+    %29 = stablehlo.add %26, %28 : tensor<4xi32>
+    %30 = stablehlo.bitcast_convert %arg0 : (tensor<4xf32>) -> tensor<4x4xui8>
+    %cst_6 = stablehlo.constant dense<4.000000e+04> : tensor<f32>
+    %31 = stablehlo.broadcast_in_dim %cst_6, dims = [] : (tensor<f32>) -> tensor<4xf32>
+    %32 = stablehlo.multiply %arg0, %31 : tensor<4xf32>
+    %33 = stablehlo.reduce_precision %32, format = e5m3 : tensor<4xf32>
+    %34 = stablehlo.convert %arg0 : (tensor<4xf32>) -> tensor<4xbf16>
+    %35 = stablehlo.convert %34 : (tensor<4xbf16>) -> tensor<4xf64>
+    %36 = stablehlo.multiply %35, %cst : tensor<4xf64>
+    return %13, %21, %29, %30, %33, %36 : tensor<4xf32>, tensor<4xf32>, tensor<4xi32>, tensor<4x4xui8>, tensor<4xf32>, tensor<4xf64>
   }
   func.func private @round(%arg0: tensor<4xf32>) -> tensor<4xf32> {
     %0 = stablehlo.round_nearest_even %arg0 : tensor<4xf32>
