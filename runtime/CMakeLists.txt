@@ -4,7 +4,7 @@ find_program(FERRULE_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH 
 find_program(FERRULE_LLVM_LINK llvm-link HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp)
-file(GLOB headers CONFIGURE_DEPENDS *.h *.hpp)
+file(GLOB headers CONFIGURE_DEPENDS linear_algebra/*.hpp)
 set(modules)
 foreach(architecture x86_64 aarch64)
   set(parts)
@@ -17,7 +17,8 @@ foreach(architecture x86_64 aarch64)
     elseif(name MATCHES "\\.c$")
       set(flags -Os)
     else()
-      set(flags -O2 -std=c++20 -fno-exceptions -fno-rtti -fno-vectorize -fno-slp-vectorize -fno-unroll-loops)
+      set(flags -O2 -std=c++20 -fno-exceptions -fno-math-errno -ffp-contract=on -fno-vectorize -fno-slp-vectorize
+          -fno-unroll-loops)
     endif()
     add_custom_command(
       OUTPUT ${part}

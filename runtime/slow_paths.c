@@ -86,7 +86,8 @@ int64_t ferrule_remainders(double* values, int64_t lanes) {
   return 0;
 }
 
-int64_t ferrule_copy(char* restrict to, const char* restrict from, int64_t bytes) {
+int64_t ferrule_copy(char* to, const char* from, int64_t bytes) {
+  if (to == from) return 0;
   int64_t done = 0;
   for (; done + 32 <= bytes; done += 32) __builtin_memcpy_inline(to + done, from + done, 32);
   for (; done < bytes; ++done) to[done] = from[done];

@@ -66,7 +66,9 @@ def print_pair(name: str, formula: str, single: list[Real], double: list[Real]) 
     print(f"/// {formula}\ninline const Polynomial {name}{{{numbers(single)}, {numbers(double)}}};\n")
 
 
-def fit(name: str, formula: str, curve: Curve, weight: Curve, span: tuple[Real, Real], terms: tuple[int, int]) -> None:
+def fit(
+    name: str, formula: str, curve: Curve, weight: Curve, span: tuple[Real, Real], terms: tuple[int, int]
+) -> None:
     print_pair(name, formula, *(polynomial(curve, weight, *span, count) for count in terms))
 
 
@@ -74,19 +76,40 @@ def main() -> None:
     print("// Written by tools/fit_polynomials.py.\n#pragma once\n\n#include <vector>\n")
     print("namespace ferrule::schedule::math {\n\n/// Coefficients from the constant term up.")
     print("struct Polynomial {\n  std::vector<double> f32;\n  std::vector<double> f64;\n};\n")
-    fit("kExp", "exp(r) = 1 + r + r^2 P(r), for |r| <= log(2)/2", lambda r: (mp.expm1(r) - r) / r**2, abs,
-        (-0.3467, 0.3467), (6, 11))
+    fit(
+        "kExp",
+        "exp(r) = 1 + r + r^2 P(r), for |r| <= log(2)/2",
+        lambda r: (mp.expm1(r) - r) / r**2,
+        abs,
+        (-0.3467, 0.3467),
+        (6, 11),
+    )
     atanh = odd_tail(mp.atanh)
     fit("kAtanh", "atanh(s) = s + s^3 P(s^2), for |s| <= 3 - 2 sqrt(2)", atanh, abs, (0, 0.0295), (3, 7))
     fine = polynomial(lambda z: (atanh(z) - mp.mpf(1) / 3) / z, lambda z: z * z, 0, 0.0295, 8)
     print_pair("kAtanhFine", "atanh(s) = s + s^3/3 + s^5 P(s^2), likewise, to 68 bits", [], fine)
     fit("kSin", "sin(r) = r + r^3 P(r^2), for |r| <= 0.8", odd_tail(mp.sin), abs, (0, 0.64), (3, 6))
-    fit("kCos", "cos(r) = 1 + r^2 P(r^2), likewise", lambda z: (mp.cos(mp.sqrt(z)) - 1) / z, abs, (0, 0.64), (4, 7))
+    fit(
+        "kCos",
+        "cos(r) = 1 + r^2 P(r^2), likewise",
+        lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
+        abs,
+        (0, 0.64),
+        (4, 7),
+    )
     fit("kAtan", "atan(t) = t + t^3 P(t^2), for |t| <= 1", odd_tail(mp.atan), abs, (0, 1), (9, 20))
-    fit("kErfNear", "erf(x) = x + x P(x^2), for |x| <= 1", lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
-        lambda _: 1, (0, 1), (7, 13))
-    far = [polynomial(lambda t: mp.log(mp.erfc(1 + t)), lambda t: mp.erfc(1 + t), 0, top, terms)
-           for top, terms in ((3, 7), (5, 18))]
+    fit(
+        "kErfNear",
+        "erf(x) = x + x P(x^2), for |x| <= 1",
+        lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
+        lambda _: 1,
+        (0, 1),
+        (7, 13),
+    )
+    far = [
+        polynomial(lambda t: mp.log(mp.erfc(1 + t)), lambda t: mp.erfc(1 + t), 0, top, terms)
+        for top, terms in ((3, 7), (5, 18))
+    ]
     print_pair("kErfFar", "erf(1 + t) = 1 - exp(P(t)), for t from 0 to 3 in f32 and to 5 in f64", *far)
     numerator, denominator = tanh_rational(8.7)
     print_pair("kTanhNumerator", "tanh(x) = x P(x^2) / Q(x^2), for |x| <= 8.7", numerator, [])

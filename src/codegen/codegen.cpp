@@ -40,8 +40,14 @@ void link_runtime(llvm::Module& module, const Target& target) {
   if (!runtime) FERRULE_BUG("the runtime does not load: {}", llvm::toString(runtime.takeError()));
   const auto make_private = [&](llvm::Module& linked, const llvm::StringSet<>& names) {
     for (const auto& name : names) {
-      llvm::GlobalValue* value = linked.getNamedValue(name.getKey());
-      if (value != nullptr && !value->isDeclaration()) value->setLinkage(llvm::GlobalValue::InternalLinkage);
+      auto* value = llvm::dyn_cast_or_null<llvm::GlobalObject>(linked.getNamedValue(name.getKey()));
+      if (value == nullptr || value->isDeclaration()) continue;
+      value->setLinkage(llvm::GlobalValue::InternalLinkage);
+      value->setComdat(nullptr);
+      // The routines, which are the runtime's C++, run only after the CPU has been checked.
+      auto* function = llvm::dyn_cast<llvm::Function>(value);
+      if (function && (name.getKey().starts_with("ferrule_routine_") || name.getKey().starts_with("_Z")))
+        set_cpu(*function, target, Cpu::Target);
     }
   };
   FERRULE_CHECK(

@@ -67,8 +67,7 @@ Machine::Machine(const schedule::Target& target) {
   std::string error;
   const llvm::Target* found = llvm::TargetRegistry::lookupTarget(triple, error);
   if (found == nullptr) FERRULE_BUG("{}", error);
-  llvm::TargetOptions options;
-  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  const llvm::TargetOptions options;
   machine_.reset(found->createTargetMachine(triple, "", "", options, llvm::Reloc::PIC_,
                                             llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }

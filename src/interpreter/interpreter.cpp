@@ -5,6 +5,7 @@
 
 #include "interpreter/arrays.hpp"
 #include "interpreter/elementwise.hpp"
+#include "interpreter/routines.hpp"
 #include "ir/signature.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -73,6 +74,7 @@ class Primitives {
   Tensors operator()(const Reduce& op) { return {reduce(op, x_[0], dims_)}; }
   Tensors operator()(const Cumulative& op) { return {cumulative(op, x_[0])}; }
   Tensors operator()(const Dot& op) { return {dot(op, x_[0], x_[1], dims_)}; }
+  Tensors operator()(const Routine& op) { return routine(op, x_); }
   Tensors operator()(const Composite& /*op*/) { return run(0, std::move(x_)); }
   Tensors operator()(const Require& /*op*/) { return {}; }
 

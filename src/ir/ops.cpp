@@ -8,11 +8,11 @@
 namespace ferrule::ir {
 
 std::string_view name_of(const Op& op) {
-  static constexpr std::array kNames{
-      "parameter", "constant", "weight",  "iota",      "size",    "unary",     "binary",     "compare",
-      "select",    "convert",  "bitcast", "broadcast", "reshape", "transpose", "slice",      "pad",
-      "concat",    "windows",  "gather",  "scatter",   "reduce",  "fold",      "cumulative", "dot",
-      "while",     "repeat",   "branch",  "composite", "require"};
+  static constexpr std::array kNames{"parameter", "constant",  "weight", "iota",    "size",       "unary",
+                                     "binary",    "compare",   "select", "convert", "bitcast",    "broadcast",
+                                     "reshape",   "transpose", "slice",  "pad",     "concat",     "windows",
+                                     "gather",    "scatter",   "reduce", "fold",    "cumulative", "dot",
+                                     "routine",   "while",     "repeat", "branch",  "composite",  "require"};
   static_assert(kNames.size() == std::variant_size_v<Op>);
   if (const auto* unary = std::get_if<Unary>(&op)) return to_string(unary->op);
   if (const auto* binary = std::get_if<Binary>(&op)) return to_string(binary->op);
@@ -32,6 +32,10 @@ Op map_sizes(Op op, const std::function<Size(const Size&)>& replace) {
                  [&](Pad& o) { each(o.low, o.high); },
                  [&](Windows& o) { each(o.window); },
                  [&](Gather& o) { each(o.window); },
+                 [&](Routine& o) {
+                   o.rows = replace(o.rows);
+                   o.columns = replace(o.columns);
+                 },
                  [&](Repeat& o) { o.count = replace(o.count); },
                  [&](Require& o) {
                    o.condition = replace(o.condition);

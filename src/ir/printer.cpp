@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "ir/routines.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -65,6 +66,7 @@ std::string attributes(const Op& op) {
             return format("contract={}x{}{}", list(o.left_contracted), list(o.right_contracted),
                           o.left_batch.empty() ? "" : batch);
           },
+          [](const Routine& o) { return format("{} option={}", symbol_of(o), o.option); },
           [](const Repeat& o) { return format("count={}", to_string(o.count)); },
           [](const Composite& o) { return describe(o); },
           [](const Require& o) { return format("{} else {:?}", to_string(o.condition), failure_message(o)); },

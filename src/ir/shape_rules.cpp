@@ -1,5 +1,6 @@
 #include "ir/shape_rules.hpp"
 
+#include "ir/routines.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -209,6 +210,15 @@ class ShapeRules {
     }
     return like_operand(joined(pick(shape(0), joined(op.left_batch, other_axes(rank(0), left))),
                                pick(shape(1), other_axes(rank(1), right))));
+  }
+
+  Types operator()(const Routine& op) const {
+    const RoutineForm form = form_of(op);
+    expect(!operands_.empty() && rank(0) == 2, "needs a batch of flat arrays");
+    const auto batched = [&](const Type& one) { return Type{one.element, {shape(0)[0], one.shape[0]}}; };
+    const Types wanted = map_each(form.operands, batched);
+    if (types_of(operands_) != wanted) reject("needs {}", list(wanted));
+    return map_each(form.results, batched);
   }
 
   Types operator()(const While& /*op*/) const {

@@ -21,7 +21,7 @@ class NodeFolder : public Rewriter {
       folder().require(*constraint);
       return {};
     }
-    if (node.regions.empty()) return {folder().make(node.op, operands)};
+    if (node.regions.empty() && node.types.size() == 1) return {folder().make(node.op, operands)};
     if (std::optional<Values> results = take_known_course(node, operands)) return *std::move(results);
     const auto regions =
         map_each(node.regions, [&](const Region* region) { return fold_region(node, *region); });

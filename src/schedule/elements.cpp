@@ -70,6 +70,12 @@ class Elements::Evaluator {
 
   Reg operator()(const Bitcast& op) {
     const ElementType from = node_.operands[0].element();
+    if (is_complex(from)) {
+      // Only an input is still complex, and it lies in memory as pairs of reals.
+      const int buffer = elements_.context_.places.at(node_.operands[0]).buffer;
+      return elements_.load(Place::dense(buffer, type().shape), index_, op.to, lanes_, guard_,
+                            frame_.is_kernel());
+    }
     const ElementType from_bits = unsigned_type(byte_width(from));
     const ElementType to_bits = unsigned_type(byte_width(op.to));
     const auto bits_at = [&](const Index& index) {

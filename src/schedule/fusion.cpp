@@ -49,7 +49,8 @@ bool is_source(const Node& node) { return node.operands.empty() && node.regions.
 bool is_control(const Node& node) { return node.as<While>() || node.as<Repeat>() || node.as<Branch>(); }
 
 bool is_always_a_step(const Node& node) {
-  return is_control(node) || node.as<Scatter>() || node.as<Fold>() || node.as<Cumulative>();
+  return is_control(node) || node.as<Scatter>() || node.as<Fold>() || node.as<Cumulative>() ||
+         node.as<Routine>();
 }
 
 /// True if row `i` of the node's result uses only row `i` of that operand.
@@ -225,6 +226,7 @@ class Fusion::Decisions {
       return;
     }
     for (int i = 0; i < node.operands.size(); ++i) {
+      if (node.as<Routine>()) wanted_.insert(without_reshapes(node.operands[i]));
       add_use(node.operands[i], {step, size_t{1} + i, typical_count(node.operands[i].shape())});
     }
     for (const Value captured : captured_values(node)) add_use(captured, {step, SIZE_MAX, kUnbounded});
@@ -360,7 +362,8 @@ void Fusion::join_siblings(std::vector<Step>& steps, const Region& region) const
 }
 
 Value without_reshapes(Value value) {
-  while (value.as<Reshape>()) value = value.operand(0);
+  while (value.as<Reshape>() || (value.as<Bitcast>() && is_complex(value.element())))
+    value = value.operand(0);
   return value;
 }
 

@@ -55,7 +55,7 @@ class Fusion {
   std::unordered_map<ir::Value, int> use_counts_;
 };
 
-/// The value whose memory a chain of reshapes shares.
+/// The value whose memory a chain of reshapes shares. A complex output is a pair of reals reshaped.
 ir::Value without_reshapes(ir::Value value);
 
 /// The extents that a Reduce, Fold or Dot runs over for each element of its result.

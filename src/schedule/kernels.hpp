@@ -24,6 +24,9 @@ bool suits_scalars(Elements& elements, const Outputs& outputs);
 void emit_scatter(Elements& elements, const ir::Node& node, const Place& place);
 void emit_cumulative(Elements& elements, const ir::Node& node, const Place& place);
 
+/// Calls the runtime for each problem of a Routine, given the buffers of its operands and results.
+void emit_routine(Elements& elements, const ir::Node& node, std::vector<int> buffers);
+
 /// For a Reduce, Fold or Dot; the outputs are computed elementwise from its results.
 void emit_reduction(Elements& elements, const ir::Node& node, const Outputs& outputs,
                     const std::optional<Rows>& rows);

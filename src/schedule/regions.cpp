@@ -160,7 +160,26 @@ class RegionLowering {
          [&](Elements& elements) { emit_map(elements, outputs, rows); });
   }
 
-  void write(Value value, int buffer) { write({{value, Place::dense(buffer, value.shape())}}); }
+  void write(Value value, int buffer) {
+    value = without_reshapes(value);
+    if (is_complex(value.element())) {
+      b_.runtime("ferrule_copy", loop::kIndex,
+                 {frame_.pointer(buffer), frame_.pointer(buffer_with(value)),
+                  frame_.evaluate(byte_count(value.type()))});
+    } else {
+      write({{value, Place::dense(buffer, value.shape())}});
+    }
+  }
+
+  /// The buffer in which `value` already lies, or else a new one that it is written to.
+  int buffer_with(Value value) {
+    value = without_reshapes(value);
+    if (context_.places.contains(value)) return buffer_of(value);
+    if (const auto* constant = value.as<Constant>()) return context_.buffers.constant(constant->value);
+    const int buffer = context_.buffers.temporary(byte_count(value.type()));
+    write(value, buffer);
+    return buffer;
+  }
 
   void compute(const Step& step, const Outputs& outputs, const std::optional<Rows>& rows) {
     if (step.anchor) {
@@ -226,28 +245,34 @@ class RegionLowering {
     const Outputs outputs = map_each(step.results, [&](Value result) {
       return Output{result, Place::dense(buffers[result.index], result.shape())};
     });
-    std::visit(Overloaded{
-                   [&](const Concat& op) { lower_concat(node, op.axis, outputs[0].place); },
-                   [&](const Scatter&) {
-                     const Shape& shape = node.operands[1].shape();
-                     emit(shape, is_tiny(shape),
-                          [&](Elements& elements) { emit_scatter(elements, node, outputs[0].place); });
-                   },
-                   [&](const Cumulative&) {
-                     emit(node.types[0].shape, false,
-                          [&](Elements& elements) { emit_cumulative(elements, node, outputs[0].place); });
-                   },
-                   [&](const Fold&) {
-                     emit(node.types[0].shape,
-                          is_tiny(node.operands[0].shape()) && is_tiny(node.types[0].shape),
-                          [&](Elements& elements) { emit_reduction(elements, node, outputs, std::nullopt); });
-                   },
-                   [&](const While&) { lower_while(node, buffers); },
-                   [&](const Repeat& op) { lower_repeat(*node.regions[0], op.count, buffers); },
-                   [&](const Branch&) { lower_cases(node, scalar(node.operands[0]), 0, buffers); },
-                   [&](const auto&) { FERRULE_BUG("{} has no kernel", name_of(node.op)); },
-               },
-               node.op);
+    std::visit(
+        Overloaded{
+            [&](const Concat& op) { lower_concat(node, op.axis, outputs[0].place); },
+            [&](const Scatter&) {
+              const Shape& shape = node.operands[1].shape();
+              emit(shape, is_tiny(shape),
+                   [&](Elements& elements) { emit_scatter(elements, node, outputs[0].place); });
+            },
+            [&](const Cumulative&) {
+              emit(node.types[0].shape, false,
+                   [&](Elements& elements) { emit_cumulative(elements, node, outputs[0].place); });
+            },
+            [&](const Fold&) {
+              emit(node.types[0].shape, is_tiny(node.operands[0].shape()) && is_tiny(node.types[0].shape),
+                   [&](Elements& elements) { emit_reduction(elements, node, outputs, std::nullopt); });
+            },
+            [&](const Routine&) {
+              const auto operands =
+                  map_each(node.operands, [&](Value operand) { return buffer_with(operand); });
+              emit({node.operands[0].extent(0)}, false,
+                   [&](Elements& elements) { emit_routine(elements, node, joined(operands, buffers)); });
+            },
+            [&](const While&) { lower_while(node, buffers); },
+            [&](const Repeat& op) { lower_repeat(*node.regions[0], op.count, buffers); },
+            [&](const Branch&) { lower_cases(node, scalar(node.operands[0]), 0, buffers); },
+            [&](const auto&) { FERRULE_BUG("{} has no kernel", name_of(node.op)); },
+        },
+        node.op);
     for (const Value result : step.results) settle(result, buffers[result.index]);
   }
 

@@ -52,8 +52,9 @@ void collect_kinds(const ir::Region& region, std::set<size_t>& kinds) {
   }
 }
 
+/// Routines are left to their own tests: on random matrices they would be ill conditioned.
 TEST(RandomPrograms, UseEveryPrimitive) {
-  std::set<size_t> kinds{ir::Op(ir::Parameter{}).index()};
+  std::set<size_t> kinds{ir::Op(ir::Parameter{}).index(), ir::Op(ir::Routine{}).index()};
   for (uint32_t seed = 0; seed < 100; ++seed) collect_kinds(random_program(seed).body(), kinds);
   EXPECT_EQ(kinds.size(), std::variant_size_v<ir::Op>);
 }

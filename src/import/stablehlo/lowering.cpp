@@ -39,6 +39,7 @@ const OpTable& standard_ops() {
     add_elementwise_ops(table);
     add_indexing_ops(table);
     add_normalization_ops(table);
+    add_linear_algebra_ops(table);
     add_product_ops(table);
     add_random_ops(table);
     add_reduction_ops(table);

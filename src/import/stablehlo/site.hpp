@@ -96,6 +96,7 @@ void add_control_ops(OpTable& table);
 void add_elementwise_ops(OpTable& table);
 void add_indexing_ops(OpTable& table);
 void add_normalization_ops(OpTable& table);
+void add_linear_algebra_ops(OpTable& table);
 void add_product_ops(OpTable& table);
 void add_random_ops(OpTable& table);
 void add_reduction_ops(OpTable& table);

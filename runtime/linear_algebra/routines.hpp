@@ -1,0 +1,23 @@
+// The routines of `ir::Routine`. A library gets those that it uses, and the interpreter runs the same code.
+#pragma once
+
+#include "elimination.hpp"
+#include "schur.hpp"
+
+#define FERRULE_EACH_TYPE(X, name) \
+  X(name, f32, float) X(name, f64, double) X(name, c64, Complex<float>) X(name, c128, Complex<double>)
+
+/// X(routine, the element type's name, the element type)
+#define FERRULE_EACH_ROUTINE(X)           \
+  FERRULE_EACH_TYPE(X, cholesky)          \
+  FERRULE_EACH_TYPE(X, lu)                \
+  FERRULE_EACH_TYPE(X, lower_solve)       \
+  FERRULE_EACH_TYPE(X, tridiagonal_solve) \
+  FERRULE_EACH_TYPE(X, qr)                \
+  FERRULE_EACH_TYPE(X, pivoted_qr)        \
+  FERRULE_EACH_TYPE(X, hessenberg)        \
+  FERRULE_EACH_TYPE(X, tridiagonal)       \
+  FERRULE_EACH_TYPE(X, hermitian_eigen)   \
+  FERRULE_EACH_TYPE(X, singular_values)   \
+  FERRULE_EACH_TYPE(X, schur)             \
+  FERRULE_EACH_TYPE(X, general_eigen)

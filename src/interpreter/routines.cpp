@@ -1,0 +1,40 @@
+#include "interpreter/routines.hpp"
+
+#include "../../runtime/linear_algebra/routines.hpp"
+#include "ir/routines.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::runtime {
+namespace {
+
+#define FERRULE_LIST(name, suffix, Type) {#name "_" #suffix, name<Type>},
+const std::map<std::string, void (*)(const Call&)> kRoutines{FERRULE_EACH_ROUTINE(FERRULE_LIST)};
+
+}  // namespace
+}  // namespace ferrule::runtime
+
+namespace ferrule::interpreter {
+
+std::vector<Tensor> routine(const ir::Routine& op, const std::vector<Tensor>& operands) {
+  const ir::RoutineForm form = form_of(op);
+  const int64_t batch = operands[0].dims()[0];
+  const auto allocate = [&](const std::vector<ir::Type>& types, int64_t count) {
+    return map_each(
+        types, [&](const ir::Type& type) { return Tensor(type.element, {count, type.shape[0].constant()}); });
+  };
+  // The copies are aligned, which a mapped file's arrays need not be.
+  const auto inputs =
+      map_each(operands, [](const Tensor& x) { return Tensor::from_bytes(x.type(), x.dims(), x.data()); });
+  const std::vector<Tensor> results = allocate(form.results, batch);
+  const std::vector<Tensor> arrays = joined(joined(inputs, results), allocate(form.scratch, 1));
+  for (int64_t problem = 0; problem < batch; ++problem) {
+    const auto addresses = map_each(arrays, [&](Tensor array) -> void* {
+      return array.mutable_data() + problem % array.dims()[0] * array.dims()[1] * byte_width(array.type());
+    });
+    runtime::kRoutines.at(symbol_of(op))(
+        {addresses.data(), op.rows.constant(), op.columns.constant(), op.option});
+  }
+  return results;
+}
+
+}  // namespace ferrule::interpreter

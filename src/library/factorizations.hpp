@@ -1,0 +1,31 @@
+// Direct factorisations and solves of batches of real or complex matrices. Small fixed sizes are written out,
+// large fixed sizes are split into blocks joined by products, and the rest go to the runtime.
+#pragma once
+
+#include "library/matrices.hpp"
+
+namespace ferrule::library {
+
+/// The lower factor, from the lower triangle. If the matrix is not positive definite, some diagonal entry of
+/// the result is not above 0.
+ir::Value cholesky(ir::Value a);
+
+struct TriangularSystem {
+  bool left = true;  ///< `op(a) x = b`; otherwise `x op(a) = b`.
+  bool lower = true;
+  bool transposed = false;
+  bool conjugated = false;
+  bool unit_diagonal = false;
+};
+ir::Value triangular_solve(ir::Value a, ir::Value b, TriangularSystem system);
+
+/// With partial pivoting: both factors in one matrix, and the I32 row that each row in turn was exchanged
+/// with.
+ir::Values lu(ir::Value a);
+
+/// Householder vectors below the diagonal and R above, and the taus, as LAPACK has them.
+ir::Values qr(ir::Value a);
+/// `q c`, or `adjoint(q) c`, for the `q` of which `reflections` and `taus` are the factors.
+ir::Value apply_reflections(ir::Value reflections, ir::Value taus, ir::Value c, bool adjoint_of_q);
+
+}  // namespace ferrule::library

@@ -1,0 +1,157 @@
+"""JAX's linear algebra, compiled, against JAX itself. Where a factor is not unique, what it must satisfy is compared."""
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.linalg as jsl
+import numpy as np
+import pytest
+from jax import lax
+from jax_support import check_against_jax
+
+TYPES = [np.float32, np.float64, np.complex64, np.complex128]
+
+
+def matrices(dtype, *shape, seed=0):
+    random = np.random.default_rng(seed)
+    values = random.normal(size=shape) + 1j * random.normal(size=shape)
+    return (values if np.issubdtype(dtype, np.complexfloating) else values.real).astype(dtype)
+
+
+def adjoint(a):
+    return jnp.swapaxes(a, -1, -2).conj()
+
+
+def tolerance(dtype, n):
+    return 100 * (n + 1) * np.finfo(dtype).eps
+
+
+def direct(a, b):
+    n = a.shape[-1]
+    dominant = a / jnp.sqrt(n + 1.0).astype(a.dtype) + 3 * jnp.eye(n, dtype=a.dtype)
+    solves = [
+        lax.linalg.triangular_solve(dominant, b, left_side=True, lower=False),
+        lax.linalg.triangular_solve(dominant, adjoint(b), lower=True, transpose_a=True, conjugate_a=True),
+        lax.linalg.triangular_solve(dominant / 4, b, left_side=True, transpose_a=True, unit_diagonal=True),
+    ]
+    return jnp.linalg.cholesky(dominant @ adjoint(dominant)), lax.linalg.lu(a), jnp.linalg.qr(a), solves
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [(dtype, shape) for dtype in TYPES for shape in [(3, 3), (2, 9, 9)]]
+    + [(np.float64, shape) for shape in [(1, 1), (5, 4, 4), (150, 150)]]
+    + [(np.complex128, (2, 70, 70))],
+)
+def test_direct_methods(tmp_path, dtype, shape):
+    arguments = matrices(dtype, *shape), matrices(dtype, *shape[:-1], 2, seed=1)
+    check_against_jax(tmp_path, direct, arguments, tolerance(dtype, shape[-1]))
+
+
+def singular(a):
+    u, s, vh = jnp.linalg.svd(a, full_matrices=False)
+    full_u, _, full_vh = jnp.linalg.svd(a)
+    values = jnp.linalg.svd(a, compute_uv=False)
+    return s, values, (u * s[..., None, :]) @ vh, adjoint(full_u) @ full_u, full_vh @ adjoint(full_vh)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [(dtype, shape) for dtype in TYPES for shape in [(2, 7, 5), (2, 4)]]
+    + [(np.float64, shape) for shape in [(4, 1), (1, 3), (80, 100), (100, 70)]],
+)
+def test_rectangular(tmp_path, dtype, shape):
+    def function(a):
+        return singular(a), lax.linalg.lu(a), jnp.linalg.qr(a, "complete"), jsl.qr(a, pivoting=True)
+
+    check_against_jax(tmp_path, function, [matrices(dtype, *shape)], tolerance(dtype, max(shape)))
+
+
+def spectral(a):
+    eye = jnp.eye(a.shape[-1], dtype=a.dtype)
+    w, v = jnp.linalg.eigh(a, UPLO="U", symmetrize_input=False)
+    values, left, right = lax.linalg.eig(a)
+    t, z = jsl.schur(a, output="complex" if jnp.iscomplexobj(a) else "real")
+    return (
+        (w, (v * w[..., None, :]) @ adjoint(v), adjoint(v) @ v),
+        (a @ right - right * values[..., None, :], adjoint(left) @ a - values[..., None] * adjoint(left)),
+        (jnp.linalg.norm(right, axis=-2), jnp.linalg.norm(left, axis=-2), values.sum(-1)),
+        (z @ t @ adjoint(z), adjoint(z) @ z - eye, jnp.tril(t, -2)),
+        singular(a),
+    )
+
+
+def awkward_matrices(dtype, n):
+    """Ones on which the iterations stall, divide by zero or underflow unless they take care."""
+    random = matrices(dtype, 3, n, n)
+    graded = np.logspace(0, -12, n)
+    return np.stack(
+        [
+            *random,
+            np.zeros((n, n)),
+            np.eye(n),
+            np.ones((n, n)),
+            np.roll(np.eye(n), 1, 0),
+            np.eye(n, k=1),
+            np.eye(n) + np.eye(n, k=-1),
+            np.eye(n, k=1) - np.eye(n, k=-1),
+            random[0][:, :1] @ random[1][:1],
+            random[0] * graded * graded[:, None],
+        ]
+    ).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "n"), [(dtype, 6) for dtype in TYPES] + [(np.float64, n) for n in (1, 2, 40)]
+)
+def test_spectra(tmp_path, dtype, n):
+    check_against_jax(tmp_path, spectral, [awkward_matrices(dtype, n)], tolerance(dtype, n))
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_extreme_scales(tmp_path, scale):
+    def function(a):
+        moduli = jnp.abs(jnp.linalg.eigvals(a))
+        parts = jnp.linalg.eigvalsh(a), jnp.linalg.svdvals(a), moduli.max(), moduli.min()
+        return [part / scale for part in (*parts, jnp.linalg.qr(a)[1], jnp.linalg.qr(a[:3, :3])[1])]
+
+    check_against_jax(tmp_path, function, [matrices(np.float64, 5, 5) * scale], 1e-12)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_reductions_and_bands(tmp_path, dtype):
+    def function(a):
+        hermitian = a + adjoint(a)
+        below, diagonal, above = a[0].at[0].set(0), a[1], a[2].at[-1].set(0)
+        packed, taus = jax._src.lax.linalg.geqrf(a)
+        return (
+            lax.linalg.hessenberg(a),
+            [lax.linalg.tridiagonal(hermitian, lower=lower) for lower in (True, False)],
+            lax.linalg.tridiagonal_solve(below, diagonal, above, a[:, :2]),
+            [lax.linalg.ormqr(packed, taus, a, left=left, transpose=left) for left in (True, False)],
+        )
+
+    check_against_jax(tmp_path, function, [matrices(dtype, 6, 6)], tolerance(dtype, 6))
+
+
+@pytest.mark.parametrize("n", [2, 6])
+def test_failures_are_jaxs(tmp_path, n):
+    def function(ones, broken):
+        band = lax.linalg.tridiagonal_solve(0 * ones[0], 0 * ones[0], 0 * ones[0], ones)
+        spectra = jnp.linalg.svdvals(broken), jnp.linalg.eigvals(broken).real
+        return jnp.linalg.cholesky(-ones), jnp.linalg.cholesky(ones), lax.linalg.lu(ones), band, spectra
+
+    check_against_jax(tmp_path, function, [np.ones((n, n)), np.full((n, n), np.nan)], 0)
+
+
+@pytest.mark.parametrize("shape", [(2, 5, 3), (1, 3, 6)])
+def test_symbolic_sizes(tmp_path, shape):
+    def function(a):
+        gram = adjoint(a) @ a + jnp.eye(a.shape[-1])
+        return (
+            jnp.linalg.cholesky(gram),
+            jnp.linalg.solve(gram, adjoint(a)),
+            jnp.linalg.eigvalsh(gram),
+            singular(a),
+        )
+
+    check_against_jax(tmp_path, function, [matrices(np.float64, *shape)], 1e-12, symbolic=["b, m, n"])
