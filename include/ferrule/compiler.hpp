@@ -31,6 +31,8 @@ struct CompileOptions {
   std::map<std::string, std::vector<std::int64_t>> dims{};
   /// Told each stage's name as it begins.
   std::function<void(std::string_view stage)> on_stage{};
+  /// An npz or safetensors file, whose arrays replace the inputs and the stored weights of their names.
+  std::filesystem::path params{};
 };
 
 namespace package {

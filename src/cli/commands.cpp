@@ -46,7 +46,7 @@ void parse_dims(const std::string& text, std::map<std::string, std::vector<int64
 }
 
 driver::Job make_job(const Arguments& arguments, Progress& progress) {
-  driver::Job job{arguments.model, map_each(arguments.constants, parse_constant)};
+  driver::Job job{arguments.model, map_each(arguments.constants, parse_constant), arguments.params};
   if (!arguments.name.empty()) job.pipeline.name = arguments.name;
   job.pipeline.target = arguments.target;
   for (const std::string& text : arguments.dims) parse_dims(text, job.pipeline.specialized_sizes);
@@ -58,10 +58,12 @@ driver::Job make_job(const Arguments& arguments, Progress& progress) {
 bool names_a_package(const Arguments& arguments) {
   if (!driver::is_package(arguments.model)) return false;
   if (!arguments.name.empty() || arguments.target != "native" || !arguments.constants.empty() ||
-      !arguments.dims.empty() || arguments.interpret || !arguments.after.empty()) {
-    throw UsageError(fmt::format(
-        "{} is already compiled; --name, --target, --const, --dim, --interpret and --after need a model file",
-        arguments.model));
+      !arguments.params.empty() || !arguments.dims.empty() || arguments.interpret ||
+      !arguments.after.empty()) {
+    throw UsageError(
+        fmt::format("{} is already compiled; --name, --target, --const, --params, --dim, --interpret and "
+                    "--after need a model file",
+                    arguments.model));
   }
   return true;
 }

@@ -14,6 +14,7 @@ struct Arguments {
   std::string name;
   std::string target = "native";
   std::vector<std::string> constants;
+  std::string params;
   std::vector<std::string> dims;
   std::string inputs;
   std::string function = "main";

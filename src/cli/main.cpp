@@ -28,8 +28,10 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
   };
   add("--name", arguments.name, "NAME", "Names the files, symbols and namespace (default: after the folder)");
   add("--target", arguments.target, "TARGET",
-      "The CPU to compile for: native (default), x86-64-v3, x86-64-v4");
+      "The CPU to compile for: native (default), x86-64-v3, x86-64-v4, aarch64");
   add("--const", arguments.constants, "INPUT=VALUE", "Makes an input a constant: 3, [1,2] or FILE.npy");
+  add("--params", arguments.params, "FILE",
+      "Weights by name, as npz or safetensors, for inputs or stored ones");
   add("--dim", arguments.dims, "NAME=N,...", "Adds code for these values of a size; others still work");
   return command;
 }

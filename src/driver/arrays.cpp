@@ -110,14 +110,15 @@ double default_tolerance(ElementType type) {
 
 }  // namespace
 
+std::string path_of(const std::string& name) {
+  std::string path = name;
+  std::erase_if(path, [](char c) { return c == ']' || c == '\'' || c == '"'; });
+  std::ranges::replace_if(path, [](char c) { return c == '[' || c == '.'; }, '/');
+  return path;
+}
+
 std::optional<size_t> find_name(const std::vector<std::string>& names, const std::string& wanted) {
   if (const auto exact = std::ranges::find(names, wanted); exact != names.end()) return exact - names.begin();
-  const auto path_of = [](const std::string& name) {
-    std::string path = name;
-    std::erase_if(path, [](char c) { return c == ']' || c == '\'' || c == '"'; });
-    std::ranges::replace_if(path, [](char c) { return c == '[' || c == '.'; }, '/');
-    return path;
-  };
   const auto alike = std::ranges::find(names, path_of(wanted), path_of);
   return alike == names.end() ? std::nullopt : std::optional<size_t>(alike - names.begin());
 }

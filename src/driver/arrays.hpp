@@ -14,7 +14,9 @@ namespace ferrule::driver {
 /// Receives a one-line remark for the user. It may be empty.
 using Notes = std::function<void(const std::string& note)>;
 
-/// The position of `wanted` in `names`: exactly, or else however a path is spelled (`a['b']`, `a.b`, `a/b`).
+/// `a/b` for each of `a['b']`, `a.b` and `a/b`.
+std::string path_of(const std::string& name);
+/// The position of `wanted` in `names`: exactly, or else however its path is spelled.
 std::optional<size_t> find_name(const std::vector<std::string>& names, const std::string& wanted);
 
 /// An array for each of `names`: by name, or by position if all are called `arr_0`, `arr_1`, .... `role` is

@@ -1,5 +1,6 @@
 #include "driver/compile.hpp"
 
+#include "driver/params.hpp"
 #include "ferrule/compiler.hpp"
 #include "package/source_text.hpp"
 #include "support/error.hpp"
@@ -44,6 +45,7 @@ import::Model import_model(const Job& job, std::vector<std::string>* free_inputs
   try {
     import::Model model = import::read_model(job.model, options);
     check_all_were_used();
+    if (!job.params.empty()) bind_params(model.functions, job.params, job.notes);
     return model;
   } catch (const import::NeedsConstant&) {
     check_all_were_used();  // A misspelt name is the likelier cause.
@@ -81,6 +83,7 @@ Package compile(const std::filesystem::path& model, const CompileOptions& option
         {name, Tensor::from_bytes(static_cast<ElementType>(array.type()), array.shape(), array.data())});
   }
   job.pipeline.name = options.name.empty() ? package::to_package_name(model.stem().string()) : options.name;
+  job.params = options.params;
   job.pipeline.target = options.target;
   job.pipeline.specialized_sizes = options.dims;
   job.pipeline.on_stage = options.on_stage;

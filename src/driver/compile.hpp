@@ -15,6 +15,7 @@ namespace ferrule::driver {
 struct Job {
   std::filesystem::path model;
   std::vector<NamedTensor> constants;  ///< Inputs that become constants.
+  std::filesystem::path params;        ///< A file of weights, or empty.
   PipelineOptions pipeline;
   Notes notes;
 };

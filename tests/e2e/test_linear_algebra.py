@@ -1,4 +1,4 @@
-"""JAX's linear algebra, compiled, against JAX itself. Where a factor is not unique, what it must satisfy is compared."""
+"""JAX's linear algebra, compiled, against JAX. A factor that is not unique is judged by what it satisfies."""
 
 import jax
 import jax.numpy as jnp

@@ -14,7 +14,8 @@ def emulate(folder, model, target, inputs, *qemu_flags):
     architecture = "aarch64" if target == "aarch64" else "x86_64"
     package, program = folder / "model", folder / "program"
     ferrule("compile", model, "-o", package, "--name", "model", "--target", target)
-    flags = f"--target={architecture}-linux-gnu -ffreestanding -nostdlib -static -fuse-ld=lld -Wl,-e,start -mstackrealign"
+    flags = f"--target={architecture}-linux-gnu -ffreestanding -nostdlib -static"
+    flags += " -fuse-ld=lld -Wl,-e,start -mstackrealign"
     caller = ROOT / "tests/e2e/freestanding_caller.c"
     execute("clang-19", *flags.split(), "-I", package, caller, package / "libmodel.a", "-o", program)
     extents = np.array([extent for array in inputs for extent in array.shape], np.int64)

@@ -1,0 +1,144 @@
+#include "driver/params.hpp"
+
+#include "ir/builder.hpp"
+#include "ir/rewriter.hpp"
+#include "ir/signature.hpp"
+#include "support/error.hpp"
+#include "support/safetensors.hpp"
+#include "support/utility.hpp"
+#include "support/zip.hpp"
+
+namespace ferrule::driver {
+namespace {
+
+using Arrays = std::map<std::string, NamedTensor>;  ///< By `path_of` their name.
+
+constexpr size_t kNamesShown = 12;
+
+std::string first_part(const std::string& path) { return path.substr(0, path.find('/')); }
+
+std::string some_of(const std::set<std::string>& names) {
+  const std::vector<std::string> all(names.begin(), names.end());
+  return fmt::format("{}{}", fmt::join(subrange(all, 0, kNamesShown), ", "),
+                     all.size() > kNamesShown ? ", ..." : "");
+}
+
+std::vector<NamedTensor> read_arrays(const std::filesystem::path& path) {
+  try {
+    const MappedFile file(path);
+    if (looks_like_safetensors(file.bytes())) return read_safetensors(file);
+    if (!looks_like_zip(file.bytes()))
+      fail("this is neither an npz nor a safetensors file; save the arrays as one");
+  } catch (Error& error) {
+    add_place(error, path.string());
+    throw;
+  }
+  return read_npz(path);
+}
+
+void collect_weights(const ir::Region& region, std::set<std::string>& paths) {
+  for (const ir::Node* node : region.nodes) {
+    if (const auto* stored = node->as<ir::Weight>()) paths.insert(path_of(stored->name));
+    for (const ir::Region* inner : node->regions) collect_weights(*inner, paths);
+  }
+}
+
+/// The arrays under the model's paths, each of which it must have.
+Arrays match(const std::vector<NamedTensor>& given, const std::set<std::string>& paths) {
+  if (given.empty()) fail("it holds no arrays; save the weights in it, by name");
+  const auto stray_under = [&](const std::string& prefix) {
+    return std::ranges::find_if(
+        given, [&](const NamedTensor& array) { return !paths.contains(prefix + path_of(array.name)); });
+  };
+  std::set<std::string> prefixes;
+  for (const std::string& path : paths) prefixes.insert(first_part(path) + '/');
+  std::erase_if(prefixes, [&](const std::string& prefix) { return stray_under(prefix) != given.end(); });
+  const auto stray = stray_under("");
+  if (stray != given.end() && prefixes.size() != 1) {
+    fail("no one input or weight of the model is called '{}'; name the arrays after these: {}", stray->name,
+         some_of(paths));
+  }
+  Arrays arrays;
+  for (const NamedTensor& array : given) {
+    const std::string path = (stray == given.end() ? "" : *prefixes.begin()) + path_of(array.name);
+    if (!arrays.emplace(path, array).second)
+      fail("'{}' and '{}' are one name; keep one of them", arrays.at(path).name, array.name);
+  }
+  return arrays;
+}
+
+class Binder : public ir::Rewriter {
+ public:
+  Binder(const Arrays& arrays, const Notes& notes) : arrays_(arrays), notes_(notes) {}
+
+  ir::Function bind(const ir::Function& function) {
+    ir::Function result{function.name};
+    result.output_names = function.output_names;
+    set_graph(*result.graph);
+    std::set<std::string> seen;
+    const ir::Values inputs = map_each(signature_of(function).inputs, [&](const ir::Port& input) {
+      const ir::Value bound = weight_for(input);
+      if (bound && !seen.insert(path_of(input.name)).second)
+        fail("two inputs are called '{}'; rename one in the model", input.name);
+      return bound ? bound : result.add_input(input.name, input.type);
+    });
+    graph().set_results(inline_region(function.body(), inputs));
+    return result;
+  }
+
+ private:
+  ir::Value weight_for(const ir::Port& port) {
+    const auto found = arrays_.find(path_of(port.name));
+    if (found == arrays_.end()) return {};
+    const auto& [name, value] = found->second;
+    if (!is_static(port.type.shape)) {
+      fail("'{}' has the shape {} in the model; export it with a fixed shape to make it a weight", name,
+           to_string(port.type.shape));
+    }
+    if (ir::to_shape(value.dims()) != port.type.shape) {
+      const bool backwards = ir::to_shape({value.dims().rbegin(), value.dims().rend()}) == port.type.shape;
+      fail("'{}' is {}, but the model needs {}; {}", name, describe(value), to_string(port.type),
+           backwards ? "transpose it" : "give the weights that belong to this model");
+    }
+    return weight(graph(), port.name, convert_input(value, name, port.type.element, notes_));
+  }
+
+  ir::Values rewrite(const ir::Node& node, const ir::Values& operands) override {
+    const auto* stored = node.as<ir::Weight>();
+    const ir::Value replaced = stored != nullptr ? weight_for({stored->name, node.types[0]}) : ir::Value{};
+    return replaced ? ir::Values{replaced} : copy(node, operands);
+  }
+
+  const Arrays& arrays_;
+  const Notes& notes_;
+};
+
+}  // namespace
+
+void bind_params(std::vector<ir::Function>& functions, const std::filesystem::path& file,
+                 const Notes& notes) {
+  const std::vector<NamedTensor> given = read_arrays(file);
+  std::set<std::string> paths;
+  for (const ir::Function& function : functions) {
+    for (const std::string& name : function.input_names) paths.insert(path_of(name));
+    collect_weights(function.body(), paths);
+  }
+  try {
+    const Arrays arrays = match(given, paths);
+    for (ir::Function& function : functions) function = Binder(arrays, notes).bind(function);
+    // An array that was forgotten shows only as one more input, so say so.
+    std::set<std::string> left;
+    for (const std::string& name : functions[0].input_names) {
+      const std::string prefix = first_part(path_of(name)) + '/';
+      const auto sibling = arrays.lower_bound(prefix);
+      if (sibling != arrays.end() && sibling->first.starts_with(prefix)) left.insert(name);
+    }
+    if (notes && !left.empty())
+      notes(fmt::format("{} has no array for these, so they stay inputs: {}", file.string(), some_of(left)));
+  } catch (Error& error) {
+    add_place(error, file.string());
+    throw;
+  }
+}
+
+}  // namespace ferrule::driver

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "driver/arrays.hpp"
+#include "ir/graph.hpp"
+
+namespace ferrule::driver {
+
+/// Gives each array of an npz or safetensors file to the input or the stored weight of its name. Such an
+/// input becomes a weight, and leaves the signature. The names may all lack the first part, which is the
+/// argument's: `dense/kernel` for `params['dense']['kernel']`.
+void bind_params(std::vector<ir::Function>& functions, const std::filesystem::path& file, const Notes& notes);
+
+}  // namespace ferrule::driver

@@ -1,0 +1,69 @@
+"""Programs that other people wrote in JAX."""
+
+import os
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax_support import check_against_jax
+
+# Equinox's default way to report an error calls back into Python.
+os.environ["EQX_ON_ERROR"] = "nan"
+
+
+@pytest.mark.parametrize("solver", ["Tsit5", "Kvaerno5"])
+def test_diffrax_adaptive_solve(tmp_path, solver):
+    diffrax = pytest.importorskip("diffrax")
+
+    def solve(start, damping):
+        term = diffrax.ODETerm(lambda t, y, mu: jnp.array([y[1], mu * (1 - y[0] ** 2) * y[1] - y[0]]))
+        solution = diffrax.diffeqsolve(
+            term, getattr(diffrax, solver)(), 0, 5, 0.1, start, damping,
+            saveat=diffrax.SaveAt(ts=jnp.linspace(0, 5, 11)),
+            stepsize_controller=diffrax.PIDController(1e-8, 1e-8), throw=False,
+        )  # fmt: skip
+        return solution.ys, solution.stats["num_steps"]
+
+    def with_gradient(start, damping):
+        return solve(start, damping), jax.grad(lambda mu: solve(start, mu)[0][-1, 0])(damping)
+
+    check_against_jax(tmp_path, with_gradient, [np.array([2.0, 0.0]), np.float64(1.5)], 1e-8)
+
+
+def test_optimistix_root_and_fit(tmp_path):
+    optx = pytest.importorskip("optimistix")
+
+    def solve(target):
+        def residual(y, _):
+            return y**3 + jnp.roll(y, 1) / 3 - target
+
+        root = optx.root_find(residual, optx.Newton(1e-12, 1e-12), jnp.ones(5), throw=False)
+        fit = optx.least_squares(residual, optx.LevenbergMarquardt(1e-12, 1e-12), jnp.ones(5), throw=False)
+        return root.value, root.stats["num_steps"], fit.value
+
+    check_against_jax(tmp_path, solve, [np.linspace(1, 3, 5)], 1e-10)
+
+
+HOPPER = """
+<mujoco><worldbody>
+  <geom type="plane" size="5 5 .1"/>
+  <body pos="0 0 .28"><freejoint/><geom type="sphere" size=".1"/>
+    <body pos="0 0 -.1"><joint name="hip" axis="0 1 0" range="-30 30"/>
+      <geom type="capsule" fromto="0 0 0 .05 0 -.15" size=".04"/></body>
+  </body>
+</worldbody><actuator><motor joint="hip"/></actuator></mujoco>
+"""
+
+
+def test_mjx_step_with_contact(tmp_path):
+    mujoco = pytest.importorskip("mujoco")
+    mjx = pytest.importorskip("mujoco.mjx")
+    host_model = mujoco.MjModel.from_xml_string(HOPPER)
+    model = mjx.put_model(host_model)
+
+    def step(position, velocity, control):
+        data = mjx.step(model, mjx.make_data(model).replace(qpos=position, qvel=velocity, ctrl=control))
+        return data.qpos, data.qvel, data.qfrc_constraint
+
+    check_against_jax(tmp_path, step, [host_model.qpos0, np.linspace(-1, 1, host_model.nv), np.ones(1)], 1e-8)
