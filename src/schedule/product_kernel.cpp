@@ -231,18 +231,21 @@ class Product {
   }
 
   void pack_panel(const Point& base) {
-    for_each_columns(1, [&](const std::vector<Column>& columns) {
+    for_each_columns(main_tile_rows(), [&](const std::vector<Column>& columns) {
       sweep(frame_, {summed_}, base, [&](const std::vector<Point>& terms) {
-        const Reg vector =
-            operand(elements_, panel_, domain_.index(at_column(terms[0], columns[0])), columns[0].lanes);
-        const auto [address, lanes] = packed_vector(terms[0], columns[0]);
-        frame_.store(*packed_, address, type_, vector, lanes);
+        for (const Column& column : columns) {
+          const Reg vector =
+              operand(elements_, panel_, domain_.index(at_column(terms[0], column)), column.lanes);
+          const auto [address, lanes] = packed_vector(terms[0], column);
+          frame_.store(*packed_, address, type_, vector, lanes);
+        }
       });
     });
   }
 
-  /// Covers the result's last axis in groups of at most `most` columns, as equal as they can be.
-  void for_each_columns(int most, const std::function<void(const std::vector<Column>&)>& body) {
+  /// Covers the result's last axis in groups of columns that fit beside `rows` rows, as equal as they can be.
+  void for_each_columns(int rows, const std::function<void(const std::vector<Column>&)>& body) {
+    const int most = columns_beside(rows);
     const Lanes whole = Lanes::first(lanes_, lanes_);
     const auto whole_groups = [&](const Size& first, const Size& groups, int count) {
       frame_.loop(
@@ -254,7 +257,12 @@ class Product {
           false);
     };
     if (across_.extent.is_constant()) {
-      const int64_t total = column_count().constant();
+      int64_t total = column_count().constant();
+      // Beside wider columns, a narrow one would need each row's scalar broadcast twice.
+      if (rows > 1 && total > 1 && static_lanes(total - 1).count < lanes_) {
+        --total;
+        body({{total, static_lanes(total)}});
+      }
       const int count = static_cast<int>(ferrule::ceil_div(total, ferrule::ceil_div(total, most)));
       const int64_t groups = across_.extent.constant() / (int64_t{count} * lanes_);
       whole_groups(0, groups, count);
@@ -306,7 +314,7 @@ class Product {
 
   void emit_rows(const Point& base, const Size& first, const Size& tiles, int count) {
     const auto all_tiles = [&] {
-      for_each_columns(columns_beside(count), [&](const std::vector<Column>& columns) {
+      for_each_columns(count, [&](const std::vector<Column>& columns) {
         sweep(
             frame_, {row_outer_}, base,
             [&](const std::vector<Point>& points) {
@@ -350,14 +358,9 @@ class Product {
             for (int row = 0; row < rows; ++row) {
               const Reg scalar =
                   operand(elements_, 1 - panel_, domain_.index(term.with(down_, first_row + row)), {});
-              const Reg wide = splat(scalar, columns[0].lanes.count);
-              for (int i = 0; i < columns.size(); ++i, ++sum) {
-                const int lanes = columns[i].lanes.count;
-                const Reg factor = lanes == wide.lanes()
-                                       ? wide
-                                       : shuffle(wide, map_each(ir::axis_range(0, lanes),
-                                                                [](int lane) { return int64_t{lane}; }));
-                b.set(*sum, fma(factor, vectors[i], b.get(*sum)));
+              for (const Reg vector : vectors) {
+                b.set(*sum, fma(scalar, vector, b.get(*sum)));
+                ++sum;
               }
             }
           }

@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from support import EXAMPLE, ROOT, SHARED, execute, ferrule, needs_shared
+from support import EXAMPLE, ROOT, SHARED, execute, ferrule, needs_shared, node, save_model
 
 
 def emulate(folder, model, target, inputs, *qemu_flags):
@@ -59,8 +59,12 @@ def test_neon_code_gives_the_frameworks_results(tmp_path, name):
     ("target", "multiply_add"),
     [("x86-64-v3", r"vfmadd\w+ps.*ymm"), ("x86-64-v4", r"vfmadd\w+ps.*zmm"), ("aarch64", r"fmla\s+v\d+\.4s")],
 )
-def test_inner_loops_of_products_are_vectorised_with_no_spills(target, multiply_add):
-    text = ferrule("inspect", EXAMPLE / "model.onnx", "--after", "codegen", "--target", target).stdout
+@pytest.mark.parametrize("width", [64, 133, 250])
+def test_inner_loops_of_products_are_vectorised_with_no_spills(tmp_path, target, multiply_add, width):
+    nodes = [node("MatMul", ["x", "w"], ["product"]), node("Tanh", ["product"], ["y"])]
+    weights = {"w": np.random.default_rng(0).normal(size=(100, width)).astype(np.float32)}
+    model = save_model(tmp_path / "layer.onnx", nodes, {"x": ["b", 100]}, ["y"], weights)
+    text = ferrule("inspect", model, "--after", "codegen", "--target", target).stdout
     blocks = re.split(r"^(\.LBB\w+):.*$", text, flags=re.MULTILINE)
     loops = [
         body[: body.index(label)]
