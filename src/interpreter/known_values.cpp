@@ -15,7 +15,7 @@ using namespace ir;
 /// Ample for any shape, list of pads or table of splits.
 constexpr int64_t kMostElements = 256;
 /// Arithmetic on sizes that grows past this many atoms is not a shape, and would only slow the proofs.
-constexpr int kMostAtoms = 64;
+constexpr int kMostAtoms = 256;
 
 bool is_small(const Type& type) {
   return is_static(type.shape) && element_count(type.shape).constant() <= kMostElements;
@@ -141,7 +141,12 @@ KnownValues::State KnownValues::classify_sizes(const Node& node) {
   }
   std::optional<Sizes> result;
   try {
-    result = evaluate_symbolically(node, operands);
+    const auto size_of = [&](Value x) {
+      const std::optional<Sizes> elements = x.rank() == 0 ? sizes(x) : std::nullopt;
+      return elements ? std::optional(elements->front()) : std::nullopt;
+    };
+    const auto floored = purpose_ == Purpose::Shapes ? as_floored_division(node, size_of) : std::nullopt;
+    result = floored ? Sizes{*floored} : evaluate_symbolically(node, operands);
   } catch (const Error&) {
     return State::Unknown;  // A coefficient overflowed, where the op itself would wrap.
   }

@@ -13,6 +13,8 @@ using namespace ir;
 
 bool is_flag(const Size& x) { return provably_at_most(0, x) && provably_at_most(x, 1); }
 
+Size differs(const Size& a, const Size& b) { return b == 0 && is_flag(a) ? a : 1 - equals(a, b); }
+
 std::optional<Size> truncated_quotient(const Size& a, const Size& b) {
   if (provably_at_most(b, -1)) return truncated_quotient(-a, -b);
   if (!provably_at_most(0, b)) return std::nullopt;
@@ -56,7 +58,7 @@ std::optional<Size> apply(BinaryOp op, const Size& a, const Size& b) {
 Size apply(CompareOp op, const Size& a, const Size& b) {
   switch (op) {
     case CompareOp::Equal: return equals(a, b);
-    case CompareOp::NotEqual: return 1 - equals(a, b);
+    case CompareOp::NotEqual: return differs(a, b);
     case CompareOp::Less: return at_least(b - 1, a);
     case CompareOp::LessEqual: return at_least(b, a);
     case CompareOp::Greater: return at_least(a - 1, b);
@@ -78,8 +80,7 @@ std::optional<Size> element_of(const Node& node, const std::vector<Sizes>& x, si
   if (const auto* op = node.as<Binary>()) return apply(op->op, x[0][i], x[1][i]);
   if (const auto* op = node.as<Compare>()) return apply(op->op, x[0][i], x[1][i]);
   if (node.as<Select>()) return choose(x[0][i], x[1][i], x[2][i]);
-  if (const auto* op = node.as<Convert>())
-    return op->to == ElementType::Bool ? 1 - equals(x[0][i], 0) : x[0][i];
+  if (const auto* op = node.as<Convert>()) return op->to == ElementType::Bool ? differs(x[0][i], 0) : x[0][i];
   return std::nullopt;
 }
 
@@ -126,6 +127,26 @@ std::optional<Sizes> reduced(const Reduce& op, Value operand, const Sizes& eleme
 }
 
 }  // namespace
+
+std::optional<Size> as_floored_division(const Node& node,
+                                        const std::function<std::optional<Size>(Value)>& size_of) {
+  if (!node.as<Select>() || !node.operands[2].as<Binary>()) return std::nullopt;
+  const Value division = node.operands[2];
+  const BinaryOp op = division.as<Binary>()->op;
+  if (op != BinaryOp::Divide && op != BinaryOp::Remainder) return std::nullopt;
+  const std::optional<Size> a = size_of(division.operand(0));
+  const std::optional<Size> b = size_of(division.operand(1));
+  const std::optional<Size> truncated = size_of(division);
+  if (!a || !b || !truncated || *b == 0 || !provably_at_most(0, *b)) return std::nullopt;
+  const std::optional<Size> remainder = apply(BinaryOp::Remainder, *a, *b);
+  if (!remainder) return std::nullopt;
+  const bool divides = op == BinaryOp::Divide;
+  const Size is_negative =
+      divides ? differs(clamp(*a, -1, 1), clamp(*b, -1, 1)) : apply(CompareOp::Less, *remainder, 0);
+  if (size_of(node.operands[0]) != min(is_negative, differs(*remainder, 0))) return std::nullopt;
+  if (size_of(node.operands[1]) != *truncated + (divides ? -1 : *b)) return std::nullopt;
+  return divides ? floor_div(*a, *b) : floor_mod(*a, *b);
+}
 
 std::optional<Sizes> evaluate_symbolically(const Node& node, const std::vector<Sizes>& operands) {
   if (is_elementwise(node)) {

@@ -186,6 +186,7 @@ Value apply_algebra(Folder& folder, const Node& node) {
 }  // namespace
 
 Value simplify_elementwise(Folder& folder, const Node& node) {
+  if (!is_elementwise(node)) return {};
   const Value narrowed = before_broadcast(folder, node);
   return narrowed ? narrowed : apply_algebra(folder, node);
 }

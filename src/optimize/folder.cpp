@@ -122,9 +122,8 @@ Value Folder::simplest(const Node& node) {
     if (value.rank() == 0 || !is_uniform(value)) return {};
     return broadcast(make(Constant{Tensor::from_bytes(value.type(), {}, value.data())}), type.shape);
   }
-  if (const Value better =
-          is_elementwise(node) ? simplify_elementwise(*this, node) : simplify_structure(*this, node)) {
-    return better;
+  for (const auto rules : {simplify_elementwise, simplify_indexing, simplify_structure}) {
+    if (const Value better = rules(*this, node)) return better;
   }
   if (node.as<Broadcast>() || node.as<Iota>()) return {};
   const Values constants = fold_constants(node);
@@ -151,7 +150,7 @@ Values Folder::fold_constants(const Node& node) {
 Value Folder::fold_sizes(const Node& node) {
   const Type& type = node.types[0];
   const std::optional<std::vector<Size>> elements = sizes(node.result());
-  if (!elements) return {};
+  if (!elements) return fold_index(node);
   if (is_static(*elements)) {
     return make(Constant{Tensor::from_integers(type.element, to_dims(type.shape), to_dims(*elements))});
   }
@@ -160,9 +159,18 @@ Value Folder::fold_sizes(const Node& node) {
   return make(Convert{type.element}, {make(SizeValue{elements->front()})});
 }
 
+/// Frameworks wrap and clamp a loop's index before they use it, which usually changes nothing.
+Value Folder::fold_index(const Node& node) {
+  const Type& type = node.types[0];
+  const auto elements = type.rank() == 0 ? known_.sizes(node.result()) : std::nullopt;
+  const auto index = elements ? indices_.find(elements->front()) : indices_.end();
+  if (index == indices_.end() || (node.as<Convert>() && node.operands[0] == index->second)) return {};
+  return make(Convert{type.element}, {index->second});
+}
+
 void Folder::declare_index(Value index, const Size& count) {
   const Size variable = Size::variable(fmt::format("loop index %{}", index.node->id), 0, count - 1);
-  indices_.insert(variable);
+  indices_.emplace(variable, index);
   known_.assume(index, variable);
 }
 

@@ -1,8 +1,8 @@
 // Builds nodes in their simplest form, and each only once.
 #pragma once
 
+#include <map>
 #include <optional>
-#include <set>
 #include <unordered_map>
 
 #include "interpreter/known_values.hpp"
@@ -46,10 +46,11 @@ class Folder {
   void remember(size_t hash, const Entry& entry);
   ir::Value simplest(const ir::Node& node);
   ir::Value fold_sizes(const ir::Node& node);
+  ir::Value fold_index(const ir::Node& node);
 
   ir::Graph& graph_;
   interpreter::KnownValues known_{interpreter::KnownValues::Purpose::Folding};
-  std::set<ir::Size, ir::SizeOrder> indices_;  ///< The variables that stand for loop indices.
+  std::map<ir::Size, ir::Value, ir::SizeOrder> indices_;  ///< By the variable that stands for each.
   std::unordered_map<size_t, std::vector<Entry>> made_;
   std::vector<size_t> history_;
 };
@@ -60,6 +61,7 @@ const Tensor* splat_of(ir::Value value);
 // The rules. Each gives a value to use in place of the node's result, or none.
 
 ir::Value simplify_elementwise(Folder& folder, const ir::Node& node);
+ir::Value simplify_indexing(Folder& folder, const ir::Node& node);
 ir::Value simplify_structure(Folder& folder, const ir::Node& node);
 
 }  // namespace ferrule::optimize

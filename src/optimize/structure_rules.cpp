@@ -1,4 +1,4 @@
-// Rules for views, indexing and reductions. In the form that they reach, the operand of a Broadcast has no
+// Rules for views and reductions. In the form that they reach, the operand of a Broadcast has no
 // axis of extent 1, and a view that only adds, drops or moves such axes is a Reshape.
 #include "optimize/folder.hpp"
 #include "support/utility.hpp"
@@ -124,27 +124,6 @@ class StructureRules {
     };
     return std::ranges::all_of(pieces, is_same_splat) ? folder_.broadcast(x_.operand(0), type_.shape)
                                                       : Value{};
-  }
-
-  Value operator()(const Gather& op) const {
-    if (x_.as<Broadcast>() && x_.operand(0).rank() == 0) return folder_.broadcast(x_.operand(0), type_.shape);
-    if (element_count(subrange(type_.shape, 0, type_.rank() - x_.rank())) != 1) return {};
-    Shape starts(x_.rank(), 0);
-    for (int k = 0; k < op.axes.size(); ++k) {
-      const Size last = x_.extent(op.axes[k]) - op.window[op.axes[k]];
-      if (last == 0) continue;
-      const auto start = folder_.sizes(node_.operands[1 + k]);
-      if (!start) return {};
-      starts[op.axes[k]] = min(max(start->front(), 0), last);
-    }
-    return folder_.make(Slice{starts, op.window, Dims(x_.rank(), 1)}, {x_});
-  }
-
-  Value operator()(const Scatter& op) const {
-    const Value updates = node_.operands[1];
-    if (is_empty(updates)) return x_;
-    if (updates.type() != type_ || op.out_of_range != OutOfRange::Clamp) return {};
-    return op.combine ? folder_.binary(*op.combine, x_, updates) : updates;
   }
 
   Value operator()(const Reduce& op) const {

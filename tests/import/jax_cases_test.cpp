@@ -85,6 +85,7 @@ TEST(JaxExport, KeepsItsSizesAndTheirConstraints) {
     const ir::Signature signature = ir::signature_of(model.functions[0]);
     EXPECT_EQ(to_string(signature.inputs[0].type), "f32[b,t]");
     EXPECT_EQ(to_string(signature.inputs[1].type), "f32[2*b+1]");
+    EXPECT_EQ(to_string(signature.outputs[0].type), "f32[b*(t/3)]");
     const std::vector<Tensor> narrow{Tensor(ElementType::F32, {1, 2}), Tensor(ElementType::F32, {3})};
     EXPECT_THAT(error_of([&] { interpreter::run(model.functions[0], narrow); }), HasSubstr("t >= 3"));
   }

@@ -28,6 +28,21 @@ TEST(KnownValues, FollowsAShapeThroughViewsAndArithmetic) {
   EXPECT_EQ(known.constant(convert(six, F32) / 4), Tensor::from_doubles(F32, {}, {1.5}));
 }
 
+TEST(KnownValues, RecognisesDivisionThatRoundsDown) {
+  Graph graph;
+  KnownValues known;
+  const Value a = size_value(graph, n - 5);
+  const Value b = integer(graph, I64, 3);
+  const Value quotient = a / b;
+  const Value remainder = a % b;
+  const Value is_inexact = not_equal(remainder, 0);
+  EXPECT_EQ(known.sizes(select(not_equal(sign(a), sign(b)) & is_inexact, quotient - 1, quotient)),
+            Shape{floor_div(n - 5, 3)});
+  EXPECT_EQ(known.sizes(select((remainder < 0) & is_inexact, remainder + b, remainder)),
+            Shape{floor_mod(n - 5, 3)});
+  EXPECT_NE(known.sizes(select(is_inexact, quotient - 1, quotient)), Shape{floor_div(n - 5, 3)});
+}
+
 TEST(KnownValues, AssumesNothingWhenFolding) {
   Graph graph;
   KnownValues shapes;

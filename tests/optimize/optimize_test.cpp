@@ -84,6 +84,20 @@ TEST_F(Optimize, ComposesViews) {
   EXPECT_EQ(simplified(gather(x, {0}, {integer(graph(), I32, 9)}, {2, 6})), "slice");
 }
 
+TEST_F(Optimize, MakesEvenlySpacedIndicesASlice) {
+  const Value x = input({F32, {n}});
+  const Value y = input({F32, {2, 6}});
+  const auto listed = [&](const std::vector<int64_t>& indices) {
+    return take(y, 1, constant(graph(), Tensor::from_integers(I32, {3}, indices)));
+  };
+  EXPECT_EQ(simplified(listed({5, 3, 1})), "slice");
+  EXPECT_THAT(simplified(listed({2, 4, 6})), HasSubstr("gather"));
+  EXPECT_THAT(simplified(listed({0, 1, 3})), HasSubstr("gather"));
+  const Value odd = iota(graph(), {I32, {floor_div(n, 2)}}, 0) * 2 + 1;
+  EXPECT_THAT(simplified(gather(x, {0}, {odd}, {min(n, 1)})), HasSubstr("gather"));
+  EXPECT_THAT(simplified(take(x, 0, odd)), ::testing::StartsWith("slice"));
+}
+
 TEST_F(Optimize, FoldsConstantsButNeitherWeightsNorExpansions) {
   const Value table = constant(graph(), Tensor::from_doubles(F32, {3}, {1, 2, 3}));
   EXPECT_EQ(simplified(sum(exp(table), {0})), "");
