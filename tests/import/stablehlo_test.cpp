@@ -169,6 +169,23 @@ TEST(HloText, ReadsTheOldStyleWithTypedOperands) {
   EXPECT_THAT(results_of(model, inputs)[0].doubles(), ElementsAre(13, 17));
 }
 
+TEST(HloText, FindsTheSourceLineOfACallerInItsTables) {
+  const char* text = R"(HloModule m
+  FileNames
+  1 "net.py"
+  FileLocations
+  1 {file_name_id=1 function_name_id=1 line=40 end_line=41}
+  StackFrames
+  1 {file_location_id=1 parent_frame_id=1}
+  f {
+    ROOT y = f32[] custom-call(), custom_call_target="mystery"
+  }
+  ENTRY e {
+    ROOT y = f32[] call(), to_apply=f, metadata={stack_frame_id=1}
+  })";
+  EXPECT_THAT(error_of([&] { hlo::read_text(text); }), HasSubstr("line 9, called from net.py:40"));
+}
+
 TEST(HloText, RefusesAnElidedConstant) {
   EXPECT_THAT(
       error_of([] { hlo::read_text("HloModule m\nENTRY e {\n ROOT c = f32[99]{0} constant({...})\n}"); }),

@@ -64,7 +64,7 @@ void Instruction::set_window(std::string_view field, const Dims& integers) {
       {"lhs_dilate", convolves ? "lhs_dilation" : "base_dilations"},
       {"rhs_dilate", convolves ? "rhs_dilation" : "window_dilations"},
       {"rhs_reversal", "window_reversal"}};
-  if (!names.contains(field)) fail("{}: a window has no field '{}'", place, field);
+  if (!names.contains(field)) fail("{}: a window has no field '{}'", position, field);
   set(names.at(field), integers);
 }
 
@@ -73,6 +73,17 @@ void Instruction::set_backend_config(std::string_view text) {
     return;  // The second is JSON, for one of XLA's back ends.
   Scanner scanner(text, "$.");
   attributes.emplace_back("backend_config", AttributeParser(scanner).attribute());
+}
+
+std::string StackFrames::source_of(int64_t frame) const {
+  const auto entry = [](const Dims& table, int64_t id) {
+    return id >= 1 && id <= table.size() ? table[id - 1] : 0;
+  };
+  const int64_t location = entry(frame_locations, frame);
+  const int64_t file = entry(location_files, location);
+  return file >= 1 && file <= files.size()
+             ? fmt::format("{}:{}", files[file - 1], entry(location_lines, location))
+             : "";
 }
 
 ValueId ModuleBuilder::value(const std::string& key) const {
@@ -89,7 +100,8 @@ void ModuleBuilder::add(Instruction instruction) {
                {module_.add_value(instruction.type)},
                std::move(instruction.attributes),
                {},
-               instruction.place};
+               instruction.position,
+               instruction.source};
   values_[instruction.key] = op.results[0];
   if (instruction.opcode == "parameter") {
     parameters_[instruction.parameter_number] = {op.results[0], parameter_name(instruction)};
@@ -117,10 +129,11 @@ void ModuleBuilder::add(Instruction instruction) {
 /// HLO hands each case an operand, where a StableHLO case uses outer values.
 void ModuleBuilder::add_cases(const Instruction& instruction, Operation& op) {
   if (op.operands.size() != instruction.computations.size() + 1)
-    fail("{}: a conditional needs an operand for each case", op.place);
+    fail("{}: a conditional needs an operand for each case", op.place());
   for (size_t i = 0; i < instruction.computations.size(); ++i) {
-    Operation call{"func.call", {op.operands[i + 1]}, {module_.add_value(instruction.type)}, {}, {},
-                   op.place};
+    Operation call{
+        "func.call", {op.operands[i + 1]}, {module_.add_value(instruction.type)}, {}, {}, op.position,
+        op.source};
     call.attributes.emplace_back("callee", Attribute{instruction.computations[i]});
     op.regions.push_back(std::make_shared<Block>(Block{{}, {call}, call.results}));
   }

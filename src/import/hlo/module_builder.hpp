@@ -20,13 +20,25 @@ struct Instruction {
   stablehlo::Dictionary attributes;
   int64_t parameter_number = 0;
   std::string label;  ///< The framework's name for it.
-  std::string place;
+  std::string position;
+  std::string source;
 
   void set(std::string_view attribute, const Dims& integers);
   /// `field` is HLO text's name for one of a window's lists: "size", "stride", "pad".
   void set_window(std::string_view field, const Dims& integers);
   /// Keeps the options of a custom call, if they are an MLIR dictionary.
   void set_backend_config(std::string_view text);
+};
+
+/// The tables through which newer HLO gives source lines. All count from 1.
+struct StackFrames {
+  std::vector<std::string> files;
+  Dims location_files;
+  Dims location_lines;
+  Dims frame_locations;
+
+  /// "policy.py:40", or nothing.
+  std::string source_of(int64_t frame) const;
 };
 
 class ModuleBuilder {

@@ -227,7 +227,7 @@ void set_by_opcode(const Message& proto, Instruction& instruction) {
   }
 }
 
-Instruction read_instruction(const Message& proto) {
+Instruction read_instruction(const Message& proto, const StackFrames& frames) {
   const auto keys = [&](int field) {
     return map_each(proto.integers(field), [](int64_t id) { return fmt::to_string(id); });
   };
@@ -241,8 +241,9 @@ Instruction read_instruction(const Message& proto) {
                           .computations = keys(38),
                           .parameter_number = proto.integer(9),
                           .label = std::string(metadata.bytes(2)),
-                          .place = fmt::format("instruction '{}'", proto.bytes(1))};
-  if (metadata.has(3)) instruction.place += fmt::format(", {}:{}", metadata.bytes(3), metadata.integer(4));
+                          .position = fmt::format("instruction '{}'", proto.bytes(1)),
+                          .source = frames.source_of(metadata.integer(15))};
+  if (metadata.has(3)) instruction.source = fmt::format("{}:{}", metadata.bytes(3), metadata.integer(4));
   if (instruction.opcode == "while") std::ranges::reverse(instruction.computations);
   if (proto.has(15)) set_window(proto.message(15), instruction);
   set_integers(proto, instruction);
@@ -251,13 +252,16 @@ Instruction read_instruction(const Message& proto) {
 }
 
 Module read_module(const Message& module) {
+  const Message index = module.message(17);
+  const StackFrames frames{map_each(index.parts(1), [](std::string_view name) { return std::string(name); }),
+                           index.column(3, 1), index.column(3, 3), index.column(4, 1)};
   ModuleBuilder builder;
   std::string entry;
   for (const std::string_view part : module.parts(3)) {
     const Message computation(part);
     const std::string key = fmt::to_string(computation.integer(5));
     for (const std::string_view instruction : computation.parts(2))
-      builder.add(read_instruction(Message(instruction)));
+      builder.add(read_instruction(Message(instruction), frames));
     builder.end_computation(key, fmt::to_string(computation.integer(6)));
     if (computation.bytes(1) == module.bytes(2)) entry = key;
   }

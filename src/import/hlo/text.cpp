@@ -41,7 +41,8 @@ void set_triples(Instruction& instruction, const std::vector<std::string_view>& 
   std::vector<Dims> lists(names.size());
   for (const std::string_view group : groups) {
     const Dims triple = joined(integers_in(group), {third});
-    if (triple.size() < names.size()) fail("{}: '{}' needs two or three integers", instruction.place, group);
+    if (triple.size() < names.size())
+      fail("{}: '{}' needs two or three integers", instruction.position, group);
     for (size_t k = 0; k < names.size(); ++k) lists[k].push_back(triple[k]);
   }
   for (size_t k = 0; k < names.size(); ++k) instruction.set(names[k], lists[k]);
@@ -51,21 +52,23 @@ void set_triples(Instruction& instruction, const std::vector<std::string_view>& 
 void set_convolution_axes(Instruction& instruction, std::string_view labels) {
   const auto parts = map_each(
       split(labels, "_->"), [](std::string_view part) { return fmt::format("[{}]", fmt::join(part, ",")); });
-  if (parts.size() != 3) fail("{}: '{}' are not the axes of a convolution", instruction.place, labels);
+  if (parts.size() != 3) fail("{}: '{}' are not the axes of a convolution", instruction.position, labels);
   const std::string text = fmt::format("{}x{}->{}", parts[0], parts[1], parts[2]);
   Scanner scanner(text, "");
   AttributeParser(scanner).convolution_axes(instruction.attributes);
 }
 
-void set_metadata(Instruction& instruction, std::string_view text) {
+void set_metadata(Instruction& instruction, std::string_view text, const StackFrames& frames) {
   Scanner scanner(text, "");
   for (scanner.expect("{"); !scanner.accept("}");) {
     if (scanner.accept("op_name=")) {
       instruction.label = scanner.quoted();
     } else if (scanner.accept("source_file=")) {
-      instruction.place += ", " + scanner.quoted();
+      instruction.source = scanner.quoted();
     } else if (scanner.accept("source_line=")) {
-      instruction.place += fmt::format(":{}", scanner.integer());
+      instruction.source += fmt::format(":{}", scanner.integer());
+    } else if (scanner.accept("stack_frame_id=")) {
+      instruction.source = frames.source_of(scanner.integer());
     } else {
       scanner.skip();
     }
@@ -118,8 +121,6 @@ void set_attribute(Instruction& instruction, std::string_view key, std::string_v
                 {"edge_padding_low", "edge_padding_high", "interior_padding"});
   } else if (key == "dim_labels") {
     set_convolution_axes(instruction, text);
-  } else if (key == "metadata") {
-    set_metadata(instruction, text);
   } else if (key == "backend_config") {
     instruction.set_backend_config(unquoted(text));
   } else {
@@ -134,10 +135,15 @@ class TextParser {
 
   Module parse() {
     if (scanner_.next_is("HloModule")) skip_line();
-    for (const char* table : {"FileNames", "FunctionNames", "FileLocations", "StackFrames"}) {
-      if (!scanner_.accept_word(table)) continue;
-      while (scanner_.next_is_number()) skip_line();
-    }
+    table("FileNames", [&] { frames_.files.push_back(scanner_.quoted()); });
+    table("FunctionNames", [&] { scanner_.skip(); });
+    table("FileLocations", [&] {  // The file, the function and the line come first.
+      const Dims numbers = joined(integers_in(scanner_.skip()), {0, 0, 0});
+      frames_.location_files.push_back(numbers[0]);
+      frames_.location_lines.push_back(numbers[2]);
+    });
+    table("StackFrames",
+          [&] { frames_.frame_locations.push_back(joined(integers_in(scanner_.skip()), {0})[0]); });
     std::string entry;
     while (scanner_.position() < scanner_.text().size()) {
       const bool is_entry = scanner_.accept_word("ENTRY");
@@ -148,6 +154,14 @@ class TextParser {
   }
 
  private:
+  void table(std::string_view title, const std::function<void()>& row) {
+    if (!scanner_.accept_word(title)) return;
+    while (scanner_.next_is_number()) {
+      scanner_.integer();
+      row();
+    }
+  }
+
   void skip_line() {
     for (scanner_.skip(); !scanner_.at_new_line();) scanner_.skip();
   }
@@ -206,7 +220,7 @@ class TextParser {
   }
 
   Instruction instruction() {
-    Instruction result{.place = fmt::format("line {}", scanner_.line())};
+    Instruction result{.position = fmt::format("line {}", scanner_.line())};
     result.key = result.name = name();
     scanner_.expect("=");
     result.type = type();
@@ -223,7 +237,8 @@ class TextParser {
     while (scanner_.accept(",")) {
       const std::string_view key = scanner_.word();
       scanner_.expect("=");
-      set_attribute(result, key, attribute_text());
+      const std::string_view text = attribute_text();
+      key == "metadata" ? set_metadata(result, text, frames_) : set_attribute(result, key, text);
     }
     return result;
   }
@@ -255,7 +270,7 @@ class TextParser {
       fail(
           "{}: the printer wrote {{...}} in place of a large constant, which cannot be recovered; save the "
           "HloModuleProto (as_serialized_hlo_module_proto) or a jax.export instead, which keep it",
-          instruction.place);
+          instruction.position);
     }
     const ValueType& declared = instruction.type;
     if (declared.kind == ValueType::Kind::Tensor) {
@@ -283,6 +298,7 @@ class TextParser {
   }
 
   Scanner scanner_;
+  StackFrames frames_;
   ModuleBuilder builder_;
   int depth_ = 0;
 };

@@ -116,8 +116,10 @@ class BytecodeParser {
     const uint8_t parts = in.byte();
     const auto count_of = [&](Part part) { return (parts & part) != 0 ? in.count() : 0; };
     const Location& location = tables_.location(in.varint());
-    op.place = location.source.empty() ? location.name : location.source;
-    if (op.place.empty()) op.place = fmt::format("operation {}", op_count_);
+    op.source = location.source;
+    if (op.source.empty())
+      op.position =
+          location.name.empty() ? fmt::format("operation {}", op_count_) : fmt::format("'{}'", location.name);
     ++op_count_;
     if ((parts & kAttributes) != 0) {
       const Attribute attributes = tables_.attribute(in.varint());

@@ -75,7 +75,7 @@ ir::Values Lowering::inline_block(const Block& block, const ir::Values& argument
 }
 
 void Lowering::lower(const Operation& op) {
-  target_.graph->set_origin(op.place);
+  target_.graph->set_origin(op.place());
   try {
     const Handler* handler = find_handler(table_, op);
     if (handler == nullptr) fail("it is not supported");
@@ -83,7 +83,7 @@ void Lowering::lower(const Operation& op) {
     define(op.results, (*handler)(site));
   } catch (Error& error) {
     // The innermost op is the one at fault.
-    if (!std::exchange(error_has_place_, true)) add_place(error, fmt::format("{}: {}", op.place, op.name));
+    if (!std::exchange(error_has_place_, true)) add_place(error, fmt::format("{}: {}", op.place(), op.name));
     throw;
   }
 }

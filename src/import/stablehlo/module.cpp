@@ -76,6 +76,10 @@ std::string find_text(const Dictionary& dictionary, std::string_view name) {
   return attribute != nullptr && attribute->as<std::string>() ? *attribute->as<std::string>() : "";
 }
 
+std::string Operation::place() const {
+  return position.empty() || source.empty() ? position + source : position + ", " + source;
+}
+
 std::vector<std::string> result_names_in(const Dictionary& attributes) {
   const Attribute* results = find(attributes, "res_attrs");
   if (results == nullptr || !results->as<AttributeList>()) return {};

@@ -90,7 +90,11 @@ struct Operation {
   std::vector<ValueId> results;
   Dictionary attributes;
   std::vector<std::shared_ptr<const Block>> regions;
-  std::string place;  ///< "line 12, policy.py:40"
+  std::string position;  ///< In the file: "line 12".
+  std::string source;    ///< In the user's program, if the file says: "policy.py:40".
+
+  /// Both, for a message.
+  std::string place() const;
 };
 
 struct Block {

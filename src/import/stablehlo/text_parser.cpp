@@ -227,8 +227,8 @@ class TextParser {
       define(name, subrange(op.results, next, next + size));
       next += size;
     }
-    const std::string source = attributes_.optional_location().source;
-    op.place = fmt::format("line {}{}{}", line, source.empty() ? "" : ", ", source);
+    op.position = fmt::format("line {}", line);
+    op.source = attributes_.optional_location().source;
     return op;
   }
 

@@ -49,14 +49,20 @@ class Survey {
   void run(const Block& entry) {
     check_types(entry.arguments, "the inputs");
     for (reach(entry); !pending_.empty(); pending_.pop_front()) {
-      for (const Operation& op : pending_.front()->operations) check(op);
+      for (const Operation& op : pending_.front().block->operations) check(op, pending_.front().caller);
     }
     unsupported_.throw_if_any();
   }
 
  private:
+  struct Pending {
+    const Block* block;
+    std::string
+        caller;  ///< JAX shares the bodies of library functions, so only their calls have a source line.
+  };
+
   void reach(const Block& block) {
-    if (seen_.insert(&block).second) pending_.push_back(&block);
+    if (seen_.insert(&block).second) pending_.push_back({&block, source_});
   }
 
   void reach(const Attribute* callee) {
@@ -75,13 +81,17 @@ class Survey {
     }
   }
 
-  void check(const Operation& op) {
-    check_types(op.results, op.place);
+  void check(const Operation& op, const std::string& caller) {
+    source_ = op.source.empty() ? caller : op.source;
+    const std::string place = op.source.empty() && !caller.empty()
+                                  ? fmt::format("{}, called from {}", op.place(), caller)
+                                  : op.place();
+    check_types(op.results, place);
     const Handler* handler = find_handler(table_, op);
     if (handler == nullptr) {
       const std::string target = find_text(op.attributes, "call_target_name");
       const std::string name = target.empty() ? op.name : fmt::format("{} @{}", op.name, target);
-      unsupported_.add(name, op.place, advice_for(name));
+      unsupported_.add(name, place, advice_for(name));
     }
     for (const auto& region : op.regions) reach(*region);
     reach(find(op.attributes, "callee"));
@@ -92,7 +102,8 @@ class Survey {
   const Module& module_;
   const OpTable& table_;
   std::set<const Block*> seen_;
-  std::deque<const Block*> pending_;
+  std::deque<Pending> pending_;
+  std::string source_;  ///< Of the op under way.
   UnsupportedList unsupported_;
 };
 

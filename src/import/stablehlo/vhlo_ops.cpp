@@ -58,6 +58,7 @@ std::map<std::string_view, Names> list_properties() {
       {"constant_v1", {"value"}},
       {"convolution_v1", joined(convolution, {"padding"})},
       {"custom_call_v1", custom_call},
+      {"custom_call_v2", joined(custom_call, {"result_tilings"})},
       {"dot_general_v1", dot},
       {"dot_general_v2", joined(dot, dot_algorithm)},
       {"dot_v1", {"precision_config"}},
