@@ -2,6 +2,8 @@
 // of such floats are the same in any order; only those feed comparisons, roundings and loop state.
 #include "helpers/random_program.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <cmath>
 #include <random>
