@@ -11,6 +11,12 @@ constexpr int kReduced = 1;
 constexpr int kAccumulators = 4;
 constexpr int kShortBody = 24;
 constexpr double kLaneSumInstructions = 10;
+/// How many terms one accumulator of a long sum takes before it is added to the total.
+constexpr int64_t kBlockTerms = 512;
+
+Regs read(const Regs& variables) {
+  return map_each(variables, [](Reg variable) { return variable.builder->get(variable); });
+}
 
 class Reduction {
  public:
@@ -86,25 +92,30 @@ class Reduction {
     store_sites(elements, outputs_, sites);
   }
 
-  void reduce(Elements& elements, const Domain& domain, const Nest& terms,
-              const std::vector<Point>& points) const {
+  /// For each point, and each slot of the inner loop, a variable for each result.
+  std::vector<Regs> make_accumulators(Elements& elements, const std::vector<Point>& points, int slots,
+                                      int lanes) const {
     loop::Builder& b = elements.frame().builder();
-    const auto read = [&](const Regs& variables) {
-      return map_each(variables, [&](Reg variable) { return b.get(variable); });
-    };
-    // For each point and each slot of the inner loop, one variable for each result.
     std::vector<Regs> accumulators;
     for (const Point& point : points) {
-      for (int slot = 0; slot < terms.interleave; ++slot) {
-        const int lanes = std::max(point.lanes.count, terms.lanes);
-        accumulators.push_back(
-            map_each(initial(elements), [&](Reg start) { return b.variable(splat(start, lanes)); }));
-      }
+      const auto make = [&](Reg start) {
+        return b.variable(splat(start, std::max(point.lanes.count, lanes)));
+      };
+      for (int slot = 0; slot < slots; ++slot) accumulators.push_back(map_each(initial(elements), make));
     }
+    return accumulators;
+  }
+
+  /// For each point, its results over `terms`, whose variables are first moved on by `skipped`.
+  std::vector<Regs> accumulate(Elements& elements, const Domain& domain, const Nest& terms,
+                               const std::vector<Point>& points, const ir::SizeBindings& skipped = {}) const {
+    loop::Builder& b = elements.frame().builder();
+    const std::vector<Regs> accumulators = make_accumulators(elements, points, terms.interleave, terms.lanes);
     sweep(elements.frame(), terms, {}, [&](const std::vector<Point>& term_points) {
-      for (const Point& term : term_points) {
-        Reg working = term.lanes.full_mask(b);
-        if (term.lanes.count < terms.lanes) working = Lanes::first(1, terms.lanes).full_mask(b);
+      for (Point term : term_points) {
+        for (const auto& [name, count] : skipped) term.values.at(name) += count;
+        const bool is_scalar_tail = term.lanes.count < terms.lanes;
+        const Reg working = (is_scalar_tail ? Lanes::first(1, terms.lanes) : term.lanes).full_mask(b);
         for (size_t i = 0; i < points.size(); ++i) {
           const Regs& variables = accumulators[i * terms.interleave + term.slot];
           Point both = points[i];
@@ -115,17 +126,60 @@ class Reduction {
         }
       }
     });
-    std::vector<Site> sites;
     std::vector<Regs> totals;
-    const auto combine = [&](Reg x, Reg y) { return apply(op(), x, y); };
-    for (size_t i = 0; i < points.size(); ++i) {
-      sites.push_back({subrange(domain.index(points[i]), 0, rank_), points[i].lanes});
-      Regs& total = totals.emplace_back(read(accumulators[i * terms.interleave]));
+    for (size_t first = 0; first < accumulators.size(); first += terms.interleave) {
+      Regs& total = totals.emplace_back(read(accumulators[first]));
       for (int slot = 1; slot < terms.interleave; ++slot)
-        total[0] = combine(total[0], b.get(accumulators[i * terms.interleave + slot][0]));
-      if (terms.lanes > 1) total[0] = across_lanes(total[0], combine);
+        total[0] = apply(op(), total[0], b.get(accumulators[first + slot][0]));
     }
-    finish(elements, sites, totals);
+    return totals;
+  }
+
+  /// A long float sum is taken in blocks of its outermost loop, since the error of one running total grows
+  /// with its length. Returns their length, or 0 for no blocks.
+  int64_t block_length(const Nest& terms) const {
+    if (is_fold_ || op() != ir::BinaryOp::Add || !is_float(node_.types[0].element)) return 0;
+    if (terms.outer.empty() && !terms.inner) return 0;
+    const int64_t width = int64_t{terms.lanes} * terms.interleave;
+    if (element_count(reduced_extents(node_)).bounds().high <= 4 * kBlockTerms * width) return 0;
+    if (terms.outer.empty()) return kBlockTerms * width;
+    double inner_terms =
+        terms.inner ? std::max(1.0, typical(terms.inner->extent) / static_cast<double>(width)) : 1;
+    for (const LoopAxis& axis : subrange(terms.outer, 1)) inner_terms *= typical(axis.extent);
+    return std::max<int64_t>(1, static_cast<int64_t>(kBlockTerms / inner_terms));
+  }
+
+  std::vector<Regs> accumulate_in_blocks(Elements& elements, const Domain& domain, Nest terms,
+                                         const std::vector<Point>& points, int64_t length) const {
+    Frame& frame = elements.frame();
+    const std::vector<Regs> sums = make_accumulators(elements, points, 1, terms.lanes);
+    LoopAxis& axis = terms.outer.empty() ? *terms.inner : terms.outer[0];
+    const Size extent = axis.extent;
+    frame.loop(ceil_div(extent, length), [&](const Size& block) {
+      axis.extent = floor_mod(extent, length) == 0
+                        ? length
+                        : frame.name(frame.evaluate(min(extent - block * length, length)), length);
+      const std::vector<Regs> parts =
+          accumulate(elements, domain, terms, points, {{axis.variable.name(), block * length}});
+      for (int i = 0; i < sums.size(); ++i) frame.builder().set(sums[i][0], read(sums[i])[0] + parts[i][0]);
+    });
+    return map_each(sums, read);
+  }
+
+  void reduce(Elements& elements, const Domain& domain, const Nest& terms,
+              const std::vector<Point>& points) const {
+    const int64_t length = block_length(terms);
+    std::vector<Regs> totals = length > 0 ? accumulate_in_blocks(elements, domain, terms, points, length)
+                                          : accumulate(elements, domain, terms, points);
+    for (Regs& total : totals) {
+      if (terms.lanes > 1) total[0] = across_lanes(total[0], [&](Reg x, Reg y) { return apply(op(), x, y); });
+    }
+    finish(elements,
+           map_each(points,
+                    [&](const Point& point) {
+                      return Site{subrange(domain.index(point), 0, rank_), point.lanes};
+                    }),
+           totals);
   }
 
   const ir::Node& node_;
