@@ -3,6 +3,7 @@
 #include "codegen/codegen.hpp"
 #include "ir/printer.hpp"
 #include "ir/verifier.hpp"
+#include "optimize/expand_complex.hpp"
 #include "optimize/optimize.hpp"
 #include "schedule/schedule.hpp"
 #include "support/error.hpp"
@@ -31,6 +32,7 @@ const std::vector<Pass>& passes() {
          return optimize::specialize_sizes(f, options.specialized_sizes);
        }},
       {"simplify", [](const Function& f, Options) { return optimize::simplify(f); }},
+      {"expand-complex", [](const Function& f, Options) { return optimize::expand_complex(f); }},
   };
   return kPasses;
 }

@@ -33,9 +33,6 @@ Counterpart counterpart_of(const Instruction& instruction) {
       {"transpose", {"stablehlo.transpose", "permutation"}}};
   static const std::vector<std::string> kFromChlo{"acos", "acosh", "asin",  "asinh", "atanh",
                                                   "cosh", "erf",   "mulhi", "sinh"};
-  const Attribute* largest = find(instruction.attributes, "largest");
-  if (instruction.opcode == "topk" && largest != nullptr && largest->integers() == Dims{0})
-    return {"topk, largest=false"};
   if (const auto found = kRenamed.find(instruction.opcode); found != kRenamed.end()) return found->second;
   std::string name = instruction.opcode;
   std::ranges::replace(name, '-', '_');

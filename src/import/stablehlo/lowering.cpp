@@ -37,13 +37,16 @@ const OpTable& standard_ops() {
     OpTable table;
     add_control_ops(table);
     add_elementwise_ops(table);
+    add_fourier_ops(table);
     add_indexing_ops(table);
     add_normalization_ops(table);
     add_linear_algebra_ops(table);
     add_product_ops(table);
     add_random_ops(table);
     add_reduction_ops(table);
+    add_sorting_ops(table);
     add_view_ops(table);
+    add_chlo_ops(table);  // Refers to the ops above.
     return table;
   }();
   return kTable;

@@ -37,6 +37,9 @@ class Lowering {
 class Site {
  public:
   Site(Lowering& lowering, const Operation& operation);
+  /// The same op on other operands.
+  Site(const Site& site, ir::Values others)
+      : op(site.op), operands(std::move(others)), lowering_(site.lowering_) {}
 
   const Operation& op;
   const ir::Values operands;  ///< With tuples flattened, and no tokens.
@@ -92,14 +95,17 @@ Handler single(Function function) {
 
 // The op families, each in the file of its name. `standard_ops` lists them.
 
+void add_chlo_ops(OpTable& table);
 void add_control_ops(OpTable& table);
 void add_elementwise_ops(OpTable& table);
+void add_fourier_ops(OpTable& table);
 void add_indexing_ops(OpTable& table);
 void add_normalization_ops(OpTable& table);
 void add_linear_algebra_ops(OpTable& table);
 void add_product_ops(OpTable& table);
 void add_random_ops(OpTable& table);
 void add_reduction_ops(OpTable& table);
+void add_sorting_ops(OpTable& table);
 void add_view_ops(OpTable& table);
 
 }  // namespace ferrule::import::stablehlo
