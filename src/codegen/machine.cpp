@@ -12,6 +12,7 @@
 
 #include <mutex>
 
+#include "codegen/workarounds.hpp"
 #include "support/error.hpp"
 
 namespace ferrule::codegen {
@@ -97,6 +98,7 @@ void Machine::optimize(llvm::Module& module) const {
   if (llvm::Error error = builder.parsePassPipeline(passes, kPasses))
     FERRULE_BUG("{}", llvm::toString(std::move(error)));
   passes.run(module, modules);
+  avoid_miscompiles(module);
 }
 
 Machine::Code Machine::emit(llvm::Module& module, bool as_assembly) const {

@@ -153,38 +153,63 @@ std::optional<int64_t> first_miss(const Tensor& got, const Tensor& want, const T
   return std::nullopt;
 }
 
-/// Empty if right. A file's own values carry XLA's rounding errors, so a result that misses them by more than
-/// the allowed ULP may instead be that close to the same program in wider precision.
+bool has_sums(const ir::Region& region) {
+  return std::ranges::any_of(region.nodes, [](const ir::Node* node) {
+    return node->as<ir::Dot>() || node->as<ir::Reduce>() || node->as<ir::Cumulative>() ||
+           std::ranges::any_of(node->regions, [](const ir::Region* inner) { return has_sums(*inner); });
+  });
+}
+
+/// A file's own values carry XLA's rounding errors, so a result that misses them may instead be as close to
+/// the same program in wider precision. The terms of a sum cancel and their order is free, so there the last
+/// place is that of the largest result.
+bool is_close_to_exact(const TestProgram& program, size_t check, const Tensor& got) {
+  Tolerance tolerance = program.tolerances[check];
+  const ElementType type = real_type(got.type());
+  if (!is_float(type) || tolerance.ulps + tolerance.absolute == 0) return false;
+  const Tensor exact = interpreter::run(Widener().run(program.function), program.inputs)[check];
+  if (has_sums(program.function.body())) {
+    for (const double number : numbers_in(exact)) {
+      if (std::isfinite(number))
+        tolerance.absolute = std::max(tolerance.absolute, tolerance.ulps * spacing(number, type));
+    }
+  }
+  return !first_miss(got, exact, tolerance);
+}
+
+/// Empty if right.
 std::string judge(const TestProgram& program, const std::vector<Tensor>& got) {
   for (size_t k = 0; k < got.size(); ++k) {
     const Tensor& want = program.expected[k];
     if (describe(got[k]) != describe(want))
       return fmt::format("{}, not {}", describe(got[k]), describe(want));
     const std::optional<int64_t> miss = first_miss(got[k], want, program.tolerances[k]);
-    if (!miss) continue;
-    const Tensor exact = interpreter::run(Widener().run(program.function), program.inputs)[k];
-    double worst[3] = {};
-    const auto a = numbers_in(got[k]), b = numbers_in(want), c = numbers_in(exact);
-    if (is_float(real_type(want.type())))
-      for (size_t i = 0; i < a.size(); ++i) {
-        worst[0] = std::max(worst[0], ulp_error(a[i], b[i], real_type(want.type())));
-        worst[1] = std::max(worst[1], ulp_error(a[i], c[i], real_type(want.type())));
-        worst[2] = std::max(worst[2], ulp_error(b[i], c[i], real_type(want.type())));
-      }
-    return fmt::format("check {}, element {}: {}, not {} [{:.3g}]", k, *miss, element_text(got[k], *miss),
-                       element_text(want, *miss), fmt::join(worst, " "));
+    if (!miss || is_close_to_exact(program, k, got[k])) continue;
+    return fmt::format("check {}, element {}: {}, not {}", k, *miss, element_text(got[k], *miss),
+                       element_text(want, *miss));
   }
   return "";
+}
+
+std::string wrong_answer_of(const Module& module) {
+  const TestProgram program = lower_test(module);
+  if (const std::string miss = judge(program, run_compiled(program.function, program.inputs)); !miss.empty())
+    return "compiled: " + miss;
+  const std::string miss = judge(program, interpreter::run(program.function, program.inputs));
+  return miss.empty() ? "" : "interpreted: " + miss;
 }
 
 }  // namespace
 
 std::string wrong_answer_of(std::string_view text) {
-  const TestProgram program = lower_test(parse_text(text));
-  if (const std::string miss = judge(program, run_compiled(program.function, program.inputs)); !miss.empty())
-    return "compiled: " + miss;
-  const std::string miss = judge(program, interpreter::run(program.function, program.inputs));
-  return miss.empty() ? "" : "interpreted: " + miss;
+  Module module = parse_text(text);
+  if (module.functions.contains(module.entry)) return wrong_answer_of(module);
+  // With no `main`, each function is a test.
+  for (const auto& [name, function] : module.functions) {
+    module.entry = name;
+    if (std::string wrong = wrong_answer_of(module); !wrong.empty()) return wrong;
+  }
+  return "";
 }
 
 }  // namespace ferrule::testing

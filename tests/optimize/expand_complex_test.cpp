@@ -93,7 +93,8 @@ double error_in(const Case& test, std::complex<double> got, Z exact, ElementType
   if (std::isnan(exact.real()) || std::isnan(exact.imag()))
     return std::isfinite(std::abs(got)) ? INFINITY : 0;
   const long double least = test.least(exact);
-  if (ulp_error(INFINITY, least, part) == 0) return std::isinf(std::abs(got)) ? 0 : INFINITY;
+  // Where the modulus overflows, so may the parts.
+  if (ulp_error(INFINITY, least, part) == 0 && std::isinf(std::abs(got))) return 0;
   const auto error = [&](double a, long double b) {
     if (!std::isfinite(a) || std::abs(b) >= least) return ulp_error(a, b, part);
     return static_cast<double>(std::abs(a - b) / spacing(least, part));

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "helpers/compiled.hpp"
+#include "interpreter/interpreter.hpp"
 #include "ir/builder.hpp"
 #include "support/error.hpp"
 
@@ -118,6 +119,22 @@ TEST(InlineMath, StaysWithinItsStatedError) {
       }
     }
   }
+}
+
+TEST(InlineMath, MergedBitsSurviveASelection) {
+  ir::Function function;
+  const ir::Type type{ElementType::U32, {400}};
+  const ir::Value a = function.add_input("a", type);
+  const ir::Value x = function.add_input("x", type);
+  function.add_output("y", select(a < x, (a & 0x7fffffff) | (x & 0x80000000), x));
+  function.add_output("z", select(x < a, (x & 0xff00ff00) | (a & 0x00ff00ff), x));
+  std::vector<Tensor> inputs{Tensor(type.element, {400}), Tensor(type.element, {400})};
+  std::mt19937 random(1);
+  for (Tensor& input : inputs) {
+    for (int i = 0; i < 400; ++i) input.set_double(i, static_cast<double>(random()));
+  }
+  for (const std::string& target : runnable_targets())
+    EXPECT_EQ(run_compiled(function, inputs, target), interpreter::run(function, inputs)) << target;
 }
 
 TEST(InlineMath, TanhSaturatesAtExactlyOne) {

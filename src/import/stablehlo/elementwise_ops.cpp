@@ -69,6 +69,28 @@ Value lower_reduce_precision(Site& site) {
   return select(is_nan(x), mantissa_bits > 0 ? x : full_like(x, kInfinity), result);
 }
 
+/// To StableHLO a Bool is one bit.
+Value lower_bitcast(Site& site) {
+  const Value x = site.operand(0);
+  const ElementType to = site.result_type().element;
+  if (x.element() == to) return x;
+  if (x.element() != ElementType::Bool && to != ElementType::Bool) return bitcast(x, to);
+  const ElementType word = unsigned_type(byte_width(to == ElementType::Bool ? x.element() : to));
+  if (to == ElementType::Bool) {
+    const Shape shape = joined(x.shape(), {bit_width(word)});
+    const Value words = broadcast(bitcast(x, word), shape, axis_range(0, x.rank()));
+    return convert((words >> iota(x.graph(), {word, shape}, x.rank())) & 1, to);
+  }
+  if (x.rank() == 0 || x.shape().back() != bit_width(word)) fail("it needs {} bits", bit_width(word));
+  const Value bits = convert(x, word) << iota(x.graph(), {word, x.shape()}, x.rank() - 1);
+  return bitcast(reduce(BinaryOp::Or, bits, {x.rank() - 1}), to);
+}
+
+Value lower_cbrt(Site& site) {
+  const Value x = site.operand(0);
+  return is_complex(x.element()) ? pow(x, 1.0 / 3) : unary(UnaryOp::Cbrt, x);
+}
+
 Value complex_part(UnaryOp part, Value x) {
   if (is_complex(x.element())) return unary(part, x);
   return part == UnaryOp::Real ? x : full_like(x, 0);
@@ -78,7 +100,7 @@ Value complex_part(UnaryOp part, Value x) {
 
 void add_elementwise_ops(OpTable& table) {
   static const std::map<std::string, UnaryOp> kUnary{{"abs", UnaryOp::Abs},
-                                                     {"cbrt", UnaryOp::Cbrt},
+
                                                      {"ceil", UnaryOp::Ceil},
                                                      {"chlo.erf", UnaryOp::Erf},
                                                      {"chlo.tan", UnaryOp::Tan},
@@ -124,7 +146,8 @@ void add_elementwise_ops(OpTable& table) {
   }
   table.ops.insert({
       {"atan2", single(lower_atan2)},
-      {"bitcast_convert", single([](Site& s) { return bitcast(s.operand(0), s.result_type().element); })},
+      {"bitcast_convert", single(lower_bitcast)},
+      {"cbrt", single(lower_cbrt)},
       {"chlo.square", single([](Site& s) { return s.operand(0) * s.operand(0); })},
       {"clamp", single([](Site& s) { return minimum(maximum(s.operand(1), s.operand(0)), s.operand(2)); })},
       {"compare", single(lower_compare)},

@@ -44,6 +44,7 @@ const OpTable& standard_ops() {
     add_product_ops(table);
     add_random_ops(table);
     add_reduction_ops(table);
+    add_segment_ops(table);
     add_sorting_ops(table);
     add_view_ops(table);
     add_chlo_ops(table);  // Refers to the ops above.

@@ -105,6 +105,7 @@ void add_linear_algebra_ops(OpTable& table);
 void add_product_ops(OpTable& table);
 void add_random_ops(OpTable& table);
 void add_reduction_ops(OpTable& table);
+void add_segment_ops(OpTable& table);
 void add_sorting_ops(OpTable& table);
 void add_view_ops(OpTable& table);
 

@@ -223,7 +223,7 @@ Attribute AttributeParser::dialect_attribute() {
     return {std::string(text.substr(1, text.size() - 2))};
   }
   if (!name.ends_with(".conv") && !name.ends_with(".gather") && !name.ends_with(".scatter") &&
-      !name.ends_with(".dot")) {
+      !name.ends_with(".dot") && !name.ends_with(".ragged_dot")) {
     scanner_.skip();
     return {};
   }
