@@ -33,6 +33,18 @@ struct CompileOptions {
   std::function<void(std::string_view stage)> on_stage{};
   /// An npz or safetensors file, whose arrays replace the inputs and the stored weights of their names.
   std::filesystem::path params{};
+  /// Further functions: "jvp", "vjp", "jacobian", "batch_jacobian", "hessian", "batch_hessian" or "hvp".
+  std::vector<std::string> derive{};
+  /// The inputs or weights that they differentiate by; `*` stands for any text. By default, all float inputs.
+  std::vector<std::string> wrt{};
+  /// Inputs that gain a leading axis of the size "batch", over which the model is mapped.
+  std::vector<std::string> batch{};
+  /// "f32" or "f64": the type in which all floats are computed and passed. By default, the model's own types.
+  std::string precision{};
+  /// "f32" or "f64": the type in which floats are passed, however they are computed.
+  std::string io{};
+  /// Told each one-line remark for the user.
+  std::function<void(const std::string& note)> on_note{};
 };
 
 namespace package {

@@ -3,7 +3,7 @@
 #include <charconv>
 
 #include "cli/progress.hpp"
-#include "driver/invoke.hpp"
+#include "driver/check_derivatives.hpp"
 #include "driver/timing.hpp"
 #include "package/manifest.hpp"
 #include "package/source_text.hpp"
@@ -49,6 +49,7 @@ driver::Job make_job(const Arguments& arguments, Progress& progress) {
   driver::Job job{arguments.model, map_each(arguments.constants, parse_constant), arguments.params};
   if (!arguments.name.empty()) job.pipeline.name = arguments.name;
   job.pipeline.target = arguments.target;
+  job.variants = arguments.variants;
   for (const std::string& text : arguments.dims) parse_dims(text, job.pipeline.specialized_sizes);
   job.pipeline.on_stage = [&progress](std::string_view stage) { progress.begin(stage); };
   job.notes = [&progress](const std::string& note) { progress.print_note(note); };
@@ -58,10 +59,10 @@ driver::Job make_job(const Arguments& arguments, Progress& progress) {
 bool names_a_package(const Arguments& arguments) {
   if (!driver::is_package(arguments.model)) return false;
   if (!arguments.name.empty() || arguments.target != "native" || !arguments.constants.empty() ||
-      !arguments.params.empty() || !arguments.dims.empty() || arguments.interpret ||
-      !arguments.after.empty()) {
+      !arguments.params.empty() || !arguments.dims.empty() || arguments.variants != driver::Variants{} ||
+      arguments.checks_derivatives || arguments.interpret || !arguments.after.empty()) {
     throw UsageError(
-        fmt::format("{} is already compiled; --name, --target, --const, --params, --dim, --interpret and "
+        fmt::format("{} is already compiled; the options for compiling, --check-derivatives, --interpret and "
                     "--after need a model file",
                     arguments.model));
   }
@@ -122,10 +123,29 @@ void check_outputs(const std::vector<NamedTensor>& outputs, const Arguments& arg
   }
 }
 
+void check_derivatives(const Arguments& arguments) {
+  std::vector<driver::DerivativeCheck> checks;
+  {
+    Progress progress;
+    checks = driver::check_derivatives(make_request(arguments, progress));
+  }
+  for (const driver::DerivativeCheck& check : checks) {
+    fmt::print("{}: {:.10g}, by finite differences {:.10g}; the error is {:.1e}{}\n",
+               printable(check.function), check.compiled, check.finite_difference, check.error,
+               check.passed() ? "" : ", which is too large");
+  }
+  if (std::ranges::all_of(checks, &driver::DerivativeCheck::passed)) return;
+  fail(
+      "{}: the derivatives differ from finite differences at these inputs. They rightly do on a kink or a "
+      "jump, and where a custom rule or stop_gradient applies; try inputs away from those",
+      arguments.model);
+}
+
 std::string report_on_model(const Arguments& arguments) {
   Progress progress;
   driver::Job job = make_job(arguments, progress);
   if (arguments.name.empty()) job.pipeline.name = package::to_package_name(job.model.stem().string());
+  if (arguments.after == "import") job.variants = {};
   import::Model model = driver::import_model(job);
   if (!arguments.after.empty())
     return driver::text_after(arguments.after, std::move(model.functions), job.pipeline);
@@ -148,6 +168,7 @@ void compile(const Arguments& arguments) {
 }
 
 void run(const Arguments& arguments) {
+  if (arguments.checks_derivatives) return check_derivatives(arguments);
   for (const std::string& source : {arguments.model, arguments.inputs, arguments.expected}) {
     if (std::error_code ignored; fs::equivalent(source, arguments.output, ignored)) {
       throw UsageError(

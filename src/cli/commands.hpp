@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "driver/arrays.hpp"
+#include "driver/variants.hpp"
 
 namespace ferrule::cli {
 
@@ -16,12 +17,14 @@ struct Arguments {
   std::vector<std::string> constants;
   std::string params;
   std::vector<std::string> dims;
+  driver::Variants variants;
   std::string inputs;
   std::string function = "main";
   std::string expected;
   driver::Tolerance tolerance;
   std::string after;
   bool interpret = false;
+  bool checks_derivatives = false;
   bool json = false;
 };
 

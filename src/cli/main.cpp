@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "cli/commands.hpp"
+#include "derive/functions.hpp"
 #include "driver/pipeline.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -24,7 +25,10 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
       ->required()
       ->type_name("");
   const auto add = [&](const char* flag, auto& value, const char* form, const char* help) {
-    command.add_option(flag, value, help)->type_name(form)->allow_extra_args(false)->group("Compiling");
+    return command.add_option(flag, value, help)
+        ->type_name(form)
+        ->allow_extra_args(false)
+        ->group("Compiling");
   };
   add("--name", arguments.name, "NAME", "Names the files, symbols and namespace (default: after the folder)");
   add("--target", arguments.target, "TARGET",
@@ -33,6 +37,20 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
   add("--params", arguments.params, "FILE",
       "Weights by name, as npz or safetensors, for inputs or stored ones");
   add("--dim", arguments.dims, "NAME=N,...", "Adds code for these values of a size; others still work");
+  driver::Variants& variants = arguments.variants;
+  add("--derive", variants.derive, "KIND,...", "Adds derivatives as further functions")
+      ->delimiter(',')
+      ->check(CLI::IsMember(derive::kind_names()));
+  add("--wrt", variants.wrt, "INPUT,...",
+      "Inputs or weights to differentiate by; * matches any text (default: float inputs)")
+      ->delimiter(',');
+  add("--batch", variants.batch, "INPUT,...", "Maps the model over a new leading axis of these inputs")
+      ->delimiter(',');
+  const CLI::IsMember is_precision({"f32", "f64"});
+  add("--precision", variants.precision, "TYPE", "Computes and passes all floats in this type")
+      ->check(is_precision);
+  add("--io", variants.io, "TYPE", "Passes all floats in this type, however they are computed")
+      ->check(is_precision);
   return command;
 }
 
@@ -58,6 +76,10 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   running.add_option("--atol", arguments.tolerance.absolute, "Absolute tolerance (default: by type)")
       ->needs(expect);
   running.add_flag("--interpret", arguments.interpret, "Use the reference interpreter, not compiled code");
+  running
+      .add_flag("--check-derivatives", arguments.checks_derivatives,
+                "Compare derivatives with finite differences, in f64")
+      ->excludes("--output", "--expect", "--interpret");
 
   CLI::App& timing = add_command(app, arguments, "bench", "Time a model or a package", bench);
   add_call_options(timing, arguments);

@@ -31,7 +31,7 @@ import::Model import_model(const Job& job, std::vector<std::string>* free_inputs
     fail("{}: there is no input '{}' to make a constant; the inputs are: {}", job.model.string(),
          *unused.begin(), fmt::join(inputs, ", "));
   };
-  const import::Options options{[&](int, const ir::Port& input) -> std::optional<Tensor> {
+  import::Options options{[&](int, const ir::Port& input) -> std::optional<Tensor> {
     inputs.push_back(input.name);
     if (const std::optional<size_t> position = find_name(names, input.name)) {
       if (unused.erase(names[*position]) == 0) {
@@ -42,15 +42,24 @@ import::Model import_model(const Job& job, std::vector<std::string>* free_inputs
     if (free_inputs != nullptr) free_inputs->push_back(input.name);
     return std::nullopt;
   }};
+  options.for_derivatives = !job.variants.derive.empty();
+  import::Model model;
   try {
-    import::Model model = import::read_model(job.model, options);
-    check_all_were_used();
-    if (!job.params.empty()) bind_params(model.functions, job.params, job.notes);
-    return model;
+    model = import::read_model(job.model, options);
   } catch (const import::NeedsConstant&) {
     check_all_were_used();  // A misspelt name is the likelier cause.
     throw;
   }
+  check_all_were_used();
+  if (!job.params.empty()) bind_params(model.functions, job.params, job.notes);
+  try {
+    if (job.pipeline.on_stage) job.pipeline.on_stage("derive");
+    apply_variants(model, job.variants, job.notes);
+  } catch (Error& error) {
+    add_place(error, job.model.string());
+    throw;
+  }
+  return model;
 }
 
 package::Contents compile_model(import::Model model, const Job& job) {
@@ -87,6 +96,8 @@ Package compile(const std::filesystem::path& model, const CompileOptions& option
   job.pipeline.target = options.target;
   job.pipeline.specialized_sizes = options.dims;
   job.pipeline.on_stage = options.on_stage;
+  job.variants = {options.derive, options.wrt, options.batch, options.precision, options.io};
+  job.notes = options.on_note;
   return Package(std::make_shared<package::Contents>(driver::compile_model(driver::import_model(job), job)));
 }
 

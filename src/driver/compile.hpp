@@ -6,6 +6,7 @@
 
 #include "driver/arrays.hpp"
 #include "driver/pipeline.hpp"
+#include "driver/variants.hpp"
 #include "ferrule/model.hpp"
 #include "import/import.hpp"
 #include "package/package.hpp"
@@ -18,6 +19,7 @@ struct Job {
   std::filesystem::path params;        ///< A file of weights, or empty.
   PipelineOptions pipeline;
   Notes notes;
+  Variants variants;
 };
 
 /// `free_inputs` receives the names of the inputs that stay inputs, even if the import then fails.

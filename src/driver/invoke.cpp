@@ -1,5 +1,6 @@
 #include "driver/invoke.hpp"
 
+#include "derive/functions.hpp"
 #include "interpreter/interpreter.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -55,13 +56,6 @@ class InputFile {
   std::vector<NamedTensor> arrays_;
 };
 
-struct BoundModel {
-  import::Model model;
-  size_t function;
-  std::vector<Tensor> inputs;
-  ir::SizeBindings sizes;
-};
-
 import::Model import_with_deciding_inputs(Job job, InputFile& file) {
   while (true) {
     std::vector<std::string> free_inputs;
@@ -74,7 +68,10 @@ import::Model import_with_deciding_inputs(Job job, InputFile& file) {
 }
 
 BoundModel bind_model(const Request& request, InputFile& file) {
-  BoundModel bound{import_with_deciding_inputs(request.job, file)};
+  Job job = request.job;
+  if (job.variants.derive.empty() && contains(derive::kind_names(), request.function))
+    job.variants.derive = {request.function};
+  BoundModel bound{import_with_deciding_inputs(job, file)};
   const auto names =
       map_each(bound.model.functions, [](const ir::Function& function) { return function.name; });
   bound.function = std::ranges::find(names, request.function) - names.begin();
@@ -120,16 +117,23 @@ Invocation prepare(const Function& function, std::vector<Tensor> inputs) {
   return {std::move(inputs), std::move(outputs), function.prepare(views, {arrays->begin(), arrays->end()})};
 }
 
-Invocation prepare(const Request& request) {
+BoundModel bind_model(const Request& request) {
   InputFile file(request);
-  if (is_package(request.job.model)) return prepare_package(request, file);
-  BoundModel bound = bind_model(request, file);
-  Job job = request.job;
-  for (const auto& [name, size] : bound.sizes) {
+  return bind_model(request, file);
+}
+
+Model load_for_sizes(import::Model model, const ir::SizeBindings& sizes, Job job) {
+  for (const auto& [name, size] : sizes) {
     // A size that --dim names stays a variable, so that the code which it asks for is what runs.
     if (!job.pipeline.specialized_sizes.contains(name)) job.pipeline.fixed_sizes[name] = size.constant();
   }
-  const Model model = load_library(compile_model(std::move(bound.model), job).library);
+  return load_library(compile_model(std::move(model), job).library);
+}
+
+Invocation prepare(const Request& request) {
+  if (is_package(request.job.model)) return prepare_package(request, InputFile(request));
+  BoundModel bound = bind_model(request);
+  const Model model = load_for_sizes(std::move(bound.model), bound.sizes, request.job);
   return prepare(model.function(request.function), std::move(bound.inputs));
 }
 

@@ -18,6 +18,18 @@ struct Request {
 /// True for a folder or a shared library.
 bool is_package(const std::filesystem::path& path);
 
+/// A model file, with the arrays for one of its functions.
+struct BoundModel {
+  import::Model model;
+  size_t function;
+  std::vector<Tensor> inputs;
+  ir::SizeBindings sizes;
+};
+
+/// Any input that decides a size is bound to its value. Asking for `vjp`, say, is enough to have it derived.
+BoundModel bind_model(const Request& request);
+Model load_for_sizes(import::Model model, const ir::SizeBindings& sizes, Job job);
+
 /// A loaded function with its arrays; `call()` fills the outputs.
 struct Invocation {
   std::vector<Tensor> inputs;
@@ -27,7 +39,7 @@ struct Invocation {
 
 /// `inputs` have the declared types.
 Invocation prepare(const Function& function, std::vector<Tensor> inputs);
-/// A model file is compiled for the sizes at hand, with any input that decides a size bound to its value.
+/// A model file is compiled for the sizes at hand.
 Invocation prepare(const Request& request);
 
 std::vector<NamedTensor> interpret(const Request& request);

@@ -45,7 +45,7 @@ void announce(std::string_view stage, const PipelineOptions& options) {
 std::vector<Function> transform(std::vector<Function> functions, const PipelineOptions& options,
                                 std::string_view last = {}) {
   for (const Function& function : functions) verify(function);
-  if (last == "import") return functions;
+  if (last == "import" || last == "derive") return functions;
   for (const Pass& pass : passes()) {
     announce(pass.name, options);
     for (Function& function : functions) {
@@ -67,7 +67,8 @@ loop::Program lower(std::vector<Function> functions, const schedule::Target& tar
 }  // namespace
 
 std::vector<std::string_view> stage_names() {
-  return joined(map_each(passes(), [](const Pass& pass) { return pass.name; }), {"schedule", "codegen"});
+  const auto names = map_each(passes(), [](const Pass& pass) { return pass.name; });
+  return joined(joined({"derive"}, names), {"schedule", "codegen"});
 }
 
 codegen::Library build_library(std::vector<Function> functions, const PipelineOptions& options) {

@@ -26,7 +26,7 @@ struct PipelineOptions {
 /// The stages that follow import, in order.
 std::vector<std::string_view> stage_names();
 
-/// Runs every stage.
+/// Runs every stage after "derive", which `import_model` has done.
 codegen::Library build_library(std::vector<ir::Function> functions, const PipelineOptions& options);
 
 /// The program as text after `stage`, which is "import" or one of `stage_names()`.

@@ -17,11 +17,14 @@ struct Options {
   /// Asked once for each input, in order, with its position among all of them. A tensor that it returns has
   /// the input's element type; it becomes a constant, and the input leaves the signature.
   std::function<std::optional<Tensor>(int position, const ir::Port& input)> constant_for;
+  /// Derivatives will be taken, so what the file says of them is read too.
+  bool for_derivatives = false;
 };
 
 struct Model {
   std::string format;                   ///< For people: "ONNX (opset 17)", "StableHLO text".
   std::vector<ir::Function> functions;  ///< `main` first.
+  std::string derivative_note;          ///< What a user who asks for derivatives should know, if anything.
 };
 
 /// The value of an input decides a size, so it must be bound to a constant.

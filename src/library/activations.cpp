@@ -34,6 +34,16 @@ Value softplus(Value x) {
   });
 }
 
+Value log_add_exp(Value a, Value b) {
+  return ir::composite("log_add_exp", {}, {a, b}, [&](const ir::Values& x) {
+    const Value first = widened(x[0]);
+    const Value second = widened(x[1]);
+    const Value gap = select(equal(first, second), 0, abs(first - second));  // Not NaN for equal infinities.
+    const Value excess = log1p(exp(-gap));
+    return ir::Values{convert(maximum(first, second) + excess, a.element())};
+  })[0];
+}
+
 Value softsign(Value x) {
   return widened_composite("softsign", {}, x, [](Value x) { return x / (abs(x) + 1); });
 }

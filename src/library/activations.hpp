@@ -13,6 +13,8 @@ ir::Value elu(ir::Value x, double alpha);
 /// `x`, or `alpha*expm1(x/alpha)` below zero.
 ir::Value celu(ir::Value x, double alpha);
 ir::Value softplus(ir::Value x);
+/// `log(exp(a) + exp(b))`, for operands of one shape.
+ir::Value log_add_exp(ir::Value a, ir::Value b);
 ir::Value softsign(ir::Value x);
 /// `x*logistic(beta*x)`
 ir::Value swish(ir::Value x, double beta = 1);

@@ -199,9 +199,12 @@ Value triangular_solve(Value a, Value b, TriangularSystem system) {
 Values lu(Value a) {
   return composite("lu", {}, {a}, [](const Values& x) {
     const Pivoted result = lu(x[0], is_small(x[0]));
-    return Values{result.factors, squeeze(result.pivots, {result.pivots.rank() - 1})};
+    const int last = result.pivots.rank() - 1;
+    return Values{result.factors, squeeze(result.pivots, {last}), squeeze(result.order, {last})};
   });
 }
+
+Value take_rows(Value a, Value order) { return take_rows(a, as_column(order), is_small(a)); }
 
 Values qr(Value a) {
   return composite("qr", {}, {a}, [](const Values& x) { return qr(x[0], is_small(x[0])); });

@@ -19,9 +19,11 @@ struct TriangularSystem {
 };
 ir::Value triangular_solve(ir::Value a, ir::Value b, TriangularSystem system);
 
-/// With partial pivoting: both factors in one matrix, and the I32 row that each row in turn was exchanged
-/// with.
+/// With partial pivoting: both factors in one matrix, the I32 row that each row in turn was exchanged with,
+/// and the order in which that leaves the rows.
 ir::Values lu(ir::Value a);
+/// Row `i` of the result is row `order[i]` of `a`.
+ir::Value take_rows(ir::Value a, ir::Value order);
 
 /// Householder vectors below the diagonal and R above, and the taus, as LAPACK has them.
 ir::Values qr(ir::Value a);

@@ -42,6 +42,12 @@ Value diagonal(Value a) {
 
 Value identity_like(Value a) { return convert(equal(depth_below_diagonal(a), 0), a.element()); }
 
+Value hermitian_from_lower(Value a) {
+  const Value depth = depth_below_diagonal(a);
+  const Value lower = select(depth > 0, a, convert(real_part(a), a.element()));
+  return select(depth < 0, adjoint(a), lower);
+}
+
 Values run_routine(RoutineKind kind, int option, const Values& operands,
                    const std::vector<RoutineArray>& results, size_t shaped_by) {
   const Value matrix = operands[shaped_by];

@@ -25,6 +25,8 @@ inline ir::Value one_above_other(ir::Value a, ir::Value b) { return ir::concat({
 ir::Value depth_below_diagonal(ir::Value a);
 ir::Value diagonal(ir::Value a);
 ir::Value identity_like(ir::Value a);
+/// The Hermitian matrix that has the lower triangle of `a`, and the real part of its diagonal.
+ir::Value hermitian_from_lower(ir::Value a);
 
 /// An array of a Routine, without the batch. A matrix has its rows first, as everywhere else.
 struct RoutineArray {

@@ -20,15 +20,24 @@ class WeightEmbedder : public Rewriter {
 };
 
 class CompositeInliner : public Rewriter {
+ public:
+  explicit CompositeInliner(bool (*stays)(const Node&)) : stays_(stays) {}
+
+ private:
   Values rewrite(const Node& node, const Values& operands) override {
-    return node.as<Composite>() ? inline_region(*node.regions[0], operands) : copy(node, operands);
+    const bool goes = node.as<Composite>() && (stays_ == nullptr || !stays_(node));
+    return goes ? inline_region(*node.regions[0], operands) : copy(node, operands);
   }
+
+  bool (*stays_)(const Node&);
 };
 
 }  // namespace
 
 Function embed_weights(const Function& function) { return WeightEmbedder().run(function); }
-Function inline_composites(const Function& function) { return CompositeInliner().run(function); }
+Function inline_composites(const Function& function, bool (*stays)(const Node&)) {
+  return CompositeInliner(stays).run(function);
+}
 
 Function simplify(const Function& function) {
   Function result = remove_dead_code(fold_nodes(remove_dead_code(function)));

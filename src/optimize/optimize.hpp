@@ -12,8 +12,12 @@ namespace ferrule::optimize {
 /// Makes each Weight a Constant.
 ir::Function embed_weights(const ir::Function& function);
 
-/// Replaces each Composite by its definition.
-ir::Function inline_composites(const ir::Function& function);
+/// Replaces each Composite by its definition, unless it `stays`.
+ir::Function inline_composites(const ir::Function& function, bool (*stays)(const ir::Node&) = nullptr);
+
+/// Where a While also ends once a counter reaches a modest bound, makes it a Repeat of that many turns, which
+/// do nothing once the condition has failed. That is slower, but reverse mode can go through it.
+ir::Function count_bounded_loops(const ir::Function& function);
 
 /// Gives size variables these values, in the signature too. Fails if a name is unknown, or if no call could
 /// then succeed.

@@ -142,6 +142,7 @@ class StructureRules {
     Value left = x_;
     Value right = node_.operands[1];
     if (is_empty(left)) return folder_.full(type_, 0);
+    if (const Value narrow = before_repeating_rows(op)) return narrow;
     if (!left.as<Transpose>() && !right.as<Transpose>()) return {};
     Dot direct = op;
     Axes order = axis_range(0, static_cast<int>(op.left_batch.size()));
@@ -151,6 +152,23 @@ class StructureRules {
   }
 
  private:
+  /// Rows that are all the same, as the directions of a Jacobian are over a batch, are multiplied once.
+  Value before_repeating_rows(Dot op) const {
+    const auto* inner = x_.as<Broadcast>();
+    if (inner == nullptr) return {};
+    const Axes bound = joined(op.left_batch, op.left_contracted);
+    const Axes repeated = other_axes(x_.rank(), joined(inner->axes, bound));
+    if (repeated.empty()) return {};
+    const Axes kept = other_axes(x_.rank(), repeated);
+    const Value left =
+        folder_.broadcast(x_.operand(0), pick(x_.shape(), kept), positions_in(kept, inner->axes));
+    const Axes in_result = positions_in(joined(op.left_batch, other_axes(x_.rank(), bound)), repeated);
+    op.left_batch = positions_in(kept, op.left_batch);
+    op.left_contracted = positions_in(kept, op.left_contracted);
+    return folder_.broadcast(folder_.make(op, {left, node_.operands[1]}), type_.shape,
+                             other_axes(type_.rank(), in_result));
+  }
+
   /// Looks through the Transpose of a Dot's operand. Renames its axes, and appends to `order` where its free
   /// axes then stand in the result.
   static Value untransposed(Value x, Axes& batch, Axes& contracted, Axes& order) {

@@ -2,8 +2,8 @@
 
 #include "import/stablehlo/bytecode_parser.hpp"
 #include "import/stablehlo/interface.hpp"
-#include "import/stablehlo/lowering.hpp"
-#include "ir/builder.hpp"
+#include "import/stablehlo/jax_rules.hpp"
+#include "library/slopes.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -55,6 +55,58 @@ ir::Value as_exported(ir::Value result, const ir::Shape& shape, const std::vecto
   return ir::with_shape(result, shape);
 }
 
+ir::Values lower_module(const Exported& exported, const stablehlo::Module& module, ir::Function& function,
+                        const ir::Values& inputs, const Options& options) {
+  const stablehlo::ModuleFunction& main = module.function(module.entry);
+  ir::Values arguments = pick(inputs, exported.kept_inputs);
+  if (exported.platforms.size() > 1 && !main.body->arguments.empty()) {
+    const size_t cpu = std::ranges::find(exported.platforms, "cpu") - exported.platforms.begin();
+    const ElementType type = module.value_types[main.body->arguments[0]].element;
+    arguments.insert(
+        arguments.begin(),
+        ir::integer(*function.graph, type, cpu < exported.platforms.size() ? static_cast<int64_t>(cpu) : 0));
+  }
+  ir::Values results =
+      stablehlo::lower_call(module, module.entry, function, arguments, stablehlo::ops_for(options));
+  if (results.size() != exported.outputs.size()) {
+    fail("the export lists {} output(s), but its module gives {}; export the model again",
+         exported.outputs.size(), results.size());
+  }
+  const std::vector<ir::Size> sizes = ir::signature_of(function).sizes;
+  for (size_t i = 0; i < results.size(); ++i)
+    results[i] = as_exported(results[i], exported.outputs[i].type.shape, sizes);
+  return results;
+}
+
+/// JAX's cotangent of an integer is an array of a type of its own, which says nothing.
+ir::Value as_cotangent(ir::Value x, const ir::Type& type) {
+  if (is_float(type.element) || is_complex(type.element)) return ir::with_shape(x, type.shape);
+  return ir::full(x.graph(), type, 0);
+}
+
+/// For derivatives, with the stored VJP if there is one, and that with its own.
+ir::Values lower_with_rules(const Exported& exported, const stablehlo::Module& module, ir::Function& function,
+                            const ir::Values& inputs, const Options& options) {
+  const auto definition = [&](const ir::Values& x) {
+    return lower_module(exported, module, function, x, options);
+  };
+  if (!options.for_derivatives || !exported.vjp) return definition(inputs);
+  const Exported& vjp = *exported.vjp;
+  return library::with_stored_vjp(*function.graph, inputs, definition, [&](ir::Values x) {
+    if (vjp.inputs.size() != x.size() || vjp.outputs.size() != inputs.size())
+      fail("the stored VJP does not suit the function; export the model again");
+    for (size_t i = inputs.size(); i < x.size(); ++i) {
+      // The words of a PRNG key have one cotangent between them.
+      x[i] = as_cotangent(x[i],
+                          {vjp.inputs[i].type.element, subrange(x[i].shape(), 0, vjp.inputs[i].type.rank())});
+    }
+    ir::Values cotangents =
+        lower_with_rules(vjp, stablehlo::parse_bytecode(vjp.module), function, x, options);
+    for (size_t i = 0; i < inputs.size(); ++i) cotangents[i] = as_cotangent(cotangents[i], inputs[i].type());
+    return cotangents;
+  });
+}
+
 }  // namespace
 
 ir::Function lower_export(const Exported& exported, const Options& options) {
@@ -67,22 +119,8 @@ ir::Function lower_export(const Exported& exported, const Options& options) {
   for (size_t i = 0; i < count; ++i) inputs.push_back({names[i], exported.inputs[i].type});
 
   ir::Function function;
-  ir::Values arguments = pick(stablehlo::add_inputs(function, inputs, options), exported.kept_inputs);
-  if (exported.platforms.size() > 1 && !main.body->arguments.empty()) {
-    const size_t cpu = std::ranges::find(exported.platforms, "cpu") - exported.platforms.begin();
-    const ElementType type = module.value_types[main.body->arguments[0]].element;
-    arguments.insert(
-        arguments.begin(),
-        ir::integer(*function.graph, type, cpu < exported.platforms.size() ? static_cast<int64_t>(cpu) : 0));
-  }
-  ir::Values results = stablehlo::lower_call(module, module.entry, function, arguments);
-  if (results.size() != exported.outputs.size()) {
-    fail("the export lists {} output(s), but its module gives {}; export the model again",
-         exported.outputs.size(), results.size());
-  }
-  const std::vector<ir::Size> sizes = ir::signature_of(function).sizes;
-  for (size_t i = 0; i < results.size(); ++i)
-    results[i] = as_exported(results[i], exported.outputs[i].type.shape, sizes);
+  const ir::Values results =
+      lower_with_rules(exported, module, function, stablehlo::add_inputs(function, inputs, options), options);
   function.output_names =
       stablehlo::readable_names(output_paths(exported, main.result_names), results.size(), "result");
   function.graph->set_results(results);
@@ -90,8 +128,10 @@ ir::Function lower_export(const Exported& exported, const Options& options) {
 }
 
 Model read_export(std::string_view bytes, const Options& options) {
+  const Exported exported = decode_export(bytes);
   Model model{"JAX export"};
-  model.functions.push_back(lower_export(decode_export(bytes), options));
+  model.functions.push_back(lower_export(exported, options));
+  if (!exported.vjp) model.derivative_note = stablehlo::kLostRulesNote;
   return model;
 }
 

@@ -2,7 +2,7 @@
 
 #include "import/stablehlo/bytecode_parser.hpp"
 #include "import/stablehlo/bytecode_tables.hpp"
-#include "import/stablehlo/lowering.hpp"
+#include "import/stablehlo/jax_rules.hpp"
 #include "import/stablehlo/scanner.hpp"
 #include "import/stablehlo/text_parser.hpp"
 
@@ -10,7 +10,8 @@ namespace ferrule::import::stablehlo {
 
 Model model_of(std::string format, const Module& module, const Options& options) {
   Model model{std::move(format)};
-  model.functions.push_back(lower_function(module, module.entry, options));
+  model.functions.push_back(lower_function(module, module.entry, options, ops_for(options)));
+  model.derivative_note = kLostRulesNote;
   return model;
 }
 

@@ -1,0 +1,39 @@
+// The library functions that the transformations keep whole. Any other Composite is replaced by its
+// definition.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "derive/regions.hpp"
+
+namespace ferrule::derive {
+
+struct LibraryRule {
+  /// The function of `node` on other operands, which may have another precision and more leading axes.
+  std::function<ir::Values(const ir::Node& node, const ir::Values& operands)> rebuild;
+  /// Without this, the definition is differentiated.
+  std::function<ir::Values(const ir::Node& node, const ir::Values& tangents)> tangents;
+  /// For a function that is linear in its last operand: that operand's cotangent. `others` are the rest.
+  std::function<ir::Value(const ir::Node& node, const ir::Values& others, ir::Value cotangent)> transposed;
+  /// A further axis may then stand anywhere.
+  bool is_elementwise = false;
+};
+
+using LibraryRules = std::map<std::string, LibraryRule, std::less<>>;
+
+/// Null unless the node is a Composite with a rule.
+const LibraryRule* find_rule(const ir::Node& node);
+
+/// The identity, as a mark that survives every transformation. See `missing_tangent`.
+ir::Value mark_missing(ir::Value x, const std::string& complaint);
+bool is_missing(const ir::Node& node);
+
+// Linear algebra.
+
+void add_factorization_rules(LibraryRules& rules);
+ir::Values routine_tangents(const ir::Node& node, const ir::Values& tangents);
+/// For a TridiagonalSolve, given its three bands: the cotangent of its right-hand sides.
+ir::Value transposed_tridiagonal_solve(const ir::Routine& op, const ir::Values& bands, ir::Value cotangent);
+
+}  // namespace ferrule::derive

@@ -1,0 +1,226 @@
+#include "derive/rows.hpp"
+
+#include "derive/library_rules.hpp"
+#include "derive/sequential.hpp"
+#include "interpreter/known_values.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::derive {
+namespace {
+
+using namespace ir;
+
+/// What each element of a value depends on.
+struct RowMap {
+  /// Element `i` along this axis belongs to row `i / inner % count`. Negative if it depends on no row.
+  int axis = -1;
+  Size inner = 1;
+  const Node* mixed_by = nullptr;  ///< Set if an element may depend on several.
+
+  bool is_free() const { return axis < 0 && mixed_by == nullptr; }
+  bool operator==(const RowMap&) const = default;
+};
+
+std::optional<Size> exact_quotient(const Size& a, const Size& b) {
+  if (a == b) return 1;
+  const Size quotient = b == 0 ? 0 : floor_div(a, b);
+  return quotient * b == a ? std::optional(quotient) : std::nullopt;
+}
+
+/// True if a library function treats each position along this axis of an operand on its own, and keeps the
+/// axis.
+bool is_leading_axis(const Node& node, int position, int axis) {
+  const Composite& op = *node.as<Composite>();
+  const int rank = node.operands[position].rank();
+  if (const auto count = op.attributes.find("axis_count"); count != op.attributes.end())
+    return axis < rank - std::get<int64_t>(count->second);
+  if (const auto axes = op.attributes.find("axes"); axes != op.attributes.end())
+    return axis < std::ranges::min(joined(std::get<Dims>(axes->second), {rank}));
+  return axis < rank - 2 || (op.name == "lower_solve" && position == 1 && axis == rank - 1);
+}
+
+class RowTracker {
+ public:
+  explicit RowTracker(Size count) : count_(std::move(count)) {}
+
+  std::vector<RowMap> run(const Region& region, const std::vector<RowMap>& parameters) {
+    for (size_t i = 0; i < parameters.size(); ++i) rows_[region.parameters[i]] = parameters[i];
+    for (const Node* node : region.nodes) {
+      const bool is_free = std::ranges::all_of(find(inputs_of(*node)), &RowMap::is_free);
+      const std::vector<RowMap> results = is_free ? std::vector<RowMap>(node->types.size()) : follow(*node);
+      for (int i = 0; i < results.size(); ++i) rows_[node->result(i)] = results[i];
+    }
+    return find(region.results);
+  }
+
+ private:
+  std::vector<RowMap> find(const Values& values) const {
+    return map_each(values, [&](Value x) { return rows_.contains(x) ? rows_.at(x) : RowMap{}; });
+  }
+
+  static RowMap merged(const Node& node, const RowMap& a, const RowMap& b) {
+    if (a.is_free() || b.mixed_by) return b;
+    return b.is_free() || a.mixed_by || a == b ? a : RowMap{.mixed_by = &node};
+  }
+
+  static std::vector<RowMap> merged(const Node& node, std::vector<RowMap> a, const std::vector<RowMap>& b) {
+    for (size_t i = 0; i < a.size(); ++i) a[i] = merged(node, a[i], b[i]);
+    return a;
+  }
+
+  std::vector<RowMap> follow(const Node& node) {
+    std::vector<RowMap> results(node.types.size());
+    if (node.as<While>() || node.as<Repeat>()) {
+      results = find(node.operands);
+      const std::vector<RowMap> index(node.as<Repeat>() ? 1 : 0);
+      for (std::vector<RowMap> before; before != results;) {
+        before = results;
+        results = merged(node, results, run(*node.regions.back(), joined(index, results)));
+      }
+    } else if (node.as<Branch>()) {
+      for (const Region* region : node.regions) results = merged(node, results, run(*region, {}));
+    } else if (node.as<Composite>() && find_rule(node) == nullptr) {
+      results = run(*node.regions[0], find(node.operands));
+    } else {
+      RowMap all;
+      const std::vector<RowMap> inputs = find(inputs_of(node));
+      for (int i = 0; i < inputs.size(); ++i)
+        all = merged(node, all, inputs[i].axis < 0 ? inputs[i] : through(node, i, inputs[i]));
+      results.assign(results.size(), all);
+    }
+    return results;
+  }
+
+  RowMap through(const Node& node, int position, const RowMap& rows) {
+    if (node.as<Reshape>()) return reshaped(node, rows);
+    const std::optional<int> axis = result_axis(node, position, rows);
+    return axis ? RowMap{*axis, rows.inner} : RowMap{.mixed_by = &node};
+  }
+
+  RowMap reshaped(const Node& node, const RowMap& rows) const {
+    const Size stride = rows.inner * element_count(subrange(node.operands[0].shape(), rows.axis + 1));
+    const Shape& shape = node.types[0].shape;
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      const std::optional<Size> inner = exact_quotient(stride, element_count(subrange(shape, axis + 1)));
+      if (inner && exact_quotient(shape[axis], *inner * count_)) return {axis, *inner};
+    }
+    return {.mixed_by = &node};
+  }
+
+  /// The axis along which these integers count from 0, if there is one.
+  std::optional<int> counting_axis(Value x) {
+    if (const auto* op = x.as<Iota>()) return op->axis;
+    if (x.as<Convert>() && bit_width(x.element()) >= 32) return counting_axis(x.operand(0));
+    if (const auto* op = x.as<Broadcast>()) {
+      const std::optional<int> axis = counting_axis(x.operand(0));
+      return axis && x.operand(0).extent(*axis) != 1 ? std::optional(op->axes[*axis]) : std::nullopt;
+    }
+    if (x.as<Reshape>() && x.operand(0).rank() == 1 && x.rank() > 0 && x.extent(0) == x.operand(0).extent(0))
+      return counting_axis(x.operand(0));
+    const std::optional<Tensor> known = x.rank() == 1 ? known_.constant(x) : std::nullopt;
+    for (int64_t i = 0; known && i < known->count(); ++i) {
+      if (known->integer_at(i) != i) return std::nullopt;
+    }
+    return known ? std::optional(0) : std::nullopt;
+  }
+
+  /// Of the windows of a Gather or a Scatter, the axis that runs along `axis` of the indexed array.
+  std::optional<int> window_axis(const Node& node, const Axes& axes, const Shape& window, int outer,
+                                 int axis) {
+    const Size extent = node.operands[0].extent(axis);
+    if (window[axis] == extent) return outer + axis;
+    if (!contains(axes, axis) || window[axis] != 1) return std::nullopt;
+    const Value start = node.operands[node.operands.size() - axes.size() + position_in(axes, axis)];
+    const std::optional<int> along = counting_axis(start);
+    return along && start.extent(*along) == extent ? along : std::nullopt;
+  }
+
+  std::optional<int> result_axis(const Node& node, int position, const RowMap& rows) {
+    using Result = std::optional<int>;
+    const int axis = rows.axis;
+    const int rank = node.types[0].rank();
+    const auto kept_if = [&](bool keeps) { return keeps ? Result(axis) : std::nullopt; };
+    const auto same_extent = [&] {
+      return node.types[0].shape[axis] == node.operands[position].extent(axis);
+    };
+    const auto without = [&](const Axes& axes) {
+      return contains(axes, axis) ? Result()
+                                  : position_in(other_axes(node.operands[position].rank(), axes), axis);
+    };
+    return std::visit(
+        Overloaded{
+            [&](const Bitcast&) { return kept_if(axis < rank); },
+            [&](const Broadcast& op) { return Result(op.axes[axis]); },
+            [&](const Transpose& op) { return Result(position_in(op.permutation, axis)); },
+            [&](const Slice& op) {
+              return kept_if(op.starts[axis] == 0 && op.strides[axis] == 1 && same_extent());
+            },
+            [&](const Pad& op) {
+              return kept_if(op.low[axis] == 0 && op.interior[axis] == 0 && same_extent());
+            },
+            // Whole copies of the rows may follow one another.
+            [&](const Concat& op) {
+              return kept_if(op.axis != axis || std::ranges::all_of(node.operands, [&](Value piece) {
+                               return exact_quotient(piece.extent(axis), rows.inner * count_).has_value();
+                             }));
+            },
+            [&](const Windows& op) { return kept_if(!contains(op.axes, axis)); },
+            [&](const Gather& op) {
+              return position == 0 ? window_axis(node, op.axes, op.window,
+                                                 rank - static_cast<int>(op.window.size()), axis)
+                                   : Result();
+            },
+            [&](const Scatter& op) -> Result {
+              if (position == 0) return axis;
+              for (int k = 0; position == 1 && k < rank; ++k) {
+                if (window_axis(node, op.axes, window_of(node), node.operands[1].rank() - rank, k) == axis)
+                  return k;
+              }
+              return std::nullopt;
+            },
+            [&](const Reduce& op) { return without(op.axes); },
+            [&](const Fold& op) { return without(op.axes); },
+            [&](const Cumulative& op) { return kept_if(op.axis != axis); },
+            [&](const Dot& op) -> Result {
+              const Axes& batch = position == 0 ? op.left_batch : op.right_batch;
+              if (contains(batch, axis)) return position_in(batch, axis);
+              const Axes bound = joined(batch, position == 0 ? op.left_contracted : op.right_contracted);
+              const int first = position == 0
+                                    ? static_cast<int>(batch.size())
+                                    : rank - node.operands[1].rank() + static_cast<int>(bound.size());
+              const Result free = without(bound);
+              return free ? Result(first + *free) : std::nullopt;
+            },
+            [&](const Routine&) { return kept_if(axis == 0); },
+            [&](const Composite&) {
+              return kept_if(find_rule(node)->is_elementwise || is_leading_axis(node, position, axis));
+            },
+            [&](const auto&) { return kept_if(is_elementwise(node)); },
+        },
+        node.op);
+  }
+
+  Size count_;
+  std::unordered_map<Value, RowMap> rows_;
+  interpreter::KnownValues known_{interpreter::KnownValues::Purpose::Folding};
+};
+
+}  // namespace
+
+void check_rows_are_independent(const Region& region) {
+  const Size count = region.parameters.at(0).extent(0);
+  if (provably_at_most(count, 1)) return;
+  const std::vector<RowMap> results =
+      RowTracker(count).run(region, std::vector(region.parameters.size(), RowMap{0}));
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i].is_free() || results[i] == RowMap{0}) continue;
+    const Node& culprit = results[i].mixed_by ? *results[i].mixed_by : *region.results[i].node;
+    fail(
+        "the rows are not independent: {} may carry one row's values into another; derive without 'batch_', "
+        "or export the function of one row and map it with --batch",
+        culprit.origin ? *culprit.origin : std::string(name_of(culprit.op)));
+  }
+}
+
+}  // namespace ferrule::derive

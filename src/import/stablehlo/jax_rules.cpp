@@ -1,0 +1,138 @@
+#include "import/stablehlo/jax_rules.hpp"
+
+#include <cmath>
+#include <numbers>
+
+#include "import/stablehlo/site.hpp"
+#include "library/activations.hpp"
+#include "library/slopes.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::import::stablehlo {
+namespace {
+
+using namespace ir;
+using enum BinaryOp;
+
+// Matching. A null value is a mismatch, and passes through.
+
+/// An operand of `x`, if that is made by `op`.
+Value part(Value x, const Op& op, int position = 0) {
+  if (x) x = library::without_slope(x);
+  return x && x.node->op == op ? x.operand(position) : Value{};
+}
+
+/// JAX broadcasts a value anew for each use.
+bool are_same(Value a, Value b) {
+  if (!a || !b || a == b) return a && b;
+  const bool is_plain = a.as<Broadcast>() || a.as<Reshape>() || a.as<Convert>() || a.as<Constant>();
+  return is_plain && a.node->op == b.node->op &&
+         std::ranges::equal(a.node->operands, b.node->operands, are_same);
+}
+
+bool is_number(Value x, double number) {
+  while (x && (x.as<Broadcast>() || x.as<Convert>() || x.as<Reshape>())) x = x.operand(0);
+  if (!x || !x.as<Constant>() || x.rank() > 0) return false;
+  return x.as<Constant>()->value.double_at(0) == Tensor::from_doubles(x.element(), {}, {number}).double_at(0);
+}
+
+/// `x`, if `y` is `op(x, number)` or `op(number, x)`.
+Value beside_number(Value y, BinaryOp op, double number) {
+  for (const int side : {0, 1}) {
+    if (is_number(part(y, Binary{op}, side), number)) return part(y, Binary{op}, 1 - side);
+  }
+  return {};
+}
+
+// The forms. Each gives a value with the derivatives that `y` should have, or null.
+
+/// `where(isnan(a - b), a + b, max(a, b) + log1p(exp(-abs(a - b))))`, in base e or 2. Softplus is one.
+Value as_log_add_exp(Value y) {
+  using std::numbers::ln2;
+  const Value gap = part(part(y, Select{}), Compare{CompareOp::NotEqual});
+  const Value a = part(gap, Binary{Subtract}, 0);
+  const Value b = part(gap, Binary{Subtract}, 1);
+  const Value total = part(y, Select{}, 2);
+  const Value larger = part(total, Binary{Add}, 0);
+  if (!are_same(part(larger, Binary{Max}, 0), a) || !are_same(part(larger, Binary{Max}, 1), b)) return {};
+  const Value excess = part(total, Binary{Add}, 1);
+  const Value scaled = beside_number(excess, Multiply, 1 / ln2);
+  Value exponent = part(part(scaled ? scaled : excess, Unary{UnaryOp::Log1p}), Unary{UnaryOp::Exp});
+  if (scaled) exponent = beside_number(exponent, Multiply, ln2);
+  if (part(part(exponent, Unary{UnaryOp::Negate}), Unary{UnaryOp::Abs}) != gap) return {};
+  if (!scaled) return library::log_add_exp(a, b);
+  const Value first = a * ln2;
+  return library::log_add_exp(first, b * ln2) / ln2;
+}
+
+/// `where(x != 0, x * log(y), 0)`, or the same with `log1p`.
+Value as_x_log_y(Value y) {
+  const Value test = part(y, Select{});
+  const Value product = part(y, Select{}, 1);
+  const Value factor = part(product, Binary{Multiply}, 1);
+  const Compare differs{CompareOp::NotEqual};
+  const bool matches = are_same(part(test, differs, 0), part(product, Binary{Multiply}, 0)) &&
+                       is_number(part(test, differs, 1), 0) && is_number(part(y, Select{}, 2), 0) &&
+                       (part(factor, Unary{UnaryOp::Log}) || part(factor, Unary{UnaryOp::Log1p}));
+  return matches ? product : Value{};
+}
+
+Value as_selection(const Site& /*site*/, Value y) {
+  const Value model = as_log_add_exp(y);
+  return model ? model : as_x_log_y(y);
+}
+
+/// Only the function's name tells `relu(x)` from `maximum(x, 0)`, whose slope at 0 is a half. Copies of a
+/// function are numbered: "relu_3", or "relu.3" in HLO.
+Value as_rectifier(const Site& site, Value y) {
+  const std::string callee = site.text("callee");
+  const std::string stem = callee.substr(0, callee.find_first_of("._"));
+  if (callee.find_first_not_of("._0123456789", stem.size()) != std::string::npos) return {};
+  if (stem == "relu") return beside_number(y, Max, 0) ? select(y > 0, beside_number(y, Max, 0), 0) : Value{};
+  const Value x = stem == "relu6" ? beside_number(beside_number(y, Min, 6), Max, 0) : Value{};
+  return x ? select((x > 0) & (x < 6), x, 0) : Value{};
+}
+
+/// In JAX the slope at 0 is 1.
+Value as_absolute(const Site& site, Value /*y*/) {
+  const Value x = site.operand(0);
+  return is_float(x.element()) ? select(x >= 0, x, -x) : Value{};
+}
+
+/// On a bound, nothing has a slope.
+Value as_clamp(const Site& site, Value /*y*/) {
+  const Value low = site.operand(0);
+  const Value x = site.operand(1);
+  const Value high = site.operand(2);
+  const Value inside = select((x > low) & (x < high), x, 0);
+  const Value raised = select((x < low) & (low < high), low, inside);
+  return select(x > high, high, raised);
+}
+
+Value as_identity(const Site& site, Value /*y*/) { return site.operand(0); }
+
+void add_rule(OpTable& table, const std::string& name, Value (*find_model)(const Site&, Value)) {
+  table.ops[name] = [find_model, plain = table.ops.at(name)](Site& site) {
+    Values results = plain(site);
+    const Value model =
+        results.size() == 1 && is_float(results[0].element()) ? find_model(site, results[0]) : Value{};
+    return model ? Values{library::with_slope_of(results[0], model)} : results;
+  };
+}
+
+}  // namespace
+
+const OpTable& ops_for(const Options& options) {
+  static const OpTable kTable = [] {
+    OpTable table = standard_ops();
+    add_rule(table, "abs", as_absolute);
+    add_rule(table, "clamp", as_clamp);
+    add_rule(table, "func.call", as_rectifier);
+    add_rule(table, "reduce_precision", as_identity);
+    add_rule(table, "select", as_selection);
+    return table;
+  }();
+  return options.for_derivatives ? kTable : standard_ops();
+}
+
+}  // namespace ferrule::import::stablehlo

@@ -1,0 +1,22 @@
+// How an importer states a derivative that the plain formula would not give.
+#pragma once
+
+#include "ir/builder.hpp"
+
+namespace ferrule::library {
+
+/// Has the elements of `value`, and all the derivatives of `model`, which is of the same type and is never
+/// computed for its own sake.
+ir::Value with_slope_of(ir::Value value, ir::Value model);
+inline ir::Value with_no_slope(ir::Value value) { return with_slope_of(value, full_like(value, 0)); }
+/// The `value` of a `with_slope_of`; any other as it is.
+ir::Value without_slope(ir::Value x);
+
+/// `definition(operands)`, of which every derivative comes from `vjp`. That takes the operands and a
+/// cotangent for each result, and gives one for each operand; those of integers mean nothing.
+ir::Values with_stored_vjp(ir::Graph& graph, const ir::Values& operands, const ir::RegionBuilder& definition,
+                           const ir::RegionBuilder& vjp);
+/// True for the Composite that this makes, whose second region is the VJP.
+bool has_stored_vjp(const ir::Node& node);
+
+}  // namespace ferrule::library
