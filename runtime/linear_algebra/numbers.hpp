@@ -117,6 +117,13 @@ R hypotenuse(R a, R b) {
   return scale * root((a / scale) * (a / scale) + (b / scale) * (b / scale));
 }
 
+/// Numbers of about this size give a direction only once they are multiplied by the result, which is exact:
+/// subnormals have too few digits.
+template <class R>
+R lift_for(R size) {
+  return size < kTiny<R> ? 1 / kTiny<R> : 1;
+}
+
 template <class R>
 R magnitude(Complex<R> x) {
   return hypotenuse(x.re, x.im);

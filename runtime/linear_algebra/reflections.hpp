@@ -10,12 +10,17 @@ namespace ferrule::runtime {
 /// replaces x[0], and v the rest.
 template <class T>
 T make_reflection(Index count, T* x) {
-  const Real<T> tail = norm(count - 1, x + 1);
+  Real<T> tail = norm(count - 1, x + 1);
+  if (tail == 0 && imaginary(x[0]) == 0) return 0;
+  const Real<T> lift = lift_for(tail + rough_size(x[0]));
+  if (lift != 1) {
+    scale(count, lift, x);
+    tail = norm(count - 1, x + 1);
+  }
   const T head = x[0];
-  if (tail == 0 && imaginary(head) == 0) return 0;
   const Real<T> beta = -with_sign_of(hypotenuse(magnitude(head), tail), real(head));
   for (Index i = 1; i < count; ++i) x[i] = x[i] / (head - beta);
-  x[0] = beta;
+  x[0] = beta / lift;
   return (T(beta) - head) / beta;
 }
 

@@ -9,6 +9,9 @@ namespace ferrule::runtime {
 /// The rows are zero before column `left`, and the columns from row `bottom` on.
 template <class T>
 void turn_plane(Matrix<T> h, Matrix<T> z, Index k, T x, T y, Index left, Index bottom) {
+  const T lift = lift_for(rough_size(x) + rough_size(y));
+  x = x * lift;
+  y = y * lift;
   const Real<T> length = hypotenuse(magnitude(x), magnitude(y));
   if (length == 0) return;
   const T c = x / length;
@@ -241,7 +244,10 @@ void general_eigen(const Call& call) {
       triangular_eigenvector(t, q, k, side == 1, q.at(0, n), vector);
       for (Index i = 0; i < n; ++i) vector[i] = side == 1 ? vector[i] / factors[i] : vector[i] * factors[i];
       standardize_vector(n, vector);
-      for (Index i = 0; i < n && !kIsComplex<T> && values[k].im == 0; ++i) vector[i].im = 0;
+      if (kIsComplex<T> || values[k].im != 0) continue;
+      // Beside a repeated eigenvalue, the imaginary part need not be small.
+      for (Index i = 0; i < n; ++i) vector[i].im = 0;
+      standardize_vector(n, vector);
     }
   }
   scale(n, undo, values);

@@ -18,8 +18,10 @@ struct Rotation {
 
   Rotation(R x, R y) : length(hypotenuse(x, y)) {
     if (length == 0) return;
-    c = x / length;
-    s = y / length;
+    const R lift = lift_for(length);
+    const R lifted = lift == 1 ? length : hypotenuse(x * lift, y * lift);
+    c = x * lift / lifted;
+    s = y * lift / lifted;
   }
   /// With no rows, as when no vectors are wanted, it does nothing.
   template <class T>

@@ -134,12 +134,21 @@ Pivoted lu(Value a, bool small) {
 }
 
 /// One Householder reflection; see `make_reflection` in the runtime.
-Values reflect_column(Value a) {
-  const int down = a.rank() - 2;
+Values reflect_column(Value column) {
+  const int down = column.rank() - 2;
+  const Value largest = expand_axes(reduce(BinaryOp::Max, abs(column), {down}), {down});
+  const double tiny = largest.element() == ElementType::F64 ? 0x1p-969 : 0x1p-102;
+  const Value lift = select(largest < tiny, full_like(largest, 1 / tiny), 1);
+  const auto times = [](Value x, Value factor) {
+    const Value by = spread(factor, x);
+    if (!is_complex(x.element())) return x * by;
+    return binary(BinaryOp::Complex, unary(UnaryOp::Real, x) * by, unary(UnaryOp::Imag, x) * by);
+  };
+  const Value a = times(column, lift);
   const Value head = rows(a, 0, 1);
   const Value tail = rows(a, 1, row_count(a));
   const Value sizes = abs(a);
-  const Value unit = expand_axes(reduce(BinaryOp::Max, sizes, {down}), {down});
+  const Value unit = largest * lift;
   const Value scaled = sizes / spread(unit, a);
   const Value length = unit * sqrt(expand_axes(sum(scaled * scaled, {down}), {down}));
   const Value real = real_part(head);
@@ -149,7 +158,7 @@ Values reflect_column(Value a) {
   const Value done = has_no_tail & equal(head, convert(real, a.element()));
   const Value vector = tail / spread(select(done, 1, head - beta), tail);
   const Value tau = select(done, 0, (beta - head) / beta);
-  return {one_above_other(select(done, head, beta), vector), squeeze(tau, {down})};
+  return {one_above_other(times(select(done, head, beta), 1 / lift), vector), squeeze(tau, {down})};
 }
 
 Values qr(Value a, bool small) {

@@ -8,6 +8,8 @@ import pytest
 from jax import lax
 from jax_support import check_against_jax
 
+from support import call
+
 TYPES = [np.float32, np.float64, np.complex64, np.complex128]
 
 
@@ -110,11 +112,25 @@ def test_spectra(tmp_path, dtype, n):
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
 def test_extreme_scales(tmp_path, scale):
     def function(a):
-        moduli = jnp.abs(jnp.linalg.eigvals(a))
-        parts = jnp.linalg.eigvalsh(a), jnp.linalg.svdvals(a), moduli.max(), moduli.min()
+        parts = jnp.linalg.eigvalsh(a), jnp.linalg.svdvals(a)
         return [part / scale for part in (*parts, jnp.linalg.qr(a)[1], jnp.linalg.qr(a[:3, :3])[1])]
 
-    check_against_jax(tmp_path, function, [matrices(np.float64, 5, 5) * scale], 1e-12)
+    a = matrices(np.float64, 5, 5)
+    check_against_jax(tmp_path, function, [a * scale], 1e-12)
+    # JAX's own eigenvalues are wrong at these scales, so NumPy's of the plain matrix are the reference.
+    (tmp_path / "eigen").write_bytes(jax.export.export(jax.jit(jnp.linalg.eigvals))(a).serialize())
+    (values,) = call(tmp_path / "eigen", tmp_path, arr_0=a * scale).values()
+    np.testing.assert_allclose(np.sort(abs(values / scale)), np.sort(abs(np.linalg.eigvals(a))), 1e-12)
+
+
+@pytest.mark.parametrize("n", [3, 6])
+def test_subnormal_columns_give_orthogonal_factors(tmp_path, n):
+    a = matrices(np.float64, n, n) * 1e-320
+    (tmp_path / "qr").write_bytes(
+        jax.export.export(jax.jit(lambda x: tuple(jnp.linalg.qr(x))))(a).serialize()
+    )
+    q, _ = call(tmp_path / "qr", tmp_path, arr_0=a).values()
+    np.testing.assert_allclose(q.T @ q, np.eye(n), atol=1e-14)
 
 
 @pytest.mark.parametrize("dtype", TYPES)
