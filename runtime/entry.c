@@ -196,3 +196,27 @@ INLINE ferrule_status ferrule_call(const ferrule_function_info* info, measure_fu
   if (__builtin_expect(differs, 0)) write_mode(host_mode);
   return status;
 }
+
+typedef ferrule_status call_function(ferrule_context* context, const int64_t* sizes,
+                                     const void* const* inputs, void* const* outputs);
+
+/* For a function with sizes that depend on data. `call` has further outputs: those extents, and perhaps the
+ * position among `messages` of a constraint that they break. `slots` has room for all of its outputs. */
+INLINE ferrule_status ferrule_call_and_report(call_function* call, int output_count, int extent_count,
+                                              const char* const* messages, void** slots,
+                                              ferrule_context* context, const int64_t* sizes,
+                                              const void* const* inputs, void* const* outputs) {
+  if (context == NULL || context->struct_size < FIRST_CONTEXT_BYTES) return FERRULE_BAD_CONTEXT;
+  if ((context->output_sizes == NULL ? 0 : context->output_sizes_count) < (size_t)extent_count) {
+    return ferrule_fail(context, FERRULE_BAD_CONTEXT,
+                        "this function reports {0} size(s); give the context's output_sizes room for them",
+                        "", "", extent_count, 0);
+  }
+  int64_t broken = -1;
+  for (int i = 0; i < output_count; ++i) slots[i] = outputs[i];
+  for (int k = 0; k < extent_count; ++k) slots[output_count + k] = &context->output_sizes[k];
+  slots[output_count + extent_count] = &broken;
+  const ferrule_status status = call(context, sizes, inputs, slots);
+  if (status != FERRULE_OK || broken < 0) return status;
+  return ferrule_fail(context, FERRULE_BAD_SIZE, "%", messages[broken], "", 0, 0);
+}

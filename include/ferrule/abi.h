@@ -32,6 +32,11 @@ extern "C" {
 
 #define FERRULE_MESSAGE_BYTES 512
 
+/* Among the `dims` of an output, an extent that depends on the inputs' values. The buffer must have room for
+ * the upper bound, which dims_from_sizes gives. A call writes each such extent to the context's
+ * `output_sizes`, in order of output and axis; the array then lies dense at the start of its buffer. */
+#define FERRULE_EXTENT_FROM_DATA (-2)
+
 typedef int32_t ferrule_status;
 enum {
   FERRULE_OK = 0,

@@ -112,6 +112,14 @@ class Array {
   }
 
  private:
+  friend class Function;
+
+  /// Keeps the first elements.
+  void shrink(Extents shape) {
+    size_ = detail::count_elements(shape);
+    shape_ = std::move(shape);
+  }
+
   struct alignas(64) Line {
     unsigned char bytes[64];
   };

@@ -33,6 +33,20 @@ class Call {
     }
   }
 
+  /// The shape that an output had after the last call. Where an extent depends on data it may be smaller
+  /// than the buffer's; the elements then lie dense at the buffer's start.
+  Extents output_shape(std::size_t output) const {
+    Extents shape;
+    auto found = output_sizes_.begin();
+    for (std::size_t i = 0; i <= output; ++i) {
+      shape = output_shapes_.at(i);
+      for (std::size_t k = 0; k < shape.size(); ++k) {
+        if (function_->outputs[i]->dims[k] == FERRULE_EXTENT_FROM_DATA) shape[k] = *found++;
+      }
+    }
+    return shape;
+  }
+
  private:
   friend class Function;
   Call() = default;
@@ -41,6 +55,8 @@ class Call {
   std::vector<std::int64_t> sizes_;
   std::vector<const void*> inputs_;
   std::vector<void*> outputs_;
+  std::vector<Extents> output_shapes_;
+  std::vector<std::int64_t> output_sizes_;
   std::unique_ptr<Array> workspace_;
   ferrule_context context_{};
 };
@@ -53,11 +69,14 @@ class Function {
   /// Calls the function, and allocates its outputs and workspace.
   std::vector<Array> operator()(const std::vector<Input>& inputs) const {
     std::vector<Array> outputs = make_outputs(inputs);
-    prepare(inputs, {outputs.begin(), outputs.end()})();
+    Call call = prepare(inputs, {outputs.begin(), outputs.end()});
+    call();
+    for (std::size_t i = 0; !call.output_sizes_.empty() && i < outputs.size(); ++i)
+      outputs[i].shrink(call.output_shape(i));
     return outputs;
   }
 
-  /// Zeros in the types and shapes that the outputs have for these inputs.
+  /// Zeros in the types and shapes that the outputs have for these inputs, or at most can have.
   std::vector<Array> make_outputs(const std::vector<Input>& inputs) const {
     const Binding binding = bind(inputs);
     std::vector<Array> outputs;
@@ -76,11 +95,17 @@ class Function {
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       check_array("output", *info().outputs[i], &binding.output_shapes[i], outputs[i]);
       call.outputs_.push_back(outputs[i].data);
+      for (int k = 0; k < info().outputs[i]->rank; ++k) {
+        if (info().outputs[i]->dims[k] == FERRULE_EXTENT_FROM_DATA) call.output_sizes_.push_back(0);
+      }
     }
     call.function_ = function_;
     call.sizes_ = std::move(binding.sizes);
     call.workspace_ = std::make_unique<Array>(FERRULE_U8, Extents{binding.workspace_bytes});
     ferrule_context_init(&call.context_, call.workspace_->data(), call.workspace_->size());
+    call.output_shapes_ = std::move(binding.output_shapes);
+    call.context_.output_sizes = call.output_sizes_.data();
+    call.context_.output_sizes_count = call.output_sizes_.size();
     return call;
   }
 

@@ -89,7 +89,7 @@ driver::Invocation prepare_and_call(const Arguments& arguments) {
 }
 
 std::vector<NamedTensor> compute_outputs(const Arguments& arguments) {
-  if (!arguments.interpret) return prepare_and_call(arguments).outputs;
+  if (!arguments.interpret) return prepare_and_call(arguments).results();
   Progress progress;
   driver::Request request = make_request(arguments, progress);
   request.job.pipeline.on_stage = nullptr;

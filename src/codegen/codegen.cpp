@@ -101,8 +101,8 @@ Library compile(const loop::Program& program, const Target& target, const std::s
   std::map<const llvm::Function*, int64_t> depths;
   for (int i = 0; i < entries.size(); ++i) {
     const loop::Entry& entry = program.entries[i];
-    library.functions.push_back(
-        {entry.signature, entry.workspace_bytes, stack_bytes(*entries[i], code, depths), entry.flops});
+    library.functions.push_back({public_part(entry.signature), entry.workspace_bytes,
+                                 stack_bytes(*entries[i], code, depths), entry.flops});
   }
   library.object = std::move(code.bytes);
   return library;

@@ -58,18 +58,24 @@ class Interface {
     return llvm::ConstantStruct::getAnon(all);
   }
 
-  Constant* describe(const std::vector<ir::Port>& ports) {
-    return array(
-        pointer_, map_each(ports, [&](const ir::Port& port) -> Constant* {
-          const ir::Shape& shape = port.type.shape;
-          const auto extent = [&](const ir::Size& size) -> Constant* {
-            return b_.getInt64(size.is_constant() ? size.constant() : -1);
-          };
-          const auto extent_text = [&](const ir::Size& size) { return text(to_string(size)); };
-          return global(sized_struct({text(port.name), b_.getInt32(static_cast<int>(port.type.element)),
-                                      count(shape), array(index_, map_each(shape, extent)),
-                                      array(pointer_, map_each(shape, extent_text))}));
-        }));
+  Constant* describe(const std::vector<ir::Port>& ports, const ir::Findings& findings = {}) {
+    Constants described;
+    for (const auto& [name, type] : ports) {
+      Constants extents;
+      Constants texts;
+      for (int axis = 0; axis < type.rank(); ++axis) {
+        const ir::Size& size = type.shape[axis];
+        const bool is_found =
+            contains(findings.extents, ir::Findings::Extent{static_cast<int>(described.size()), axis});
+        const int64_t fixed = size.is_constant() ? size.constant() : -1;
+        extents.push_back(b_.getInt64(is_found ? FERRULE_EXTENT_FROM_DATA : fixed));
+        texts.push_back(text((is_found ? "<=" : "") + to_string(size)));
+      }
+      described.push_back(
+          global(sized_struct({text(name), b_.getInt32(static_cast<int>(type.element)), count(extents),
+                               array(index_, extents), array(pointer_, texts)})));
+    }
+    return array(pointer_, described);
   }
 
   llvm::Function* begin(const std::string& symbol, llvm::Type* result,
@@ -99,6 +105,22 @@ class Interface {
     b_.CreateRet(b_.CreateCall(unit_.module.getOrInsertFunction(symbol, type), arguments));
   }
 
+  /// Wraps `call`, so that the outputs which carry findings go to the context and the status.
+  llvm::Function* add_reporting_call(const std::string& prefix, const ir::Signature& seen,
+                                     llvm::Function* call) {
+    const ir::Findings& findings = seen.findings;
+    llvm::Function* wrapper = begin(prefix + ".report", b_.getInt32Ty(), std::vector(4, pointer_), false);
+    Value* slots =
+        b_.CreateAlloca(llvm::ArrayType::get(pointer_, seen.outputs.size() + findings.extents.size() + 1));
+    const Constants messages =
+        map_each(findings.constraints, [&](const std::string& message) { return text(message); });
+    return_runtime_call(
+        "ferrule_call_and_report",
+        joined<Value*>({call, count(seen.outputs), count(findings.extents), array(pointer_, messages), slots},
+                       arguments_of(wrapper)));
+    return wrapper;
+  }
+
   Constant* add_entry(const loop::Entry& entry) {
     const ir::Signature& signature = entry.signature;
     const std::string prefix = name_ + "_" + signature.name;
@@ -109,12 +131,15 @@ class Interface {
     llvm::Function* workspace = begin(prefix + ".workspace", index_, {pointer_}, false);
     const Constants size_names =
         map_each(signature.sizes, [&](const ir::Size& size) { return text(size.name()); });
-    Constant* info = global(
-        sized_struct({text(signature.name), array(pointer_, size_names), describe(signature.inputs),
-                      describe(signature.outputs), count(signature.sizes), count(signature.inputs),
-                      count(signature.outputs), call, workspace,
-                      translate_function(unit_, entry.dims_from_sizes, prefix + ".dims", Cpu::Oldest),
-                      translate_function(unit_, entry.sizes_from_dims, prefix + ".sizes", Cpu::Oldest)}));
+    llvm::Function* dims = translate_function(unit_, entry.dims_from_sizes, prefix + ".dims", Cpu::Oldest);
+    llvm::Function* solve = translate_function(unit_, entry.sizes_from_dims, prefix + ".sizes", Cpu::Oldest);
+    const auto describe_function = [&](const ir::Signature& form, llvm::Function* entry_point) {
+      return global(
+          sized_struct({text(form.name), array(pointer_, size_names), describe(form.inputs),
+                        describe(form.outputs, form.findings), count(form.sizes), count(form.inputs),
+                        count(form.outputs), entry_point, workspace, dims, solve}));
+    };
+    Constant* info = describe_function(signature, call);
 
     const size_t sizes = signature.sizes.size();
     const size_t arrays = signature.inputs.size() + signature.outputs.size();
@@ -126,10 +151,16 @@ class Interface {
                         joined<Value*>({info, measure, byte_counts(), body, b_.getInt32(unit_.target.level)},
                                        arguments_of(call)));
 
+    const ir::Signature seen = public_part(signature);
+    if (signature.findings.output_count() > 0) {
+      call = add_reporting_call(prefix, seen, call);
+      info = describe_function(seen, call);
+    }
     const Values given_sizes =
         arguments_of(begin(prefix + "_workspace_bytes", index_, std::vector(sizes, index_), true));
     b_.CreateRet(b_.CreateCall(workspace, {pack(given_sizes)}));
-    const auto types = joined(joined({pointer_}, std::vector(sizes, index_)), std::vector(arrays, pointer_));
+    const auto types = joined(joined({pointer_}, std::vector(sizes, index_)),
+                              std::vector(seen.inputs.size() + seen.outputs.size(), pointer_));
     const Values given = arguments_of(typed_.emplace_back(begin(prefix, b_.getInt32Ty(), types, true)));
     const size_t first_output = 1 + sizes + signature.inputs.size();
     b_.CreateRet(b_.CreateCall(

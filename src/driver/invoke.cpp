@@ -96,7 +96,34 @@ Invocation prepare_package(const Request& request, const InputFile& file) {
   return file.blamed([&] { return prepare(function, inputs); });
 }
 
+Tensor leading_elements(const Tensor& buffer, const Dims& dims) {
+  return dims == buffer.dims() ? buffer : Tensor::from_bytes(buffer.type(), dims, buffer.data());
+}
+
+/// What a compiled library's entry does with the last outputs.
+void apply_findings(const ir::Findings& findings, std::vector<NamedTensor>& outputs) {
+  if (!findings.constraints.empty()) {
+    const int64_t broken = outputs.back().value.integer_at(0);
+    if (broken >= 0) fail("{}", findings.constraints.at(broken));
+  }
+  const size_t count = outputs.size() - findings.output_count();
+  for (size_t k = 0; k < findings.extents.size(); ++k) {
+    Tensor& output = outputs[findings.extents[k].output].value;
+    Dims dims = output.dims();
+    dims[findings.extents[k].axis] = outputs[count + k].value.integer_at(0);
+    output = leading_elements(output, dims);
+  }
+  outputs.resize(count);
+}
+
 }  // namespace
+
+std::vector<NamedTensor> Invocation::results() const {
+  std::vector<NamedTensor> all;
+  for (const auto& [name, buffer] : outputs)
+    all.push_back({name, leading_elements(buffer, call.output_shape(all.size()))});
+  return all;
+}
 
 bool is_package(const std::filesystem::path& path) {
   std::error_code ignored;
@@ -145,6 +172,7 @@ std::vector<NamedTensor> interpret(const Request& request) {
   for (const Tensor& value : file.blamed([&] { return interpreter::run(function, bound.inputs); })) {
     outputs.push_back({function.output_names[outputs.size()], value});
   }
+  file.blamed([&] { apply_findings(function.findings, outputs); });
   return outputs;
 }
 

@@ -35,6 +35,9 @@ struct Invocation {
   std::vector<Tensor> inputs;
   std::vector<NamedTensor> outputs;
   Call call;
+
+  /// The outputs of the last call, with the extents that it found.
+  std::vector<NamedTensor> results() const;
 };
 
 /// `inputs` have the declared types.

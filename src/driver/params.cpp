@@ -74,6 +74,7 @@ class Binder : public ir::Rewriter {
   ir::Function bind(const ir::Function& function) {
     ir::Function result{function.name};
     result.output_names = function.output_names;
+    result.findings = function.findings;
     set_graph(*result.graph);
     std::set<std::string> seen;
     const ir::Values inputs = map_each(signature_of(function).inputs, [&](const ir::Port& input) {

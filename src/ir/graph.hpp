@@ -99,12 +99,29 @@ class Graph {
   Origin origin_;
 };
 
+/// What a call finds out from its data. I64 scalars carry it, as the function's last outputs: one for each of
+/// `extents`, and then, if there are `constraints`, the position of one that does not hold, or -1.
+struct Findings {
+  /// The output's type has the upper bound. Its elements lie dense, by the true extents, at its start.
+  struct Extent {
+    int output;
+    int axis;
+    bool operator==(const Extent&) const = default;
+  };
+
+  std::vector<Extent> extents;           ///< In order of output and axis.
+  std::vector<std::string> constraints;  ///< The message with which each fails the call.
+
+  int output_count() const { return static_cast<int>(extents.size()) + (constraints.empty() ? 0 : 1); }
+};
+
 /// An entry point. Its inputs are the parameters of its graph's body, and its outputs the results.
 struct Function {
   std::string name = "main";
   std::unique_ptr<Graph> graph = std::make_unique<Graph>();
   std::vector<std::string> input_names;
   std::vector<std::string> output_names;
+  Findings findings;
 
   const Region& body() const { return graph->body(); }
   Value add_input(std::string input_name, Type type);

@@ -25,12 +25,18 @@ Signature signature_of(const Function& function) {
   Signature signature{function.name,
                       {},
                       ports(function.input_names, function.body().parameters),
-                      ports(function.output_names, function.body().results)};
+                      ports(function.output_names, function.body().results),
+                      function.findings};
   for (const Size& extent : input_extents(signature)) {
     for (const Size& variable : extent.variables()) {
       if (!contains(signature.sizes, variable)) signature.sizes.push_back(variable);
     }
   }
+  return signature;
+}
+
+Signature public_part(Signature signature) {
+  signature.outputs.resize(signature.outputs.size() - signature.findings.output_count());
   return signature;
 }
 

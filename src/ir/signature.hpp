@@ -19,9 +19,12 @@ struct Signature {
   std::vector<Size> sizes;  ///< The size variables, in order of first mention by an input.
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  Findings findings;
 };
 
 Signature signature_of(const Function& function);
+/// Without the outputs that carry the findings, which reach a caller through the context and the status.
+Signature public_part(Signature signature);
 
 /// Each size variable in terms of `extents`, which stand for all the inputs' extents, one after another.
 /// Fails if the inputs' shapes do not determine one.

@@ -144,7 +144,8 @@ Values expand_scatter(const Scatter& op, const Values& operands) {
 class Expander : public Rewriter {
  public:
   Function expand(const Function& function) {
-    Function result{function.name, std::make_unique<Graph>(), function.input_names, function.output_names};
+    Function result{function.name, std::make_unique<Graph>(), function.input_names, function.output_names,
+                    function.findings};
     set_graph(*result.graph);
     const Values inputs = map_each(function.body().parameters, [&](Value input) {
       const Value parameter = graph().add_parameter(interleaved_type(input.type()));
@@ -223,7 +224,8 @@ class Expander : public Rewriter {
 class Boundary : public Rewriter {
  public:
   Function wrap(const Function& expanded, const Function& original) {
-    Function result{original.name, std::make_unique<Graph>(), original.input_names, original.output_names};
+    Function result{original.name, std::make_unique<Graph>(), original.input_names, original.output_names,
+                    original.findings};
     set_graph(*result.graph);
     const Values inputs = map_each(original.body().parameters, [&](Value input) {
       return bitcast(graph().add_parameter(input.type()), real_type(input.element()));

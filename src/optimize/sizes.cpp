@@ -129,7 +129,8 @@ std::vector<Case> cases_of(const Function& function,
 
 /// A function with the names and inputs of `function`, and no body yet.
 Function with_inputs_of(const Function& function, const SizeBindings& bindings) {
-  Function result{function.name, std::make_unique<Graph>(), function.input_names, function.output_names};
+  Function result{function.name, std::make_unique<Graph>(), function.input_names, function.output_names,
+                  function.findings};
   for (const Value input : function.body().parameters) {
     result.graph->add_parameter({input.element(), substitute(input.shape(), bindings)});
   }

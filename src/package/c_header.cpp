@@ -79,6 +79,11 @@ std::string array_comments(const ir::Signature& signature, std::string_view pref
                         names.arrays[i], escaped(to_string(ports[i].type)),
                         renamed ? fmt::format(", the model's \"{}\"", escaped(ports[i].name)) : "");
   }
+  for (int k = 0; k < signature.findings.extents.size(); ++k) {
+    const auto [output, axis] = signature.findings.extents[k];
+    text += fmt::format("{}output_sizes[{}] gets the true extent of axis {} of {}\n", prefix, k, axis,
+                        names.arrays[signature.inputs.size() + output]);
+  }
   return text;
 }
 

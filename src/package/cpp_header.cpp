@@ -57,7 +57,7 @@ class Model {
   }
 
   const Limits& limits() const { return limits_; }
-@FUNCTIONS@
+@SIZES_GETTER@@FUNCTIONS@
  private:
   [[noreturn]] static void fail_(const std::string& message) { throw ::ferrule::Error("@NAME@: " + message); }
 
@@ -69,7 +69,7 @@ class Model {
   ferrule_context* ready_() {
     context_.workspace = workspace_.data();
     context_.workspace_bytes = workspace_.size();
-    return &context_;
+@SIZES_SETUP@    return &context_;
   }
 
   static void check_size_(const char* limit_name, int64_t size, int64_t limit) {
@@ -86,7 +86,7 @@ class Model {
   Limits limits_;
   std::vector<unsigned char> workspace_;
   ferrule_context context_;
-};
+@SIZES_MEMBER@};
 
 }  // namespace @NAME@
 
@@ -109,6 +109,15 @@ constexpr std::string_view kSpanCall = R"(
 constexpr std::string_view kFindDims = R"(    const int64_t sizes_[] = {@SIZES@};
     int64_t dims_[@COUNT@];
     ::@NAME@_library()->functions[@INDEX@]->dims_from_sizes(sizes_, dims_);
+)";
+
+constexpr std::string_view kSizesGetter =
+    R"(  /// The extents that the last call found in its data. Such an output lies dense at the start of its buffer.
+  const int64_t* output_sizes() const { return output_sizes_; }
+)";
+
+constexpr std::string_view kSizesSetup = R"(    context_.output_sizes = output_sizes_;
+    context_.output_sizes_count = std::size(output_sizes_);
 )";
 
 /// The member of Limits for each size variable.
@@ -249,8 +258,10 @@ std::string cpp_header(const codegen::Library& library) {
   std::string members;
   std::string reserve;
   std::string methods;
+  size_t found = 0;
   for (int index = 0; index < library.functions.size(); ++index) {
     const ir::Signature& signature = library.functions[index].signature;
+    found = std::max(found, signature.findings.extents.size());
     Strings largest;
     for (const ir::Size& size : signature.sizes) {
       std::string& limit = limits[size.name()];
@@ -265,12 +276,16 @@ std::string cpp_header(const codegen::Library& library) {
     const MethodWriter writer(library, index, limits);
     methods += writer.pointer_method() + writer.span_method();
   }
-  return fill(kHeader, {{"NAME", library.name},
-                        {"VERSION", FERRULE_VERSION},
-                        {"ERROR", std::string(embedded::error_header())},
-                        {"LIMITS", members},
-                        {"RESERVE", reserve},
-                        {"FUNCTIONS", methods}});
+  return fill(kHeader,
+              {{"NAME", library.name},
+               {"VERSION", FERRULE_VERSION},
+               {"ERROR", std::string(embedded::error_header())},
+               {"LIMITS", members},
+               {"RESERVE", reserve},
+               {"SIZES_GETTER", std::string(found > 0 ? kSizesGetter : "")},
+               {"SIZES_SETUP", std::string(found > 0 ? kSizesSetup : "")},
+               {"SIZES_MEMBER", found > 0 ? fmt::format("  int64_t output_sizes_[{}] = {{}};\n", found) : ""},
+               {"FUNCTIONS", methods}});
 }
 
 }  // namespace ferrule::package

@@ -39,11 +39,14 @@ Json ports_json(const std::vector<ir::Port>& ports) {
 
 Json function_json(const std::string& library, const codegen::CompiledFunction& function) {
   const ir::Signature& signature = function.signature;
+  Json outputs = ports_json(signature.outputs);
+  for (const auto [output, axis] : signature.findings.extents)
+    outputs[output]["axes_from_data"].push_back(axis);
   return {{"name", signature.name},
           {"symbol", library + "_" + signature.name},
           {"sizes", sizes_json(signature.sizes)},
           {"inputs", ports_json(signature.inputs)},
-          {"outputs", ports_json(signature.outputs)},
+          {"outputs", outputs},
           {"workspace_bytes", size_json(function.workspace_bytes)},
           {"stack_bytes", function.stack_bytes},
           {"flops", size_json(function.flops)}};
@@ -72,6 +75,8 @@ std::string port_lines(std::string_view role, const Json& ports) {
   for (const Json& port : ports) {
     std::vector<std::string> extents;
     for (const Json& extent : port.at("shape")) extents.push_back(plain(extent));
+    for (const Json& axis : port.value("axes_from_data", Json::array()))
+      extents.at(axis.get<size_t>()).insert(0, "<=");
     text += fmt::format("  {:<10} {}: {}[{}]\n", role, printable(plain(port.at("name"))),
                         plain(port.at("type")), fmt::join(extents, ","));
   }
