@@ -3,6 +3,7 @@
 
 #include "ir/builder.hpp"
 #include "support/error.hpp"
+#include "support/utility.hpp"
 
 namespace ferrule::import {
 namespace {
@@ -39,6 +40,20 @@ void UnsupportedList::add(std::string_view name, std::string_view place, std::st
 
 void UnsupportedList::throw_if_any() const {
   if (!operations_.empty()) throw Unsupported(operations_);
+}
+
+int to_axis(int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank) fail("there is no axis {} in a tensor of rank {}", axis, rank);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+ir::Axes to_axes(const Dims& axes, int rank) {
+  ir::Axes result;
+  for (const int64_t axis : axes) {
+    if (contains(result, to_axis(axis, rank))) fail("the axes [{}] are not distinct", fmt::join(axes, ","));
+    result.push_back(to_axis(axis, rank));
+  }
+  return result;
 }
 
 ir::Value add_input(ir::Function& function, int position, const ir::Port& input, const Options& options) {

@@ -58,6 +58,11 @@ class UnsupportedList {
   std::vector<Unsupported::Operation> operations_;
 };
 
+/// A negative axis counts from the end.
+int to_axis(int64_t axis, int rank);
+/// They must be distinct.
+ir::Axes to_axes(const Dims& axes, int rank);
+
 /// Declares the input at `position`, or binds it to the constant that `options` has for it.
 ir::Value add_input(ir::Function& function, int position, const ir::Port& input, const Options& options);
 

@@ -2,6 +2,8 @@
 #include <limits>
 
 #include "import/onnx/operators.hpp"
+#include "library/arithmetic.hpp"
+#include "library/elementary.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
@@ -15,6 +17,10 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Lowering mapping(UnaryOp op) {
   return [op](Node& node) { return unary(op, node.input(0)); };
+}
+
+Lowering mapping(Value (*function)(Value)) {
+  return [function](Node& node) { return function(node.input(0)); };
 }
 
 std::pair<Value, Value> two_operands(Node& node) {
@@ -58,10 +64,7 @@ Value power(Node& node) {
 
 Value modulo(Node& node) {
   const auto [a, b] = two_operands(node);
-  const Value remainder = a % b;
-  if (node.flag("fmod", false) || is_unsigned(a.element())) return remainder;
-  const Value has_wrong_sign = select(b < 0, remainder > 0, remainder < 0);
-  return select(has_wrong_sign, remainder + b, remainder);
+  return node.flag("fmod", false) ? a % b : library::floored_remainder(a, b);
 }
 
 Value bit_shift(Node& node) {
@@ -100,6 +103,23 @@ Value cast_to(Node& node, ElementType type) {
   return convert(node.input(0), type);
 }
 
+Value reinterpret(Node& node) {
+  const ElementType to = element_type(node.integer("to"));
+  const Value x = node.input(0);
+  if (byte_width(to) != byte_width(x.element()))
+    fail("{} and {} differ in width", to_string(x.element()), to_string(to));
+  if (to == ElementType::Bool || x.element() == ElementType::Bool) return convert(x, to);
+  return bitcast(x, to);
+}
+
+Value shrink(Node& node) {
+  const Value x = node.input(0);
+  const Value y = is_float(x.element()) ? x : convert(x, ElementType::F64);
+  const double edge = node.number("lambd", 0.5);
+  const double bias = node.number("bias", 0);
+  return convert(select(y < -edge, y + bias, select(y > edge, y - bias, 0)), x.element());
+}
+
 }  // namespace
 
 OperatorTable elementwise_operators() {
@@ -117,6 +137,16 @@ OperatorTable elementwise_operators() {
       {"Sin", 7, mapping(UnaryOp::Sin)},
       {"Cos", 7, mapping(UnaryOp::Cos)},
       {"Tan", 7, mapping(UnaryOp::Tan)},
+      {"Asin", 7, mapping(library::asin)},
+      {"Acos", 7, mapping(library::acos)},
+      {"Atan", 7, mapping(library::atan)},
+      {"Sinh", 9, mapping(library::sinh)},
+      {"Cosh", 9, mapping(library::cosh)},
+      {"Asinh", 9, mapping(library::asinh)},
+      {"Acosh", 9, mapping(library::acosh)},
+      {"Atanh", 9, mapping(library::atanh)},
+      {"Shrink", 9, shrink},
+      {"BitCast", 26, reinterpret},
       {"Tanh", 1, mapping(UnaryOp::Tanh)},
       {"Sigmoid", 1, mapping(UnaryOp::Logistic)},
       {"Not", 1, mapping(UnaryOp::Not)},

@@ -1,5 +1,7 @@
 // Operators that join, cut, pad and index along axes.
 #include "import/onnx/operators.hpp"
+#include "library/found_sizes.hpp"
+#include "library/indexing.hpp"
 #include "library/padding.hpp"
 
 namespace ferrule::import::onnx {
@@ -9,15 +11,8 @@ using ir::Axes;
 using ir::Shape;
 using ir::Size;
 using ir::Value;
-
-/// Beyond any extent. Exporters write INT64_MAX, or nearly, for "to the end", which arithmetic would
-/// overflow.
-constexpr int64_t kFar = int64_t{1} << 56;
-
-/// A negative position counts from the end.
-Size from_start(const Size& position, const Size& extent) {
-  return position + extent * (1 - at_least(position, 0));
-}
+using library::from_start;
+using library::positions_in;
 
 Value concatenate(Node& node) {
   return concat(node.inputs(), to_axis(node.integer("axis"), node.input(0).rank()));
@@ -35,32 +30,7 @@ ir::Values split(Node& node) {
     lengths.assign(count - 1, length);
     lengths.push_back(x.extent(axis) - length * (count - 1));
   }
-  ir::Values parts;
-  Size start = 0;
-  for (const Size& length : lengths) {
-    parts.push_back(slice_axis(x, axis, start, length));
-    start += length;
-  }
-  node.require(equals(start, x.extent(axis)), "the parts add up to {0}, but the axis has {1}",
-               {start, x.extent(axis)});
-  return parts;
-}
-
-Size slice_bound(const Size& position, const Size& extent, const Size& lowest, const Size& highest) {
-  if (position.is_constant() && position.constant() >= kFar) return highest;
-  if (position.is_constant() && position.constant() <= -kFar) return min(lowest, highest);
-  return min(max(from_start(position, extent), lowest), highest);
-}
-
-Value slice_between(Value x, int axis, const Size& start, const Size& end, int64_t step) {
-  if (step == 0) fail("a step is 0");
-  step = std::clamp<int64_t>(step, -ir::kMaxSize, ir::kMaxSize);
-  const Size& extent = x.extent(axis);
-  const Size highest = step > 0 ? extent : extent - 1;
-  const Size first = slice_bound(start, extent, 0, highest);
-  const Size stop = slice_bound(end, extent, step > 0 ? 0 : -1, highest);
-  const Size count = max(ceil_div(step > 0 ? stop - first : first - stop, std::abs(step)), 0);
-  return slice_axis(x, axis, count == 0 ? 0 : first, count, step);
+  return library::split(x, axis, lengths);
 }
 
 Value slice_axes(Node& node) {
@@ -73,22 +43,18 @@ Value slice_axes(Node& node) {
   if (starts.size() != axes.size() || ends.size() != axes.size() || steps.size() != axes.size()) {
     fail("the starts, ends, axes and steps differ in number");
   }
-  for (int k = 0; k < axes.size(); ++k) x = slice_between(x, axes[k], starts[k], ends[k], steps[k]);
+  for (int k = 0; k < axes.size(); ++k) x = library::slice_between(x, axes[k], starts[k], ends[k], steps[k]);
   return x;
 }
 
 Value gather_along(Node& node) {
   const Value x = node.input(0);
   const Value indices = node.input(1);
-  if (!is_integer(indices.element())) fail("the indices are {}, not integers", to_string(indices.type()));
   const int axis = to_axis(node.integer("axis", 0), x.rank());
   const Size& extent = x.extent(axis);
   std::optional<Shape> known = node.try_sizes(1);
-  if (!known) {
-    const Value wide = convert(indices, ElementType::I64);
-    const Value from_end = wide + size_value(node.graph(), extent);
-    return take(x, axis, select(wide < 0, from_end, wide));
-  }
+  if (!known || std::ranges::any_of(*known, library::depends_on_data))
+    return take(x, axis, from_start(indices, extent));
   for (Size& index : *known) {
     node.require(at_least(index, -extent) * at_least(extent - 1, index),
                  "the index {0} is outside an axis of {1}", {index, extent});
@@ -123,12 +89,115 @@ Value pad_axes(Node& node) {
              high);
 }
 
+std::optional<ir::BinaryOp> scatter_reduction(Node& node) {
+  using enum ir::BinaryOp;
+  const std::string_view name = node.choice("reduction", {"none", "add", "mul", "max", "min"});
+  if (name == "none") return std::nullopt;
+  return std::map<std::string_view, ir::BinaryOp>{{"add", Add}, {"mul", Multiply}, {"max", Max}, {"min", Min}}
+      .at(name);
+}
+
+Value scatter_elements(Node& node) {
+  return library::put_along(node.input(0), node.axis(0), node.input(1), node.input(2),
+                            scatter_reduction(node));
+}
+
+/// One index for each leading axis of the data: those of the batch, then those along the last axis of
+/// input 1.
+ir::Values points(Node& node, int64_t batch_axes) {
+  const Value indices = node.input(1);
+  const int last = indices.rank() - 1;
+  if (last < batch_axes || batch_axes < 0 || !provably_at_most(indices.extent(last), node.input(0).rank()) ||
+      !indices.extent(last).is_constant() || indices.extent(last) == 0) {
+    fail("{} cannot index {}", to_string(indices.type()), to_string(node.input(0).type()));
+  }
+  const ir::Values named = map_each(ir::axis_range(0, static_cast<int>(indices.extent(last).constant())),
+                                    [&](int k) { return library::slice_at(indices, last, k); });
+  return joined(map_each(ir::axis_range(0, static_cast<int>(batch_axes)),
+                         [&](int k) { return positions_in(named[0], k); }),
+                named);
+}
+
+Value write_to_cache(Node& node) {
+  const Value cache = node.input(0);
+  const Value update = node.input(1);
+  const int axis = node.axis(-2);
+  if (axis == 0 || update.rank() != cache.rank())
+    fail("cannot write {} along axis {} of {}", to_string(update.type()), axis, to_string(cache.type()));
+  const ir::Type type{ElementType::I64, subrange(update.shape(), 0, axis + 1)};
+  ir::Values indices =
+      map_each(ir::axis_range(0, axis + 1), [&](int k) { return iota(node.graph(), type, k); });
+  if (node.has_input(2)) indices[axis] = indices[axis] + broadcast(node.input(2), type.shape, {0});
+  if (node.choice("mode", {"linear", "circular"}) == "circular")
+    indices[axis] = indices[axis] % size_value(node.graph(), cache.extent(axis));
+  return library::put_points(cache, indices, update, std::nullopt);
+}
+
+Value reverse_sequences(Node& node) {
+  const Value x = node.input(0);
+  const int time_axis = to_axis(node.integer("time_axis", 0), x.rank());
+  const Value lengths = library::along(node.input(1), x, {to_axis(node.integer("batch_axis", 1), x.rank())});
+  const Value time = positions_in(x, time_axis);
+  return library::take_along(x, time_axis, select(time < lengths, lengths - 1 - time, time));
+}
+
+Value crop_or_pad_centre(Node& node) {
+  const Value x = node.input(0);
+  const Axes axes = node.has("axes") ? to_axes(node.integers("axes"), x.rank()) : ir::axis_range(0, x.rank());
+  const Shape extents = node.sizes(1);
+  if (extents.size() != axes.size()) fail("there are {} extents for {} axes", extents.size(), axes.size());
+  Shape low(x.rank(), 0);
+  Shape high = low;
+  for (int k = 0; k < axes.size(); ++k) {
+    const Size growth = extents[k] - x.extent(axes[k]);
+    low[axes[k]] = floor_div(max(growth, 0), 2) - floor_div(max(-growth, 0), 2);
+    high[axes[k]] = growth - low[axes[k]];
+  }
+  return pad(x, scalar(node.graph(), x.element(), 0), low, high);
+}
+
+Value triangle(Node& node) {
+  const Value offset = node.has_input(1) ? node.scalar_input(1) : integer(node.graph(), ElementType::I32, 0);
+  return library::triangle(node.input(0), offset, node.flag("upper", true));
+}
+
+Value one_hot(Node& node) {
+  const Value indices = convert(node.input(0), ElementType::I64);
+  const Size depth = is_integer(node.input(1).element())
+                         ? node.size(1)
+                         : static_cast<int64_t>(std::clamp<double>(node.known_number(1), 0, ir::kMaxSize));
+  const int axis = to_axis(node.integer("axis", -1), indices.rank() + 1);
+  const Value choices = node.input_of_rank(2, 1);
+  return select(library::one_hot(from_start(indices, depth), axis, depth), library::slice_at(choices, 0, 1),
+                library::slice_at(choices, 0, 0));
+}
+
 }  // namespace
 
 OperatorTable indexing_operators() {
   return {
-      {"Concat", 4, concatenate},  {"Split", 2, split},  {"Slice", 1, slice_axes},
-      {"Gather", 1, gather_along}, {"Pad", 2, pad_axes},
+      {"Concat", 4, concatenate},
+      {"Split", 2, split},
+      {"Slice", 1, slice_axes},
+      {"Gather", 1, gather_along},
+      {"GatherElements", 11,
+       [](Node& node) { return library::take_along(node.input(0), node.axis(0), node.input(1)); }},
+      {"GatherND", 11,
+       [](Node& node) {
+         return library::take_points(node.input(0), points(node, node.integer("batch_dims", 0)));
+       }},
+      {"Scatter", 9, scatter_elements},
+      {"ScatterElements", 11, scatter_elements},
+      {"ScatterND", 11,
+       [](Node& node) {
+         return library::put_points(node.input(0), points(node, 0), node.input(2), scatter_reduction(node));
+       }},
+      {"TensorScatter", 24, write_to_cache},
+      {"ReverseSequence", 10, reverse_sequences},
+      {"Pad", 2, pad_axes},
+      {"CenterCropPad", 18, crop_or_pad_centre},
+      {"Trilu", 14, triangle},
+      {"OneHot", 9, one_hot},
   };
 }
 

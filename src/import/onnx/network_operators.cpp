@@ -1,7 +1,12 @@
 // Products, activations and normalisation.
 #include "import/onnx/operators.hpp"
 #include "library/activations.hpp"
+#include "library/arithmetic.hpp"
+#include "library/channel_norms.hpp"
+#include "library/einsum.hpp"
+#include "library/indexing.hpp"
 #include "library/precision.hpp"
+#include "library/sliding.hpp"
 #include "library/statistics.hpp"
 
 namespace ferrule::import::onnx {
@@ -92,20 +97,70 @@ Value rms_normalization(Node& node) {
                          library::rms_normalize(stashed_input(node), axes, node.number("epsilon", 1e-5F)));
 }
 
-Value batch_normalization(Node& node) {
-  node.ignore({"momentum", "spatial"});
-  if (node.flag("training_mode", false) || node.has_output(1)) {
-    fail("training mode is not supported; export the model in evaluation mode");
-  }
-  const Value x = library::widened(node.input(0));
-  const auto parameter = [&](int position) { return convert(node.input(position), x.element()); };
-  const auto per_channel = [&](Value values) {
-    return broadcast(values, x.shape(), ir::axis_range(1, std::min(1 + values.rank(), x.rank())));
+ir::Values batch_normalization(Node& node) {
+  node.ignore({"spatial"});
+  const double momentum = node.number("momentum", 0.9F);
+  const Value x = node.input(0);
+  const auto normalized = [&](const library::Moments& by) {
+    return library::batch_normalize(x, by, node.input(1), node.input(2), node.number("epsilon", 1e-5F));
   };
-  const Value deviation = sqrt(parameter(4) + node.number("epsilon", 1e-5F));
-  const Value centred = x - per_channel(parameter(3));
-  const Value product = centred * per_channel(parameter(1) / deviation);
-  return convert(product + per_channel(parameter(2)), node.input(0).element());
+  if (!node.flag("training_mode", false)) {
+    if (node.has_output(1)) fail("training mode needs opset 14; export the model in evaluation mode");
+    return {normalized({node.input(3), node.input(4)})};
+  }
+  const library::Moments batch = library::moments(x, ir::other_axes(x.rank(), {1}));
+  const auto updated = [&](Value running, Value now) {
+    return running * momentum + convert(now, running.element()) * (1 - momentum);
+  };
+  return {normalized(batch), updated(node.input(3), batch.mean), updated(node.input(4), batch.variance)};
+}
+
+Value in_groups(Node& node, const ir::Size& groups, const ir::Size& features_per_scale = 1) {
+  const Value normalized =
+      library::standardize_groups(stashed_input(node), groups, node.number("epsilon", 1e-5F)).value;
+  const auto per_feature = [&](int position) {
+    return library::repeat_each(node.input_of_rank(position, 1), 0, features_per_scale);
+  };
+  return convert(library::scale_channels(normalized, per_feature(1), per_feature(2)),
+                 node.input(0).element());
+}
+
+ir::Size feature_count(Node& node) { return node.input(0).extent(to_axis(1, node.input(0).rank())); }
+
+/// Before opset 21, the scale and the shift had one entry for each group.
+Value group_normalization(Node& node) {
+  const int64_t groups = node.integer("num_groups");
+  const bool is_per_group = node.opset() < 21 && groups > 0 && node.input_of_rank(1, 1).extent(0) == groups;
+  return in_groups(node, groups, is_per_group ? floor_div(feature_count(node), groups) : 1);
+}
+
+Value mean_variance_normalization(Node& node) {
+  const Value x = node.input(0);
+  const Axes axes = to_axes(node.integers("axes", {0, 2, 3}), x.rank());
+  const auto [mean, variance] = library::moments(x, axes);
+  const auto spread = [&](Value y) { return library::along(y, x, ir::other_axes(x.rank(), axes)); };
+  return convert((library::widened(x) - spread(mean)) / spread(sqrt(variance) + 1e-9), x.element());
+}
+
+Value norm_normalization(Node& node) {
+  const Value x = node.input(0);
+  const int axis = node.axis(-1);
+  const Value norm =
+      library::along(library::vector_norm(x, {axis}, static_cast<double>(node.integer("p", 2))), x,
+                     ir::other_axes(x.rank(), {axis}));
+  return select(equal(norm, 0), 0, x / norm);
+}
+
+Value local_response_normalization(Node& node) {
+  const Value x = library::widened(node.input(0));
+  const int64_t size = node.integer("size");
+  const int last = x.rank() - 1;
+  const Value squares = move_axis(
+      library::sum_pool(move_axis(x * x, 1, last), {{size}, {1}, {1}, {(size - 1) / 2}, {size / 2}}), last,
+      1);
+  const Value base =
+      squares * (node.number("alpha", 1e-4F) / static_cast<double>(size)) + node.number("bias", 1);
+  return convert(x / pow(base, node.number("beta", 0.75)), node.input(0).element());
 }
 
 ir::Values dropout(Node& node) {
@@ -124,6 +179,8 @@ OperatorTable network_operators() {
   return {
       {"Gemm", 7, gemm},
       {"MatMul", 1, [](Node& node) { return matmul(node.input(0), node.input(1)); }},
+      {"Einsum", 12, [](Node& node) { return library::einsum(node.text("equation"), node.inputs()); }},
+      {"Det", 11, [](Node& node) { return library::determinant(node.input(0)); }},
       {"Relu", 1, activation(library::relu)},
       {"LeakyRelu", 1, activation(library::leaky_relu, 0.01F)},
       {"ThresholdedRelu", 10, activation(thresholded_relu, 1)},
@@ -145,6 +202,11 @@ OperatorTable network_operators() {
       {"LayerNormalization", 17, layer_normalization},
       {"RMSNormalization", 23, rms_normalization},
       {"BatchNormalization", 7, batch_normalization},
+      {"InstanceNormalization", 6, [](Node& node) { return in_groups(node, feature_count(node)); }},
+      {"GroupNormalization", 18, group_normalization},
+      {"MeanVarianceNormalization", 9, mean_variance_normalization},
+      {"LpNormalization", 1, norm_normalization},
+      {"LRN", 1, local_response_normalization},
       {"Dropout", 7, dropout},
   };
 }

@@ -1,7 +1,5 @@
 #include "import/onnx/node.hpp"
 
-#include "import/import.hpp"
-
 namespace ferrule::import::onnx {
 namespace {
 
@@ -13,6 +11,17 @@ const Item& only(const std::vector<Item>& items, std::string_view name, std::str
 
 }  // namespace
 
+Items to_items(const ir::Values& tensors) {
+  return map_each(tensors, [](ir::Value tensor) { return Item{tensor}; });
+}
+
+ir::Values to_tensors(const Items& items) {
+  return map_each(items, [](const Item& item) {
+    if (!item.tensor) fail("expected a tensor, but found a sequence or nothing");
+    return item.tensor;
+  });
+}
+
 void Node::require(const ir::Size& condition, std::string message, std::vector<ir::Size> details) const {
   if (condition == 0) fail("{}", ir::failure_message({condition, std::move(message), std::move(details)}));
   ir::require(graph(), condition, std::move(message), std::move(details));
@@ -20,12 +29,26 @@ void Node::require(const ir::Size& condition, std::string message, std::vector<i
 
 ir::Value Node::input(int position) const {
   if (!has_input(position)) fail("its input {} is missing; check the model with onnx.checker", position);
-  return inputs_[position];
+  if (!inputs_[position].tensor)
+    fail("its input '{}' must be a tensor, not a sequence", proto_.inputs[position]);
+  return inputs_[position].tensor;
 }
 
-const ir::Values& Node::inputs() const {
-  for (int position = 0; position == 0 || position < inputs_.size(); ++position) input(position);
-  return inputs_;
+ir::Value Node::input_of_rank(int position, int rank) const {
+  const ir::Value x = input(position);
+  if (x.rank() != rank)
+    fail("its input '{}' must have {} axes, but is {}", proto_.inputs[position], rank, to_string(x.type()));
+  return x;
+}
+
+ir::Values Node::inputs() const {
+  return map_each(ir::axis_range(0, std::max(static_cast<int>(inputs_.size()), 1)),
+                  [&](int position) { return input(position); });
+}
+
+const ir::Values& Node::sequence(int position) const {
+  if (!has_input(position) || !inputs_[position].sequence) fail("its input {} must be a sequence", position);
+  return *inputs_[position].sequence;
 }
 
 Tensor Node::known_tensor(ir::Value value, int position) const {
@@ -96,8 +119,23 @@ double Node::number(std::string_view name, double fallback) {
                                    : only(attribute->floats, name, "float");
 }
 
+std::vector<double> Node::numbers(std::string_view name) {
+  const AttributeProto* attribute = find(name);
+  if (attribute == nullptr) return {};
+  if (!attribute->tensors.empty()) return tensor(name).doubles();
+  return {attribute->floats.begin(), attribute->floats.end()};
+}
+
+std::string_view Node::text(std::string_view name) { return only(needed(name).strings, name, "string"); }
+
+Subgraph Node::subgraph(std::string_view name) {
+  return [this, &graph = only(needed(name).graphs, name, "graph")](const Items& inputs) {
+    return surroundings_.lower_subgraph(graph, inputs);
+  };
+}
+
 std::string_view Node::choice(std::string_view name, std::initializer_list<std::string_view> choices) {
-  const std::string_view value = has(name) ? only(needed(name).strings, name, "string") : *choices.begin();
+  const std::string_view value = has(name) ? text(name) : *choices.begin();
   if (!contains(choices, value)) {
     fail("the attribute '{}' is '{}', but must be one of: {}", name, value, fmt::join(choices, ", "));
   }
@@ -115,20 +153,6 @@ void Node::check_attributes_were_read() const {
            attribute.name);
     }
   }
-}
-
-int to_axis(int64_t axis, int rank) {
-  if (axis < -rank || axis >= rank) fail("there is no axis {} in a tensor of rank {}", axis, rank);
-  return static_cast<int>(axis < 0 ? axis + rank : axis);
-}
-
-ir::Axes to_axes(const Dims& axes, int rank) {
-  ir::Axes result;
-  for (const int64_t axis : axes) {
-    if (contains(result, to_axis(axis, rank))) fail("the axes [{}] are not distinct", fmt::join(axes, ","));
-    result.push_back(to_axis(axis, rank));
-  }
-  return result;
 }
 
 }  // namespace ferrule::import::onnx

@@ -5,6 +5,7 @@
 #include <set>
 #include <string_view>
 
+#include "import/import.hpp"
 #include "import/onnx/proto.hpp"
 #include "import/onnx/tensors.hpp"
 #include "interpreter/known_values.hpp"
@@ -16,20 +17,52 @@ namespace ferrule::import::onnx {
 
 /// What all the nodes of a model share.
 struct Context {
-  Context(const ir::Function& into, const MappedFile& file) : function(into), tensors(file) {}
+  Context(const ModelProto& proto, const ir::Function& into, const MappedFile& file)
+      : model(proto), function(into), tensors(file) {}
 
+  const ModelProto& model;
   const ir::Function& function;
   TensorReader tensors;
   interpreter::KnownValues known;
+  int depth = 0;  ///< Of subgraphs and calls.
+  int forks = 0;  ///< How often the rest of a graph was lowered for both sides of an `If`.
+};
+
+/// A tensor or a sequence of them. With neither, it is left out, or an empty optional.
+struct Item {
+  ir::Value tensor;
+  std::optional<ir::Values> sequence;
+
+  bool is_present() const { return tensor || sequence; }
+};
+using Items = std::vector<Item>;
+
+Items to_items(const ir::Values& tensors);
+/// Fails if one is no tensor.
+ir::Values to_tensors(const Items& items);
+
+/// Lowers a graph at the cursor, from its inputs to its outputs.
+using Subgraph = std::function<Items(const Items& inputs)>;
+
+/// The graph in which a node stands.
+struct Surroundings {
+  const GraphProto& graph;
+  std::function<Items(const GraphProto& subgraph, const Items& inputs)> lower_subgraph;
+  Subgraph lower_rest;  ///< From the node's outputs to the graph's.
 };
 
 /// A node as its lowering sees it. Every accessor fails with an Error if the node lacks what is asked for.
 class Node {
  public:
-  /// An input that is left out is a null value.
-  Node(Context& context, const NodeProto& proto, int64_t opset, ir::Values inputs)
-      : context_(context), proto_(proto), opset_(opset), inputs_(std::move(inputs)) {}
+  Node(Context& context, const NodeProto& proto, int64_t opset, Items inputs, Surroundings surroundings)
+      : context_(context),
+        proto_(proto),
+        opset_(opset),
+        inputs_(std::move(inputs)),
+        surroundings_(std::move(surroundings)) {}
 
+  Context& context() const { return context_; }
+  const Surroundings& surroundings() const { return surroundings_; }
   ir::Graph& graph() const { return *context_.function.graph; }
   int64_t opset() const { return opset_; }
   int output_count() const { return static_cast<int>(proto_.outputs.size()); }
@@ -39,10 +72,14 @@ class Node {
   /// As ir::require, but a condition that never holds is an error at once.
   void require(const ir::Size& condition, std::string message, std::vector<ir::Size> details) const;
 
-  bool has_input(int position) const { return position < inputs_.size() && inputs_[position]; }
+  bool has_input(int position) const { return position < inputs_.size() && inputs_[position].is_present(); }
   ir::Value input(int position) const;
+  ir::Value input_or_null(int position) const { return has_input(position) ? input(position) : ir::Value{}; }
+  ir::Value input_of_rank(int position, int rank) const;
   /// All of them, and at least one.
-  const ir::Values& inputs() const;
+  ir::Values inputs() const;
+  const ir::Values& sequence(int position) const;
+  const Items& items() const { return inputs_; }
   /// An input of one element, with no axes.
   ir::Value scalar_input(int position) const { return reshape(input(position), {}); }
 
@@ -52,6 +89,9 @@ class Node {
   ir::Size size(int position) const;
   Dims known_integers(int position) const;
   double known_number(int position) const;
+  std::vector<double> known_numbers(int position) const {
+    return known_tensor(input(position), position).doubles();
+  }
 
   // Lists that were attributes in early opsets, and are inputs now. They are empty if the node has neither.
   ir::Shape sizes_from(std::string_view attribute, int position);
@@ -64,6 +104,14 @@ class Node {
   bool flag(std::string_view name, bool fallback) { return has(name) ? integer(name) != 0 : fallback; }
   double number(std::string_view name, double fallback);
   Dims integers(std::string_view name) { return needed(name).integers; }
+  Dims integers(std::string_view name, Dims fallback) {
+    return has(name) ? integers(name) : std::move(fallback);
+  }
+  /// Empty if it is missing.
+  std::vector<double> numbers(std::string_view name);
+  std::string_view text(std::string_view name);
+  int axis(int64_t fallback) { return to_axis(integer("axis", fallback), input(0).rank()); }
+  Subgraph subgraph(std::string_view name);
   /// One of `choices`, of which the first is the default.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices);
   Tensor tensor(std::string_view name);
@@ -79,13 +127,9 @@ class Node {
   Context& context_;
   const NodeProto& proto_;
   int64_t opset_;
-  ir::Values inputs_;
+  Items inputs_;
+  Surroundings surroundings_;
   std::set<std::string_view> read_{"consumed_inputs"};  // A hint about memory, from the first opsets.
 };
-
-/// A negative axis counts from the end.
-int to_axis(int64_t axis, int rank);
-/// They must be distinct.
-ir::Axes to_axes(const Dims& axes, int rank);
 
 }  // namespace ferrule::import::onnx

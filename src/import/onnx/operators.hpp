@@ -11,9 +11,12 @@ namespace ferrule::import::onnx {
 
 /// What a lowering returns: one value, or several.
 struct Results {
-  Results(ir::Value value) : values{value} {}          // NOLINT(google-explicit-constructor)
-  Results(ir::Values all) : values(std::move(all)) {}  // NOLINT(google-explicit-constructor)
-  ir::Values values;
+  Results(ir::Value value) : items{{value}} {}              // NOLINT(google-explicit-constructor)
+  Results(const ir::Values& all) : items(to_items(all)) {}  // NOLINT(google-explicit-constructor)
+  Results(Items all) : items(std::move(all)) {}             // NOLINT(google-explicit-constructor)
+
+  Items items;
+  bool ends_graph = false;  ///< They come from `lower_rest`, and are the outputs of the node's graph.
 };
 
 using Lowering = std::function<Results(Node& node)>;
@@ -31,5 +34,21 @@ OperatorTable network_operators();
 OperatorTable reduction_operators();
 OperatorTable shape_operators();
 OperatorTable indexing_operators();
+OperatorTable selection_operators();
+OperatorTable window_operators();
+OperatorTable image_operators();
+OperatorTable detection_operators();
+OperatorTable recurrent_operators();
+OperatorTable attention_operators();
+OperatorTable quantization_operators();
+OperatorTable signal_operators();
+OperatorTable control_operators();
+OperatorTable sequence_operators();
+OperatorTable ml_operators();
+OperatorTable tree_operators();
+OperatorTable training_operators();
+
+/// The rows of each operator, oldest first.
+const std::map<std::string_view, OperatorTable>& all_operators();
 
 }  // namespace ferrule::import::onnx

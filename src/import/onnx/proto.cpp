@@ -88,6 +88,7 @@ AttributeProto parse_attribute(Message message, int depth) {
   while (message.next()) {
     switch (message.tag_and_type()) {
       case bytes(1): attribute.name = text(message); break;
+      case bytes(21): attribute.reference = text(message); break;
       case fixed32(2):
       case fixed32(7): attribute.floats.push_back(message.get_float()); break;
       case bytes(7):
@@ -118,6 +119,7 @@ NodeProto parse_node(Message message, int depth) {
       case bytes(4): node.op_type = text(message); break;
       case bytes(5): node.attributes.push_back(parse_attribute(message.get_message(), depth)); break;
       case bytes(7): node.domain = domain(message); break;
+      case bytes(8): node.overload = text(message); break;
       default: message.skip();
     }
   }
@@ -196,6 +198,24 @@ std::pair<std::string_view, int64_t> parse_opset(Message message) {
   return opset;
 }
 
+FunctionProto parse_function(Message message) {
+  FunctionProto function;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case bytes(1): function.call.op_type = text(message); break;
+      case bytes(4): function.body.inputs.push_back({text(message)}); break;
+      case bytes(5): function.body.outputs.push_back({text(message)}); break;
+      case bytes(7): function.body.nodes.push_back(parse_node(message.get_message(), 0)); break;
+      case bytes(9): function.opsets.insert(parse_opset(message.get_message())); break;
+      case bytes(10): function.call.domain = domain(message); break;
+      case bytes(11): function.call.attributes.push_back(parse_attribute(message.get_message(), 0)); break;
+      case bytes(13): function.call.overload = text(message); break;
+      default: message.skip();
+    }
+  }
+  return function;
+}
+
 }  // namespace
 
 ModelProto parse_model(std::string_view file) {
@@ -206,6 +226,7 @@ ModelProto parse_model(std::string_view file) {
       switch (message.tag_and_type()) {
         case bytes(7): model.graph = parse_graph(message.get_message(), 0); break;
         case bytes(8): model.opsets.insert(parse_opset(message.get_message())); break;
+        case bytes(25): model.functions.push_back(parse_function(message.get_message())); break;
         default: message.skip();
       }
     }

@@ -25,6 +25,7 @@ struct GraphProto;
 
 struct AttributeProto {
   std::string_view name;
+  std::string_view reference;  ///< In a function: the attribute of the call that gives the value.
   // A single value is a list of one.
   std::vector<float> floats;
   std::vector<int64_t> integers;
@@ -37,6 +38,7 @@ struct NodeProto {
   std::string_view name;
   std::string_view op_type;
   std::string_view domain;  ///< Empty for the standard one.
+  std::string_view overload;
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::vector<AttributeProto> attributes;
@@ -61,9 +63,18 @@ struct GraphProto {
   bool has_sparse_initializers = false;
 };
 
+using Opsets = std::map<std::string_view, int64_t>;  ///< By domain.
+
+struct FunctionProto {
+  NodeProto call;  ///< What a call looks like, with the attributes' defaults.
+  GraphProto body;
+  Opsets opsets;
+};
+
 struct ModelProto {
   GraphProto graph;
-  std::map<std::string_view, int64_t> opsets;  ///< By domain.
+  Opsets opsets;
+  std::vector<FunctionProto> functions;
 };
 
 ModelProto parse_model(std::string_view bytes);

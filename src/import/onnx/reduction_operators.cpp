@@ -1,4 +1,5 @@
 #include "import/onnx/operators.hpp"
+#include "library/indexing.hpp"
 #include "library/precision.hpp"
 #include "library/statistics.hpp"
 
@@ -38,6 +39,35 @@ Lowering arg_extreme(BinaryOp extreme) {
   };
 }
 
+Lowering running(BinaryOp op) {
+  return [op](Node& node) {
+    Value x = node.input(0);
+    const Dims axes = node.known_integers(1);
+    if (axes.size() != 1) fail("it needs one axis");
+    const int axis = to_axis(axes[0], x.rank());
+    const bool reversed = node.flag("reverse", false);
+    if (node.flag("exclusive", false)) {
+      ir::Shape low(x.rank(), 0);
+      ir::Shape high = low;
+      low[axis] = reversed ? -1 : 1;
+      high[axis] = -low[axis];
+      x = pad(x, constant(node.graph(), identity_of(op, x.element())), low, high);
+    }
+    return cumulative(op, x, axis, reversed);
+  };
+}
+
+Value hardmax_along(Value x, int axis) {
+  const Value first = library::arg_extreme(BinaryOp::Max, x, axis, library::Tie::First);
+  return convert(library::one_hot(first, axis, x.extent(axis)), x.element());
+}
+
+Value hardmax_of_rows(Node& node) {
+  const Value x = node.input(0);
+  const int axis = node.axis(1);
+  return reshape(hardmax_along(library::regroup(x, axis, x.rank(), {-1}), axis), x.shape());
+}
+
 }  // namespace
 
 OperatorTable reduction_operators() {
@@ -54,6 +84,10 @@ OperatorTable reduction_operators() {
       {"ReduceLogSum", 1, reduction([](Value x, const Axes& axes) { return log(sum(as_float(x), axes)); })},
       {"ReduceLogSumExp", 1,
        reduction([](Value x, const Axes& axes) { return library::log_sum_exp(as_float(x), axes); })},
+      {"CumSum", 11, running(BinaryOp::Add)},
+      {"CumProd", 26, running(BinaryOp::Multiply)},
+      {"Hardmax", 1, hardmax_of_rows},
+      {"Hardmax", 13, [](Node& node) { return hardmax_along(node.input(0), node.axis(-1)); }},
       {"ArgMax", 1, arg_extreme(BinaryOp::Max)},
       {"ArgMin", 1, arg_extreme(BinaryOp::Min)},
   };

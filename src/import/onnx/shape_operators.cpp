@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "import/onnx/operators.hpp"
+#include "library/indexing.hpp"
+#include "library/matrices.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
@@ -69,21 +71,6 @@ Value range(Node& node) {
   return convert(offset + convert(node.scalar_input(0), wide), type);
 }
 
-/// The extent that makes `known` hold as many elements as `whole`.
-Size missing_extent(Shape whole, const Shape& known) {
-  // Equal extents cancel first, so that the result is plain, and right for an empty batch too.
-  Size divisor = 1;
-  for (const Size& extent : known) {
-    if (const auto same = std::ranges::find(whole, extent); same != whole.end()) {
-      whole.erase(same);
-    } else {
-      divisor *= extent;
-    }
-  }
-  if (divisor == 0) fail("an extent of -1 cannot be worked out beside one of 0");
-  return floor_div(element_count(whole), divisor);
-}
-
 Value reshape_to(Node& node) {
   const Value x = node.input(0);
   Shape shape = node.sizes(1);
@@ -91,11 +78,7 @@ Value reshape_to(Node& node) {
   for (int k = 0; k < shape.size(); ++k) {
     if (shape[k] == 0 && !zero_is_zero) shape[k] = x.extent(to_axis(k, x.rank()));
   }
-  if (const auto open = std::ranges::find(shape, Size(-1)); open != shape.end()) {
-    *open = 1;
-    *open = missing_extent(x.shape(), shape);
-  }
-  return reshape(x, shape);
+  return library::reshape_with_rest(x, shape);
 }
 
 Value flatten(Node& node) {
@@ -138,27 +121,22 @@ Value expand(Node& node) {
   return broadcast_to(node.input(0), ir::broadcast_shape({node.input(0).shape(), node.sizes(1)}));
 }
 
-Value tile(Node& node) {
-  const Value x = node.input(0);
-  const Shape repeats = node.sizes(1);
-  if (repeats.size() != x.rank()) fail("there are {} repeats for {}", repeats.size(), to_string(x.type()));
-  Shape paired;
-  Shape merged;
-  Axes kept;
-  for (int k = 0; k < x.rank(); ++k) {
-    if (repeats[k] != 1) paired.push_back(repeats[k]);
-    kept.push_back(static_cast<int>(paired.size()));
-    paired.push_back(x.extent(k));
-    merged.push_back(repeats[k] * x.extent(k));
-  }
-  return reshape(broadcast(x, paired, kept), merged);
+Value eye_like(Node& node) {
+  const Value x = node.input_of_rank(0, 2);
+  const Value is_one = equal(library::depth_below_diagonal(x), -static_cast<double>(node.integer("k", 0)));
+  return convert(is_one, node.has("dtype") ? element_type(node.integer("dtype")) : x.element());
+}
+
+Value depth_to_space(Node& node) {
+  return library::depth_to_space(node.input(0), node.integer("blocksize"),
+                                 node.choice("mode", {"DCR", "CRD"}) == "DCR");
 }
 
 }  // namespace
 
 OperatorTable shape_operators() {
   return {
-      {"Identity", 1, [](Node& node) { return node.input(0); }},
+      {"Identity", 1, [](Node& node) { return node.items(); }},
       {"Constant", 1, [](Node& node) { return constant(node.graph(), constant_value(node)); }},
       {"ConstantOfShape", 9, constant_of_shape},
       {"Shape", 1, shape},
@@ -170,7 +148,11 @@ OperatorTable shape_operators() {
       {"Unsqueeze", 1, unsqueeze},
       {"Transpose", 1, permute},
       {"Expand", 8, expand},
-      {"Tile", 6, tile},
+      {"Tile", 6, [](Node& node) { return library::tile(node.input(0), node.sizes(1)); }},
+      {"EyeLike", 9, eye_like},
+      {"DepthToSpace", 1, depth_to_space},
+      {"SpaceToDepth", 1,
+       [](Node& node) { return library::space_to_depth(node.input(0), node.integer("blocksize"), true); }},
   };
 }
 

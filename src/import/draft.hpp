@@ -1,0 +1,34 @@
+#pragma once
+
+#include "ir/builder.hpp"
+
+namespace ferrule::import {
+
+/// A region that is built aside, to learn its results' types before the node that needs them is made.
+class Draft {
+ public:
+  Draft(ir::Graph& graph, const std::vector<ir::Type>& parameters, const ir::RegionBuilder& build)
+      : graph_(&graph), region_(graph.make_region(parameters, build)) {}
+
+  const ir::Values& parameters() const { return region_->parameters; }
+  const ir::Values& results() const { return region_->results; }
+  /// Copies its nodes to the cursor.
+  ir::Values paste(const ir::Values& arguments = {}) const;
+
+ private:
+  ir::Graph* graph_;
+  const ir::Region* region_;
+};
+
+/// A Branch between two drafts whose results have the same ranks and element types. If `known` gives the
+/// condition as a size, their extents may differ.
+ir::Values choose(ir::Value condition, const std::optional<ir::Size>& known, const Draft& if_true,
+                  const Draft& if_false);
+
+/// Runs `step`, (I64 index, state...) -> (state..., outputs...), `count` times. Gives the last state, and
+/// each output with the steps as its first axis.
+ir::Values scan(ir::Graph& graph, const ir::Size& count, const ir::Values& state, const Draft& step);
+/// Zeros with room for `count` of each of `items`.
+ir::Values stacks_for(const ir::Values& items, const ir::Size& count);
+
+}  // namespace ferrule::import

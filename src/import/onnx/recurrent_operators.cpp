@@ -1,0 +1,143 @@
+#include "import/onnx/operators.hpp"
+#include "library/activations.hpp"
+#include "library/indexing.hpp"
+#include "library/precision.hpp"
+#include "library/recurrent.hpp"
+
+namespace ferrule::import::onnx {
+namespace {
+
+using ir::Value;
+using ir::Values;
+using library::Activation;
+
+struct ActivationKind {
+  std::string_view name;
+  std::vector<double> defaults;  ///< Of alpha, then beta, as far as it takes them.
+  Value (*apply)(Value x, double alpha, double beta);
+};
+
+const std::vector<ActivationKind>& activation_kinds() {
+  static const std::vector<ActivationKind> kKinds{
+      {"relu", {}, [](Value x, double, double) { return library::relu(x); }},
+      {"tanh", {}, [](Value x, double, double) { return tanh(x); }},
+      {"sigmoid", {}, [](Value x, double, double) { return logistic(x); }},
+      {"softsign", {}, [](Value x, double, double) { return library::softsign(x); }},
+      {"softplus", {}, [](Value x, double, double) { return library::softplus(x); }},
+      {"leakyrelu", {0.01F}, [](Value x, double a, double) { return library::leaky_relu(x, a); }},
+      {"thresholdedrelu", {1}, [](Value x, double a, double) { return select(x > a, x, 0); }},
+      {"elu", {1}, [](Value x, double a, double) { return library::elu(x, a); }},
+      {"affine", {1, 0}, [](Value x, double a, double b) { return x * a + b; }},
+      {"scaledtanh", {1, 1}, [](Value x, double a, double b) { return tanh(x * b) * a; }},
+      {"hardsigmoid", {0.2F, 0.5}, library::hard_sigmoid},
+  };
+  return kKinds;
+}
+
+/// The functions take the alphas and betas that they need, in order.
+std::vector<Activation> activations(Node& node, const std::vector<std::string_view>& usual, int directions) {
+  std::vector<std::string_view> names = directions == 2 ? joined(usual, usual) : usual;
+  if (const AttributeProto* given = node.find("activations")) {
+    if (given->strings.size() < names.size()) fail("it needs {} activations", names.size());
+    names = given->strings;
+  }
+  std::array lists{node.numbers("activation_alpha"), node.numbers("activation_beta")};
+  return map_each(names, [&](std::string_view name) -> Activation {
+    const auto kind = std::ranges::find_if(activation_kinds(), [&](const ActivationKind& known) {
+      return std::ranges::equal(name, known.name,
+                                [](unsigned char a, char b) { return std::tolower(a) == b; });
+    });
+    if (kind == activation_kinds().end()) fail("there is no activation '{}'", name);
+    std::array<double, 2> numbers{};
+    for (size_t k = 0; k < kind->defaults.size(); ++k) {
+      numbers[k] = lists[k].empty() ? kind->defaults[k] : lists[k].front();
+      lists[k] = subrange(lists[k], 1);
+    }
+    return [apply = kind->apply, numbers](Value x) { return apply(x, numbers[0], numbers[1]); };
+  });
+}
+
+/// What a cell needs for one direction.
+struct Direction {
+  Value x;
+  Values states;
+  library::RecurrentLayer layer;
+  Activation squash;
+  Value peepholes;
+};
+
+Values recur(Node& node, const std::vector<std::string_view>& usual, int state_count,
+             const std::function<Values(const Direction&)>& cell) {
+  node.ignore({"hidden_size"});
+  const std::string_view way = node.choice("direction", {"forward", "reverse", "bidirectional"});
+  const int count = way == "bidirectional" ? 2 : 1;
+  const bool batch_first = node.flag("layout", false);
+  const std::vector<Activation> functions = activations(node, usual, count);
+  const auto clipped = [&](const Activation& function) -> Activation {
+    if (!node.has("clip")) return function;
+    return [function, limit = node.number("clip", 0)](Value x) {
+      return function(minimum(maximum(x, -limit), limit));
+    };
+  };
+  const Value x = move_axis(library::widened(node.input_of_rank(0, 3)), batch_first ? 1 : 0, 0);
+  const ir::Type state_type{x.element(), {x.extent(1), node.input_of_rank(2, 3).extent(2)}};
+  std::vector<Values> results(1 + state_count);
+  for (int d = 0; d < count; ++d) {
+    const auto part = [&](int position, int rank, int axis = 0) {
+      return node.has_input(position)
+                 ? library::slice_at(library::widened(node.input_of_rank(position, rank)), axis, d)
+                 : Value{};
+    };
+    const Activation* own = &functions[d * usual.size()];
+    Direction direction{x, {}, {part(1, 3), part(2, 3)}, own[usual.size() - 1], part(7, 2)};
+    if (const Value bias = part(3, 2)) {
+      const Values halves = library::split(bias, 0, ir::Shape(2, floor_div(bias.extent(0), 2)));
+      direction.layer.input_bias = halves[0];
+      direction.layer.state_bias = halves[1];
+    }
+    direction.layer.lengths = node.input_or_null(4);
+    direction.layer.reverse = d == 1 || way == "reverse";
+    direction.layer.gate = clipped(own[0]);
+    direction.layer.candidate = clipped(own[usual.size() > 1 ? 1 : 0]);
+    for (int s = 0; s < state_count; ++s) {
+      direction.states.push_back(node.has_input(5 + s) ? part(5 + s, 3, batch_first ? 1 : 0)
+                                                       : full(node.graph(), state_type, 0));
+    }
+    const Values made = cell(direction);
+    for (size_t i = 0; i < made.size(); ++i) results[i].push_back(convert(made[i], node.input(0).element()));
+  }
+  const Value outputs = stack(results[0], 1);
+  return joined({batch_first ? move_axis(outputs, 2, 0) : outputs},
+                map_each(subrange(results, 1),
+                         [&](const Values& states) { return stack(states, batch_first ? 1 : 0); }));
+}
+
+Values simple_rnn(Node& node) {
+  return recur(node, {"tanh"}, 1,
+               [](const Direction& d) { return library::simple_rnn(d.x, d.states[0], d.layer); });
+}
+
+Values gru(Node& node) {
+  const library::GruCell cell{.reset = 1, .resets_after_product = node.flag("linear_before_reset", false)};
+  return recur(node, {"sigmoid", "tanh"}, 1,
+               [&](const Direction& d) { return library::gru(d.x, d.states[0], d.layer, cell); });
+}
+
+Values lstm(Node& node) {
+  return recur(node, {"sigmoid", "tanh", "tanh"}, 2, [&](const Direction& d) {
+    const library::LstmCell cell{.input = 0,
+                                 .forget = 2,
+                                 .update = 3,
+                                 .output = 1,
+                                 .peepholes = d.peepholes,
+                                 .couples_gates = node.flag("input_forget", false),
+                                 .squash = d.squash};
+    return library::lstm(d.x, d.states[0], d.states[1], d.layer, cell);
+  });
+}
+
+}  // namespace
+
+OperatorTable recurrent_operators() { return {{"RNN", 7, simple_rnn}, {"GRU", 7, gru}, {"LSTM", 7, lstm}}; }
+
+}  // namespace ferrule::import::onnx

@@ -1,0 +1,40 @@
+// Sizes that a call finds in its data. While a model is imported they are size variables like any other, so
+// that every lowering works on them; `pad_found_sizes` then puts their upper bounds in their place.
+#pragma once
+
+#include "ir/builder.hpp"
+
+namespace ferrule::library {
+
+/// A variable that equals the integer scalar `count`, which must be from 0 to `bound`. It is valid in the
+/// region at the cursor.
+ir::Size found_size(ir::Value count, const ir::Size& bound);
+bool depends_on_data(const ir::Size& size);
+/// `size` with each found size at its bound.
+ir::Size at_bounds(const ir::Size& size);
+/// The variable that `node` defines, if `found_size` made it. Its operand is the count.
+std::optional<ir::Size> size_found_by(const ir::Node& node);
+
+/// The I64 positions at which a list of Bool is true.
+ir::Value true_positions(ir::Value mask);
+/// [count, rank]: the indices of the elements that are not zero, in row-major order.
+ir::Value nonzero(ir::Value x);
+Tensor nonzero(const Tensor& x);
+
+struct Uniques {
+  ir::Value values;
+  ir::Value first_positions;
+  ir::Value inverse;  ///< For each slice, its place among `values`.
+  ir::Value counts;
+};
+
+/// The distinct slices along `axis`, in increasing order or in that of their first appearance.
+Uniques unique(ir::Value x, int axis, bool sorted);
+
+/// Greedy suppression. `boxes` is [batch, n, 4], as two opposite corners, and `scores` [batch, classes, n].
+/// Gives [count, 3]: the batch, class and box of at most `most` boxes in each class, best first. Only scores
+/// above `score_threshold` count, unless that is null.
+ir::Value suppress_overlaps(ir::Value boxes, ir::Value scores, ir::Value most, const ir::Size& most_bound,
+                            ir::Value overlap_threshold, ir::Value score_threshold);
+
+}  // namespace ferrule::library

@@ -1,0 +1,33 @@
+#include "library/ranking.hpp"
+
+#include "library/indexing.hpp"
+#include "support/error.hpp"
+
+namespace ferrule::library {
+
+using namespace ir;
+
+Value order_keys(Value x) {
+  if (is_complex(x.element())) fail("complex numbers have no order");
+  if (x.element() == ElementType::Bool) return convert(x, ElementType::U8);
+  if (!is_float(x.element())) return x;
+  const ElementType type = signed_type(byte_width(x.element()));
+  const Value magnitude = bitcast(abs(x), type);
+  return select(is_nan(x), constant(x.graph(), identity_of(BinaryOp::Min, type)),
+                select(x < 0, -magnitude, magnitude));
+}
+
+Ranking sort_with_indices(Value x, int axis, bool descending) {
+  const Values sorted =
+      sort({order_keys(x), x, positions_in(x, axis)}, axis,
+           [&](const Values& a, const Values& b) { return descending ? a[0] > b[0] : a[0] < b[0]; });
+  return {sorted[1], sorted[2]};
+}
+
+Ranking extremes(Value x, int axis, const Size& k, bool largest) {
+  const Value keys = order_keys(x);
+  const Ranking top = top_k(x, largest ? keys : ~keys, axis, k);
+  return {top.values, convert(top.indices, ElementType::I64)};
+}
+
+}  // namespace ferrule::library
