@@ -1,8 +1,10 @@
 #include "import/draft.hpp"
 
+#include "import/import.hpp"
 #include "ir/rewriter.hpp"
 #include "library/found_sizes.hpp"
 #include "library/indexing.hpp"
+#include "support/error.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import {
@@ -85,6 +87,19 @@ Values scan(Graph& graph, const Size& count, const Values& state, const Draft& s
     for (size_t i = state.size(); i < next.size(); ++i) next[i] = put(carried[i], 0, index, next[i]);
     return next;
   });
+}
+
+Values scan_first_axis(const Values& state, Values inputs, const RegionBuilder& body) {
+  if (inputs.empty()) fail("there is nothing to scan");
+  Graph& graph = inputs[0].graph();
+  for (Value& x : inputs)
+    x = with_shape(x, joined({inputs[0].extent(to_axis(0, inputs[0].rank()))}, subrange(x.shape(), 1)));
+  const Draft step(graph, joined({{ElementType::I64, {}}}, types_of(state)), [&](const Values& parameters) {
+    return body(joined(subrange(parameters, 1),
+                       map_each(inputs, [&](Value x) { return take(x, 0, parameters[0]); })));
+  });
+  if (step.results().size() < state.size()) fail("its body gives too few results");
+  return scan(graph, inputs[0].extent(0), state, step);
 }
 
 }  // namespace ferrule::import

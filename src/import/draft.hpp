@@ -28,6 +28,8 @@ ir::Values choose(ir::Value condition, const std::optional<ir::Size>& known, con
 /// Runs `step`, (I64 index, state...) -> (state..., outputs...), `count` times. Gives the last state, and
 /// each output with the steps as its first axis.
 ir::Values scan(ir::Graph& graph, const ir::Size& count, const ir::Values& state, const Draft& step);
+/// Likewise along the first axis of each of `inputs`. `body` takes the state and then one slice of each.
+ir::Values scan_first_axis(const ir::Values& state, ir::Values inputs, const ir::RegionBuilder& body);
 /// Zeros with room for `count` of each of `items`.
 ir::Values stacks_for(const ir::Values& items, const ir::Size& count);
 

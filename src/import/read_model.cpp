@@ -6,6 +6,7 @@
 #include "import/jax/jax.hpp"
 #include "import/onnx/onnx.hpp"
 #include "import/stablehlo/stablehlo.hpp"
+#include "import/torch/torch.hpp"
 #include "support/error.hpp"
 #include "support/mapped_file.hpp"
 #include "support/npy.hpp"
@@ -28,6 +29,7 @@ Model from_bytes(const MappedFile& file, const Options& options) {
 /// The first format that recognises a file reads it, so those with the surest signs come first.
 const std::vector<Format>& formats() {
   static const std::vector<Format> kFormats{
+      {"PyTorch .pt2", torch::recognises, torch::read},
       {"StableHLO text", stablehlo::looks_like_text, from_bytes<stablehlo::read_text>},
       {"StableHLO bytecode", stablehlo::looks_like_bytecode, from_bytes<stablehlo::read_bytecode>},
       {"HLO text", hlo::looks_like_text, from_bytes<hlo::read_text>},
@@ -68,9 +70,8 @@ void refuse_archive(std::string_view bytes) {
   const auto has = [&](std::string_view ending) {
     return std::ranges::any_of(archive.names(), [&](const auto& name) { return name.ends_with(ending); });
   };
-  if (has("/models/model.json")) {
-    fail("this is a .pt2 archive, which is not supported; export the model with torch.onnx.export");
-  }
+  if (has("serialized_exported_program.json"))
+    fail("this .pt2 archive is too old; export the model with PyTorch 2.9 or later");
   if (has("/constants.pkl")) fail("this is a TorchScript archive, {}", kPickleAdvice);
   if (has("/data.pkl")) fail("this is a pickled PyTorch checkpoint, {}", kPickleAdvice);
   if (has(".npy")) fail("this .npz file holds arrays but no program; give the exported model");

@@ -19,6 +19,18 @@ constexpr std::string_view kMarker = "found_size";
 
 bool is_found(const std::string& name) { return name.starts_with(kPrefix); }
 
+Tensor nonzero_indices(const Tensor& x) {
+  std::vector<int64_t> indices;
+  int64_t count = 0;
+  for (int64_t i = 0; i < x.count(); ++i) {
+    if (x.complex_at(i) == 0.0) continue;
+    indices.resize(++count * x.rank());
+    for (int64_t k = x.rank() - 1, rest = i; k >= 0; rest /= x.dims()[k--])
+      indices[(count - 1) * x.rank() + k] = rest % x.dims()[k];
+  }
+  return Tensor::from_integers(I64, {count, x.rank()}, indices);
+}
+
 /// The overlap over the union of each of `boxes`, [batch, classes, n, 4], with one of them.
 Value overlaps(Value boxes, Value chosen) {
   const Value one = take_along(boxes, 2, broadcast(chosen, {boxes.extent(0), boxes.extent(1), 1, 4}, {0, 1}));
@@ -81,7 +93,8 @@ Value true_positions(Value mask) {
   return slice_axis(packed, 0, 0, found_size(sum(ones, {0}), length));
 }
 
-Value nonzero(Value x) {
+Value nonzero(Value x, const std::optional<Tensor>& known) {
+  if (known) return constant(x.graph(), nonzero_indices(*known));
   Value rest = true_positions(flattened(convert(x, Bool)));
   if (x.rank() == 0) return full(x.graph(), {I64, {rest.extent(0), 0}}, 0);
   Values indices(x.rank());
@@ -92,18 +105,6 @@ Value nonzero(Value x) {
   }
   indices[0] = rest;
   return stack(indices, 1);
-}
-
-Tensor nonzero(const Tensor& x) {
-  std::vector<int64_t> indices;
-  int64_t count = 0;
-  for (int64_t i = 0; i < x.count(); ++i) {
-    if (x.complex_at(i) == 0.0) continue;
-    indices.resize(++count * x.rank());
-    for (int64_t k = x.rank() - 1, rest = i; k >= 0; rest /= x.dims()[k--])
-      indices[(count - 1) * x.rank() + k] = rest % x.dims()[k];
-  }
-  return Tensor::from_integers(I64, {count, x.rank()}, indices);
 }
 
 Uniques unique(Value x, int axis, bool sorted) {

@@ -18,8 +18,8 @@ std::optional<ir::Size> size_found_by(const ir::Node& node);
 /// The I64 positions at which a list of Bool is true.
 ir::Value true_positions(ir::Value mask);
 /// [count, rank]: the indices of the elements that are not zero, in row-major order.
-ir::Value nonzero(ir::Value x);
-Tensor nonzero(const Tensor& x);
+/// If the caller knows that `x` is the same in every call, so are they and their count.
+ir::Value nonzero(ir::Value x, const std::optional<Tensor>& known);
 
 struct Uniques {
   ir::Value values;

@@ -25,8 +25,39 @@ bool looks_like_zip(std::string_view bytes) {
   return bytes.starts_with("PK\3\4") || bytes.starts_with(kEndOfDirectory);
 }
 
-ZipReader::ZipReader(std::string_view bytes) {
-  zip_source_t* source = zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr);
+/// The bytes as libzip reads them. It does not tell where an entry lies, but its reading position does.
+struct ZipReader::Source {
+  std::string_view bytes;
+  uint64_t position = 0;
+  zip_error_t error{};
+
+  static zip_int64_t serve(void* state, void* data, zip_uint64_t length, zip_source_cmd_t command) {
+    Source& source = *static_cast<Source*>(state);
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+      case ZIP_SOURCE_TELL: return static_cast<zip_int64_t>(source.position);
+      case ZIP_SOURCE_ERROR: return zip_error_to_data(&source.error, data, length);
+      case ZIP_SOURCE_READ:
+        length = source.bytes.copy(static_cast<char*>(data), length, source.position);
+        source.position += length;
+        return static_cast<zip_int64_t>(length);
+      case ZIP_SOURCE_SEEK: {
+        const zip_int64_t to =
+            zip_source_seek_compute_offset(source.position, source.bytes.size(), data, length, &source.error);
+        if (to >= 0) source.position = to;
+        return to < 0 ? -1 : 0;
+      }
+      case ZIP_SOURCE_STAT:
+        static_cast<zip_stat_t*>(data)->size = source.bytes.size();
+        static_cast<zip_stat_t*>(data)->valid |= ZIP_STAT_SIZE;
+        return sizeof(zip_stat_t);
+      default: return 0;
+    }
+  }
+};
+
+ZipReader::ZipReader(std::string_view bytes) : source_(std::make_shared<Source>(Source{bytes})) {
+  zip_source_t* source = zip_source_function_create(Source::serve, source_.get(), nullptr);
   FERRULE_CHECK(source != nullptr);
   zip_t* archive = zip_open_from_source(source, ZIP_RDONLY, nullptr);
   if (archive == nullptr) {
@@ -40,21 +71,34 @@ ZipReader::ZipReader(std::string_view bytes) {
   }
 }
 
-std::string ZipReader::read(size_t index) const {
+void ZipReader::stream(size_t index, const std::function<void(std::string_view)>& take) const {
   const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive_.get(), index, 0),
                                                                zip_fclose);
   if (!file) fail("cannot read the entry '{}': {}", names_.at(index), zip_strerror(archive_.get()));
-  // Memory grows with what is really there, not with the length that the archive declares.
-  std::string bytes;
   std::array<char, 1 << 16> buffer{};
   while (const zip_int64_t count = zip_fread(file.get(), buffer.data(), buffer.size())) {
     if (count < 0) {
       fail("the entry '{}' is damaged ({}); copy or write the file again", names_.at(index),
            zip_file_strerror(file.get()));
     }
-    bytes.append(buffer.data(), count);
+    take({buffer.data(), static_cast<size_t>(count)});
   }
+}
+
+std::string ZipReader::read(size_t index) const {
+  // Memory grows with what is really there, not with the length that the archive declares.
+  std::string bytes;
+  stream(index, [&](std::string_view piece) { bytes += piece; });
   return bytes;
+}
+
+std::optional<std::string_view> ZipReader::locate(size_t index) const {
+  zip_stat_t status;
+  if (zip_stat_index(archive_.get(), index, 0, &status) != 0 || status.comp_method != ZIP_CM_STORE)
+    return std::nullopt;
+  size_t length = 0;
+  stream(index, [&](std::string_view piece) { length += piece.size(); });
+  return source_->bytes.substr(source_->position - length, length);
 }
 
 std::string write_zip(const std::vector<std::pair<std::string, std::string>>& entries) {

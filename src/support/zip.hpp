@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,7 +24,15 @@ class ZipReader {
   /// Inflates an entry and checks its checksum.
   std::string read(size_t index) const;
 
+  /// Where an entry that is not compressed lies among the archive's bytes. It checks the checksum.
+  std::optional<std::string_view> locate(size_t index) const;
+
  private:
+  struct Source;
+
+  void stream(size_t index, const std::function<void(std::string_view)>& take) const;
+
+  std::shared_ptr<Source> source_;
   std::shared_ptr<::zip> archive_;
   std::vector<std::string> names_;
 };

@@ -145,21 +145,6 @@ class Loop {
   std::optional<Draft> step_;
 };
 
-using Body = std::function<Values(const Values&)>;
-
-/// Along the first axis of each of `inputs`. `body` takes and gives the state first.
-Values scan_first_axis(const Values& state, Values inputs, const Body& body) {
-  ir::Graph& graph = inputs[0].graph();
-  for (Value& x : inputs)
-    x = with_shape(x, joined({inputs[0].extent(to_axis(0, inputs[0].rank()))}, subrange(x.shape(), 1)));
-  const Draft step(graph, joined({{I64, {}}}, types_of(state)), [&](const Values& parameters) {
-    return body(joined(subrange(parameters, 1),
-                       map_each(inputs, [&](Value x) { return take(x, 0, parameters[0]); })));
-  });
-  if (step.results().size() < state.size()) fail("its body gives too few results");
-  return scan(graph, inputs[0].extent(0), state, step);
-}
-
 Values scan_values(Node& node, const Values& all, std::string_view input_directions) {
   const int64_t count = node.integer("num_scan_inputs");
   if (count < 1 || count > all.size()) fail("it cannot scan {} of its {} inputs", count, all.size());

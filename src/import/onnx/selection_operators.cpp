@@ -23,17 +23,12 @@ std::pair<Value, int> input_and_axis(Node& node) {
                           : std::pair(library::flattened(node.input(0)), 0);
 }
 
-/// The indices of a mask that is the same in every call are too, and so is their number.
-Value known_or_found(Node& node, Value mask) {
-  const std::optional<Tensor> known = node.context().known.constant(mask);
-  return known ? constant(node.graph(), library::nonzero(*known)) : library::nonzero(mask);
-}
+Value nonzero(Node& node, Value mask) { return library::nonzero(mask, node.context().known.constant(mask)); }
 
 Value compress(Node& node) {
   const auto [x, axis] = input_and_axis(node);
   const Value condition = node.input_of_rank(1, 1);
-  const Value indices =
-      known_or_found(node, slice_axis(condition, 0, 0, min(condition.extent(0), x.extent(axis))));
+  const Value indices = nonzero(node, slice_axis(condition, 0, 0, min(condition.extent(0), x.extent(axis))));
   return take(x, axis, squeeze(indices, {1}));
 }
 
@@ -48,7 +43,7 @@ ir::Values unique(Node& node) {
 OperatorTable selection_operators() {
   return {
       {"TopK", 1, top_k},
-      {"NonZero", 9, [](Node& node) { return transpose(known_or_found(node, node.input(0)), {1, 0}); }},
+      {"NonZero", 9, [](Node& node) { return transpose(nonzero(node, node.input(0)), {1, 0}); }},
       {"Compress", 9, compress},
       {"Unique", 11, unique},
   };

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "import/torch/program.hpp"
+#include "support/mapped_file.hpp"
+#include "support/tensor.hpp"
+#include "support/zip.hpp"
+
+namespace ferrule::import::torch {
+
+/// The entries of a .pt2 file. Pickled ones are never read.
+class Archive {
+ public:
+  explicit Archive(MappedFile file);
+
+  Program program() const { return parse_program(read("models/" + model_ + ".json")); }
+  /// A parameter, buffer or constant. Two names for one tensor give equal results.
+  const StoredTensor& find(const std::string& name) const;
+  /// One that lies in row-major order is not copied.
+  Tensor load(const StoredTensor& stored) const;
+
+ private:
+  size_t index_of(const std::string& entry) const;
+  std::string read(const std::string& entry) const { return zip_.read(index_of(entry)); }
+
+  MappedFile file_;
+  ZipReader zip_;
+  std::map<std::string, size_t> entries_;  ///< Without the top folder.
+  std::string model_;
+  std::map<std::string, StoredTensor> tensors_;
+};
+
+}  // namespace ferrule::import::torch

@@ -1,0 +1,151 @@
+// Walks a graph and hands each call to its operator's lowering.
+#include <sstream>
+
+#include "import/torch/expressions.hpp"
+#include "import/torch/operators.hpp"
+
+namespace ferrule::import::torch {
+namespace {
+
+using ir::Value;
+
+struct Match {
+  const Lowering* lower = nullptr;
+  bool is_in_place = false;
+};
+
+Match find_operator(const std::string& target) {
+  const auto find = [](const std::string& name) {
+    return all_operators().contains(name) ? &all_operators().at(name) : nullptr;
+  };
+  if (!target.starts_with("aten.")) return {find(target)};
+  const size_t dot = std::min(target.find('.', 5), target.size());
+  std::string name = target.substr(5, dot - 5);
+  const auto either = [&] {
+    return find(name + target.substr(dot)) ? find(name + target.substr(dot)) : find(name);
+  };
+  if (either()) return {either()};
+  if (name.starts_with("__i")) {
+    name.erase(2, 1);
+  } else if (name.ends_with('_')) {
+    name.pop_back();
+  }
+  return {either(), true};
+}
+
+std::string_view advice_for(const std::string& target) {
+  for (const char* start : {"aten.rand", "aten.bernoulli", "aten.normal", "aten.uniform", "aten.multinomial",
+                            "aten.exponential"}) {
+    if (target.starts_with(start))
+      return "a compiled function keeps no random state; pass the random numbers as an input";
+  }
+  return "try run_decompositions() on the exported program before saving it";
+}
+
+void list_unsupported(const Graph& graph, UnsupportedList& unsupported) {
+  for (const Call& call : graph.calls) {
+    if (find_operator(call.target).lower == nullptr)
+      unsupported.add(call.target, call.place, advice_for(call.target));
+    for (const auto& [name, argument] : call.arguments) {
+      if (argument.graph) list_unsupported(*argument.graph, unsupported);
+    }
+  }
+}
+
+/// `x` in the declared type. Its fixed extents are checked, and so is the lowering that made it.
+Value as_declared(Value x, const TensorMeta& meta) {
+  x = convert(x, meta.element());
+  if (meta.sizes.empty()) return reshape(x, {});
+  ir::Shape shape = x.shape();
+  shape.resize(meta.sizes.size(), 1);
+  for (size_t k = 0; k < shape.size(); ++k) {
+    if (meta.sizes[k].expression.empty()) shape[k] = meta.sizes[k].example;
+  }
+  return with_shape(x, shape);
+}
+
+/// Sizes that pass through floats are lost to the known values, but the export has their formula.
+Value as_declared_number(const Scope& scope, Value x, const std::string& name) {
+  const auto declared = scope.graph.integers.find(name);
+  if (declared == scope.graph.integers.end() || scope.context.known.sizes(x)) return x;
+  const auto& symbols = scope.context.symbols;
+  const auto size = parse_size(declared->second.expression, [&](const std::string& symbol) {
+    return symbols.contains(symbol) ? std::optional(symbols.at(symbol)) : std::nullopt;
+  });
+  return size ? size_value(x.graph(), *size) : x;
+}
+
+void lower_call(Scope& scope, const Call& call) {
+  Node node(scope, call);
+  const Match match = find_operator(call.target);
+  Handles results = (*match.lower)(node).handles;
+  if ((match.is_in_place || node.has("out")) && !results.empty()) {
+    const Handle target = node.handle(match.is_in_place ? Key(0) : Key("out"));
+    // Ops such as `unsqueeze_` change how a tensor is viewed; later nodes use their result.
+    if (!results[0].shares_storage(target)) {
+      target.write(results[0].read());
+      results[0] = target;
+    }
+  }
+  node.check_arguments_were_read();
+  for (size_t i = 0; i < std::min(results.size(), call.outputs.size()); ++i) {
+    const Argument& output = call.outputs[i];
+    if (!node.has_output(i) || !results[i]) continue;
+    const Value made = results[i].read();
+    const Value x =
+        output.kind == Argument::Kind::Tensor
+            ? as_declared(made, scope.meta_of(output))
+            : as_declared_number(scope, convert(reshape(made, {}), node.result_type(i)), output.text);
+    scope.handles[output.text] = results[i].is_shared() ? results[i].alias(x) : Handle(x);
+  }
+}
+
+}  // namespace
+
+const std::map<std::string, Lowering>& all_operators() {
+  static const auto kOperators = [] {
+    std::map<std::string, Lowering> operators;
+    for (const auto family : {elementwise_operators, activation_operators, creation_operators, view_operators,
+                              arranging_operators, indexing_operators, reduction_operators, product_operators,
+                              window_operators, image_operators, norm_operators, layer_operators,
+                              loss_operators, signal_operators, control_operators}) {
+      for (const Operator& row : family()) {
+        std::istringstream names{std::string(row.names)};
+        for (std::string name; names >> name;) FERRULE_CHECK(operators.emplace(name, row.lower).second);
+      }
+    }
+    return operators;
+  }();
+  return kOperators;
+}
+
+void check_supported(const Graph& graph) {
+  UnsupportedList unsupported;
+  list_unsupported(graph, unsupported);
+  unsupported.throw_if_any();
+}
+
+Handles lower_graph(Context& context, const Graph& graph, const Handles& inputs) {
+  if (inputs.size() != graph.inputs.size())
+    fail("its graph takes {} input(s), but gets {}", graph.inputs.size(), inputs.size());
+  Scope scope{context, graph};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (graph.inputs[i].is_named() && inputs[i]) scope.handles[graph.inputs[i].text] = inputs[i];
+  }
+  for (const Call& call : graph.calls) {
+    context.function.graph->set_origin(call.place);
+    try {
+      lower_call(scope, call);
+    } catch (Error& error) {
+      add_place(error, call.place);
+      throw;
+    }
+  }
+  return map_each(graph.outputs, [&](const Argument& output) { return scope.handle_of(output); });
+}
+
+Results as_views(Node& node, const Results& results) {
+  return map_each(results.handles, [&](const Handle& result) { return node.handle(0).alias(result.read()); });
+}
+
+}  // namespace ferrule::import::torch

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+
+#include "import/torch/program.hpp"
+#include "ir/graph.hpp"
+
+namespace ferrule::import::torch {
+
+/// A PyTorch tensor: a view of a storage that others may share and change. A storage is the IR value that it
+/// holds now, and a view is the chain of IR views from that value, which is replayed after a change and
+/// inverted to make one.
+class Handle {
+ public:
+  Handle() = default;
+  /// With a storage of its own.
+  explicit Handle(ir::Value value)
+      : storage_(std::make_shared<ir::Value>(value)), base_(value), view_(value) {}
+
+  explicit operator bool() const { return !!view_; }
+  bool is_shared() const { return storage_.use_count() > 1; }
+  bool shares_storage(const Handle& other) const { return storage_ == other.storage_; }
+  ir::Value read() const;
+  void write(ir::Value update) const;
+  /// `view` was made from what `read` gave.
+  Handle alias(ir::Value view) const;
+
+ private:
+  std::shared_ptr<ir::Value> storage_;
+  mutable ir::Value base_;
+  mutable ir::Value view_;
+};
+
+using Handles = std::vector<Handle>;
+
+/// Whether PyTorch's `reshape` gives a view, not a copy, for the export's example.
+bool reshapes_in_place(const TensorMeta& from, const TensorMeta& to);
+
+}  // namespace ferrule::import::torch

@@ -1,0 +1,191 @@
+#include "import/torch/node.hpp"
+
+#include "library/precision.hpp"
+
+namespace ferrule::import::torch {
+namespace {
+
+using enum ElementType;
+using ir::Value;
+using Kind = Argument::Kind;
+
+int category(ElementType type) {
+  return is_complex(type) ? 3 : (is_float(type) ? 2 : (type == Bool ? 0 : 1));
+}
+
+ElementType promote(ElementType a, ElementType b) {
+  if (category(a) < category(b)) std::swap(a, b);
+  if (is_complex(a)) return real_type(b) == F64 ? C128 : a;
+  if (a == b || category(a) > category(b)) return a;
+  if (byte_width(a) != byte_width(b)) return byte_width(a) > byte_width(b) ? a : b;
+  return is_float(a) ? F32 : signed_type(std::min(2 * byte_width(a), 8));
+}
+
+}  // namespace
+
+Handle Scope::handle_of(const Argument& argument) const {
+  ir::Graph& target = *context.function.graph;
+  switch (argument.kind) {
+    case Kind::None: return {};
+    case Kind::Int: return Handle(integer(target, I64, argument.integer));
+    case Kind::Float: return Handle(scalar(target, F64, argument.number));
+    case Kind::Bool: return Handle(scalar(target, Bool, argument.number));
+    case Kind::Complex:
+      return Handle(constant(
+          target, Tensor::from_doubles(F64, {2}, {argument.number, argument.imaginary}).viewed_as(C128, {})));
+    default: break;
+  }
+  if (!argument.is_named()) fail("expected a tensor or a number, but found a list, a graph or text");
+  const auto found = handles.find(argument.text);
+  if (found == handles.end())
+    fail("'{}' is not available; if it is an op's secondary result, export the model without using it",
+         argument.text);
+  found->second.read();  // So that copies of the handle need not each replay its view.
+  return found->second;
+}
+
+const TensorMeta& Scope::meta_of(const Argument& argument) const {
+  const auto found = graph.tensors.find(argument.text);
+  if (argument.kind != Kind::Tensor || found == graph.tensors.end())
+    fail("expected a tensor of a declared type; export the model again");
+  return found->second;
+}
+
+ElementType Node::result_type(size_t position) const {
+  if (!has_output(position)) fail("it has no result {}", position);
+  const Argument& output = call_.outputs[position];
+  if (output.kind == Kind::Tensor) return scope_.meta_of(output).element();
+  return output.kind == Kind::SymInt ? I64 : (output.kind == Kind::SymFloat ? F64 : Bool);
+}
+
+const TensorMeta& Node::result_meta() const {
+  return scope_.meta_of(has_output(0) ? call_.outputs[0] : Argument{});
+}
+
+bool Node::has(Key key) {
+  for (int i = 0; i < call_.arguments.size(); ++i) {
+    if (key.position < 0 ? call_.arguments[i].first != key.name : i != key.position) continue;
+    read_[i] = true;
+    return call_.arguments[i].second.kind != Kind::None;
+  }
+  return false;
+}
+
+const Argument& Node::argument(Key key) {
+  if (!has(key))
+    fail("its argument {} is missing",
+         key.position < 0 ? std::string(key.name) : std::to_string(key.position));
+  if (key.position >= 0) return call_.arguments[key.position].second;
+  return std::ranges::find_if(call_.arguments, [&](const auto& each) { return each.first == key.name; })
+      ->second;
+}
+
+Handles Node::handles(Key key) {
+  if (!has(key)) return {};
+  const Argument& list = argument(key);
+  return map_each(list.kind == Kind::List ? list.items : std::vector{list},
+                  [&](const Argument& item) { return scope_.handle_of(item); });
+}
+
+Value Node::tensor(Key key) { return handle(key).read(); }
+
+ir::Values Node::tensors(Key key) {
+  return map_each(handles(key), [](const Handle& each) {
+    if (!each) fail("a list of tensors holds None");
+    return each.read();
+  });
+}
+
+Value Node::subject() { return tensor(0).rank() == 0 ? expand_axes(tensor(0), {0}) : tensor(0); }
+
+Value Node::operand(Key key) {
+  const ElementType type = result_type(has_output(0) ? 0 : 1);
+  const bool is_number = argument(key).kind != Kind::Tensor;
+  return is_number && is_half(type) ? convert(tensor(key), F32)
+                                    : library::widened(convert(tensor(key), type));
+}
+
+ElementType Node::common_type(Key a, Key b) {
+  // A number yields to a tensor of its category, and so does a scalar tensor to one with axes.
+  const auto weight = [&](Key key) {
+    return argument(key).kind != Kind::Tensor ? 0 : (tensor(key).rank() == 0 ? 1 : 2);
+  };
+  if (weight(a) < weight(b)) std::swap(a, b);
+  const ElementType strong = tensor(a).element();
+  const ElementType weak = tensor(b).element();
+  if (weight(a) == weight(b)) return promote(strong, weak);
+  if (category(strong) >= category(weak)) return strong;
+  return weight(b) == 0 && is_float(weak) ? F32 : weak;
+}
+
+void Node::fail_as_unknown(Value value) const {
+  if (const auto name = known().deciding_input(scope_.context.function, value)) throw NeedsConstant(*name);
+  fail("a number that must be known when compiling varies; export the model with fixed sizes");
+}
+
+std::optional<ir::Size> Node::try_size(Key key) {
+  if (argument(key).kind == Kind::Int || argument(key).kind == Kind::Bool) return argument(key).integer;
+  const auto sizes = known().sizes(tensor(key));
+  return sizes && sizes->size() == 1 ? std::optional(sizes->front()) : std::nullopt;
+}
+
+ir::Size Node::size_of(const Argument& argument) {
+  if (argument.kind == Kind::Int || argument.kind == Kind::Bool) return argument.integer;
+  if (!argument.is_named()) fail("expected an integer");
+  const Value value = scope_.handle_of(argument).read();
+  const auto sizes = known().sizes(value);
+  if (!sizes || sizes->size() != 1) fail_as_unknown(value);
+  return sizes->front();
+}
+
+ir::Shape Node::sizes(Key key) {
+  if (!has(key)) return {};
+  if (argument(key).kind != Kind::List) return {size(key)};
+  return map_each(argument(key).items, [&](const Argument& item) { return size_of(item); });
+}
+
+int64_t Node::fixed(const ir::Size& size) {
+  if (!size.is_constant())
+    fail("a number that must be fixed is {}; export the model with that size fixed", to_string(size));
+  return size.constant();
+}
+
+Dims Node::per_axis(Key key, int count, const Dims& fallback) {
+  Dims list = integers(key);
+  if (list.empty()) list = fallback;
+  if (list.size() == 1) list.assign(count, int64_t{list[0]});
+  if (list.size() != count) fail("expected {} numbers, but found [{}]", count, fmt::join(list, ","));
+  return list;
+}
+
+double Node::number(Key key) {
+  const Kind kind = argument(key).kind;
+  if (kind == Kind::Int || kind == Kind::Float || kind == Kind::Bool) return argument(key).number;
+  const std::optional<Tensor> value = known().constant(tensor(key));
+  if (!value) fail_as_unknown(tensor(key));
+  if (value->count() != 1 || is_complex(value->type()))
+    fail("expected a real number, but found {}", describe(*value));
+  return value->double_at(0);
+}
+
+std::string_view Node::choice(Key key, std::initializer_list<std::string_view> choices) {
+  const std::string_view value = has(key) ? std::string_view(argument(key).text) : *choices.begin();
+  if (!contains(choices, value)) fail("'{}' is not one of: {}", value, fmt::join(choices, ", "));
+  return value;
+}
+
+void Node::ignore(std::initializer_list<Key> keys) {
+  for (const Key key : keys) has(key);
+}
+
+void Node::check_arguments_were_read() {
+  ignore({"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"});
+  for (size_t i = 0; i < read_.size(); ++i) {
+    if (!read_[i] && call_.arguments[i].second.kind != Kind::None) {
+      fail("the argument '{}' is not supported; call run_decompositions() on the program before saving it",
+           call_.arguments[i].first);
+    }
+  }
+}
+
+}  // namespace ferrule::import::torch

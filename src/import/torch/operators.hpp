@@ -1,0 +1,54 @@
+// The tables of PyTorch operators, one for each family.
+#pragma once
+
+#include "import/torch/node.hpp"
+
+namespace ferrule::import::torch {
+
+/// What a lowering returns: new tensors, or handles that may share a storage with others. A null result
+/// may not be used.
+struct Results {
+  Results(ir::Value value) : handles{Handle(value)} {}  // NOLINT(google-explicit-constructor)
+  Results(const ir::Values& all)                        // NOLINT(google-explicit-constructor)
+      : handles(map_each(all, [](ir::Value value) { return Handle(value); })) {}
+  Results(Handles all) : handles(std::move(all)) {}  // NOLINT(google-explicit-constructor)
+  Handles handles;
+};
+
+using Lowering = std::function<Results(Node& node)>;
+
+/// A name is "add", for all the overloads of `aten::add` and of `aten::add_`, or "max.dim" for one; or the
+/// full name of what is not in ATen.
+struct Operator {
+  std::string_view names;  ///< With spaces between them.
+  Lowering lower;
+};
+using OperatorTable = std::vector<Operator>;
+
+OperatorTable elementwise_operators();
+OperatorTable activation_operators();
+OperatorTable creation_operators();
+OperatorTable view_operators();
+OperatorTable arranging_operators();
+OperatorTable indexing_operators();
+OperatorTable reduction_operators();
+OperatorTable product_operators();
+OperatorTable window_operators();
+OperatorTable image_operators();
+OperatorTable norm_operators();
+OperatorTable layer_operators();
+OperatorTable loss_operators();
+OperatorTable signal_operators();
+OperatorTable control_operators();
+
+const std::map<std::string, Lowering>& all_operators();
+
+/// Lowers a graph at the cursor, from its inputs to its outputs.
+Handles lower_graph(Context& context, const Graph& graph, const Handles& inputs);
+/// Fails, naming them all, if the graph needs operators that have no lowering.
+void check_supported(const Graph& graph);
+
+/// Marks the results as views of the first argument.
+Results as_views(Node& node, const Results& results);
+
+}  // namespace ferrule::import::torch

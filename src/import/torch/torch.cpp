@@ -1,0 +1,201 @@
+// An exported program's inputs, weights, constraints and outputs.
+#include "import/torch/torch.hpp"
+
+#include <regex>
+
+#include "import/pad_found_sizes.hpp"
+#include "import/torch/archive.hpp"
+#include "import/torch/expressions.hpp"
+#include "import/torch/operators.hpp"
+#include "support/names.hpp"
+
+namespace ferrule::import::torch {
+namespace {
+
+using ir::Size;
+using ir::Value;
+
+/// How the export names the input at a path such as `L['batch']['image'][0]`: "batch_image_0".
+std::string input_name_of(std::string_view path) {
+  std::string name = to_identifier(path.substr(1), "");
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  return name;
+}
+
+class Reader {
+ public:
+  Reader(const MappedFile& file, const Options& options)
+      : archive_(file), program_(archive_.program()), options_(options) {}
+
+  Model read() {
+    check_supported(program_.graph);
+    Handles inputs;
+    for (size_t i = 0; i < program_.input_roles.size(); ++i)
+      inputs.push_back(add_input(program_.input_roles[i], program_.graph.inputs[i]));
+    const ir::Values before =
+        map_each(inputs, [](const Handle& input) { return input ? input.read() : Value{}; });
+    add_constraints();
+    add_outputs(lower_graph(context_, program_.graph, inputs), inputs);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i] && inputs[i].read() != before[i])
+        add_change(program_.input_roles[i], program_.graph.inputs[i], inputs[i].read());
+    }
+    Model model{fmt::format("PyTorch {} exported program", printable(program_.torch_version))};
+    model.functions.push_back(pad_found_sizes(std::move(function_)));
+    return model;
+  }
+
+ private:
+  /// The archive has only names such as `s31`, so a size is called after the first axis that has it.
+  Size extent_of(const Extent& extent, const std::string& input, size_t axis) {
+    if (extent.expression.empty()) return extent.example;
+    const std::optional<Size> size = parse_size(extent.expression, [&](const std::string& symbol) {
+      const auto [entry, is_new] = context_.symbols.try_emplace(symbol);
+      if (is_new)
+        entry->second =
+            Size::variable(size_names_.claim(fmt::format("{}_dim{}", to_identifier(input, "input"), axis)));
+      return std::optional(entry->second);
+    });
+    if (!size) fail("its extent {} is not supported; export it with a Dim of its own", extent.expression);
+    return *size;
+  }
+
+  Handle add_user_input(const Argument& argument) {
+    if (!argument.is_named())
+      return Scope{context_, program_.graph}.handle_of(argument.kind == Argument::Kind::Text ? Argument{}
+                                                                                             : argument);
+    ir::Type type{argument.kind == Argument::Kind::SymFloat ? ElementType::F64 : ElementType::I64};
+    if (argument.kind == Argument::Kind::Tensor) {
+      const TensorMeta& meta = Scope{context_, program_.graph}.meta_of(argument);
+      type.element = meta.element();
+      for (const Extent& extent : meta.sizes)
+        type.shape.push_back(extent_of(extent, argument.text, type.shape.size()));
+    }
+    const Value input = import::add_input(function_, position_++, {argument.text, type}, options_);
+    // An input that was made a constant fixes those of its sizes that no other input has had.
+    for (int k = 0; k < input.rank(); ++k) {
+      const auto symbol = std::ranges::find_if(
+          context_.symbols, [&](const auto& entry) { return entry.second == type.shape[k]; });
+      if (symbol != context_.symbols.end()) symbol->second = input.extent(k);
+    }
+    user_inputs_[input_name_of("L " + argument.text)] = input;
+    return Handle(input);
+  }
+
+  Handle add_stored(const Role& role) {
+    const StoredTensor& stored = archive_.find(role.name);
+    for (const auto& [earlier, handle] : stored_) {
+      if (*earlier == stored) return handle;
+    }
+    const Tensor tensor = archive_.load(stored);
+    const bool is_weight = role.kind != "tensor_constant" && is_float(real_type(tensor.type()));
+    return stored_
+        .emplace_back(&stored, is_weight ? weight(*function_.graph, role.name, tensor)
+                                         : constant(*function_.graph, tensor))
+        .second;
+  }
+
+  Handle add_input(const Role& role, const Argument& argument) {
+    try {
+      if (role.kind == "user_input" || role.kind == "constant_input") return add_user_input(argument);
+      if (role.kind == "parameter" || role.kind == "buffer" || role.kind == "tensor_constant")
+        return add_stored(role);
+      fail("it is no tensor; export the model without custom objects and side effects");
+    } catch (Error& error) {
+      add_place(error, fmt::format("{} '{}'", role.kind == "user_input" ? "input" : role.kind,
+                                   role.name.empty() ? argument.text : role.name));
+      throw;
+    }
+  }
+
+  /// For `L['x'].size()[0]`. An input is dense, so its strides follow from its sizes.
+  std::optional<Size> guarded_size(const std::string& name) {
+    static const std::regex kForm(R"((L.*)\.(size|stride)\(\)\[(\d{1,2})\])");
+    std::smatch parts;
+    if (name.size() > 500 || !std::regex_match(name, parts, kForm)) return std::nullopt;
+    const auto input = user_inputs_.find(input_name_of(parts.str(1)));
+    const int axis = std::stoi(parts.str(3));
+    if (input == user_inputs_.end() || axis >= input->second.rank()) return std::nullopt;
+    return parts[2] == "size" ? input->second.extent(axis)
+                              : element_count(subrange(input->second.shape(), axis + 1));
+  }
+
+  /// The graph was traced under these assumptions, and may be wrong without them.
+  void add_constraints() {
+    ir::Graph& graph = *function_.graph;
+    for (const auto& [symbol, range] : program_.ranges) {
+      if (!context_.symbols.contains(symbol)) continue;
+      const Size& size = context_.symbols.at(symbol);
+      // PyTorch traces with sizes of 2 or more, and then takes the graph to hold for 0 and 1 as well.
+      const int64_t lowest = range.first.value_or(0) > 2 ? std::min(*range.first, ir::kMaxSize) : 0;
+      const int64_t highest = std::clamp<int64_t>(range.second.value_or(ir::kMaxSize), 0, ir::kMaxSize);
+      require(graph, min(at_least(size, lowest), at_least(highest, size)),
+              fmt::format("the size {} is {{0}}, but the model was exported for {} to {}", to_string(size),
+                          lowest, highest),
+              {size});
+    }
+    for (const std::string& guard : program_.guards) {
+      const std::optional<Size> holds =
+          parse_size(guard, [&](const std::string& name) { return guarded_size(name); });
+      if (!holds)
+        fail("it holds only if {}, which Ferrule cannot check; export it with those sizes fixed", guard);
+      require(graph, *holds, fmt::format("the model was exported for sizes with {}", guard));
+    }
+  }
+
+  void add_outputs(const Handles& outputs, const Handles& inputs) {
+    const ir::Values values =
+        map_each(outputs, [](const Handle& output) { return output ? output.read() : Value{}; });
+    size_t leaf = 0;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Role& role = program_.output_roles[i];
+      if (!role.kind.ends_with("_mutation")) {
+        const bool is_named =
+            role.kind != "token" && leaf < program_.result_names.size() && role.name.empty();
+        if (values[i])
+          function_.add_output(is_named ? program_.result_names[leaf] : fmt::format("gradient.{}", role.name),
+                               values[i]);
+        leaf += is_named ? 1 : 0;
+        continue;
+      }
+      for (size_t k = 0; k < inputs.size(); ++k) {
+        const bool is_target =
+            role.name == (role.kind == "user_input_mutation" ? program_.graph.inputs[k].text
+                                                             : program_.input_roles[k].name);
+        if (is_target && inputs[k] && values[i]) inputs[k].write(values[i]);
+      }
+    }
+  }
+
+  /// A call never writes to its inputs, so one that the model changes in place is a further output.
+  void add_change(const Role& role, const Argument& input, Value value) {
+    if (role.kind == "user_input") return function_.add_output(input.text + ".updated", value);
+    if (role.kind == "tensor_constant") return;
+    fail(
+        "the model changes its {} '{}' as it runs; call eval() before exporting, or pass that state as an "
+        "input and return it",
+        role.kind, role.name);
+  }
+
+  Archive archive_;
+  Program program_;
+  const Options& options_;
+  ir::Function function_;
+  Context context_{function_};
+  int position_ = 0;
+  std::map<std::string, Value> user_inputs_;
+  std::vector<std::pair<const StoredTensor*, Handle>> stored_;
+  UniqueNames size_names_;
+};
+
+}  // namespace
+
+bool recognises(std::string_view bytes) {
+  return looks_like_zip(bytes) && std::ranges::any_of(ZipReader(bytes).names(), [](const std::string& name) {
+           return name.ends_with("/archive_format");
+         });
+}
+
+Model read(const MappedFile& file, const Options& options) { return Reader(file, options).read(); }
+
+}  // namespace ferrule::import::torch

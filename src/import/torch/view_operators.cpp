@@ -1,0 +1,286 @@
+// Operators whose results share the storage of their argument.
+#include "import/torch/operators.hpp"
+#include "library/einsum.hpp"
+#include "library/indexing.hpp"
+#include "library/matrices.hpp"
+#include "library/slopes.hpp"
+
+namespace ferrule::import::torch {
+namespace {
+
+using namespace ir;
+
+using View = std::function<Results(Node& node, Value x)>;
+
+Lowering view(const View& make) {
+  return [make](Node& node) { return as_views(node, make(node, node.tensor(0))); };
+}
+
+/// For `view_copy` and its like, and for a reshape that cannot be a view.
+Lowering copy(const View& make) {
+  return [make](Node& node) { return make(node, node.tensor(0)); };
+}
+
+Lowering view_if_possible(const View& make) {
+  return [make](Node& node) {
+    return (reshapes_in_place(node.meta(0), node.result_meta()) ? view(make) : copy(make))(node);
+  };
+}
+
+Value reshaped(Node& node, Value x) { return library::reshape_with_rest(x, node.sizes(1)); }
+Value reshaped_like(Node& node, Value x) { return reshape(x, node.tensor(1).shape()); }
+
+Value flatten(Node& node, Value /*x*/) {
+  const int begin = node.axis("start_dim", 0);
+  const int end = node.axis("end_dim", -1) + 1;
+  const Value x = node.subject();
+  return library::regroup(x, begin, end, {element_count(subrange(x.shape(), begin, end))});
+}
+
+Value unflatten(Node& node, Value x) {
+  return library::regroup(x, node.axis("dim"), node.axis("dim") + 1, node.sizes("sizes"));
+}
+
+/// An extent that varies stays, as it did when the model was traced.
+Value squeeze_ones(Node& node, Value x) {
+  Axes axes =
+      node.has("dim") ? to_axes(node.integers("dim"), std::max(x.rank(), 1)) : axis_range(0, x.rank());
+  const std::vector<Extent>& declared = node.meta(0).sizes;
+  std::erase_if(axes, [&](int k) { return k >= declared.size() || declared[k] != Extent{1}; });
+  return squeeze(x, axes);
+}
+
+Value swap_axes(Value x, int64_t a, int64_t b) {
+  if (x.rank() < 2) return x;
+  Axes order = axis_range(0, x.rank());
+  std::swap(order[to_axis(a, x.rank())], order[to_axis(b, x.rank())]);
+  return transpose(x, order);
+}
+
+Value swapped(Node& node, Value x) { return swap_axes(x, node.integer(1), node.integer(2)); }
+Value permuted(Node& node, Value x) { return transpose(x, to_axes(node.integers(1), x.rank())); }
+
+Value reverse_axes(Node& /*node*/, Value x) {
+  Axes order = axis_range(0, x.rank());
+  std::ranges::reverse(order);
+  return transpose(x, order);
+}
+
+Value move_axes(Node& node, Value x) {
+  const Axes from = to_axes(node.integers(1), x.rank());
+  const Axes to = to_axes(node.integers(2), x.rank());
+  if (from.size() != to.size()) fail("the sources and destinations differ in number");
+  return transpose(x, pick(joined(from, other_axes(x.rank(), from)),
+                           inverse_permutation(joined(to, other_axes(x.rank(), to)))));
+}
+
+Value expand(Node& node, Value x) {
+  node.ignore({"implicit"});
+  Shape shape = node.sizes(1);
+  for (int k = 1; k <= std::min<int>(x.rank(), std::ssize(shape)); ++k) {
+    if (shape[shape.size() - k] == -1) shape[shape.size() - k] = x.extent(x.rank() - k);
+  }
+  return broadcast_to(x, shape);
+}
+
+Value select_at(Node& node, Value x) {
+  const int axis = node.axis("dim");
+  if (const std::optional<Size> index = node.try_size("index")) return library::slice_at(x, axis, *index);
+  return take(x, axis, library::from_start(node.tensor("index"), x.extent(axis)));
+}
+
+Value slice_range(Node& node, Value x) {
+  return library::slice_between(x, node.axis("dim"), node.size("start", 0), node.size("end", INT64_MAX),
+                                node.integer("step", 1));
+}
+
+Value narrow(Node& node, Value x) {
+  const int axis = node.axis("dim");
+  if (const std::optional<Size> start = node.try_size("start")) {
+    return slice_axis(x, axis, library::from_start(*start, x.extent(axis)), node.size("length"));
+  }
+  Shape window = x.shape();
+  window[axis] = node.size("length");
+  return gather(x, {axis}, {library::from_start(node.tensor("start"), x.extent(axis))}, window);
+}
+
+/// As many parts as the export has results, each of `length` but the last.
+Values split_evenly(Node& node, Value x, const Size& length) {
+  const int axis = node.axis("dim");
+  Shape lengths(std::max<size_t>(node.call().outputs.size(), 1), length);
+  lengths.back() = x.extent(axis) - length * (std::ssize(lengths) - 1);
+  return library::split(x, axis, lengths);
+}
+
+Values split(Node& node, Value x) {
+  if (node.argument(1).kind == Argument::Kind::List)
+    return library::split(x, node.axis("dim"), node.sizes(1));
+  return split_evenly(node, x, node.size(1));
+}
+
+Values chunk(Node& node, Value x) {
+  return split_evenly(node, x, ceil_div(x.extent(node.axis("dim")), node.size(1)));
+}
+
+Values unbind(Node& node, Value x) {
+  return map_each(split_evenly(node, x, 1), [&](Value part) { return squeeze(part, {node.axis("dim")}); });
+}
+
+Values split_at(Node& node, Value x) {
+  const int axis = node.axis("dim");
+  Shape cuts = node.sizes(1);
+  if (node.argument(1).kind != Argument::Kind::List) {
+    const Size count = std::ssize(node.call().outputs);
+    cuts = map_each(axis_range(1, static_cast<int>(count.constant())), [&](int i) {
+      return floor_div(x.extent(axis), count) * i + min(floor_mod(x.extent(axis), count), i);
+    });
+  }
+  Values parts;
+  for (size_t i = 0; i <= cuts.size(); ++i)
+    parts.push_back(
+        library::slice_between(x, axis, i == 0 ? 0 : cuts[i - 1], i == cuts.size() ? INT64_MAX : cuts[i], 1));
+  return parts;
+}
+
+Value diagonal(Node& node, Value x) {
+  const Axes axes = to_axes({node.integer("dim1", 0), node.integer("dim2", 1)}, x.rank());
+  return library::diagonal_of(x, axes[0], axes[1], node.integer("offset", 0));
+}
+
+Value unfold(Node& node, Value x) {
+  return windows(x, {node.axis("dimension")}, {node.size("size")}, {node.integer("step")}, {1});
+}
+
+/// The axes from the slowest in memory to the fastest, for a tensor that fills its storage.
+Axes memory_order(const TensorMeta& meta) {
+  Axes order = axis_range(0, static_cast<int>(std::min(meta.sizes.size(), meta.strides.size())));
+  std::ranges::sort(order, std::greater{}, [&](int k) { return meta.strides[k].example; });
+  uint64_t step = 1;
+  for (auto k = order.rbegin(); k != order.rend(); step *= meta.sizes[*k++].example) {
+    if (meta.offset.example != 0 || (meta.sizes[*k].example != 1 && meta.strides[*k].example != step)) {
+      fail("it depends on the memory layout of a view with gaps; call contiguous() on that tensor first");
+    }
+  }
+  return order;
+}
+
+Value strided(Node& node, Value x) {
+  const Value storage = library::flattened(transpose(x, memory_order(node.meta(0))));
+  const Type type{ElementType::I64, node.sizes("size")};
+  const Shape strides = node.sizes("stride");
+  if (strides.size() != type.rank()) fail("the sizes and strides differ in number");
+  Size last = node.size("storage_offset", 0);
+  Value places = broadcast_to(size_value(node.graph(), last), type.shape);
+  for (int k = 0; k < type.rank(); ++k) {
+    places = places + iota(node.graph(), type, k) * size_value(node.graph(), strides[k]);
+    last += (type.shape[k] - 1) * strides[k];
+  }
+  require(node.graph(), max(at_least(storage.extent(0), last + 1), at_least(0, element_count(type.shape))),
+          "as_strided reads outside its argument");
+  return take(storage, 0, places);
+}
+
+Value stride(Node& node) {
+  const Axes order = memory_order(node.meta(0));
+  const Axes faster(std::ranges::find(order, node.axis("dim")) + 1, order.end());
+  return size_value(node.graph(), element_count(pick(node.tensor(0).shape(), faster)));
+}
+
+Value is_contiguous(Node& node) {
+  const TensorMeta& meta = node.meta(0);
+  const TensorMeta flat{
+      .sizes = {{element_count(map_each(meta.sizes, [](const Extent& size) { return size.example; }))}},
+      .strides = {{1}}};
+  if (node.integer("memory_format", 1) != 1) fail("only the default memory format can be tested");
+  return scalar(node.graph(), ElementType::Bool, reshapes_in_place(meta, flat) ? 1 : 0);
+}
+
+Value storage_offset(Node& node) {
+  if (!node.meta(0).offset.expression.empty())
+    fail("the storage offset varies; export the model with fixed sizes");
+  return size_value(node.graph(), node.meta(0).offset.example);
+}
+
+Value reinterpret(Node& node, Value x) {
+  node.ignore({1});
+  const int ratio = byte_width(node.result_type()) / byte_width(x.element());
+  if (ratio > 1) return bitcast(library::regroup(x, x.rank() - 1, x.rank(), {-1, ratio}), node.result_type());
+  const Value y = bitcast(x, node.result_type());
+  return ratio == 1 ? y : library::regroup(y, x.rank() - 1, y.rank(), {-1});
+}
+
+Value at_least_rank(Node& node, Value x) {
+  const size_t missing = node.result_meta().sizes.size() - x.rank();
+  return missing == 0 ? x
+                      : (node.result_meta().sizes.size() < 3 || x.rank() == 0
+                             ? reshape(x, joined(Shape(missing, 1), x.shape()))
+                             : expand_axes(x, x.rank() == 1 ? Axes{0, 2} : Axes{2}));
+}
+
+Value unsqueeze(Node& node, Value x) { return expand_axes(x, {to_axis(node.integer(1), x.rank() + 1)}); }
+
+Value with_view_replaced(Node& node, Value (*make)(Node&, Value)) {
+  const Handle whole(node.tensor(0));
+  whole.alias(make(node, whole.read())).write(node.tensor(1));
+  return whole.read();
+}
+
+}  // namespace
+
+OperatorTable view_operators() {
+  return {
+      {"alias lift_fresh resolve_conj resolve_neg", view([](Node&, Value x) { return x; })},
+      {"detach", view([](Node&, Value x) { return library::with_no_slope(x); })},
+      {"view _unsafe_view", view(reshaped)},
+      {"view_as", view(reshaped_like)},
+      {"view.dtype", view(reinterpret)},
+      {"reshape", view_if_possible(reshaped)},
+      {"reshape_as", view_if_possible(reshaped_like)},
+      {"flatten ravel", view_if_possible(flatten)},
+      {"unflatten", view(unflatten)},
+      {"squeeze", view(squeeze_ones)},
+      {"unsqueeze", view(unsqueeze)},
+      {"atleast_1d.default atleast_2d.default atleast_3d.default", view(at_least_rank)},
+      {"permute", view(permuted)},
+      {"transpose swapaxes swapdims", view(swapped)},
+      {"t mT", view([](Node&, Value x) { return swap_axes(x, -1, -2); })},
+      {"mH matrix_H adjoint", view([](Node&, Value x) { return library::adjoint(x); })},
+      {"numpy_T", view(reverse_axes)},
+      {"movedim moveaxis", view(move_axes)},
+      {"expand broadcast_to", view(expand)},
+      {"expand_as", view([](Node& node, Value x) { return broadcast_to(x, node.tensor(1).shape()); })},
+      {"select", view(select_at)},
+      {"slice", view(slice_range)},
+      {"narrow", view(narrow)},
+      {"split split_with_sizes unsafe_split unsafe_split_with_sizes", view(split)},
+      {"chunk unsafe_chunk", view(chunk)},
+      {"tensor_split.sections tensor_split.indices", view(split_at)},
+      {"unbind", view(unbind)},
+      {"diagonal", view(diagonal)},
+      {"unfold", view(unfold)},
+      {"as_strided", view(strided)},
+      {"view_copy", copy(reshaped)},
+      {"permute_copy", copy(permuted)},
+      {"transpose_copy", copy(swapped)},
+      {"expand_copy", copy(expand)},
+      {"squeeze_copy", copy(squeeze_ones)},
+      {"unsqueeze_copy", copy(unsqueeze)},
+      {"select_copy", copy(select_at)},
+      {"slice_copy", copy(slice_range)},
+      {"split_with_sizes_copy", copy(split)},
+      {"diagonal_copy", copy(diagonal)},
+      {"select_scatter", [](Node& node) { return with_view_replaced(node, select_at); }},
+      {"slice_scatter", [](Node& node) { return with_view_replaced(node, slice_range); }},
+      {"diagonal_scatter", [](Node& node) { return with_view_replaced(node, diagonal); }},
+      {"as_strided_scatter", [](Node& node) { return with_view_replaced(node, strided); }},
+      {"sym_size",
+       [](Node& node) { return size_value(node.graph(), node.subject().extent(node.axis("dim"))); }},
+      {"sym_numel",
+       [](Node& node) { return size_value(node.graph(), element_count(node.tensor(0).shape())); }},
+      {"sym_stride", stride},
+      {"sym_storage_offset", storage_offset},
+      {"sym_is_contiguous", is_contiguous},
+  };
+}
+
+}  // namespace ferrule::import::torch
