@@ -6,6 +6,7 @@
 #include <llvm/Linker/Linker.h>
 #include <llvm/TargetParser/Host.h>
 
+#include "codegen/data_section.hpp"
 #include "codegen/machine.hpp"
 #include "codegen/unit.hpp"
 #include "support/error.hpp"
@@ -78,24 +79,22 @@ Library compile(const loop::Program& program, const Target& target, const std::s
   const Machine machine(target);
   machine.adopt(module);
 
-  // LLVM sees no contents until it has optimised: it would only spend time on them.
-  auto* data_type = llvm::ArrayType::get(llvm::Type::getInt8Ty(context), program.data.size());
+  auto* data_type = llvm::ArrayType::get(llvm::Type::getInt8Ty(context), program.data.bytes);
   auto* data = new llvm::GlobalVariable(module, data_type, true, llvm::GlobalValue::ExternalLinkage, nullptr,
                                         name + ".data");
   data->setAlignment(llvm::Align(loop::kAlignment));
+  data->setDSOLocal(true);
   Unit unit{module, target, data};
   for (const loop::Function& kernel : program.kernels) {
     unit.kernels.push_back(
         translate_function(unit, kernel, fmt::format("{}.kernel{}", name, unit.kernels.size()), Cpu::Target));
   }
-  Library library{name, target_name(target), {}, std::ssize(program.data)};
+  Library library{name, target_name(target), {}, program.data.bytes};
+  library.data = program.data;
   const std::vector<llvm::Function*> entries = add_interface(unit, program, name, library.target);
   link_runtime(module, target);
   machine.optimize(module);
-  if (llvm::GlobalVariable* used = module.getNamedGlobal(name + ".data"); used && !as_assembly) {
-    used->setInitializer(llvm::ConstantDataArray::getString(context, program.data, false));
-    used->setLinkage(llvm::GlobalValue::InternalLinkage);
-  }
+  module.appendModuleInlineAsm(data_placeholder(name + ".data", data_section_bytes(library)));
 
   Machine::Code code = machine.emit(module, as_assembly);
   std::map<const llvm::Function*, int64_t> depths;

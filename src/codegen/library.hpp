@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/signature.hpp"
+#include "schedule/loop/program.hpp"
 
 namespace ferrule::codegen {
 
@@ -25,6 +26,7 @@ struct Library {
   std::vector<CompiledFunction> functions;
   int64_t weight_bytes;  ///< Of all embedded constants, as packed.
   std::string object;    ///< A position-independent ELF object with the symbols that ferrule/abi.h describes.
+  loop::Data data;       ///< Not yet in the object; see data_section.hpp.
 };
 
 /// The same library always gives the same bytes. Both fail with an Error if `path` cannot be written.

@@ -5,8 +5,9 @@
 #include <fstream>
 #include <mutex>
 
-#include "codegen/library.hpp"
+#include "codegen/data_section.hpp"
 #include "support/error.hpp"
+#include "support/mapped_file.hpp"
 #include "support/utility.hpp"
 
 LLD_HAS_DRIVER(elf)
@@ -15,10 +16,10 @@ namespace ferrule::codegen {
 namespace {
 
 /// LLD reads only files.
-class ObjectFile {
+class ScratchFile {
  public:
-  ObjectFile(const std::filesystem::path& beside, const std::string& bytes)
-      : path_(std::filesystem::absolute(beside) += ".o") {
+  ScratchFile(const std::filesystem::path& beside, const char* suffix, const std::string& bytes)
+      : path_(std::filesystem::absolute(beside) += suffix) {
     std::ofstream stream(path_, std::ios::binary);
     stream.write(bytes.data(), std::ssize(bytes));
     stream.close();
@@ -28,9 +29,9 @@ class ObjectFile {
       fail("{}: cannot be written: {}", beside.string(), reason);
     }
   }
-  ObjectFile(const ObjectFile&) = delete;
-  ObjectFile& operator=(const ObjectFile&) = delete;
-  ~ObjectFile() { remove(); }
+  ScratchFile(const ScratchFile&) = delete;
+  ScratchFile& operator=(const ScratchFile&) = delete;
+  ~ScratchFile() { remove(); }
 
   const std::filesystem::path& path() const { return path_; }
 
@@ -46,7 +47,8 @@ class ObjectFile {
 }  // namespace
 
 void write_shared_library(const Library& library, const std::filesystem::path& path) {
-  const ObjectFile object(path, library.object);
+  const ScratchFile object(path, ".o", library.object);
+  const ScratchFile script(path, ".ld", data_linker_script(data_section_bytes(library)));
   // A mapped output file would turn a full disk into a crash.
   std::vector<std::string> words{"ld.lld",
                                  "-shared",
@@ -59,6 +61,8 @@ void write_shared_library(const Library& library, const std::filesystem::path& p
                                  "--threads=1",
                                  "--no-mmap-output-file",
                                  "--soname=lib" + library.name + ".so",
+                                 "-T",
+                                 script.path(),
                                  "-o",
                                  std::filesystem::absolute(path),
                                  object.path()};
@@ -68,7 +72,10 @@ void write_shared_library(const Library& library, const std::filesystem::path& p
   static std::mutex one_at_a_time;  // LLD keeps its state in globals.
   const std::scoped_lock lock(one_at_a_time);
   const auto arguments = map_each(words, [](const std::string& word) { return word.c_str(); });
-  if (lld::lldMain(arguments, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode == 0) return;
+  if (lld::lldMain(arguments, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode == 0) {
+    return write_with_data(
+        path, expecting_data(std::string(MappedFile(path).bytes()), data_section_bytes(library)), library);
+  }
   if (messages.find("undefined symbol") != std::string::npos) FERRULE_BUG("{}", messages);
   fail("{}: cannot be written: {}", path.string(), messages);
 }
@@ -76,10 +83,16 @@ void write_shared_library(const Library& library, const std::filesystem::path& p
 void write_static_library(const Library& library, const std::filesystem::path& path) {
   const std::string member_name = library.name + ".o";
   const llvm::NewArchiveMember member(llvm::MemoryBufferRef(library.object, member_name));
-  if (llvm::Error error = llvm::writeArchive(path.string(), member, llvm::SymtabWritingMode::NormalSymtab,
-                                             llvm::object::Archive::K_GNU, true, false)) {
-    fail("{}: cannot be written: {}", path.string(), llvm::toString(std::move(error)));
-  }
+  auto archive = llvm::writeArchiveToBuffer(member, llvm::SymtabWritingMode::NormalSymtab,
+                                            llvm::object::Archive::K_GNU, true, false);
+  if (!archive) FERRULE_BUG("{}", llvm::toString(archive.takeError()));
+  // The one member comes last. Its header ends with its length in ten digits, and two more characters.
+  std::string head = (*archive)->getBuffer().drop_back(round_up(std::ssize(library.object), 2) + 12).str();
+  const std::string object = expecting_data(library.object, data_section_bytes(library));
+  const std::string length = fmt::format("{:<10}", std::ssize(object) + data_section_bytes(library));
+  if (length.size() > 10)
+    fail("{}: a static library holds less than 10 GB; compile a smaller model", path.string());
+  write_with_data(path, head + length + "`\n" + object, library);
 }
 
 }  // namespace ferrule::codegen

@@ -20,20 +20,20 @@ class DataSection {
  public:
   int64_t offset_of(const Tensor& contents) {
     const auto [entry, is_new] =
-        offsets_.try_emplace(known_.constant(contents), round_up(std::ssize(bytes_), kAlignment));
+        offsets_.try_emplace(known_.constant(contents), round_up(data_.bytes, kAlignment));
     if (is_new) {
-      bytes_.resize(entry->second);
-      bytes_.append(reinterpret_cast<const char*>(contents.data()), contents.byte_count());
+      data_.pieces.emplace_back(entry->second, contents);
+      data_.bytes = entry->second + contents.byte_count();
     }
     return entry->second;
   }
 
-  std::string take() { return std::move(bytes_); }
+  loop::Data take() { return std::move(data_); }
 
  private:
   Buffers known_;
   std::map<int, int64_t> offsets_;
-  std::string bytes_;
+  loop::Data data_;
 };
 
 class EntryLowering {

@@ -65,6 +65,10 @@ def check_results(target, folder, inputs, expected, *flags, rtol=1e-4, atol=2e-5
         f"{name}: {got.dtype}{got.shape} {got.ravel()[:8]}, not {want.dtype}{want.shape} {want.ravel()[:8]}"
         for (name, got), want in zip(results.items(), expected, strict=True)
         if (got.dtype, got.shape) != (want.dtype, want.shape)
-        or not (np.allclose(got, want, rtol, atol, equal_nan=True) if want.dtype.kind in "fc" else np.array_equal(got, want))
+        or not (
+            np.allclose(got, want, rtol, atol, equal_nan=True)
+            if want.dtype.kind in "fc"
+            else np.array_equal(got, want)
+        )
     ]
     assert not wrong, "\n".join(wrong)

@@ -119,7 +119,7 @@ TEST(Products, EqualLayersShareTheirCodeAndRowsTheirWorkspace) {
   };
   const codegen::Library shallow = build(4);
   const codegen::Library deep = build(12);
-  EXPECT_LT(deep.object.size() - deep.weight_bytes, shallow.object.size() - shallow.weight_bytes + 1000);
+  EXPECT_LT(deep.object.size(), shallow.object.size() + 1000);
   EXPECT_TRUE(deep.functions[0].workspace_bytes.is_constant());
   EXPECT_EQ(deep.functions[0].workspace_bytes, shallow.functions[0].workspace_bytes);
 }

@@ -45,12 +45,15 @@ class Program:
         return [torch.as_tensor(result).detach().resolve_conj().numpy() for result in results]
 
     def export(self):
-        varying = tuple({k: torch.export.Dim.DYNAMIC for k, size in enumerate(shape) if isinstance(size, str)} for shape in self.shapes)
+        varying = tuple(
+            {k: torch.export.Dim.DYNAMIC for k, size in enumerate(shape) if isinstance(size, str)}
+            for shape in self.shapes
+        )
         return torch.export.export(self.module(), self.inputs(0), dynamic_shapes=(varying,))
 
 
 def program(*shapes, layers=list, onnx=True):
-    """The function takes a normal f32 tensor of each shape, in which "n" and "t" vary, and then the layers."""
+    """The function takes a random f32 tensor of each shape, where "n" and "t" vary, then the layers."""
 
     def add(function):
         PROGRAMS[function.__name__] = Program(function, shapes, layers, onnx)

@@ -104,10 +104,16 @@ struct Entry {
 /// Of the workspace, of `Program::data` and of every buffer in them: a cache line, and the widest vector.
 constexpr int64_t kAlignment = 64;
 
+/// Constants and packed weights, each at its offset, in increasing order.
+struct Data {
+  std::vector<std::pair<int64_t, Tensor>> pieces;
+  int64_t bytes = 0;
+};
+
 struct Program {
   std::vector<Entry> entries;
   std::vector<Function> kernels;
-  std::string data;  ///< Constants and packed weights.
+  Data data;
 };
 
 std::string to_string(const Program& program);
