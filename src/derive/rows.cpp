@@ -2,7 +2,7 @@
 
 #include "derive/library_rules.hpp"
 #include "derive/sequential.hpp"
-#include "interpreter/known_values.hpp"
+#include "optimize/folder.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -38,6 +38,33 @@ bool is_leading_axis(const Node& node, int position, int axis) {
   if (const auto axes = op.attributes.find("axes"); axes != op.attributes.end())
     return axis < std::ranges::min(joined(std::get<Dims>(axes->second), {rank}));
   return axis < rank - 2 || (op.name == "lower_solve" && position == 1 && axis == rank - 1);
+}
+
+/// The axis along which these integers count from 0, if there is one.
+std::optional<int> counting_axis(Value x) {
+  if (const auto* op = x.as<Iota>()) return op->axis;
+  if (x.as<Convert>() && bit_width(x.element()) >= 32) return counting_axis(x.operand(0));
+  if (const auto* op = x.as<Broadcast>()) {
+    const std::optional<int> axis = counting_axis(x.operand(0));
+    return axis && x.operand(0).extent(*axis) != 1 ? std::optional(op->axes[*axis]) : std::nullopt;
+  }
+  if (x.as<Reshape>() && x.rank() > 0 && counting_axis(x.operand(0)) == 0 &&
+      x.extent(0) == x.operand(0).extent(0))
+    return 0;
+  // Frameworks wrap the negative indices, of which a count has none.
+  if (x.as<Select>() && x.operand(0).node->op == Op(Compare{CompareOp::Less}) &&
+      x.operand(0).operand(0) == x.operand(2)) {
+    const Tensor* limit = optimize::splat_of(x.operand(0).operand(1));
+    if (limit != nullptr && limit->integer_at(0) == 0) return counting_axis(x.operand(2));
+  }
+  for (int axis = 0; x.as<Constant>() && axis < x.rank(); ++axis) {
+    const Tensor& values = x.as<Constant>()->value;
+    const int64_t stride = element_count(subrange(values.dims(), axis + 1));
+    int64_t i = 0;
+    while (i < values.count() && values.integer_at(i) == i / stride % values.dims()[axis]) ++i;
+    if (i == values.count()) return axis;
+  }
+  return std::nullopt;
 }
 
 class RowTracker {
@@ -106,23 +133,6 @@ class RowTracker {
       if (inner && exact_quotient(shape[axis], *inner * count_)) return {axis, *inner};
     }
     return {.mixed_by = &node};
-  }
-
-  /// The axis along which these integers count from 0, if there is one.
-  std::optional<int> counting_axis(Value x) {
-    if (const auto* op = x.as<Iota>()) return op->axis;
-    if (x.as<Convert>() && bit_width(x.element()) >= 32) return counting_axis(x.operand(0));
-    if (const auto* op = x.as<Broadcast>()) {
-      const std::optional<int> axis = counting_axis(x.operand(0));
-      return axis && x.operand(0).extent(*axis) != 1 ? std::optional(op->axes[*axis]) : std::nullopt;
-    }
-    if (x.as<Reshape>() && x.operand(0).rank() == 1 && x.rank() > 0 && x.extent(0) == x.operand(0).extent(0))
-      return counting_axis(x.operand(0));
-    const std::optional<Tensor> known = x.rank() == 1 ? known_.constant(x) : std::nullopt;
-    for (int64_t i = 0; known && i < known->count(); ++i) {
-      if (known->integer_at(i) != i) return std::nullopt;
-    }
-    return known ? std::optional(0) : std::nullopt;
   }
 
   /// Of the windows of a Gather or a Scatter, the axis that runs along `axis` of the indexed array.
@@ -203,7 +213,6 @@ class RowTracker {
 
   Size count_;
   std::unordered_map<Value, RowMap> rows_;
-  interpreter::KnownValues known_{interpreter::KnownValues::Purpose::Folding};
 };
 
 }  // namespace

@@ -130,6 +130,7 @@ Value simplify_binary(Folder& folder, BinaryOp op, Value a, Value b) {
 }
 
 Value simplify_compare(Folder& folder, CompareOp op, Value a, Value b) {
+  if (a.element() == ElementType::Bool && op == CompareOp::NotEqual && is_all(b, 0)) return a;
   if (a != b || !is_exact(a.element())) return {};
   const bool holds = op == CompareOp::Equal || op == CompareOp::LessEqual || op == CompareOp::GreaterEqual;
   return folder.full({ElementType::Bool, a.shape()}, holds ? 1 : 0);

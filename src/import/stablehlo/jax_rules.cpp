@@ -3,9 +3,11 @@
 #include <cmath>
 #include <numbers>
 
+#include "import/stablehlo/expanded_functions.hpp"
 #include "import/stablehlo/site.hpp"
 #include "library/activations.hpp"
 #include "library/slopes.hpp"
+#include "library/statistics.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::stablehlo {
@@ -77,9 +79,51 @@ Value as_x_log_y(Value y) {
   return matches ? product : Value{};
 }
 
+/// A special function's last step tests `abs(x)`, or `x` and then something more.
+Value as_special_function(Value y) {
+  const Value test = y.operand(0);
+  if (const Value first = part(test, Binary{And}))
+    return find_expanded_function(part(first, Compare{CompareOp::LessEqual}), y);
+  return test.as<Compare>() ? find_expanded_function(part(test.operand(0), Unary{UnaryOp::Abs}), y) : Value{};
+}
+
 Value as_selection(const Site& /*site*/, Value y) {
-  const Value model = as_log_add_exp(y);
-  return model ? model : as_x_log_y(y);
+  for (const auto form : {as_log_add_exp, as_x_log_y, as_special_function}) {
+    if (const Value model = form(y)) return model;
+  }
+  return {};
+}
+
+Value as_odd_function(const Site& /*site*/, Value y) {
+  return find_expanded_function(part(y.operand(0), Unary{UnaryOp::Sign}), y);
+}
+
+/// The value that some broadcasts repeat to give `x`, and the axes of `x` that are its own.
+std::pair<Value, Axes> repeated_value(Value x) {
+  Axes axes = axis_range(0, x.rank());
+  for (; x.as<Broadcast>(); x = x.operand(0)) axes = pick(axes, x.as<Broadcast>()->axes);
+  return {x, axes};
+}
+
+/// `e / sum(e)` with `e = exp(x - shift)`. The shift has no effect, so it needs no derivative.
+Value as_softmax(Value y) {
+  const Value difference = part(y.operand(0), Unary{UnaryOp::Exp});
+  const auto [total, kept] = repeated_value(y.operand(1));
+  const Axes summed = other_axes(y.rank(), kept);
+  if (!part(difference, Binary{Subtract}) || part(total, Reduce{Add, summed}) != y.operand(0)) return {};
+  const auto [shift, varying] = repeated_value(difference.operand(1));
+  for (int k = 0; k < shift.rank(); ++k) {
+    if (shift.extent(k) != 1 && contains(summed, varying[k])) return {};
+  }
+  return library::softmax(difference.operand(0), summed);
+}
+
+/// The logistic function is lowered to `1 / (1 + exp(-x))`, whose slope is NaN once the exponential
+/// overflows.
+Value as_quotient(const Site& /*site*/, Value y) {
+  const Value x =
+      part(part(beside_number(y.operand(1), Add, 1), Unary{UnaryOp::Exp}), Unary{UnaryOp::Negate});
+  return x && is_number(y.operand(0), 1) ? logistic(x) : as_softmax(y);
 }
 
 /// Only the function's name tells `relu(x)` from `maximum(x, 0)`, whose slope at 0 is a half. Copies of a
@@ -127,7 +171,9 @@ const OpTable& ops_for(const Options& options) {
     OpTable table = standard_ops();
     add_rule(table, "abs", as_absolute);
     add_rule(table, "clamp", as_clamp);
+    add_rule(table, "divide", as_quotient);
     add_rule(table, "func.call", as_rectifier);
+    add_rule(table, "multiply", as_odd_function);
     add_rule(table, "reduce_precision", as_identity);
     add_rule(table, "select", as_selection);
     return table;
