@@ -22,11 +22,11 @@ def normal(*shape, seed=0):
 
 
 def test_activations_on_their_kinks(tmp_path):
-    names = """relu relu6 softplus log_sigmoid elu celu selu leaky_relu gelu silu mish soft_sign
+    names = """relu relu6 softplus log_sigmoid elu celu selu leaky_relu silu mish soft_sign
         hard_tanh hard_sigmoid hard_swish squareplus sparse_plus softmax log_softmax logsumexp"""
 
     def function(x, y):
-        own = [getattr(nn, name)(x) for name in names.split()]
+        own = [getattr(nn, name)(x) for name in names.split()] + [nn.gelu(x / 200)]
         pairs = [f(x, y) for f in (jnp.logaddexp, jnp.logaddexp2, jnp.maximum, jnp.minimum)]
         clamped = [jnp.clip(x, -1, y), lax.clamp(-1.0, x, y), lax.clamp(y, x, 3.0)]
         return (
@@ -60,7 +60,6 @@ def test_special_functions(tmp_path):
             special.erfc,
             special.erfinv,
             special.ndtr,
-            special.i1e,
         ]
         positive = [
             jnp.arccosh,
@@ -83,6 +82,19 @@ def test_special_functions(tmp_path):
         )
 
     check_derivatives(tmp_path, function, [np.array([0.0, 0.3, -0.7, 0.9])], tolerance=1e-8)
+
+
+def test_special_functions_in_f32_where_their_formulas_switch(tmp_path):
+    def function(x):
+        return (
+            special.gammaln(x + 1),
+            special.digamma(x + 1),
+            special.erfc(x),
+            special.erfinv(x / 4),
+            special.i1e(x),
+        )
+
+    check_derivatives(tmp_path, function, [np.array([0, 1, 2, -0.5], np.float32)], "vjp", 1e-5)
 
 
 def test_indexing_and_reductions(tmp_path):

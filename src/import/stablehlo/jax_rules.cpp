@@ -67,9 +67,10 @@ Value as_log_add_exp(Value y) {
   return library::log_add_exp(first, b * ln2) / ln2;
 }
 
-/// `where(x != 0, x * log(y), 0)`, or the same with `log1p`.
+/// `where(x != 0, x * log(y), 0)`, or the same with `log1p`. Newer releases also test whether `y` is NaN.
 Value as_x_log_y(Value y) {
-  const Value test = part(y, Select{});
+  Value test = part(y, Select{});
+  if (const Value first = part(test, Binary{Or})) test = first;
   const Value product = part(y, Select{}, 1);
   const Value factor = part(product, Binary{Multiply}, 1);
   const Compare differs{CompareOp::NotEqual};
