@@ -26,6 +26,13 @@ Function prepared(const Function& function) {
   }));
 }
 
+[[noreturn]] void refuse_found_extent(const Function& function, const Findings::Extent& found) {
+  fail(
+      "the shape of the output '{}' depends on the data, which neither derivatives nor --batch allow; return "
+      "a masked array of a fixed shape instead",
+      function.output_names[found.output]);
+}
+
 /// Copies a function into another graph, as a trace that takes its inputs and then some of its weights.
 class Tracer : public Rewriter {
  public:
@@ -67,16 +74,22 @@ class DerivativeBuilder {
     outputs_ = positions_where(source.body().results, [](Value y) { return is_inexact(y.element()); });
     output_names_ = pick(source.output_names, outputs_);
     if (outputs_.empty()) fail("no output holds floats, so there is nothing to differentiate");
+    for (const Findings::Extent& found : source.findings.extents) {
+      if (contains(outputs_, found.output)) refuse_found_extent(source, found);
+    }
   }
 
   Function build() {
     Graph& graph = *result_.graph;
     const Point point{graph, Tracer().trace(graph, source_, weights_), arguments_, wrt_, outputs_};
     const auto [derived, names] = derive(point);
-    for (size_t i = 0; i < derived.results.size(); ++i)
-      result_.add_output(source_.output_names[i], derived.results[i]);
+    result_.findings = source_.findings;
+    const size_t own_count = derived.results.size() - result_.findings.output_count();
+    for (size_t i = 0; i < own_count; ++i) result_.add_output(source_.output_names[i], derived.results[i]);
     for (size_t i = 0; i < names.size(); ++i)
       result_.add_output(names_.claim(names[i]), derived.derivatives.at(i));
+    for (size_t i = own_count; i < derived.results.size(); ++i)
+      result_.add_output(source_.output_names[i], derived.results[i]);
     check_no_tangent_is_missing(
         optimize::remove_dead_code(optimize::inline_composites(result_, is_missing)).body());
     return optimize::remove_dead_code(result_);
@@ -196,7 +209,7 @@ std::vector<Weight> find_weights(const Function& function, const Names& names) {
 }
 
 Function with_weights_as_inputs(const Function& function, const std::vector<Weight>& weights) {
-  Function result{function.name, std::make_unique<Graph>(), {}, function.output_names};
+  Function result{function.name, std::make_unique<Graph>(), {}, function.output_names, function.findings};
   for (const Port& input : signature_of(function).inputs) result.add_input(input.name, input.type);
   for (const Weight& weight : weights) result.add_input(weight.name, type_of(weight.value));
   const Region& body = Tracer().trace(*result.graph, optimize::inline_composites(function), weights);
@@ -205,10 +218,11 @@ Function with_weights_as_inputs(const Function& function, const std::vector<Weig
 }
 
 Function batched(const Function& function, const std::vector<int>& inputs) {
+  if (!function.findings.extents.empty()) refuse_found_extent(function, function.findings.extents[0]);
   const Signature signature = signature_of(function);
   UniqueNames sizes;
   for (const Size& size : signature.sizes) sizes.claim(size.name());
-  Function result{function.name, std::make_unique<Graph>(), {}, function.output_names};
+  Function result{function.name, std::make_unique<Graph>(), {}, function.output_names, function.findings};
   const Batch batch{*result.graph, Size::variable(sizes.claim("batch"))};
   std::vector<Batched> arguments;
   for (const auto& [name, type] : signature.inputs) {
@@ -216,7 +230,11 @@ Function batched(const Function& function, const std::vector<int>& inputs) {
     arguments.push_back({result.add_input(name, {type.element, batch.widened(type.shape, axis)}), axis});
   }
   const Region& body = Tracer().trace(batch.graph, prepared(function));
-  batch.graph.set_results(batch.at(batch.map(body, arguments), 0));
+  Values results = batch.at(batch.map(body, arguments), 0);
+  // A constraint that fails for any member fails the call.
+  if (!function.findings.constraints.empty())
+    results.back() = maximum(reduce(BinaryOp::Max, results.back(), {0}), -1);
+  batch.graph.set_results(results);
   return result;
 }
 

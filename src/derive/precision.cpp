@@ -14,7 +14,8 @@ class Retyper : public Rewriter {
   Retyper(const Function& function, ElementType precision)
       : source_(function),
         precision_(precision),
-        result_{function.name, std::make_unique<Graph>(), function.input_names, function.output_names} {
+        result_{function.name, std::make_unique<Graph>(), function.input_names, function.output_names,
+                function.findings} {
     set_graph(*result_.graph);
     for (const Value input : function.body().parameters) graph().add_parameter(retyped(input.type()));
   }

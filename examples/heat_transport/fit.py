@@ -58,8 +58,9 @@ def main() -> None:
     def heat_flux(temperature: jax.Array, gradient: jax.Array) -> dict[str, jax.Array]:
         return {"flux": -jnp.exp(network(layers, temperature, gradient)) * gradient}
 
-    jax.config.update("jax_traceback_in_locations_limit", 0)  # Keeps local paths out of the file.
-    faces = jax.ShapeDtypeStruct(export.symbolic_shape("faces"), jnp.float32)
+    # The first line keeps local paths out of the file.
+    jax.config.update("jax_traceback_in_locations_limit", 0)  # type: ignore[no-untyped-call]
+    faces = export.symbolic_args_specs(jnp.zeros(1), "faces")
     exported = export.export(jax.jit(heat_flux))(faces, faces)
     Path(__file__).with_name("model.jaxexport").write_bytes(exported.serialize(vjp_order=1))
 
