@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from derivative_support import check_derivatives
 from jax_support import check_against_jax
 
 # Equinox's default way to report an error calls back into Python.
@@ -67,3 +68,31 @@ def test_mjx_step_with_contact(tmp_path):
         return data.qpos, data.qvel, data.qfrc_constraint
 
     check_against_jax(tmp_path, step, [host_model.qpos0, np.linspace(-1, 1, host_model.nv), np.ones(1)], 1e-8)
+
+
+@pytest.mark.parametrize("adaptive", [False, True])
+def test_diffrax_gradients_come_from_the_stored_vjp(tmp_path, adaptive):
+    diffrax = pytest.importorskip("diffrax")
+
+    def solve(start, damping):
+        term = diffrax.ODETerm(lambda t, y, mu: jnp.array([y[1], mu * (1 - y[0] ** 2) * y[1] - y[0]]))
+        controller = diffrax.PIDController(1e-8, 1e-8) if adaptive else diffrax.ConstantStepSize()
+        return diffrax.diffeqsolve(
+            term, diffrax.Tsit5(), 0, 5, 0.1, start, damping,
+            saveat=diffrax.SaveAt(ts=jnp.linspace(0, 5, 3)), stepsize_controller=controller, throw=False,
+        ).ys  # fmt: skip
+
+    arguments = [np.array([2.0, 0.0]), np.float64(1.5)]
+    check_derivatives(tmp_path, solve, arguments, "jvp,vjp,jacobian", 1e-7, vjp_order=1, reverse_only=True)
+
+
+def test_optimistix_implicit_derivatives(tmp_path):
+    optx = pytest.importorskip("optimistix")
+
+    def solve(target):
+        def residual(y, _):
+            return y**3 + jnp.roll(y, 1) / 3 - target
+
+        return optx.root_find(residual, optx.Newton(1e-12, 1e-12), jnp.ones(5), throw=False).value
+
+    check_derivatives(tmp_path, solve, [np.linspace(1, 3, 5)], "jvp,vjp,jacobian,hessian", vjp_order=2)
