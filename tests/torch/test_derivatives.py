@@ -1,0 +1,111 @@
+"""Each program's gradient against PyTorch's own."""
+
+import layers  # noqa: F401
+import numpy as np
+import pytest
+import torch
+from harness import PROGRAMS, Wrapper
+
+from support import ferrule
+
+
+def gradients(module, inputs):
+    """Seeded cotangents of the outputs, and PyTorch's of the inputs."""
+    inputs = [x.clone().requires_grad_() for x in inputs]
+    results = [torch.as_tensor(y) for y in module(*(x.clone() for x in inputs))]
+    results = [y for y in results if y.is_floating_point() or y.is_complex()]
+    cotangents = [torch.randn(y.shape, dtype=y.dtype) for y in results]
+    total = sum((y * c).real.sum() for y, c in zip(results, cotangents, strict=True))
+    return cotangents, torch.autograd.grad(total, inputs, materialize_grads=True)
+
+
+def check_gradients(exported, module, points, folder):
+    torch.export.save(exported, folder / "model.pt2")
+    ferrule("compile", folder / "model.pt2", "-o", folder / "package", "--derive", "vjp")
+    for inputs in points:
+        cotangents, want = gradients(module, inputs)
+        np.savez(
+            folder / "in.npz",
+            *(x.float() if x.dtype == torch.bfloat16 else x for x in (*inputs, *cotangents)),
+        )
+        ferrule(
+            "run",
+            folder / "package",
+            "--function",
+            "vjp",
+            "--inputs",
+            folder / "in.npz",
+            "-o",
+            folder / "out.npz",
+        )
+        for got, expected in zip(list(np.load(folder / "out.npz").values())[-len(want) :], want, strict=True):
+            defined = expected.isfinite().numpy()
+            np.testing.assert_allclose(got[defined], expected.numpy()[defined], 1e-3, 1e-4)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_program(name, tmp_path):
+    program = PROGRAMS[name]
+    points = [program.inputs(0), program.inputs(1)]
+    try:
+        gradients(program.module(), points[0])
+    except (RuntimeError, AttributeError) as error:
+        pytest.skip(f"PyTorch has no gradient: {error}")
+    check_gradients(program.export(), program.module(), points, tmp_path)
+
+
+F = torch.nn.functional
+KINKED = {
+    "activations": lambda x, y: [
+        f(x)
+        for f in (
+            F.relu,
+            F.relu6,
+            F.leaky_relu,
+            F.elu,
+            F.celu,
+            F.selu,
+            F.hardtanh,
+            F.hardsigmoid,
+            F.hardswish,
+            F.softsign,
+            F.logsigmoid,
+            F.softplus,
+            F.mish,
+        )
+    ],
+    "shrinks": lambda x, y: [
+        F.softshrink(x, 1.0),
+        F.hardshrink(x, 1.0),
+        F.threshold(x, 1, 5),
+        F.prelu(x, y[0, :1]),
+    ],
+    "clamp": lambda x, y: [x.clamp(-1, 2), x.clamp(min=0), x.clamp_max(1), x.clamp(y, y + 1), x.clamp(min=y)],
+    "abs": lambda x, y: [x.abs(), F.l1_loss(x, y), F.smooth_l1_loss(x, y), F.huber_loss(x, y)],
+    "pairs": lambda x, y: [torch.maximum(x, y), torch.minimum(x, y), torch.logaddexp(x, y)],
+    "extremes": lambda x, y: [x.amax(1), x.min(), *x.aminmax(dim=0)],
+    "extremes_with_indices": lambda x, y: [x.max(1)[0], x.min(0)[0]],
+    "running_extremes": lambda x, y: [x.cummax(1)[0], x.cummin(0)[0]],
+    "pooling": lambda x, y: [
+        F.max_pool2d(x[None], 2),
+        F.max_pool2d(x[None], 3, 1, 1, return_indices=True)[0],
+    ],
+    "adaptive_pooling": lambda x, y: [F.adaptive_max_pool2d(x[None], size) for size in (1, 2, (3, 4))],
+    "norms": lambda x, y: [x.norm(dim=1), x.norm(1, 1), x.norm(3, 1), F.normalize(x + y), x.std(1)],
+    "products": lambda x, y: [x.prod(0), x.cumprod(0), x**2, x**0, x.abs() ** y.abs().add(1)],
+    "detached": lambda x, y: [
+        x.detach() * x,
+        x + (x.round() - x).detach(),
+        torch.no_grad()(torch.sin)(x) * y,
+    ],
+    "masked_attention": lambda x, y: [F.scaled_dot_product_attention(x, y, x, (x > 0)[:, :6])],
+}
+
+
+@pytest.mark.parametrize("name", KINKED)
+def test_kinks(name, tmp_path):
+    torch.manual_seed(0)
+    x, y = torch.randint(-3, 4, (2, 6, 9)).float()
+    x[0], x[1, :3], y[2] = 0, 6, x[2]
+    module = Wrapper(KINKED[name], [])
+    check_gradients(torch.export.export(module, (x, y)), module, [(x, y)], tmp_path)
