@@ -4,6 +4,7 @@
 
 #include "derive/forward.hpp"
 #include "library/activations.hpp"
+#include "library/attention.hpp"
 #include "library/elementary.hpp"
 #include "library/floats.hpp"
 #include "library/fourier.hpp"
@@ -152,9 +153,12 @@ LibraryRule along_axes(Value (*function)(Value, const Axes&),
 }
 
 void add_softmax_rules(LibraryRules& rules) {
-  rules["softmax"] = along_axes(library::softmax, [](Value x, Value y, Value t, const Axes& axes) {
+  const auto softmax_tangent = [](Value x, Value y, Value t, const Axes& axes) {
     return (t - spread(sum(t * y, axes), x, axes)) * y;
-  });
+  };
+  rules["softmax"] = along_axes(library::softmax, softmax_tangent);
+  rules["masked_softmax"] = along_axes(
+      [](Value x, const Axes& axes) { return library::masked_softmax(x, axes.at(0)); }, softmax_tangent);
   rules["log_softmax"] = along_axes(library::log_softmax, [](Value x, Value y, Value t, const Axes& axes) {
     return t - spread(sum(t * exp(y), axes), x, axes);
   });

@@ -3,6 +3,7 @@
 #include "library/floats.hpp"
 #include "library/indexing.hpp"
 #include "library/precision.hpp"
+#include "library/slopes.hpp"
 #include "support/error.hpp"
 
 namespace ferrule::library {
@@ -57,9 +58,9 @@ Value vector_norm(Value x, const Axes& axes, double p) {
   const auto norm = [&] {
     if (p == 0) return sum(convert(not_equal(size, 0), size.element()), axes);
     if (p == 1) return sum(size, axes);
-    if (p == 2) return sqrt(sum(size * size, axes));
+    if (p == 2) return norm_root(sum(size * size, axes));
     if (std::abs(p) == kInfinity) return reduce(p > 0 ? BinaryOp::Max : BinaryOp::Min, size, axes);
-    return pow(sum(pow(size, p), axes), 1 / p);
+    return norm_root(sum(pow(size, p), axes), p);
   };
   return convert(norm(), real_type(x.element()));
 }

@@ -3,6 +3,7 @@
 #include "library/convolution.hpp"
 #include "library/indexing.hpp"
 #include "library/precision.hpp"
+#include "library/slopes.hpp"
 #include "library/statistics.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -206,8 +207,13 @@ Values adaptive_max_pool(Value x, const Shape& extents) {
   check_adaptive(x, extents);
   const int count = static_cast<int>(extents.size());
   const Value values = adaptive_patches(x, extents);
-  return {reduce(BinaryOp::Max, values, last_axes(values, count)),
-          place_of_maximum(values, adaptive_patches(spatial_places(x, count), extents), count)};
+  const Value places = place_of_maximum(values, adaptive_patches(spatial_places(x, count), extents), count);
+  const int first = x.rank() - count;
+  const auto flat = [&](Value a) {
+    return regroup(a, first, x.rank(), {element_count(subrange(a.shape(), first))});
+  };
+  const Value chosen = reshape(take_along(flat(x), first, flat(places)), places.shape());
+  return {with_slope_of(reduce(BinaryOp::Max, values, last_axes(values, count)), chosen), places};
 }
 
 Value convolve(Value x, Value kernel, Value bias, const Sliding& form, int64_t groups) {

@@ -12,6 +12,19 @@ Value with_slope_of(Value value, Value model) {
                    [](const Values& x) { return Values{x[0]}; })[0];
 }
 
+Value norm_root(Value x, double order) {
+  const auto root = [&](Value a) { return order == 2 ? sqrt(a) : pow(a, 1 / order); };
+  const Value is_zero = equal(x, 0);
+  const Value model = select(is_zero, 0, root(select(is_zero, 1, x)));
+  return with_slope_of(root(x), model);
+}
+
+Value limited(BinaryOp op, Value x, const Operand& limit) {
+  const Value bound = limit.beside(x);
+  const Value model = select(op == BinaryOp::Max ? x < bound : x > bound, bound, x);
+  return with_slope_of(binary(op, x, bound), model);
+}
+
 Value without_slope(Value x) {
   return x.as<Composite>() && x.as<Composite>()->name == "with_slope_of" ? x.operand(0) : x;
 }

@@ -9,6 +9,10 @@ namespace ferrule::library {
 /// computed for its own sake.
 ir::Value with_slope_of(ir::Value value, ir::Value model);
 inline ir::Value with_no_slope(ir::Value value) { return with_slope_of(value, full_like(value, 0)); }
+/// `x` to the power `1/order`, but flat where `x` is 0, as PyTorch's norms and deviations are.
+ir::Value norm_root(ir::Value x, double order = 2);
+/// `x` limited by `op`, which is Max or Min. On the limit, all the slope is that of `x`.
+ir::Value limited(ir::BinaryOp op, ir::Value x, const ir::Operand& limit);
 /// The `value` of a `with_slope_of`; any other as it is.
 ir::Value without_slope(ir::Value x);
 

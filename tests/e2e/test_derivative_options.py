@@ -263,3 +263,18 @@ def test_shared_cases_give_their_frameworks_derivatives():
     cases = sorted((SHARED / "cases").iterdir())
     done = execute(sys.executable, SHARED / "run_cases.py", FERRULE, *cases, "--functions", "derived")
     assert " 0 failed" in done.stdout
+
+
+def test_onnx_kinks_follow_pytorch(tmp_path):
+    nodes = [
+        node("Clip", ["x", "low", "high"], ["clipped"]),
+        node("Abs", ["x"], ["size"]),
+        node("Relu", ["x"], ["rectified"]),
+        node("ReduceL2", ["rectified"], ["norm"]),
+    ]
+    limits = {"low": np.float32(-1), "high": np.float32(0)}
+    model = save_model(
+        tmp_path / "kinks.onnx", nodes, {"x": [3]}, ["clipped", "size", "rectified", "norm"], limits
+    )
+    tangents = outputs_of(model, tmp_path, "jvp", [np.float32([-2, -1, 0]), np.ones(3, "f")])[4:]
+    assert [t.tolist() for t in tangents] == [[0, 1, 1], [-1, -1, 0], [0, 0, 0], [0]]

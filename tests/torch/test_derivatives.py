@@ -6,7 +6,7 @@ import pytest
 import torch
 from harness import PROGRAMS, Wrapper
 
-from support import ferrule
+from support import ferrule, refusal
 
 
 def gradients(module, inputs):
@@ -43,15 +43,33 @@ def check_gradients(exported, module, points, folder):
             np.testing.assert_allclose(got[defined], expected.numpy()[defined], 1e-3, 1e-4)
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_program(name, tmp_path):
+REFUSED = {
+    "control_flow": "no bound",
+    "sizes_from_data": "depends on the data",
+    "distinct_values": "depends on the data",
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refusal(name, tmp_path):
+    torch.export.save(PROGRAMS[name].export(), tmp_path / "model.pt2")
+    assert REFUSED[name] in refusal(
+        "compile", tmp_path / "model.pt2", "-o", tmp_path / "package", "--derive", "vjp"
+    )
+
+
+@pytest.mark.parametrize("name", [name for name in PROGRAMS if name not in REFUSED])
+def test_program(name, tmp_path, monkeypatch):
     program = PROGRAMS[name]
+    exported = program.export()
+    # PyTorch's own rule has the wrong sign for a negative radius.
+    monkeypatch.setattr(torch, "polar", lambda radius, angle: radius * torch.exp(1j * angle))
     points = [program.inputs(0), program.inputs(1)]
     try:
         gradients(program.module(), points[0])
     except (RuntimeError, AttributeError) as error:
         pytest.skip(f"PyTorch has no gradient: {error}")
-    check_gradients(program.export(), program.module(), points, tmp_path)
+    check_gradients(exported, program.module(), points, tmp_path)
 
 
 F = torch.nn.functional

@@ -4,6 +4,7 @@
 #include "import/onnx/operators.hpp"
 #include "library/arithmetic.hpp"
 #include "library/elementary.hpp"
+#include "library/slopes.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
@@ -87,14 +88,14 @@ Value where(Node& node) {
 
 Value clip_by_attributes(Node& node) {
   constexpr double kLargest = std::numeric_limits<float>::max();
-  const Value raised = maximum(node.input(0), node.number("min", -kLargest));
-  return minimum(raised, node.number("max", kLargest));
+  const Value raised = library::limited(BinaryOp::Max, node.input(0), node.number("min", -kLargest));
+  return library::limited(BinaryOp::Min, raised, node.number("max", kLargest));
 }
 
 Value clip(Node& node) {
   Value x = node.input(0);
-  if (node.has_input(1)) x = maximum(x, node.scalar_input(1));
-  if (node.has_input(2)) x = minimum(x, node.scalar_input(2));
+  if (node.has_input(1)) x = library::limited(BinaryOp::Max, x, node.scalar_input(1));
+  if (node.has_input(2)) x = library::limited(BinaryOp::Min, x, node.scalar_input(2));
   return x;
 }
 

@@ -1,6 +1,7 @@
 #include "import/onnx/operators.hpp"
 #include "library/indexing.hpp"
 #include "library/precision.hpp"
+#include "library/slopes.hpp"
 #include "library/statistics.hpp"
 
 namespace ferrule::import::onnx {
@@ -79,8 +80,9 @@ OperatorTable reduction_operators() {
       {"ReduceMean", 1, reduction(library::mean)},
       {"ReduceSumSquare", 1, reduction(sum_of_squares)},
       {"ReduceL1", 1, reduction([](Value x, const Axes& axes) { return sum(abs(x), axes); })},
-      {"ReduceL2", 1,
-       reduction([](Value x, const Axes& axes) { return sqrt(sum_of_squares(as_float(x), axes)); })},
+      {"ReduceL2", 1, reduction([](Value x, const Axes& axes) {
+         return library::norm_root(sum_of_squares(as_float(x), axes));
+       })},
       {"ReduceLogSum", 1, reduction([](Value x, const Axes& axes) { return log(sum(as_float(x), axes)); })},
       {"ReduceLogSumExp", 1,
        reduction([](Value x, const Axes& axes) { return library::log_sum_exp(as_float(x), axes); })},

@@ -83,7 +83,8 @@ Lowering spread(bool takes_root) {
     const Axes axes = reduced_axes(node);
     const auto [mean, variance] = library::moments(
         node.subject(), axes, node.number("correction", node.flag("unbiased", true) ? 1 : 0));
-    return Values{kept(node, takes_root ? sqrt(variance) : variance, axes), kept(node, mean, axes)};
+    return Values{kept(node, takes_root ? library::norm_root(variance) : variance, axes),
+                  kept(node, mean, axes)};
   };
 }
 
@@ -116,9 +117,9 @@ Lowering running_extreme(BinaryOp op) {
     const Value x = node.subject();
     const int axis = node.axis("dim");
     const Value values = cumulative(op, x, axis);
-    return Values{values,
-                  cumulative(BinaryOp::Max,
-                             select(equal(x, values) | is_nan(x), library::positions_in(x, axis), 0), axis)};
+    const Value indices = cumulative(
+        BinaryOp::Max, select(equal(x, values) | is_nan(x), library::positions_in(x, axis), 0), axis);
+    return Values{library::with_slope_of(values, library::take_along(x, axis, indices)), indices};
   };
 }
 
