@@ -172,17 +172,18 @@ class BatchRules {
     return make(op, rows, 0);
   }
 
-  Batches operator()(const Composite& op) const {
+  Batches operator()(const Composite& /*op*/) const {
     const LibraryRule& rule = *find_rule(node_);
-    if (op.name == "lower_solve" && axis_ < 0) {
-      // One triangle serves all, so the batch is just more columns.
+    const Batches matrices = subrange(operands_, 0, operands_.size() - 1);
+    if (rule.form == LibraryRule::Form::Columns && !any_batched(matrices)) {
+      // One matrix serves all, so the batch is just more columns.
       const int axis = batch_.fills_lanes(shape_) ? rank_ : rank_ - 1;
       const Value columns =
-          cast(batch_.at(operands_[1], axis),
+          cast(batch_.at(operands_.back(), axis),
                inserted(subrange(shape_, 0, rank_ - 1), rank_ - 1, batch_.extent * shape_.back()));
-      return {{rule.rebuild(node_, {x_, columns})[0], axis}};
+      return {{rule.rebuild(node_, joined(values_of(matrices), {columns}))[0], axis}};
     }
-    const int axis = rule.is_elementwise ? batch_.choose_axis(shape_, operands_) : 0;
+    const int axis = rule.form == LibraryRule::Form::Elementwise ? batch_.choose_axis(shape_, operands_) : 0;
     return map_each(rule.rebuild(node_, batch_.at(operands_, axis)),
                     [&](Value y) { return Batched{y, axis}; });
   }

@@ -18,8 +18,13 @@ Value divided_by_upper(Value a, Value triangle) {
   return triangular_solve(triangle, a, {.left = false, .lower = false});
 }
 
-bool is_unit(const Node& node) {
-  return std::get<int64_t>(node.as<Composite>()->attributes.at("unit_diagonal")) != 0;
+bool is_unit(const Node& node) { return attribute<int64_t>(node, "unit_diagonal") != 0; }
+bool transposes(const Node& node) { return attribute<int64_t>(node, "transposes") != 0; }
+
+Values lu_solve_tangents(const Node& node, const Values& t) {
+  const Value moved = t[0] ? -matmul(transposes(node) ? transposed(t[0]) : t[0], node.result()) : Value{};
+  const Value right = plus(t[2], moved);
+  return {right ? lu_solve(node.operands[0], node.operands[1], right, transposes(node)) : Value{}};
 }
 
 Values solve_tangents(const Node& node, const Values& t) {
@@ -115,7 +120,15 @@ void add_factorization_rules(LibraryRules& rules) {
                           [](const Node& node, const Values& others, Value cotangent) {
                             return triangular_solve(others[0], cotangent,
                                                     {.transposed = true, .unit_diagonal = is_unit(node)});
-                          }};
+                          },
+                          LibraryRule::Form::Columns};
+  rules["lu_solve"] = {
+      [](const Node& node, const Values& x) { return Values{lu_solve(x[0], x[1], x[2], transposes(node))}; },
+      lu_solve_tangents,
+      [](const Node& node, const Values& others, Value cotangent) {
+        return lu_solve(others[0], others[1], cotangent, !transposes(node));
+      },
+      LibraryRule::Form::Columns};
   rules["cholesky"] = {[](const Node&, const Values& x) { return Values{cholesky(x[0])}; },
                        cholesky_tangents};
   rules["lu"] = {[](const Node&, const Values& x) { return lu(x[0]); }, lu_tangents};

@@ -165,8 +165,7 @@ void check_no_tangent_is_missing(const Region& region) {
       "{}{} has no derivative; leave the inputs that reach it out of --wrt, or give it a rule in JAX and "
       "export "
       "with serialize(vjp_order=1)",
-      node->origin ? *node->origin + ": " : "",
-      std::get<std::string>(node->as<Composite>()->attributes.at("of")));
+      node->origin ? *node->origin + ": " : "", attribute<std::string>(*node, "of"));
 }
 
 }  // namespace ferrule::derive

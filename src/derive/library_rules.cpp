@@ -18,26 +18,22 @@ namespace ferrule::derive {
 namespace {
 
 using namespace ir;
-
-template <class Kind>
-const Kind& attribute(const Node& node, const char* name) {
-  return std::get<Kind>(node.as<Composite>()->attributes.at(name));
-}
+using Form = LibraryRule::Form;
 
 /// A function of one array, whose tangent is `tangent(node, x, y, t)`.
 template <class Build, class Tangent>
-LibraryRule rule_of(Build build, Tangent tangent, bool is_elementwise) {
+LibraryRule rule_of(Build build, Tangent tangent, Form form = Form::Elementwise) {
   return {[=](const Node& node, const Values& x) { return Values{build(node, x[0])}; },
           [=](const Node& node, const Values& t) {
             return Values{tangent(node, node.operands[0], node.result(), t[0])};
           },
           {},
-          is_elementwise};
+          form};
 }
 
 LibraryRule with_slope(Value (*function)(Value), Value (*slope)(Value x, Value y)) {
   return rule_of([=](const Node&, Value x) { return function(x); },
-                 [=](const Node&, Value x, Value y, Value t) { return t * slope(x, y); }, true);
+                 [=](const Node&, Value x, Value y, Value t) { return t * slope(x, y); });
 }
 
 /// For a function of two arrays that is differentiable in the second alone.
@@ -49,7 +45,7 @@ LibraryRule with_second_slope(Value (*function)(Value, Value), Value (*slope)(Va
             return Values{plus(known, missing_tangent(node.result(), {t[0]}, first))};
           },
           {},
-          true};
+          Form::Elementwise};
 }
 
 void add_special_rules(LibraryRules& rules) {
@@ -77,7 +73,7 @@ void add_special_rules(LibraryRules& rules) {
                    "the exponent of zeta")},
       {"bessel_i1e",
        {.rebuild = [](const Node&, const Values& x) { return Values{library::bessel_i1e(x[0])}; },
-        .is_elementwise = true}},
+        .form = Form::Elementwise}},
   });
 }
 
@@ -100,14 +96,13 @@ LibraryRule exponential_unit(Value (*function)(Value, double), bool scales_expon
                    const Value below = select(x > 0, 0, x);
                    const Value slope = scales_exponent ? exp(below / alpha(node)) : exp(below) * alpha(node);
                    return t * select(x > 0, 1, slope);
-                 },
-                 true);
+                 });
 }
 
 void add_activation_rules(LibraryRules& rules) {
   rules.insert({
       {"relu", rule_of([](const Node&, Value x) { return library::relu(x); },
-                       [](const Node&, Value, Value y, Value t) { return select(y > 0, t, 0); }, true)},
+                       [](const Node&, Value, Value y, Value t) { return select(y > 0, t, 0); })},
       {"softplus", with_slope(library::softplus, [](Value x, Value) { return logistic(x); })},
       {"elu", exponential_unit(library::elu, false)},
       {"celu", exponential_unit(library::celu, true)},
@@ -118,18 +113,17 @@ void add_activation_rules(LibraryRules& rules) {
                            },
                            [](const Node& node, Value, Value y, Value t) {
                              return select((y > 0) & (y < 1), t * attribute<double>(node, "slope"), 0);
-                           },
-                           true)},
+                           })},
       {"log_add_exp",
        {[](const Node&, const Values& x) { return Values{library::log_add_exp(x[0], x[1])}; },
         log_add_exp_tangents,
         {},
-        true}},
+        Form::Elementwise}},
       {"with_slope_of",
        {[](const Node&, const Values& x) { return Values{library::with_slope_of(x[0], x[1])}; },
         [](const Node&, const Values& t) { return Values{t[1]}; },
         {},
-        true}},
+        Form::Elementwise}},
   });
 }
 
@@ -149,7 +143,7 @@ LibraryRule along_axes(Value (*function)(Value, const Axes&),
   return rule_of(
       [=](const Node& node, Value x) { return function(x, reduced_axes(node, x)); },
       [=](const Node& node, Value x, Value y, Value t) { return tangent(x, y, t, reduced_axes(node, x)); },
-      false);
+      Form::NamedAxes);
 }
 
 void add_softmax_rules(LibraryRules& rules) {
@@ -169,9 +163,9 @@ void add_softmax_rules(LibraryRules& rules) {
 
 using LinearMap = Value (*)(const Node& node, Value x);
 
-LibraryRule linear(LinearMap function, LinearMap transposed, bool is_elementwise = false) {
-  LibraryRule rule = rule_of(
-      function, [=](const Node& node, Value, Value, Value t) { return function(node, t); }, is_elementwise);
+LibraryRule linear(LinearMap function, LinearMap transposed, Form form = Form::LastAxes) {
+  LibraryRule rule =
+      rule_of(function, [=](const Node& node, Value, Value, Value t) { return function(node, t); }, form);
   rule.transposed = [=](const Node& node, const Values&, Value cotangent) {
     return transposed(node, cotangent);
   };
@@ -215,7 +209,7 @@ void add_linear_rules(LibraryRules& rules) {
         return library::inverse_real_fft(z, axis_count(node), node.types[0].shape.back().constant());
       },
       transposed_inverse_real_fft);
-  rules["missing_tangent"] = linear(mark, mark, true);
+  rules["missing_tangent"] = linear(mark, mark, Form::Elementwise);
 }
 
 }  // namespace

@@ -30,14 +30,18 @@ std::optional<Size> exact_quotient(const Size& a, const Size& b) {
 
 /// True if a library function treats each position along this axis of an operand on its own, and keeps the
 /// axis.
-bool is_leading_axis(const Node& node, int position, int axis) {
-  const Composite& op = *node.as<Composite>();
+bool is_kept_apart(const Node& node, int position, int axis) {
   const int rank = node.operands[position].rank();
-  if (const auto count = op.attributes.find("axis_count"); count != op.attributes.end())
-    return axis < rank - std::get<int64_t>(count->second);
-  if (const auto axes = op.attributes.find("axes"); axes != op.attributes.end())
-    return axis < std::ranges::min(joined(std::get<Dims>(axes->second), {rank}));
-  return axis < rank - 2 || (op.name == "lower_solve" && position == 1 && axis == rank - 1);
+  switch (find_rule(node)->form) {
+    case LibraryRule::Form::Elementwise: return true;
+    case LibraryRule::Form::NamedAxes:
+      return axis < std::ranges::min(joined(attribute<Dims>(node, "axes"), {rank}));
+    case LibraryRule::Form::LastAxes: return axis < rank - attribute<int64_t>(node, "axis_count");
+    case LibraryRule::Form::Matrices: return axis < rank - 2;
+    case LibraryRule::Form::Columns:
+      return axis < rank - 2 || (position + 1 == node.operands.size() && axis == rank - 1);
+  }
+  FERRULE_BUG("unknown form");
 }
 
 /// The axis along which these integers count from 0, if there is one.
@@ -203,9 +207,7 @@ class RowTracker {
               return free ? Result(first + *free) : std::nullopt;
             },
             [&](const Routine&) { return kept_if(axis == 0); },
-            [&](const Composite&) {
-              return kept_if(find_rule(node)->is_elementwise || is_leading_axis(node, position, axis));
-            },
+            [&](const Composite&) { return kept_if(is_kept_apart(node, position, axis)); },
             [&](const auto&) { return kept_if(is_elementwise(node)); },
         },
         node.op);

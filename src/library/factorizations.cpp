@@ -215,6 +215,16 @@ Values lu(Value a) {
 
 Value take_rows(Value a, Value order) { return take_rows(a, as_column(order), is_small(a)); }
 
+Value lu_solve(Value a, Value factors, Value b, bool transposes) {
+  return composite(
+      "lu_solve", {{"transposes", int64_t{transposes ? 1 : 0}}}, {a, factors, b}, [&](const Values& x) {
+        const TriangularSystem l{.transposed = transposes, .unit_diagonal = true};
+        const TriangularSystem u{.lower = false, .transposed = transposes};
+        return Values{
+            triangular_solve(x[1], triangular_solve(x[1], x[2], transposes ? u : l), transposes ? l : u)};
+      })[0];
+}
+
 Values qr(Value a) {
   return composite("qr", {}, {a}, [](const Values& x) { return qr(x[0], is_small(x[0])); });
 }

@@ -25,6 +25,10 @@ ir::Values lu(ir::Value a);
 /// Row `i` of the result is row `order[i]` of `a`.
 ir::Value take_rows(ir::Value a, ir::Value order);
 
+/// Solves `a x = b`, or the transposed system, given the LU `factors` of `a` with no exchange of rows. Only
+/// derivatives read `a`; with it they cost one more solve, not one more factorisation.
+ir::Value lu_solve(ir::Value a, ir::Value factors, ir::Value b, bool transposes = false);
+
 /// Householder vectors below the diagonal and R above, and the taus, as LAPACK has them.
 ir::Values qr(ir::Value a);
 /// `q c`, or `adjoint(q) c`, for the `q` of which `reflections` and `taus` are the factors.

@@ -174,6 +174,10 @@ void add_factorizations(Cases& cases) {
       add("solve", shape, [](Value a) {
         return lib::triangular_solve(a + lib::identity_like(a) * 4, sin(a), {.lower = false});
       });
+      add("lu_solve", shape, [](Value a) {
+        const Values factors = lib::lu(a);
+        return lib::lu_solve(lib::take_rows(a, factors[2]), factors[0], sin(a)) * 0.01;
+      });
       add("unit_solve", shape, [](Value a) {
         return lib::triangular_solve(a, sin(a), {.left = false, .conjugated = true, .unit_diagonal = true});
       });

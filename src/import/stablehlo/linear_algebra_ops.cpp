@@ -1,5 +1,7 @@
 // Cholesky, triangular solves, and the LAPACK calls that JAX makes on a CPU, with LAPACK's conventions:
 // pivots count from 1, options are letters, and a last result `info` is 0 on success.
+#include <cmath>
+
 #include "import/stablehlo/site.hpp"
 #include "library/factorizations.hpp"
 #include "library/precision.hpp"
@@ -54,10 +56,30 @@ Value lower_cholesky(Site& site) {
   return convert(select(failed, NAN, parts[0]), site.operand(0).element());
 }
 
+/// JAX solves a general system by two triangular solves with the factors of `lu`, which it has set to NaN if
+/// that failed. Given the operands of the second, this gives the whole as one function; or null.
+Value as_lu_solve(Value a, Value b) {
+  const Shape shape = b.shape();
+  while (b.as<Reshape>()) b = b.operand(0);
+  const Op first = Composite{"lower_solve", {{"unit_diagonal", int64_t{1}}}};
+  if (b.node->op != first || b.shape() != shape || b.operand(0) != a) return {};
+  Value factors = a;
+  if (a.as<Select>() && a.operand(2).as<Broadcast>()) {
+    const auto* fill = a.operand(2).operand(0).as<Constant>();
+    if (fill != nullptr && fill->value.rank() == 0 && std::isnan(fill->value.double_at(0)))
+      factors = a.operand(1);
+  }
+  if (factors.node->op != Op(Composite{"lu"})) return {};
+  return lu_solve(take_rows(factors.operand(0), factors.node->result(2)), a, b.operand(1));
+}
+
 Value solve(const Site& site, const TriangularSystem& system) {
   const Value a = square_matrix(site);
   const Value b = matrix(site, 1);
   const Shape shape = system.left ? Shape{row_count(a), column_count(b)} : Shape{row_count(b), row_count(a)};
+  const bool may_end_lu_solve = system.left && !system.lower && !system.transposed && !system.unit_diagonal;
+  if (const Value whole = may_end_lu_solve ? as_lu_solve(a, b) : Value{})
+    return convert(whole, site.operand(1).element());
   return convert(triangular_solve(a, with_shape(b, batch_shape(a, shape)), system),
                  site.operand(1).element());
 }

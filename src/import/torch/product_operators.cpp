@@ -120,9 +120,8 @@ Values with_common_batch(Value a, Value b) {
 Value solution(Value a, Value b) {
   const Values x = with_common_batch(a, b);
   const Values factors = library::lu(x[0]);
-  const Value half =
-      library::triangular_solve(factors[0], library::take_rows(x[1], factors[2]), {.unit_diagonal = true});
-  return library::triangular_solve(factors[0], half, {.lower = false});
+  const Value ordered = library::take_rows(x[0], factors[2]);
+  return library::lu_solve(ordered, factors[0], library::take_rows(x[1], factors[2]));
 }
 
 Value solve(Node& node) {
