@@ -40,6 +40,11 @@ Value with_extents(Value x, const Axes& axes, const Shape& extents) {
   return with_shape(x, shape);
 }
 
+/// 1, or as `x[:1]` leaves it: `min(n, 1)`.
+bool is_unit(const Size& extent) {
+  return extent == 1 || (!extent.is_constant() && extent.bounds().high == 1);
+}
+
 /// A window need only fit if there is one.
 void require_window_fits(Value x, const Shape& batch, const Shape& window) {
   for (int k = 0; k < x.rank(); ++k) {
@@ -63,9 +68,11 @@ Value broadcast(Value x, const Shape& shape, const Axes& axes) {
   std::ranges::sort(order, {}, [&](int k) { return axes[k]; });
   const Axes sorted = pick(axes, order);
   x = transpose(x, order);
-  Axes kept = axis_range(0, x.rank());
-  std::erase_if(kept, [&](int k) { return x.extent(k) == 1; });
-  x = with_extents(x, kept, pick(shape, pick(sorted, kept)));
+  Shape extents = pick(shape, sorted);
+  for (int k = 0; k < x.rank(); ++k) {
+    if (is_unit(x.extent(k)) && x.extent(k) != extents[k]) extents[k] = 1;
+  }
+  x = with_extents(x, axis_range(0, x.rank()), extents);
   return x.shape() == shape ? x : add_view(Broadcast{shape, sorted}, {x});
 }
 
@@ -81,12 +88,12 @@ Shape broadcast_shape(const std::vector<Shape>& shapes) {
     if (shape.size() > result.size()) result.insert(result.begin(), shape.size() - result.size(), 1);
     for (int k = 0; k < shape.size(); ++k) {
       Size& extent = result[result.size() - shape.size() + k];
-      if (shape[k] == 1) continue;
-      if (extent != 1 && equals(extent, shape[k]) == 0) {
+      if (shape[k] == 1 || (is_unit(shape[k]) && extent != 1)) continue;
+      if (!is_unit(extent) && equals(extent, shape[k]) == 0) {
         fail("the shapes {} cannot be broadcast together",
              fmt::join(map_each(shapes, [](const Shape& s) { return to_string(s); }), " and "));
       }
-      if (extent == 1 || shape[k].is_constant()) extent = shape[k];
+      if (is_unit(extent) || shape[k].is_constant()) extent = shape[k];
     }
   }
   return result;

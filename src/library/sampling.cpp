@@ -1,7 +1,5 @@
 #include "library/sampling.hpp"
 
-#include <cmath>
-
 #include "library/indexing.hpp"
 #include "library/precision.hpp"
 #include "support/error.hpp"
@@ -88,18 +86,6 @@ Value interpolate(Value x, const std::vector<std::vector<Tap>>& taps, const std:
 }
 
 }  // namespace
-
-Ratio Ratio::near(double factor) {
-  if (!(factor > 0 && factor < kMaxSize)) fail("the scale {} is out of range", factor);
-  constexpr int64_t kLargestPlain = 1000;
-  for (int64_t denominator = 1; denominator <= kLargestPlain; ++denominator) {
-    const int64_t numerator = std::llround(factor * denominator);
-    if (static_cast<float>(static_cast<double>(numerator) / denominator) == static_cast<float>(factor))
-      return {numerator, denominator};
-  }
-  constexpr int64_t kFine = int64_t{1} << 28;
-  return {std::llround(factor * kFine), kFine};
-}
 
 Value resample(Value x, int axis, Value coordinates, const Filter& filter) {
   if (filter.kind == Interpolation::Nearest) return take(x, axis, convert(coordinates, I32));

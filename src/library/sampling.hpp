@@ -22,15 +22,6 @@ struct Filter {
 /// filters give at least F32, so that several axes round once.
 ir::Value resample(ir::Value x, int axis, ir::Value coordinates, const Filter& filter);
 
-/// A scale factor as the fraction that was meant: 7/10 for the float nearest to 0.7.
-struct Ratio {
-  ir::Size numerator;
-  ir::Size denominator;
-
-  static Ratio near(double factor);
-  ir::Size of(const ir::Size& extent) const { return floor_div(extent * numerator, denominator); }
-};
-
 enum class Outside : uint8_t { Zeros, Border, Reflection };
 
 /// `x` is [batch, features, spatial...], and each list of `coordinates`, one for each spatial axis, is

@@ -44,11 +44,11 @@ class Program:
         results = self.module()(*self.inputs(run))
         return [torch.as_tensor(result).detach().resolve_conj().numpy() for result in results]
 
+    def varying_axes(self):
+        return [{k: size for k, size in enumerate(shape) if isinstance(size, str)} for shape in self.shapes]
+
     def export(self):
-        varying = tuple(
-            {k: torch.export.Dim.DYNAMIC for k, size in enumerate(shape) if isinstance(size, str)}
-            for shape in self.shapes
-        )
+        varying = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in self.varying_axes())
         return torch.export.export(self.module(), self.inputs(0), dynamic_shapes=(varying,))
 
 

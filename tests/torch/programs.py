@@ -129,6 +129,7 @@ def rare_binary(x, y):
     halves = (x.half() * 1e-3 + y.half()).float(), (x.bfloat16() > 0.3).sum(), (i.to(torch.int8) * 37).long()
     return (
         halves,
+        F.cross_entropy(x, x.flip(0).softmax(1), y.abs()),
         x.hypot(y),
         x.copysign(y),
         x.xlogy(y.abs()),
@@ -235,7 +236,7 @@ def writes_through_views(x, y):
     copied.relu_()
     a.contiguous().clamp_(-2, 2)
     a.T.contiguous().fill_(9)
-    a.unfold(1, 2, 3).neg_()
+    a.as_strided((2, 2), (7, 2), 1).neg_()
     first, second = a.chunk(2)
     first -= second
     a[a > 1] = 0.5
@@ -492,7 +493,6 @@ def losses(x, y):
     ]
     entropies = [
         F.cross_entropy(x, classes, weights, ignore_index=1, label_smoothing=0.1),
-        F.cross_entropy(x, y.softmax(1)),
         F.nll_loss(x, classes),
     ]
     return pointwise, binary, entropies, F.kl_div(x, y.softmax(1), reduction="batchmean")

@@ -19,6 +19,14 @@ def save(program, form, folder):
     return folder / "model.pt2"
 
 
+def check_package(program, model, folder):
+    ferrule("compile", model, "-o", folder / "package")
+    for run in range(len(SIZES)):
+        check_results(
+            folder / "package", folder, [x.numpy() for x in program.inputs(run)], program.expected(run)
+        )
+
+
 CASES = [
     (name, form)
     for name, program in PROGRAMS.items()
@@ -29,9 +37,20 @@ CASES = [
 
 @pytest.mark.parametrize(("name", "form"), CASES)
 def test_program(name, form, tmp_path):
+    check_package(PROGRAMS[name], save(PROGRAMS[name], form, tmp_path), tmp_path)
+
+
+# These use only what the older exporter, which traces to TorchScript, can write.
+TRACEABLE = (
+    "activations products convolutions layers_1d layers_3d resizes recurrent cells indexing transformer"
+)
+
+
+@pytest.mark.parametrize("opset", [14, 20])
+@pytest.mark.parametrize("name", TRACEABLE.split())
+def test_traced_onnx(name, opset, tmp_path):
     program = PROGRAMS[name]
-    ferrule("compile", save(program, form, tmp_path), "-o", tmp_path / "package")
-    for run in range(len(SIZES)):
-        check_results(
-            tmp_path / "package", tmp_path, [x.numpy() for x in program.inputs(run)], program.expected(run)
-        )
+    axes = {f"x{i}": varying for i, varying in enumerate(program.varying_axes())}
+    options = {"dynamo": False, "opset_version": opset, "input_names": list(axes), "dynamic_axes": axes}
+    torch.onnx.export(program.module(), program.inputs(0), tmp_path / "model.onnx", **options)
+    check_package(program, tmp_path / "model.onnx", tmp_path)

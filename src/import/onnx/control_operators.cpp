@@ -84,7 +84,9 @@ class Loop {
     const Values state = to_tensors(state_);
     const Values outputs = subrange(step_->results(), state.size(), step_->results().size() - 1);
     if (!outputs.empty() && !count_) {
-      if (node_.has_input(0)) node_.size(0);
+      if (node_.has_input(0) && !is_endless(node_.size(0))) count_ = max(node_.size(0), 0);
+    }
+    if (!outputs.empty() && !count_) {
       fail(
           "its scan outputs need a limit on the trip count that follows from the inputs' sizes; export it "
           "with one");

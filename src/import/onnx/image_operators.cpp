@@ -1,5 +1,6 @@
 // Resizing, and sampling on grids.
 #include "import/onnx/operators.hpp"
+#include "import/ratio.hpp"
 #include "library/indexing.hpp"
 #include "library/sampling.hpp"
 
@@ -13,7 +14,6 @@ using ir::Size;
 using ir::Value;
 using library::along;
 using library::Interpolation;
-using library::Ratio;
 using library::slice_at;
 
 Interpolation interpolation(std::string_view mode) {

@@ -1,5 +1,7 @@
 #include "import/onnx/node.hpp"
 
+#include "import/onnx/derived_sizes.hpp"
+
 namespace ferrule::import::onnx {
 namespace {
 
@@ -74,6 +76,7 @@ double Node::known_number(int position) const {
 
 ir::Shape Node::sizes(int position) const {
   std::optional<ir::Shape> known = try_sizes(position);
+  if (!known) known = derived_sizes(context_.known, input(position));
   return known ? *std::move(known) : ir::to_shape(known_integers(position));
 }
 

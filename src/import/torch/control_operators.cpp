@@ -80,6 +80,16 @@ Values no_result(Node& node) {
   return {};
 }
 
+/// A decomposed program threads a token through the checks that it must not reorder.
+Value with_effects(Node& node) {
+  if (node.argument(1).text.find("_linalg_check_errors") == std::string::npos &&
+      node.argument(1).text.find("_assert") == std::string::npos) {
+    fail("{} has side effects; export the model without it", node.argument(1).text);
+  }
+  no_result(node);
+  return full(node.graph(), {ElementType::F32, {0}}, 0);
+}
+
 /// An assertion about sizes is checked; one about other data is not.
 Values assertion(Node& node) {
   if (const std::optional<Size> holds = node.try_size(0))
@@ -97,6 +107,7 @@ OperatorTable control_operators() {
       {"higher_order.map_impl", [](Node& node) { return scan_over(node, {}, 1); }},
       {"higher_order.wrap_with_set_grad_enabled", gradient_block},
       {"higher_order.wrap_with_autocast", [](Node& node) { return block(node, 4); }},
+      {"higher_order.with_effects", with_effects},
       {"_assert_scalar", assertion},
       {"_assert_async _assert_tensor_metadata _linalg_check_errors sym_constrain_range "
        "sym_constrain_range_for_size",

@@ -2,42 +2,28 @@
 
 #include <charconv>
 
-#include "library/sampling.hpp"
+#include "import/ratio.hpp"
 #include "support/error.hpp"
 
 namespace ferrule::import::torch {
 namespace {
 
 using ir::Size;
-/// Scale factors make fractions on the way to a size. The denominator is positive.
-using library::Ratio;
 using Ratios = std::vector<Ratio>;
 
 Ratio whole(const Size& size) { return {size, 1}; }
-Size floored(const Ratio& x) { return floor_div(x.numerator, x.denominator); }
 Size integral(const Ratio& x) {
   if (floor_mod(x.numerator, x.denominator) != 0) fail("a fraction");
-  return floored(x);
+  return x.floor();
 }
 
-Ratio add(const Ratio& a, const Ratio& b) {
-  return {a.numerator * b.denominator + b.numerator * a.denominator, a.denominator * b.denominator};
-}
-Ratio negate(const Ratio& x) { return {-x.numerator, x.denominator}; }
-Ratio multiply(const Ratio& a, const Ratio& b) {
-  return {a.numerator * b.numerator, a.denominator * b.denominator};
-}
-Ratio divide(const Ratio& a, const Ratio& b) {
-  if (!provably_at_most(0, b.numerator)) fail("a negative divisor");
-  return multiply(a, {b.denominator, b.numerator});
-}
 Ratio floor_divide(const Ratio& a, const Ratio& b) {
   return whole(floor_div(a.numerator * b.denominator, a.denominator * b.numerator));
 }
 Ratio modulo(const Ratio& a, const Ratio& b) { return whole(floor_mod(integral(a), integral(b))); }
 Ratio larger(const Ratio& a, const Ratio& b) { return whole(max(integral(a), integral(b))); }
 Ratio smaller(const Ratio& a, const Ratio& b) { return whole(min(integral(a), integral(b))); }
-Size excess(const Ratio& a, const Ratio& b) { return add(a, negate(b)).numerator; }
+Size excess(const Ratio& a, const Ratio& b) { return subtract(a, b).numerator; }
 
 Ratio power(const Ratio& base, const Ratio& exponent) {
   const Size count = integral(exponent);
@@ -68,7 +54,7 @@ const std::vector<Infix>& infixes() {
       {"<", 4, [](R a, R b) { return whole(at_least(excess(b, a), 1)); }},
       {">", 4, [](R a, R b) { return whole(at_least(excess(a, b), 1)); }},
       {"+", 5, add},
-      {"-", 5, [](R a, R b) { return add(a, negate(b)); }},
+      {"-", 5, subtract},
       {"**", 8, power},
       {"*", 6, multiply},
       {"//", 6, floor_divide},
@@ -101,10 +87,9 @@ Ratio call(std::string_view name, const Ratios& arguments) {
   if (arguments.empty()) fail("no argument");
   Ratio x = arguments[0];
   if (kIdentities.contains(name)) return x;
-  if (name == "FloorToInt" || name == "floor" || name == "math.floor") return whole(floored(x));
-  if (name == "CeilToInt" || name == "ceiling" || name == "math.ceil") return whole(-floored(negate(x)));
-  if (name == "TruncToInt" || name == "math.trunc" || name == "int")
-    return whole(max(floored(x), 0) - max(floored(negate(x)), 0));
+  if (name == "FloorToInt" || name == "floor" || name == "math.floor") return whole(x.floor());
+  if (name == "CeilToInt" || name == "ceiling" || name == "math.ceil") return whole(x.ceil());
+  if (name == "TruncToInt" || name == "math.trunc" || name == "int") return whole(x.truncated());
   if (!kFolds.contains(name)) fail("an unknown function");
   for (size_t i = 1; i < arguments.size(); ++i) x = kFolds.at(name)(x, arguments[i]);
   return x;

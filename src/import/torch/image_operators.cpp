@@ -1,4 +1,5 @@
 // Resizing and grid sampling.
+#include "import/ratio.hpp"
 #include "import/torch/operators.hpp"
 #include "library/indexing.hpp"
 #include "library/sampling.hpp"
@@ -64,7 +65,7 @@ Lowering resizing(Interpolation kind, Variant variant = Variant::Plain) {
       const Size scaled =
           !scale ? 0
                  : (old.is_constant() ? static_cast<int64_t>(static_cast<double>(old.constant()) * *scale)
-                                      : library::Ratio::near(*scale).of(old));
+                                      : Ratio::near(*scale).of(old));
       x = resize_axis(node, x, k + 2, extents.empty() ? scaled : extents[k], scale, kind, variant);
     }
     return is_integer(node.result_type()) && is_float(x.element()) ? unary(UnaryOp::RoundEven, x) : x;

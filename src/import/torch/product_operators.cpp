@@ -48,6 +48,21 @@ Value tensordot(Node& node) {
   return dot(a, b, {to_axes(node.integers(2), a.rank()), to_axes(node.integers(3), b.rank())});
 }
 
+/// Each of three factors lacks some axes of the whole, which is summed along others.
+Value trilinear(Node& node) {
+  node.ignore({"unroll_dim"});
+  const int rank = node.tensor(0).rank() + static_cast<int>(node.integers(3).size());
+  const auto letters_but = [&](int position) {
+    std::string letters;
+    for (const int axis : other_axes(rank, to_axes(node.integers(position), rank)))
+      letters += static_cast<char>('a' + axis);
+    return letters;
+  };
+  return library::einsum(
+      fmt::format("{},{},{}->{}", letters_but(3), letters_but(4), letters_but(5), letters_but(6)),
+      {node.operand(0), node.operand(1), node.operand(2)});
+}
+
 Value cross(Node& node) {
   const Values x = broadcast_together({node.operand(0), node.operand(1)});
   const Shape& shape = x[0].shape();
@@ -174,6 +189,7 @@ OperatorTable product_operators() {
                                                 {node.operand(0), node.operand(2), node.operand(1)}));
        }},
       {"outer ger", contraction("i,j->ij")},
+      {"_trilinear", trilinear},
       {"einsum", einsum},
       {"tensordot", tensordot},
       {"cross linalg_cross", cross},

@@ -100,6 +100,7 @@ class Reader {
       if (role.kind == "user_input" || role.kind == "constant_input") return add_user_input(argument);
       if (role.kind == "parameter" || role.kind == "buffer" || role.kind == "tensor_constant")
         return add_stored(role);
+      if (role.kind == "token") return {};
       fail("it is no tensor; export the model without custom objects and side effects");
     } catch (Error& error) {
       add_place(error, fmt::format("{} '{}'", role.kind == "user_input" ? "input" : role.kind,
@@ -149,9 +150,9 @@ class Reader {
     size_t leaf = 0;
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Role& role = program_.output_roles[i];
+      if (role.kind == "token") continue;
       if (!role.kind.ends_with("_mutation")) {
-        const bool is_named =
-            role.kind != "token" && leaf < program_.result_names.size() && role.name.empty();
+        const bool is_named = leaf < program_.result_names.size() && role.name.empty();
         if (values[i])
           function_.add_output(is_named ? program_.result_names[leaf] : fmt::format("gradient.{}", role.name),
                                values[i]);
