@@ -1,6 +1,7 @@
 #include "import/pad_found_sizes.hpp"
 
 #include "ir/rewriter.hpp"
+#include "ir/shape_rules.hpp"
 #include "library/arithmetic.hpp"
 #include "library/found_sizes.hpp"
 #include "library/indexing.hpp"
@@ -68,7 +69,7 @@ class Padder : public Rewriter {
         report(fmt::format("{}.extent{}", function.output_names[i], axis), value_of(shape[axis]));
       }
     }
-    if (broken_) report("broken_constraint", broken_);
+    if (!messages_.empty()) report("broken_constraint", broken_);
     result.findings.constraints = messages_;
     graph().set_results(outputs);
     return result;
@@ -77,13 +78,7 @@ class Padder : public Rewriter {
  private:
   Size rewrite_size(const Size& size) override { return at_bounds(size); }
 
-  Shape padded(const Shape& shape) {
-    return map_each(shape, [](const Size& extent) {
-      // The bound of `n - found` is not its value at the bound.
-      if (!provably_at_most(extent, at_bounds(extent))) refuse("an extent that shrinks as another grows");
-      return at_bounds(extent);
-    });
-  }
+  static Shape padded(const Shape& shape) { return map_each(shape, at_bounds); }
 
   Value value_of(const Atom& atom) {
     if (atom.kind == Atom::Kind::Variable) {
@@ -176,7 +171,9 @@ class Padder : public Rewriter {
     if (varies(op.low)) refuse("padding at the start");
     const Value x =
         masked(operands[0], node.operands[0].shape(), axis_range(0, operands[0].rank()), operands[1]);
-    return ir::pad(x, operands[1], op.low, map_each(op.high, at_bounds), op.interior);
+    Shape high = padded(node.types[0].shape);
+    for (int k = 0; k < x.rank(); ++k) high[k] -= padded_extent(x.extent(k), op.low[k], 0, op.interior[k]);
+    return ir::pad(x, operands[1], op.low, high, op.interior);
   }
 
   /// Each piece overwrites the padding of the one before.
@@ -225,30 +222,67 @@ class Padder : public Rewriter {
     return scatter(operands[0], op.axes, starts, operands[1], op.combine, OutOfRange::Drop);
   }
 
-  Values repeated(const Node& node, const Size& count, const Values& state) {
-    const Value end = value_of(count);
-    const Values results = while_loop(
-        joined({integer(graph(), I64, 0)}, state), [&](const Values& s) { return s[0] < end; },
-        [&](const Values& s) { return joined({s[0] + 1}, inline_region(*node.regions[0], s)); });
-    return subrange(results, 1);
+  /// Loops and branches carry the broken constraint as one more value.
+  Values carrying_verdict(const Region& region, const Values& arguments, Value verdict) {
+    broken_ = verdict;
+    const Values results = inline_region(region, arguments);
+    return joined(results, {broken_});
   }
 
-  /// A constraint in a branch or a loop would have to leave it as a value.
+  Values controlled(const Node& node, const Values& operands) {
+    const Value before = broken_;
+    const Values start = joined(operands, {before});
+    const auto state_in = [&](const Values& carried) { return subrange(carried, 0, operands.size()); };
+    Values results;
+    if (node.as<Branch>()) {
+      results =
+          branch(operands[0], map_each(node.regions, [&](const Region* region) -> std::function<Values()> {
+                   return [=, this] { return carrying_verdict(*region, {}, before); };
+                 }));
+    } else if (node.as<While>()) {
+      const auto goes_on = [&](const Values& s) {
+        const Values answer = carrying_verdict(*node.regions[0], state_in(s), s.back());
+        if (answer[1] != s.back()) refuse("a constraint in a loop's condition");
+        return answer[0];
+      };
+      results = while_loop(start, goes_on, [&](const Values& s) {
+        return carrying_verdict(*node.regions[1], state_in(s), s.back());
+      });
+    } else {
+      const Size& count = node.as<Repeat>()->count;
+      const auto step = [&](Value index, const Values& s) {
+        return carrying_verdict(*node.regions[0], joined({index}, state_in(s)), s.back());
+      };
+      const Value end = value_of(count);
+      results =
+          !depends_on_data(count)
+              ? repeat(graph(), count, start, step)
+              : subrange(while_loop(
+                             joined({integer(graph(), I64, 0)}, start),
+                             [&](const Values& s) { return s[0] < end; },
+                             [&](const Values& s) { return joined({s[0] + 1}, step(s[0], subrange(s, 1))); }),
+                         1);
+    }
+    broken_ = results.back();
+    results.pop_back();
+    return results;
+  }
+
   void check_at_run_time(const Node& node, const Require& op) {
-    if (depth_ > 0) refuse("a constraint inside a loop or a branch");
     const Value position = integer(graph(), I64, static_cast<int64_t>(messages_.size()));
     messages_.push_back(fmt::format("a size that depends on data does not suit {}",
                                     node.origin ? *node.origin : "the model"));
     const Value own = select(equal(value_of(op.condition), 0), position, -1);
-    broken_ = broken_ ? select(broken_ < 0, own, broken_) : own;
+    broken_ = select(broken_ < 0, own, broken_);
   }
 
   Values inline_region(const Region& region, const Values& arguments) override {
-    if (&region == body_) return Rewriter::inline_region(region, arguments);
+    if (&region == body_) {
+      broken_ = integer(graph(), I64, -1);
+      return Rewriter::inline_region(region, arguments);
+    }
     const auto outer = counts_;
-    ++depth_;
     Values results = Rewriter::inline_region(region, arguments);
-    --depth_;
     counts_ = outer;
     return results;
   }
@@ -269,9 +303,6 @@ class Padder : public Rewriter {
             [&](const Dot& op) {
               return copy(node, {masked_operand(node, 0, op.left_contracted, BinaryOp::Add),
                                  masked_operand(node, 1, op.right_contracted, BinaryOp::Add)});
-            },
-            [&](const Repeat& op) {
-              return depends_on_data(op.count) ? repeated(node, op.count, x) : copy(node, x);
             },
             [&](const Composite&) { return Rewriter::inline_region(*node.regions[0], x); },
             [&](const Require& op) -> Values {
@@ -294,23 +325,21 @@ class Padder : public Rewriter {
       counts_[variable->name()] = operands[0];
       return operands;
     }
+    if (node.as<Branch>() || node.as<While>() || node.as<Repeat>()) return controlled(node, operands);
     if (!is_affected(node)) return copy(node, operands);
-    try {
-      Values results = rewrite_affected(node, operands);
-      for (int i = 0; i < results.size(); ++i)
-        results[i] = with_shape(results[i], padded(node.types[i].shape));
-      return results;
-    } catch (Error& error) {
-      if (node.origin && node.regions.empty()) add_place(error, *node.origin);
-      throw;
+    Values results = rewrite_affected(node, operands);
+    // An op may give another upper bound than the one that the other nodes expect.
+    for (int i = 0; i < results.size(); ++i) {
+      const Shape room = padded(node.types[i].shape);
+      for (int k = 0; k < room.size(); ++k) results[i] = library::with_length(results[i], k, room[k]);
     }
+    return results;
   }
 
   const Region* body_ = nullptr;
-  int depth_ = 0;
   std::map<std::string, Value> counts_;
   std::vector<std::string> messages_;
-  Value broken_;
+  Value broken_;  ///< The position among `messages_` of the first constraint that failed, or -1.
 };
 
 }  // namespace

@@ -19,6 +19,18 @@ constexpr std::string_view kMarker = "found_size";
 
 bool is_found(const std::string& name) { return name.starts_with(kPrefix); }
 
+Size upper_bound(const Atom& atom) {
+  switch (atom.kind) {
+    case Atom::Kind::Variable: return atom.second;
+    case Atom::Kind::Min: return min(at_bounds(atom.first), at_bounds(atom.second));
+    case Atom::Kind::Max: return max(at_bounds(atom.first), at_bounds(atom.second));
+    case Atom::Kind::FloorDiv: break;
+  }
+  if (!provably_at_most(0, atom.second)) fail("a size that depends on data has a divisor of unknown sign");
+  return depends_on_data(atom.second) ? max(at_bounds(atom.first), 0)
+                                      : floor_div(at_bounds(atom.first), atom.second);
+}
+
 Tensor nonzero_indices(const Tensor& x) {
   std::vector<int64_t> indices;
   int64_t count = 0;
@@ -73,8 +85,24 @@ bool depends_on_data(const Size& size) {
 
 Size at_bounds(const Size& size) {
   if (!depends_on_data(size)) return size;
-  return size.substitute(
+  const Size plain = size.substitute(
       [](const Atom& atom) { return is_found(atom.name) ? std::optional(atom.second) : std::nullopt; });
+  if (provably_at_most(size, plain)) return plain;
+  // Such a size as `n - found` is not largest at the bound.
+  Size total = size.constant_term();
+  for (const Term& term : size.terms()) {
+    Size product = term.coefficient;
+    for (const auto& atom : term.factors) {
+      const bool varies = depends_on_data(Size::of(atom));
+      if (atom->bounds.low < (term.factors.size() > 1 ? 0 : -kMaxSize) &&
+          depends_on_data(Size::sum(0, {term}))) {
+        fail("the size {}, which depends on data, has no known bound", to_string(size));
+      }
+      product *= !varies ? Size::of(atom) : (term.coefficient > 0 ? upper_bound(*atom) : atom->bounds.low);
+    }
+    total += product;
+  }
+  return total;
 }
 
 std::optional<Size> size_found_by(const Node& node) {

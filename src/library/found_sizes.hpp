@@ -10,7 +10,7 @@ namespace ferrule::library {
 /// region at the cursor.
 ir::Size found_size(ir::Value count, const ir::Size& bound);
 bool depends_on_data(const ir::Size& size);
-/// `size` with each found size at its bound.
+/// An upper bound of `size` that does not depend on data.
 ir::Size at_bounds(const ir::Size& size);
 /// The variable that `node` defines, if `found_size` made it. Its operand is the count.
 std::optional<ir::Size> size_found_by(const ir::Node& node);

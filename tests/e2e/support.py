@@ -30,6 +30,10 @@ def refusal(*words, **options):
     return ferrule(*words, status=1, **options).stderr
 
 
+def ramp(*shape):
+    return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+
+
 def save_model(path, nodes, inputs, outputs, weights=None, opset=18, **options):
     """`inputs` maps names to shapes of f32, or to (dtype, shape)."""
     ports = []

@@ -6,14 +6,18 @@ import pytest
 
 from support import FERRULE, SHARED, execute, needs_shared
 
-ONNX_CASES = ["qlknn", "go1_policy", "mlp_tiny", "mlp_surrogate", "mlp_6x256", "torch_mlp"]
+FILES = [
+    (path.parent.name, path.name)
+    for suffix in ["onnx", "pt2"]
+    for path in sorted(SHARED.glob(f"cases/*/*.{suffix}"))
+]
 STABLEHLO_CASES = ["dot_div", "float64_kept", "newton_switch", "cartpole_rollout", "heat_stencil", "mlp_tiny"]
 
 
 @needs_shared
 @pytest.mark.parametrize(
     ("case", "model"),
-    [(case, "model.onnx") for case in ONNX_CASES] + [(case, "model.mlir") for case in STABLEHLO_CASES],
+    FILES + [(case, "model.mlir") for case in STABLEHLO_CASES],
 )
 def test_case_gives_its_framework_results(case, model):
     script, folder = SHARED / "run_cases.py", SHARED / "cases" / case

@@ -7,11 +7,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from support import call, ferrule, node, refusal, save_model
-
-
-def ramp(*shape):
-    return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+from support import call, ferrule, node, ramp, refusal, save_model
 
 
 def test_shape_chains_stay_symbolic(tmp_path):

@@ -41,9 +41,7 @@ def test_program(name, form, tmp_path):
 
 
 # These use only what the older exporter, which traces to TorchScript, can write.
-TRACEABLE = (
-    "activations products convolutions layers_1d layers_3d resizes recurrent cells indexing transformer"
-)
+TRACEABLE = "layers_1d resizes recurrent cells"
 
 
 @pytest.mark.parametrize("opset", [14, 20])

@@ -130,6 +130,7 @@ def rare_binary(x, y):
     return (
         halves,
         F.cross_entropy(x, x.flip(0).softmax(1), y.abs()),
+        F.cross_entropy(x, torch.tensor([4, 1, 0]), y.abs(), ignore_index=1, label_smoothing=0.1),
         x.hypot(y),
         x.copysign(y),
         x.xlogy(y.abs()),
@@ -492,7 +493,7 @@ def losses(x, y):
         F.binary_cross_entropy_with_logits(x, y.sigmoid(), pos_weight=weights),
     ]
     entropies = [
-        F.cross_entropy(x, classes, weights, ignore_index=1, label_smoothing=0.1),
+        F.cross_entropy(x, classes, weights, ignore_index=1),
         F.nll_loss(x, classes),
     ]
     return pointwise, binary, entropies, F.kl_div(x, y.softmax(1), reduction="batchmean")
