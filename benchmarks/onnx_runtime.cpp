@@ -30,7 +30,7 @@ struct Session {
 }  // namespace
 
 Runner onnx_runtime_runner(const std::filesystem::path& model, std::vector<Tensor>& inputs,
-                           std::vector<Tensor>& outputs) {
+                           std::vector<NamedTensor>& outputs) {
   static const Ort::Env kEnvironment(ORT_LOGGING_LEVEL_ERROR, "benchmark");
   Ort::SessionOptions options;
   options.SetIntraOpNumThreads(1).SetInterOpNumThreads(1).SetGraphOptimizationLevel(ORT_ENABLE_ALL);
@@ -40,9 +40,19 @@ Runner onnx_runtime_runner(const std::filesystem::path& model, std::vector<Tenso
   for (size_t i = 0; i < inputs.size(); ++i) {
     state->inputs.add(session.GetInputNameAllocated(i, allocator), session.GetInputTypeInfo(i), inputs[i]);
   }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    state->outputs.add(session.GetOutputNameAllocated(i, allocator), session.GetOutputTypeInfo(i),
-                       outputs[i]);
+  // A first run, which allocates, tells each output's shape.
+  outputs.reserve(session.GetOutputCount());
+  for (size_t i = 0; i < session.GetOutputCount(); ++i) {
+    Ort::AllocatedStringPtr name = session.GetOutputNameAllocated(i, allocator);
+    const char* text = name.get();
+    const Arrays& in = state->inputs;
+    const auto first =
+        session.Run(state->options, in.names.data(), in.values.data(), in.values.size(), &text, 1);
+    const auto info = first[0].GetTensorTypeAndShapeInfo();
+    if (info.GetElementType() != ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT)
+      fail("the output '{}' is not f32", text);
+    Tensor& array = outputs.emplace_back(NamedTensor{text, Tensor(ElementType::F32, info.GetShape())}).value;
+    state->outputs.add(std::move(name), session.GetOutputTypeInfo(i), array);
   }
   return [state] {
     auto& [session, options, in, out] = *state;

@@ -5,15 +5,19 @@
 #include <string>
 #include <vector>
 
-#include "support/tensor.hpp"
+#include "support/npy.hpp"
 
 namespace ferrule::benchmark {
 
 /// One call of a model, on one thread, from inputs and into outputs that exist already and outlive it.
 using Runner = std::function<void()>;
 
+/// It makes the outputs.
 Runner onnx_runtime_runner(const std::filesystem::path& model, std::vector<Tensor>& inputs,
-                           std::vector<Tensor>& outputs);
+                           std::vector<NamedTensor>& outputs);
 std::string onnx_runtime_version();
+
+/// 12,000 vector multiply-adds, as fast as the core can do them.
+Runner peak_runner(std::string_view target);
 
 }  // namespace ferrule::benchmark

@@ -1,0 +1,58 @@
+"""Runs contestants as processes, and times them in turn, so that a busy spell meets all alike."""
+
+import os
+import statistics
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+BIN = Path(__file__).resolve().parent.parent / "build/bin"
+ROUNDS = 41
+
+Words = Sequence[str | Path]
+
+
+class Contestant:
+    """Speaks as main.cpp describes. It reads in.npz in `scratch`, and has written out.npz once it is made."""
+
+    def __init__(self, command: Words, scratch: Path, environment: dict[str, str] | None = None) -> None:
+        with (scratch / "errors").open("w") as errors:
+            self.child = subprocess.Popen(
+                [*command, scratch / "in.npz", scratch / "out.npz"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
+                env=os.environ | (environment or {}),
+            )
+        self.version = self.answer()
+        last_words = (scratch / "errors").read_text().strip().rpartition("\n")[2]
+        self.failure = "" if self.version else last_words or "it crashed"
+
+    def answer(self) -> str:
+        assert self.child.stdout
+        return str(self.child.stdout.readline().strip())
+
+    def take_turn(self) -> float:
+        print(file=self.child.stdin, flush=True)
+        return float(self.answer())
+
+
+def compile_model(model: Path, package: Path, *flags: str) -> None:
+    subprocess.run(
+        [BIN / "ferrule", "compile", model, "-o", package, *flags], check=True, capture_output=True
+    )
+
+
+def ferrule(model: Path, scratch: Path, *flags: str, function: str = "main") -> Contestant:
+    package = scratch / f"package{len(list(scratch.iterdir()))}"
+    compile_model(model, package, *flags, *([] if function == "main" else ["--derive", function]))
+    return Contestant([BIN / "ferrule_benchmark", "ferrule", package, function], scratch)
+
+
+def time_in_turn(contestants: Sequence[Contestant]) -> list[float]:
+    """The median microseconds a call of each; they then stop."""
+    rounds = [[contestant.take_turn() for contestant in contestants] for _ in range(ROUNDS)]
+    for contestant in contestants:
+        contestant.child.communicate()
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]

@@ -1,0 +1,167 @@
+"""Times Ferrule against itself and against the core's peak: products, sizes, threads and derivatives."""
+
+import argparse
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from contestants import BIN, Contestant, compile_model, ferrule, time_in_turn
+from onnx import helper, numpy_helper
+from report import figure, markdown
+from workloads import Workload, find_case, model_in
+
+Lines = Iterator[list[str]]
+RANDOM = np.random.default_rng(0)
+
+
+def save_onnx(path: Path, nodes: list[Any], inputs: dict[str, Any], weights: dict[str, Any]) -> Path:
+    ports = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+        for name, array in inputs.items()
+    ]
+    tensors = [numpy_helper.from_array(array, name) for name, array in weights.items()]
+    graph = helper.make_graph(
+        nodes, "benchmark", ports, [onnx.ValueInfoProto(name=nodes[-1].output[0])], tensors
+    )
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]), path)
+    return path
+
+
+def share_of_peak(scratch: Path, size: int, target: str, dtype: Any, weighted: bool) -> str:
+    a, b = RANDOM.uniform(-1, 1, (2, size, size)).astype(dtype)
+    inputs = {"a": a} if weighted else {"a": a, "b": b}
+    nodes = [helper.make_node("MatMul", ["a", "b"], ["c"])]
+    model = save_onnx(scratch / "product.onnx", nodes, inputs, {"b": b} if weighted else {})
+    np.savez(scratch / "in.npz", *inputs.values())
+    ours = ferrule(model, scratch, "--target", target)
+    if ours.failure:
+        return ""
+    np.testing.assert_allclose(np.load(scratch / "out.npz")["c"], a @ b, atol=size * 4 * np.finfo(dtype).eps)
+    product, peak = time_in_turn([ours, Contestant([BIN / "ferrule_benchmark", "peak", target, ""], scratch)])
+    lanes = (64 if target == "x86-64-v4" else 32) // a.itemsize
+    return f"{size**3 / product / (12000 * lanes / peak):.0%}"
+
+
+def products(_cases: list[Path], scratch: Path) -> Lines:
+    sizes = [64, 128, 256, 512, 1024, 2048]
+    yield ["Square product", *(f"{size:,}" for size in sizes)]
+    for target in ("x86-64-v4", "x86-64-v3"):
+        for name, dtype in (("f32", np.float32), ("f64", np.float64)):
+            for weighted in (True, False):
+                shares = [share_of_peak(scratch, size, target, dtype, weighted) for size in sizes]
+                yield [f"{target}, {name}, {'weights' if weighted else 'two inputs'}", *shares]
+
+
+def start(workload: Workload, folder: Path, scratch: Path, *flags: str) -> Contestant:
+    np.savez(scratch / "in.npz", *workload.arrays(folder, "inputs"))
+    contestant = ferrule(model_in(folder), scratch, *flags, function=workload.function)
+    if fault := contestant.failure or workload.fault(folder, scratch / "out.npz"):
+        sys.exit(f"{workload.label}: {fault}")
+    return contestant
+
+
+def compared(label: str, first: Contestant, second: Contestant) -> list[str]:
+    a, b = time_in_turn([first, second])
+    return [label, figure(a), figure(b), f"{a / b:.2f}"]
+
+
+def sizes(cases: list[Path], scratch: Path) -> Lines:
+    yield ["Workload", "Symbolic, us", "With `--dim`, us", "Ratio"]
+    chosen = [
+        (Workload(case, f"batch {rows:,}", "_2", rows=rows), f"{name}={rows}")
+        for case, name in (("mlp_tiny", "b"), ("qlknn", "batch_size"), ("mlp_6x256", "b"))
+        for rows in (1, 5, 25, 1024)
+    ]
+    chosen += [(Workload("flax_cnn", "batch 32", "_1"), "b=32"), (Workload("adamw_step", "batch 32"), "b=32")]
+    chosen += [(Workload("attention_block", "256 tokens"), "b=1,t=256")]
+    for workload, dims in chosen:
+        if folder := find_case(cases, workload.case):
+            yield compared(
+                workload.label, *(start(workload, folder, scratch, *f) for f in ([], ["--dim", dims]))
+            )
+
+
+def threads(cases: list[Path], scratch: Path) -> Lines:
+    yield ["Workload", "One thread, us", "Two, us", "Ratio"]
+    for workload in (
+        Workload("resnet50", "batch 1"),
+        Workload("minilm", "128 tokens"),
+        Workload("mlp_6x256", "batch 1,024", "_2"),
+        Workload("mlp_6x256", "batch 1", "_1"),
+        Workload("mlp_tiny", "batch 1", "_1"),
+        Workload("mlp_tiny", "batch 25"),
+    ):
+        if folder := find_case(cases, workload.case):
+            one = start(workload, folder, scratch)
+            bits = [array.tobytes() for array in np.load(scratch / "out.npz").values()]
+            two = start(workload, folder, scratch, "--threads", "2")
+            if bits != [array.tobytes() for array in np.load(scratch / "out.npz").values()]:
+                sys.exit(f"{workload.label}: two threads give other bits")
+            yield compared(workload.label, one, two)
+
+
+def derivatives(cases: list[Path], scratch: Path) -> Lines:
+    yield ["Workload", "Its time, us", "`main`, us", "Ratio"]
+    for case, size in (("mlp_surrogate", "batch 25"), ("cartpole_rollout", "")):
+        if folder := find_case(cases, case):
+            vjp = Workload(case, size, "_vjp", "vjp")
+            yield compared(vjp.label, start(vjp, folder, scratch), start(Workload(case), folder, scratch))
+    if folder := find_case(cases, "cartpole_rollout"):
+        single = start(Workload(folder.name), folder, scratch)
+        state, want = (Workload(folder.name).arrays(folder, kind)[0] for kind in ("inputs", "expected"))
+        np.savez(scratch / "in.npz", np.tile(state, (1024, 1)))
+        many = ferrule(model_in(folder), scratch, "--batch", "*")
+        np.testing.assert_allclose(
+            *np.load(scratch / "out.npz").values(), np.tile(want, (1024, 1)), 2e-3, 2e-3
+        )
+        yield compared("cartpole_rollout, `--batch`, 1,024", many, single)
+
+
+def compile_seconds(model: Path, scratch: Path) -> float:
+    started = time.perf_counter()
+    compile_model(model, scratch / "timed")
+    return time.perf_counter() - started
+
+
+def compiling(cases: list[Path], scratch: Path) -> Lines:
+    yield ["Compiling", "Seconds"]
+    models = [path for path in cases[0].glob("*/model.*") if path.suffix in (".jaxexport", ".onnx", ".pt2")]
+    seconds, slowest = max((compile_seconds(path, scratch), path) for path in models if is_plain(path))
+    yield [f"The slowest of the cases, `{slowest.parent.name}/{slowest.name}`", f"{seconds:.2f}"]
+    for layers in (20, 200):
+        nodes, weights = [], {}
+        for i in range(layers):
+            weights[f"w{i}"] = RANDOM.uniform(-1, 1, (16 + i % 97, 16 + (i + 1) % 97)).astype(np.float32)
+            nodes.append(helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"y{i}"]))
+            nodes.append(helper.make_node(("Tanh", "Sigmoid", "Softmax")[i % 3], [f"y{i}"], [f"x{i + 1}"]))
+        model = save_onnx(scratch / "deep.onnx", nodes, {"x0": np.zeros((8, 16), np.float32)}, weights)
+        yield [f"{layers} layers, all unlike", f"{compile_seconds(model, scratch):.2f}"]
+
+
+def is_plain(model: Path) -> bool:
+    """False for a case that is only run, since an input decides a size."""
+    return '"direct"' not in (model.parent / "case.json").read_text()
+
+
+PARTS: dict[str, Callable[[list[Path], Path], Lines]] = {
+    part.__name__: part for part in (products, sizes, threads, derivatives, compiling)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--cases", type=Path, action="append", required=True, help="a folder of case folders")
+    options = parser.parse_args()
+    for name in options.parts or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            print(markdown(list(PARTS[name](options.cases, Path(scratch)))), flush=True)
+
+
+if __name__ == "__main__":
+    main()
