@@ -4,7 +4,7 @@ find_program(FERRULE_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH 
 find_program(FERRULE_LLVM_LINK llvm-link HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp)
-file(GLOB headers CONFIGURE_DEPENDS linear_algebra/*.hpp)
+file(GLOB headers CONFIGURE_DEPENDS *.h linear_algebra/*.hpp)
 set(modules)
 foreach(architecture x86_64 aarch64)
   set(parts)
@@ -23,7 +23,7 @@ foreach(architecture x86_64 aarch64)
     add_custom_command(
       OUTPUT ${part}
       COMMAND ${FERRULE_CLANG} --target=${architecture}-unknown-linux-gnu -ffreestanding -nostdlibinc -fPIC
-              -fno-stack-protector -ffp-contract=off -Wall -Wextra -Werror -I${PROJECT_SOURCE_DIR}/include ${flags}
+              -fno-stack-protector -mno-outline-atomics -Wno-option-ignored -ffp-contract=off -Wall -Wextra -Werror -I${PROJECT_SOURCE_DIR}/include ${flags}
               -emit-llvm -c ${source} -o ${part}
       DEPENDS ${source} ${headers} ${PROJECT_SOURCE_DIR}/include/ferrule/abi.h
       VERBATIM)
@@ -34,6 +34,7 @@ foreach(architecture x86_64 aarch64)
   list(APPEND modules ${module})
 endforeach()
 
-add_library(ferrule_runtime OBJECT)
+# A profile reads the same clock on both sides.
+add_library(ferrule_runtime OBJECT clock.c)
 ferrule_embed(ferrule_runtime runtime_x86_64 ${CMAKE_CURRENT_BINARY_DIR}/x86_64.bc)
 ferrule_embed(ferrule_runtime runtime_aarch64 ${CMAKE_CURRENT_BINARY_DIR}/aarch64.bc)

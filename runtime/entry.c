@@ -3,11 +3,14 @@
 #include <stdbool.h>
 
 #include "ferrule/abi.h"
+#include "float_mode.h"
 
-#define INLINE __attribute__((always_inline))
 #define COLD __attribute__((cold, noinline))
 
 enum { ALIGNMENT = 64, FIRST_CONTEXT_BYTES = offsetof(ferrule_context, message) + FERRULE_MESSAGE_BYTES };
+
+/* Above this, sorting the arrays beats comparing all pairs. */
+enum { FEW_ARRAYS = 12 };
 
 typedef void measure_function(const int64_t* sizes, int64_t* bytes);
 typedef ferrule_status body_function(ferrule_context* context, const int64_t* sizes,
@@ -31,31 +34,6 @@ INLINE static inline bool cpu_has_level(int level) {
   }
   return found >= level;
 }
-
-/* The default mode rounds to nearest, keeps subnormals and traps on nothing. */
-#if defined(__x86_64__)
-typedef uint32_t float_mode;
-enum { DEFAULT_MODE = 0x1f80, MODE_BITS = 0xffc0 };
-INLINE static inline float_mode read_mode(void) {
-  float_mode mode;
-  __asm__ volatile("stmxcsr %0" : "=m"(mode));
-  return mode;
-}
-INLINE static inline void write_mode(float_mode mode) {
-  __asm__ volatile("ldmxcsr %0" : : "m"(mode) : "memory");
-}
-#elif defined(__aarch64__)
-typedef uint64_t float_mode;
-enum { DEFAULT_MODE = 0, MODE_BITS = 0x7ffffff };
-INLINE static inline float_mode read_mode(void) {
-  float_mode mode;
-  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-  return mode;
-}
-INLINE static inline void write_mode(float_mode mode) {
-  __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
-}
-#endif
 
 INLINE static inline bool is_valid_size(int64_t size) { return (uint64_t)size <= FERRULE_MAX_SIZE; }
 
@@ -88,7 +66,7 @@ struct arrays {
   const ferrule_function_info* info;
   const void* const* inputs;
   void* const* outputs;
-  const int64_t* bytes;
+  int64_t* bytes; /* their lengths and the workspace's, then room for a span for each */
 };
 
 INLINE static inline const void* address(struct arrays arrays, int i) {
@@ -98,6 +76,51 @@ INLINE static inline const void* address(struct arrays arrays, int i) {
 INLINE static inline const ferrule_array_info* describe(struct arrays arrays, int i) {
   const ferrule_function_info* info = arrays.info;
   return i < info->input_count ? info->inputs[i] : info->outputs[i - info->input_count];
+}
+
+struct span {
+  uintptr_t begin;
+  uintptr_t end;
+  bool written;
+};
+
+/* A quick proof for many arrays, by sorting them. The spans are not empty. */
+__attribute__((noinline)) static bool are_apart(struct span* spans, int count) {
+  int gap = 1;
+  while (gap < count / 16) gap = 3 * gap + 1;
+  for (; gap > 0; gap /= 3) {
+    for (int i = gap; i < count; ++i) {
+      const struct span moved = spans[i];
+      int k = i;
+      for (; k >= gap && spans[k - gap].begin > moved.begin; k -= gap) spans[k] = spans[k - gap];
+      spans[k] = moved;
+    }
+  }
+  uintptr_t any_end = 0;
+  uintptr_t written_end = 0;
+  for (int i = 0; i < count; ++i) {
+    struct span span = spans[i];
+    for (; i + 1 < count && spans[i + 1].begin == span.begin && spans[i + 1].end == span.end; ++i) {
+      if (span.written && spans[i + 1].written) return false;
+      span.written |= spans[i + 1].written;
+    }
+    if (span.begin < (span.written ? any_end : written_end)) return false;
+    if (span.end > any_end) any_end = span.end;
+    if (span.written) written_end = span.end;
+  }
+  return true;
+}
+
+INLINE static inline bool are_many_and_apart(struct arrays arrays, int count) {
+  if (count <= FEW_ARRAYS) return false;
+  struct span* spans = (struct span*)(arrays.bytes + count + 1);
+  int used = 0;
+  for (int i = 0; i < count; ++i) {
+    const uintptr_t begin = (uintptr_t)address(arrays, i);
+    spans[used] = (struct span){begin, begin + (uintptr_t)arrays.bytes[i], i >= arrays.info->input_count};
+    used += arrays.bytes[i] != 0;
+  }
+  return are_apart(spans, used);
 }
 
 INLINE static inline ferrule_status check_arrays(ferrule_context* context, struct arrays arrays) {
@@ -116,6 +139,7 @@ INLINE static inline ferrule_status check_arrays(ferrule_context* context, struc
                           0);
     }
   }
+  if (are_many_and_apart(arrays, count)) return FERRULE_OK;
   for (int i = first_output; i < count; ++i) {
     for (int other = 0; other < i; ++other) {
       if (overlap(address(arrays, i), bytes[i], address(arrays, other), bytes[other]) &&

@@ -45,6 +45,8 @@ struct CompileOptions {
   std::string io{};
   /// Told each one-line remark for the user.
   std::function<void(const std::string& note)> on_note{};
+  /// The most threads that one call may use.
+  int threads = 1;
 };
 
 namespace package {

@@ -47,6 +47,9 @@ class Call {
     return shape;
   }
 
+  /// For giving it an executor of the host's own. The workspace is already set.
+  ferrule_context& context() { return context_; }
+
  private:
   friend class Function;
   Call() = default;

@@ -2,8 +2,10 @@
 
 #include <charconv>
 
+#include "cli/profile_report.hpp"
 #include "cli/progress.hpp"
 #include "driver/check_derivatives.hpp"
+#include "driver/profile.hpp"
 #include "driver/timing.hpp"
 #include "package/manifest.hpp"
 #include "package/source_text.hpp"
@@ -50,6 +52,7 @@ driver::Job make_job(const Arguments& arguments, Progress& progress) {
   if (!arguments.name.empty()) job.pipeline.name = arguments.name;
   job.pipeline.target = arguments.target;
   job.variants = arguments.variants;
+  job.pipeline.threads = arguments.threads;
   for (const std::string& text : arguments.dims) parse_dims(text, job.pipeline.specialized_sizes);
   job.pipeline.on_stage = [&progress](std::string_view stage) { progress.begin(stage); };
   job.notes = [&progress](const std::string& note) { progress.print_note(note); };
@@ -60,11 +63,12 @@ bool names_a_package(const Arguments& arguments) {
   if (!driver::is_package(arguments.model)) return false;
   if (!arguments.name.empty() || arguments.target != "native" || !arguments.constants.empty() ||
       !arguments.params.empty() || !arguments.dims.empty() || arguments.variants != driver::Variants{} ||
-      arguments.checks_derivatives || arguments.interpret || !arguments.after.empty()) {
-    throw UsageError(
-        fmt::format("{} is already compiled; the options for compiling, --check-derivatives, --interpret and "
-                    "--after need a model file",
-                    arguments.model));
+      arguments.checks_derivatives || arguments.interpret || !arguments.after.empty() || arguments.profiles ||
+      arguments.threads != 1) {
+    throw UsageError(fmt::format(
+        "{} is already compiled; the options for compiling, --check-derivatives, --interpret, --profile and "
+        "--after need a model file",
+        arguments.model));
   }
   return true;
 }
@@ -148,7 +152,7 @@ std::string report_on_model(const Arguments& arguments) {
   if (arguments.after == "import") job.variants = {};
   import::Model model = driver::import_model(job);
   if (!arguments.after.empty())
-    return driver::text_after(arguments.after, std::move(model.functions), job.pipeline);
+    return driver::text_after(arguments.after, std::move(model.functions), options_for(model, job));
   return package::manifest_text(driver::compile_model(std::move(model), job));
 }
 
@@ -182,6 +186,15 @@ void run(const Arguments& arguments) {
 }
 
 void bench(const Arguments& arguments) {
+  if (arguments.profiles) {
+    if (arguments.threads != 1) throw UsageError("--profile times one thread; leave out --threads");
+    std::vector<driver::KernelTime> kernels;
+    {
+      Progress progress;
+      kernels = driver::profile(make_request(arguments, progress));
+    }
+    return fmt::print("{}", profile_report(kernels, arguments.json));
+  }
   driver::Invocation invocation = prepare_and_call(arguments);
   const auto [median, p99, longest, calls] = driver::time_calls(invocation.call);
   if (arguments.json) {

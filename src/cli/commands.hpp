@@ -26,6 +26,8 @@ struct Arguments {
   bool interpret = false;
   bool checks_derivatives = false;
   bool json = false;
+  bool profiles = false;
+  int threads = 1;
 };
 
 /// Flags that are malformed, or make no sense together.

@@ -37,6 +37,7 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
   add("--params", arguments.params, "FILE",
       "Weights by name, as npz or safetensors, for inputs or stored ones");
   add("--dim", arguments.dims, "NAME=N,...", "Adds code for these values of a size; others still work");
+  add("--threads", arguments.threads, "N", "The most threads that one call may use (default: 1)");
   driver::Variants& variants = arguments.variants;
   add("--derive", variants.derive, "KIND,...", "Adds derivatives as further functions")
       ->delimiter(',')
@@ -84,6 +85,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& timing = add_command(app, arguments, "bench", "Time a model or a package", bench);
   add_call_options(timing, arguments);
   timing.add_flag("--json", arguments.json, "Print one JSON object");
+  timing.add_flag("--profile", arguments.profiles, "Show each kernel's time and speed, on one thread");
 
   CLI::App& inspecting =
       add_command(app, arguments, "inspect", "Show inputs, outputs, memory and FLOPs", inspect);

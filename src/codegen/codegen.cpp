@@ -5,6 +5,7 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/TargetParser/Host.h>
+#include <llvm/Transforms/Utils/ModuleUtils.h>
 
 #include "codegen/data_section.hpp"
 #include "codegen/machine.hpp"
@@ -26,6 +27,7 @@ using schedule::Target;
 /// A return address and alignment for each frame; and the red zone that a leaf may use below its own.
 constexpr int64_t kFrameOverhead = 16 + 64;
 constexpr int64_t kRedZone = 128;
+constexpr int kDefaultPriority = 65535;
 
 std::string target_name(const Target& target) {
   return target.tune_for_host
@@ -57,15 +59,20 @@ void link_runtime(llvm::Module& module, const Target& target) {
     module.eraseNamedMetadata(compiler_name);
 }
 
-/// The runtime has no recursion and makes no indirect call but to the body, which inlining has made direct.
+/// The runtime has no recursion, and calls no function indirectly but one that it has just been passed.
 int64_t stack_bytes(const llvm::Function& function, const Machine::Code& code,
                     std::map<const llvm::Function*, int64_t>& known) {
   if (const auto found = known.find(&function); found != known.end()) return found->second;
   int64_t deepest = kRedZone;
   for (const llvm::Instruction& instruction : llvm::instructions(function)) {
     const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
-    const llvm::Function* callee = call ? call->getCalledFunction() : nullptr;
-    if (callee && !callee->isDeclaration()) deepest = std::max(deepest, stack_bytes(*callee, code, known));
+    if (call == nullptr) continue;
+    int64_t depth = 0;
+    for (const llvm::Value* operand : call->operand_values()) {
+      const auto* callee = llvm::dyn_cast<llvm::Function>(operand);
+      if (callee && !callee->isDeclaration()) depth += stack_bytes(*callee, code, known);
+    }
+    deepest = std::max(deepest, depth);
   }
   const auto frame = code.frame_bytes.find(function.getName().str());
   return known[&function] = deepest + kFrameOverhead + (frame == code.frame_bytes.end() ? 0 : frame->second);
@@ -92,6 +99,11 @@ Library compile(const loop::Program& program, const Target& target, const std::s
   Library library{name, target_name(target), {}, program.data.bytes};
   library.data = program.data;
   const std::vector<llvm::Function*> entries = add_interface(unit, program, name, library.target);
+  library.has_threads = module.getFunction("ferrule_spread") != nullptr;
+  if (library.has_threads) {
+    auto stop = module.getOrInsertFunction("ferrule_stop_threads", llvm::Type::getVoidTy(context));
+    llvm::appendToGlobalDtors(module, llvm::cast<llvm::Function>(stop.getCallee()), kDefaultPriority);
+  }
   link_runtime(module, target);
   machine.optimize(module);
   module.appendModuleInlineAsm(data_placeholder(name + ".data", data_section_bytes(library)));
@@ -101,7 +113,7 @@ Library compile(const loop::Program& program, const Target& target, const std::s
   for (int i = 0; i < entries.size(); ++i) {
     const loop::Entry& entry = program.entries[i];
     library.functions.push_back({public_part(entry.signature), entry.workspace_bytes,
-                                 stack_bytes(*entries[i], code, depths), entry.flops});
+                                 stack_bytes(*entries[i], code, depths), entry.flops, entry.profile});
   }
   library.object = std::move(code.bytes);
   return library;

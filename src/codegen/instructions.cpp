@@ -95,13 +95,19 @@ class Translator {
       }
       case Opcode::Bitcast: return b_.CreateBitCast(x[0], type(instruction.type));
       case Opcode::Fma: return b_.CreateIntrinsic(intrinsic::fma, {x[0]->getType()}, x);
+      case Opcode::Scale: return emit_scale(unit_, b_, x[0], x[1]);
       case Opcode::Splat: return b_.CreateVectorSplat(instruction.type.lanes, x[0]);
       case Opcode::Shuffle:
         if (instruction.type.lanes == 1) return b_.CreateExtractElement(x[0], immediate);
         return b_.CreateShuffleVector(
-            x[0], std::vector<int>(instruction.immediates.begin(), instruction.immediates.end()));
+            x[0], x.size() > 1 ? x[1] : llvm::PoisonValue::get(x[0]->getType()),
+            std::vector<int>(instruction.immediates.begin(), instruction.immediates.end()));
       case Opcode::Load: return emit_load(unit_, b_, access(0));
       case Opcode::Store: emit_store(unit_, b_, access(1), x[0]); return nullptr;
+      case Opcode::Prefetch:  // For reading, into the second-level cache, as data.
+        return b_.CreateIntrinsic(
+            intrinsic::prefetch, {b_.getPtrTy()},
+            {b_.CreatePtrAdd(x[0], x[1]), b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
       case Opcode::Data: return b_.CreatePtrAdd(unit_.data, b_.getInt64(immediate));
       case Opcode::Stack:
         return allocate(llvm::ArrayType::get(b_.getInt8Ty(), immediate),
@@ -119,19 +125,37 @@ class Translator {
       }
       case Opcode::If: branch(x[0], instruction.blocks, immediate != 0); return nullptr;
       case Opcode::Call: return b_.CreateCall(unit_.kernels[immediate], x);
-      case Opcode::Runtime: {
-        const auto arguments = map_each(x, [](Value* argument) { return argument->getType(); });
-        return b_.CreateCall(
-            unit_.module.getOrInsertFunction(
-                instruction.symbol, llvm::FunctionType::get(type(instruction.type), arguments, false)),
-            x);
-      }
+      case Opcode::Spread: return spread(unit_.kernels[immediate], x[0], subrange(x, 1));
+      case Opcode::Runtime: return call_runtime(instruction.symbol, type(instruction.type), x);
       case Opcode::Return:
         b_.CreateRet(x[0]);
         b_.SetInsertPoint(new_block());
         return nullptr;
     }
     FERRULE_BUG("unknown opcode");
+  }
+
+  Value* call_runtime(const std::string& symbol, llvm::Type* result, const std::vector<Value*>& arguments) {
+    const auto types = map_each(arguments, [](Value* argument) { return argument->getType(); });
+    return b_.CreateCall(
+        unit_.module.getOrInsertFunction(symbol, llvm::FunctionType::get(result, types, false)), arguments);
+  }
+
+  /// The arguments, of which the first is the number of tasks, reach each task through memory.
+  Value* spread(llvm::Function* kernel, Value* context, const std::vector<Value*>& arguments) {
+    Value* closure = allocate(llvm::ArrayType::get(b_.getInt64Ty(), arguments.size()), 8);
+    llvm::Function* task = define_function(unit_, kernel->getName().str() + ".task", b_.getVoidTy(),
+                                           {b_.getPtrTy(), b_.getInt64Ty()}, Cpu::Target);
+    llvm::IRBuilder<> inside(llvm::BasicBlock::Create(context_, "", task));
+    std::vector<Value*> received{task->getArg(1)};
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      b_.CreateStore(arguments[i], b_.CreateConstGEP1_64(b_.getInt64Ty(), closure, i));
+      received.push_back(inside.CreateLoad(arguments[i]->getType(),
+                                           inside.CreateConstGEP1_64(b_.getInt64Ty(), task->getArg(0), i)));
+    }
+    inside.CreateCall(kernel, received);
+    inside.CreateRetVoid();
+    return call_runtime("ferrule_spread", b_.getVoidTy(), {context, arguments[0], task, closure});
   }
 
   Value* unary(UnaryOp op, Value* x) {
@@ -165,9 +189,11 @@ class Translator {
       case BinaryOp::Divide: return b_.CreateBinOp(by_type(Kind::FDiv, Kind::SDiv, Kind::UDiv), x, y);
       case BinaryOp::Remainder: return b_.CreateBinOp(is_signed(element) ? Kind::SRem : Kind::URem, x, y);
       case BinaryOp::Max:
-        return b_.CreateBinaryIntrinsic(by_type(intrinsic::maximum, intrinsic::smax, intrinsic::umax), x, y);
+        if (is_float(element)) return emit_float_extremum(unit_, b_, true, x, y);
+        return b_.CreateBinaryIntrinsic(is_signed(element) ? intrinsic::smax : intrinsic::umax, x, y);
       case BinaryOp::Min:
-        return b_.CreateBinaryIntrinsic(by_type(intrinsic::minimum, intrinsic::smin, intrinsic::umin), x, y);
+        if (is_float(element)) return emit_float_extremum(unit_, b_, false, x, y);
+        return b_.CreateBinaryIntrinsic(is_signed(element) ? intrinsic::smin : intrinsic::umin, x, y);
       case BinaryOp::And: return b_.CreateAnd(x, y);
       case BinaryOp::Or: return b_.CreateOr(x, y);
       case BinaryOp::Xor: return b_.CreateXor(x, y);

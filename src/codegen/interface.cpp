@@ -143,7 +143,7 @@ class Interface {
 
     const size_t sizes = signature.sizes.size();
     const size_t arrays = signature.inputs.size() + signature.outputs.size();
-    const auto byte_counts = [&] { return b_.CreateAlloca(llvm::ArrayType::get(index_, arrays + 1)); };
+    const auto byte_counts = [&] { return b_.CreateAlloca(llvm::ArrayType::get(index_, 4 * arrays + 1)); };
     b_.SetInsertPoint(&workspace->getEntryBlock());
     return_runtime_call("ferrule_workspace_bytes", {info, measure, byte_counts(), workspace->getArg(0)});
     b_.SetInsertPoint(&call->getEntryBlock());

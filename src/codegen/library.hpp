@@ -18,6 +18,7 @@ struct CompiledFunction {
   /// Two for each multiply-add of a product and one for each other float operation; the body of a loop with
   /// no known count is counted once, and of a branch's cases, the costliest.
   ir::Size flops;
+  std::vector<std::string> profile;  ///< See loop::Entry.
 };
 
 struct Library {
@@ -27,6 +28,7 @@ struct Library {
   int64_t weight_bytes;  ///< Of all embedded constants, as packed.
   std::string object;    ///< A position-independent ELF object with the symbols that ferrule/abi.h describes.
   loop::Data data;       ///< Not yet in the object; see data_section.hpp.
+  bool has_threads = false;  ///< It then needs the C library.
 };
 
 /// The same library always gives the same bytes. Both fail with an Error if `path` cannot be written.

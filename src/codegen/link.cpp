@@ -53,7 +53,7 @@ void write_shared_library(const Library& library, const std::filesystem::path& p
   std::vector<std::string> words{"ld.lld",
                                  "-shared",
                                  "-Bsymbolic",
-                                 "--no-undefined",
+                                 library.has_threads ? "--unresolved-symbols=ignore-all" : "--no-undefined",
                                  "--eh-frame-hdr",
                                  "--hash-style=both",
                                  "-z",

@@ -68,7 +68,8 @@ Machine::Machine(const schedule::Target& target) {
   std::string error;
   const llvm::Target* found = llvm::TargetRegistry::lookupTarget(triple, error);
   if (found == nullptr) FERRULE_BUG("{}", error);
-  const llvm::TargetOptions options;
+  llvm::TargetOptions options;
+  options.UseInitArray = true;
   machine_.reset(found->createTargetMachine(triple, "", "", options, llvm::Reloc::PIC_,
                                             llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }

@@ -192,9 +192,9 @@ std::vector<DerivativeCheck> check_derivatives(Request request) {
   const std::vector<std::string>& inputs = functions[bound.function].input_names;
   const std::vector<int> wrt =
       map_each(names, [&](const std::string& name) { return static_cast<int>(*find_name(inputs, name)); });
-  Checker checker(load_for_sizes(std::move(bound.model), bound.sizes, request.job), request.function,
-                  joined(bound.inputs, map_each(weights, std::mem_fn(&ir::Weight::value))), weights.size(),
-                  wrt);
+  Checker checker(load_library(compile_for_sizes(std::move(bound.model), bound.sizes, request.job)),
+                  request.function, joined(bound.inputs, map_each(weights, std::mem_fn(&ir::Weight::value))),
+                  weights.size(), wrt);
   return map_each(kinds, [&](Kind kind) { return checker.check(kind); });
 }
 

@@ -62,10 +62,16 @@ import::Model import_model(const Job& job, std::vector<std::string>* free_inputs
   return model;
 }
 
+PipelineOptions options_for(const import::Model& model, const Job& job) {
+  PipelineOptions options = job.pipeline;
+  options.is_for_xla = model.is_for_xla;
+  return options;
+}
+
 package::Contents compile_model(import::Model model, const Job& job) {
   package::check_package_name(job.pipeline.name);
   try {
-    return {build_library(std::move(model.functions), job.pipeline), std::move(model.format)};
+    return {build_library(std::move(model.functions), options_for(model, job)), std::move(model.format)};
   } catch (Error& error) {
     add_place(error, job.model.string());
     throw;
@@ -98,6 +104,7 @@ Package compile(const std::filesystem::path& model, const CompileOptions& option
   job.pipeline.on_stage = options.on_stage;
   job.variants = {options.derive, options.wrt, options.batch, options.precision, options.io};
   job.notes = options.on_note;
+  job.pipeline.threads = options.threads;
   return Package(std::make_shared<package::Contents>(driver::compile_model(driver::import_model(job), job)));
 }
 

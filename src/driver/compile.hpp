@@ -24,6 +24,7 @@ struct Job {
 
 /// `free_inputs` receives the names of the inputs that stay inputs, even if the import then fails.
 import::Model import_model(const Job& job, std::vector<std::string>* free_inputs = nullptr);
+PipelineOptions options_for(const import::Model& model, const Job& job);
 package::Contents compile_model(import::Model model, const Job& job);
 
 /// Links a real shared library, as a package has it, and loads that.

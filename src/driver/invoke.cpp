@@ -149,18 +149,18 @@ BoundModel bind_model(const Request& request) {
   return bind_model(request, file);
 }
 
-Model load_for_sizes(import::Model model, const ir::SizeBindings& sizes, Job job) {
+codegen::Library compile_for_sizes(import::Model model, const ir::SizeBindings& sizes, Job job) {
   for (const auto& [name, size] : sizes) {
     // A size that --dim names stays a variable, so that the code which it asks for is what runs.
     if (!job.pipeline.specialized_sizes.contains(name)) job.pipeline.fixed_sizes[name] = size.constant();
   }
-  return load_library(compile_model(std::move(model), job).library);
+  return compile_model(std::move(model), job).library;
 }
 
 Invocation prepare(const Request& request) {
   if (is_package(request.job.model)) return prepare_package(request, InputFile(request));
   BoundModel bound = bind_model(request);
-  const Model model = load_for_sizes(std::move(bound.model), bound.sizes, request.job);
+  const Model model = load_library(compile_for_sizes(std::move(bound.model), bound.sizes, request.job));
   return prepare(model.function(request.function), std::move(bound.inputs));
 }
 

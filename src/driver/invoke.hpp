@@ -28,7 +28,7 @@ struct BoundModel {
 
 /// Any input that decides a size is bound to its value. Asking for `vjp`, say, is enough to have it derived.
 BoundModel bind_model(const Request& request);
-Model load_for_sizes(import::Model model, const ir::SizeBindings& sizes, Job job);
+codegen::Library compile_for_sizes(import::Model model, const ir::SizeBindings& sizes, Job job);
 
 /// A loaded function with its arrays; `call()` fills the outputs.
 struct Invocation {

@@ -33,8 +33,22 @@ const std::vector<Pass>& passes() {
        }},
       {"simplify", [](const Function& f, Options) { return optimize::simplify(f); }},
       {"expand-complex", [](const Function& f, Options) { return optimize::expand_complex(f); }},
+      {"arrange",
+       [](const Function& f, Options options) {
+         return options.is_for_xla ? optimize::arrange(optimize::multiply_by_reciprocals(f))
+                                   : optimize::arrange(f);
+       }},
   };
   return kPasses;
+}
+
+schedule::Target target_of(const PipelineOptions& options) {
+  constexpr int kMostThreads = 256;
+  if (options.threads < 1 || options.threads > kMostThreads)
+    fail("a library cannot use {} threads; give a number from 1 to {}", options.threads, kMostThreads);
+  schedule::Target target = schedule::find_target(options.target);
+  target.threads = options.threads;
+  return target;
 }
 
 void announce(std::string_view stage, const PipelineOptions& options) {
@@ -61,7 +75,7 @@ loop::Program lower(std::vector<Function> functions, const schedule::Target& tar
                     const PipelineOptions& options) {
   functions = transform(std::move(functions), options);
   announce("schedule", options);
-  return schedule::lower(functions, target);
+  return schedule::lower(functions, target, options.profiles);
 }
 
 }  // namespace
@@ -72,7 +86,11 @@ std::vector<std::string_view> stage_names() {
 }
 
 codegen::Library build_library(std::vector<Function> functions, const PipelineOptions& options) {
-  const schedule::Target target = schedule::find_target(options.target);
+  return build_library(std::move(functions), options, target_of(options));
+}
+
+codegen::Library build_library(std::vector<Function> functions, const PipelineOptions& options,
+                               const schedule::Target& target) {
   const loop::Program program = lower(std::move(functions), target, options);
   announce("codegen", options);
   return codegen::generate(program, target, options.name);
@@ -84,7 +102,7 @@ std::string text_after(std::string_view stage, std::vector<Function> functions,
     fail("unknown stage '{}'; the stages are import, {}", stage, fmt::join(stage_names(), ", "));
   }
   if (stage == "schedule" || stage == "codegen") {
-    const schedule::Target target = schedule::find_target(options.target);
+    const schedule::Target target = target_of(options);
     const loop::Program program = lower(std::move(functions), target, options);
     return stage == "schedule" ? to_string(program) : codegen::assembly(program, target, options.name);
   }

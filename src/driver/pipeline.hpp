@@ -9,6 +9,7 @@
 
 #include "codegen/library.hpp"
 #include "ir/graph.hpp"
+#include "schedule/target.hpp"
 
 namespace ferrule::driver {
 
@@ -21,6 +22,9 @@ struct PipelineOptions {
   std::map<std::string, int64_t> fixed_sizes;
   /// Told each stage's name as it begins.
   std::function<void(std::string_view stage)> on_stage;
+  int threads = 1;
+  bool is_for_xla = false;  ///< See import::Model.
+  bool profiles = false;    ///< Counts each kernel's time; see loop::Entry.
 };
 
 /// The stages that follow import, in order.
@@ -28,6 +32,9 @@ std::vector<std::string_view> stage_names();
 
 /// Runs every stage after "derive", which `import_model` has done.
 codegen::Library build_library(std::vector<ir::Function> functions, const PipelineOptions& options);
+/// For a CPU that has no name.
+codegen::Library build_library(std::vector<ir::Function> functions, const PipelineOptions& options,
+                               const schedule::Target& target);
 
 /// The program as text after `stage`, which is "import" or one of `stage_names()`.
 std::string text_after(std::string_view stage, std::vector<ir::Function> functions,

@@ -25,6 +25,7 @@ struct Model {
   std::string format;                   ///< For people: "ONNX (opset 17)", "StableHLO text".
   std::vector<ir::Function> functions;  ///< `main` first.
   std::string derivative_note;          ///< What a user who asks for derivatives should know, if anything.
+  bool is_for_xla = false;  ///< Its framework runs it with XLA, whose roundings are then the ones to keep.
 };
 
 /// The value of an input decides a size, so it must be bound to a constant.

@@ -37,6 +37,12 @@ Axes other_axes(int rank, const Axes& axes) {
   return others;
 }
 
+Axes long_axes(const Shape& shape) {
+  Axes axes = axis_range(0, static_cast<int>(shape.size()));
+  std::erase_if(axes, [&](int axis) { return shape[axis] == 1; });
+  return axes;
+}
+
 Axes inverse_permutation(const Axes& permutation) {
   Axes inverse(permutation.size());
   for (int i = 0; i < permutation.size(); ++i) inverse.at(permutation[i]) = i;

@@ -33,6 +33,8 @@ Size byte_count(const Type& type);
 Axes axis_range(int begin, int end);
 /// The axes below `rank` that are not in `axes`, in increasing order.
 Axes other_axes(int rank, const Axes& axes);
+/// The axes whose extent is not the constant 1.
+Axes long_axes(const Shape& shape);
 Axes inverse_permutation(const Axes& permutation);
 
 /// "[n,3]" and "f32[n,3]"

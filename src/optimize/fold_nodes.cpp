@@ -11,8 +11,12 @@ namespace {
 using namespace ir;
 
 class NodeFolder : public Rewriter {
+ public:
+  explicit NodeFolder(Folder::Rules further_rules) : further_rules_(std::move(further_rules)) {}
+
+ private:
   Folder& folder() {
-    if (!folder_) folder_ = std::make_unique<Folder>(graph());
+    if (!folder_) folder_ = std::make_unique<Folder>(graph(), further_rules_);
     return *folder_;
   }
 
@@ -58,11 +62,14 @@ class NodeFolder : public Rewriter {
     });
   }
 
+  Folder::Rules further_rules_;
   std::unique_ptr<Folder> folder_;
 };
 
 }  // namespace
 
-Function fold_nodes(const Function& function) { return NodeFolder().run(function); }
+Function fold_nodes(const Function& function, Folder::Rules further_rules) {
+  return NodeFolder(std::move(further_rules)).run(function);
+}
 
 }  // namespace ferrule::optimize

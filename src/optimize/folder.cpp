@@ -127,7 +127,8 @@ Value Folder::simplest(const Node& node) {
   }
   if (node.as<Broadcast>() || node.as<Iota>()) return {};
   const Values constants = fold_constants(node);
-  return constants.empty() ? fold_sizes(node) : constants[0];
+  const Value known = constants.empty() ? fold_sizes(node) : constants[0];
+  return known || !further_rules_ ? known : further_rules_(*this, node);
 }
 
 Values Folder::fold_constants(const Node& node) {

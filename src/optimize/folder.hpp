@@ -12,7 +12,11 @@ namespace ferrule::optimize {
 
 class Folder {
  public:
-  explicit Folder(ir::Graph& graph) : graph_(graph) {}
+  /// Asked about each node that the usual rules leave as it is.
+  using Rules = std::function<ir::Value(Folder&, const ir::Node&)>;
+
+  explicit Folder(ir::Graph& graph, Rules further_rules = {})
+      : graph_(graph), further_rules_(std::move(further_rules)) {}
 
   /// A value equal to `op` on `operands`, of the same type. The op has no region.
   ir::Value make(ir::Op op, const ir::Values& operands = {});
@@ -49,6 +53,7 @@ class Folder {
   ir::Value fold_index(const ir::Node& node);
 
   ir::Graph& graph_;
+  Rules further_rules_;
   interpreter::KnownValues known_{interpreter::KnownValues::Purpose::Folding};
   std::map<ir::Size, ir::Value, ir::SizeOrder> indices_;  ///< By the variable that stands for each.
   std::unordered_map<size_t, std::vector<Entry>> made_;

@@ -2,6 +2,7 @@
 
 #include "ir/builder.hpp"
 #include "ir/rewriter.hpp"
+#include "optimize/layout_rules.hpp"
 #include "optimize/passes.hpp"
 
 namespace ferrule::optimize {
@@ -47,6 +48,11 @@ Function simplify(const Function& function) {
     result = remove_dead_code(fold_nodes(*changed));
   }
   return result;
+}
+
+Function arrange(const Function& function) {
+  const Function reformed = remove_dead_code(reform_stencils(reform_products(function)));
+  return remove_dead_code(fold_nodes(reformed, LayoutRules()));
 }
 
 }  // namespace ferrule::optimize

@@ -33,4 +33,10 @@ ir::Function specialize_sizes(const ir::Function& function,
 /// which become products.
 ir::Function simplify(const ir::Function& function);
 
+/// For a simplified function: turns each F32 and F64 division by one constant into a product, as XLA does.
+ir::Function multiply_by_reciprocals(const ir::Function& function);
+
+/// For a simplified function: chooses the layouts and the forms of products and stencils that run fastest.
+ir::Function arrange(const ir::Function& function);
+
 }  // namespace ferrule::optimize

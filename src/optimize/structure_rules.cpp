@@ -11,13 +11,6 @@ using namespace ir;
 /// Joining nested concatenations copies their operand lists, so without a bound a chain would be quadratic.
 constexpr size_t kMostJoinedPieces = 32;
 
-/// The axes whose extent is not the constant 1.
-Axes long_axes(const Shape& shape) {
-  Axes axes = axis_range(0, static_cast<int>(shape.size()));
-  std::erase_if(axes, [&](int axis) { return shape[axis] == 1; });
-  return axes;
-}
-
 Shape squeezed(const Shape& shape) { return pick(shape, long_axes(shape)); }
 
 /// The position of each of `items` in `list`.
@@ -107,6 +100,13 @@ class StructureRules {
       return folder_.broadcast(fill, type_.shape);
     const Shape none(x_.rank(), 0);
     return op.low == none && op.high == none && type_ == x_.type() ? x_ : Value{};
+  }
+
+  Value operator()(const Windows& op) const {
+    if (!long_axes(op.window).empty()) return {};
+    Slice every{Shape(x_.rank(), 0), subrange(type_.shape, 0, x_.rank()), Dims(x_.rank(), 1)};
+    for (size_t k = 0; k < op.axes.size(); ++k) every.strides[op.axes[k]] = op.strides[k];
+    return folder_.reshape(folder_.make(every, {x_}), type_.shape);
   }
 
   Value operator()(const Concat& op) const {

@@ -57,6 +57,8 @@ class Model {
   }
 
   const Limits& limits() const { return limits_; }
+  /// Runs parallel work on the host's threads. The executor must outlive its use; null restores the default.
+  void set_executor(const ferrule_executor* executor) { context_.executor = executor; }
 @SIZES_GETTER@@FUNCTIONS@
  private:
   [[noreturn]] static void fail_(const std::string& message) { throw ::ferrule::Error("@NAME@: " + message); }

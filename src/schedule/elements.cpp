@@ -212,6 +212,7 @@ class Elements::Evaluator {
     Reg inside;
     for (const Size& margin : margins) {
       note(&Survey::other_uses, margin);
+      note(&Survey::margins, margin);
       const Reg condition = frame_.is_not_negative(margin, lanes_);
       guard = guard.with(condition);
       inside = both(inside, condition);
@@ -247,6 +248,7 @@ Elements::Key Elements::key(Value value, const Index& index, const Lanes& lanes,
 
 Reg Elements::at(Value value, const Index& index, const Lanes& lanes, const Guard& guard) {
   FERRULE_CHECK(index.size() == value.rank());
+  if (const auto assumed = assumed_.find(value); assumed != assumed_.end()) return assumed->second;
   const Key wanted = key(value, index, lanes, guard);
   if (const auto known = known_.find(wanted);
       known != known_.end() && frame_.builder().is_visible(known->second)) {
@@ -267,8 +269,14 @@ Reg Elements::at(Value value, const Index& index, const Lanes& lanes, const Guar
   return known_[wanted] = element;
 }
 
-void Elements::assume(Value value, const Index& index, const Lanes& lanes, Reg element) {
-  known_[key(value, index, lanes, {})] = element;
+Regs Elements::factors(Value value, Reg element) const {
+  const loop::Instruction& product = element.definition();
+  if (!is_float(value.element()) || is_half(value.element()) || !value.as<Binary>() ||
+      value.as<Binary>()->op != BinaryOp::Multiply || !context_.fusion.has_one_use(value) ||
+      product.opcode != loop::Opcode::Binary) {
+    return {};
+  }
+  return {{element.builder, product.operands[0]}, {element.builder, product.operands[1]}};
 }
 
 Reg Elements::combine(const Node& node, const Regs& operands) {
@@ -284,19 +292,11 @@ Reg Elements::combine(const Node& node, const Regs& operands) {
     return round_to(pair[op->op == UnaryOp::Sin ? 0 : 1], type);
   }
   if (const auto* op = node.as<Binary>()) {
-    // Only a product that nothing else sees is fused into a sum, so that no two users disagree on a value.
-    const bool sums = op->op == BinaryOp::Add || op->op == BinaryOp::Subtract;
-    for (int i = 0; i < 2 && sums && is_float(type) && !is_half(type); ++i) {
-      const Binary* source = node.operands[i].as<Binary>();
-      const loop::Instruction product = operands[i].definition();
-      if (!source || source->op != BinaryOp::Multiply || !context_.fusion.has_one_use(node.operands[i]) ||
-          product.opcode != loop::Opcode::Binary) {
-        continue;
-      }
-      const Reg a{operands[i].builder, product.operands[0]};
-      const Reg b{operands[i].builder, product.operands[1]};
-      if (op->op == BinaryOp::Add) return fma(a, b, operands[1 - i]);
-      return i == 0 ? fma(a, b, -operands[1]) : fma(-a, b, operands[0]);
+    for (int i = 0; i < 2 && (op->op == BinaryOp::Add || op->op == BinaryOp::Subtract); ++i) {
+      const Regs x = factors(node.operands[i], operands[i]);
+      if (x.empty()) continue;
+      if (op->op == BinaryOp::Add) return fma(x[0], x[1], operands[1 - i]);
+      return i == 0 ? fma(x[0], x[1], -operands[1]) : fma(-x[0], x[1], operands[0]);
     }
     return round_to(apply(op->op, operands[0], operands[1]), type);
   }
@@ -320,6 +320,24 @@ Regs Elements::call(const Region& region, const Regs& arguments) {
   return map_each(region.results, element_of);
 }
 
+std::optional<Size> Elements::as_size(Value value, int depth) const {
+  if (const auto size = context_.sizes.find(value); size != context_.sizes.end()) return size->second;
+  if (value.rank() > 0 || depth == 0 ||
+      (value.element() != ElementType::I32 && value.element() != ElementType::I64))
+    return std::nullopt;
+  std::optional<Size> size;
+  const auto* op = value.as<Binary>();
+  if (value.as<Constant>()) size = value.as<Constant>()->value.integer_at(0);
+  if (value.as<SizeValue>()) size = value.as<SizeValue>()->size;
+  if (value.as<Convert>()) size = as_size(value.operand(0), depth - 1);
+  if (op && (op->op == BinaryOp::Add || op->op == BinaryOp::Subtract)) {
+    const std::optional<Size> a = as_size(value.operand(0), depth - 1);
+    const std::optional<Size> b = a ? as_size(value.operand(1), depth - 1) : std::nullopt;
+    if (a && b) size = op->op == BinaryOp::Add ? *a + *b : *a - *b;
+  }
+  return size && size->bounds().low >= INT32_MIN && size->bounds().high <= INT32_MAX ? size : std::nullopt;
+}
+
 Size Elements::window_start(Value start, const Index& index, const Size& highest, const Lanes& lanes,
                             const Guard& guard, Reg* fits) {
   Value source = start;
@@ -331,13 +349,12 @@ Size Elements::window_start(Value start, const Index& index, const Size& highest
     source = source.operand(0);
   }
   // Counters, such as the batch index of a batched gather, stay symbolic: the access remains contiguous.
-  std::optional<Size> known;
   if (const auto* op = source.as<Iota>();
       op && byte_width(source.element()) >= 4 && !guard.uniform && !guard.per_lane) {
     if (provably_at_most(source.extent(op->axis) - 1, highest))
       return source.extent(op->axis) == 1 ? 0 : source_index[op->axis];
   }
-  if (const auto size = context_.sizes.find(source); size != context_.sizes.end()) known = size->second;
+  std::optional<Size> known = as_size(source);
   const Reg element = at(start, index, lanes, guard);
   if (const auto number = constant_integer(element); number && start.element() != ElementType::U64)
     known = *number;
@@ -366,7 +383,10 @@ void Elements::store(const Place& place, const Index& index, ElementType type, c
                      Reg element) {
   const Size address = place.address(index);
   // A scattered store costs about twice a scattered load.
-  if (survey_) survey_->addresses.insert(survey_->addresses.end(), 2, address);
+  if (survey_) {
+    survey_->addresses.insert(survey_->addresses.end(), 2, address);
+    survey_->stores.push_back(address);
+  }
   frame_.store(place.buffer, address, type, element, lanes);
 }
 
@@ -388,16 +408,9 @@ Index term_index(const Node& node, int operand, const Index& element, const Inde
   return index;
 }
 
-Index unflatten(const Size& position, const Shape& shape) {
-  Index index(shape.size());
-  Size rest = position;
-  for (size_t k = shape.size(); k > 1; --k) {
-    const Size quotient = floor_div(rest, shape[k - 1]);
-    index[k - 1] = rest - quotient * shape[k - 1];
-    rest = quotient;
-  }
-  if (!shape.empty()) index[0] = rest;
-  return index;
+Index index_after(const Node& view, const Index& index) {
+  if (const auto* op = view.as<Transpose>()) return pick(index, op->permutation);
+  return reshaped_index(index, view.operands[0].shape(), view.types[0].shape);
 }
 
 }  // namespace ferrule::schedule

@@ -25,6 +25,8 @@ struct Survey {
   std::vector<Size> scattered;   ///< Indices that decide an address by way of data.
   std::vector<Size> other_uses;  ///< Indices that are values or conditions.
   std::vector<Size> choices;     ///< Indices that choose between the pieces of a concatenation.
+  std::vector<Size> margins;     ///< Among the other uses, those that are negative outside a piece.
+  std::vector<Size> stores;      ///< Among the addresses, those that are written.
   int widest_element = 4;        ///< In bytes.
   int instructions = 0;
 };
@@ -39,8 +41,12 @@ class Elements {
 
   /// A scalar if the element is the same in all lanes.
   Reg at(ir::Value value, const Index& index, const Lanes& lanes, const Guard& guard = {});
-  /// Makes `element` the answer of `at`, as for an accumulator.
-  void assume(ir::Value value, const Index& index, const Lanes& lanes, Reg element);
+  /// Makes `element` the answer of `at` for any index, as for an accumulator.
+  void assume(ir::Value value, Reg element) { assumed_[value] = element; }
+  void forget_assumptions() { assumed_.clear(); }
+  /// If `element` of `value` is a product that a sum may take in unrounded, its two factors. Only one that
+  /// nothing else sees is, so that no two users disagree on a value.
+  Regs factors(ir::Value value, Reg element) const;
   /// The results of a Fold's region.
   Regs call(const ir::Region& region, const Regs& arguments);
 
@@ -66,19 +72,22 @@ class Elements {
   class Evaluator;
 
   Key key(ir::Value value, const Index& index, const Lanes& lanes, const Guard& guard) const;
+  /// For an integer scalar that is a short sum of loop indices and sizes, and cannot have wrapped.
+  std::optional<Size> as_size(ir::Value value, int depth = 4) const;
   Reg combine(const ir::Node& node, const Regs& operands);
 
   Context& context_;
   Frame& frame_;
   Survey* survey_;
   std::unordered_map<Key, Reg, KeyHash> known_;
+  std::unordered_map<ir::Value, Reg> assumed_;
   std::unordered_map<loop::Id, Regs> angles_;
 };
 
 /// The index into an operand of a Reduce, Fold or Dot, for this element of its result and this term.
 Index term_index(const ir::Node& node, int operand, const Index& element, const Index& term);
 
-/// The index of the element that is `position`-th in row-major order.
-Index unflatten(const Size& position, const ir::Shape& shape);
+/// The index into a Reshape's or a Transpose's result of its operand's element at `index`.
+Index index_after(const ir::Node& view, const Index& index);
 
 }  // namespace ferrule::schedule

@@ -16,6 +16,24 @@ ElementType narrowest_type(std::initializer_list<Size> sizes, bool is_vector) {
 
 }  // namespace
 
+Index unflatten(const Size& position, const ir::Shape& shape) {
+  Index index(shape.size());
+  Size rest = position;
+  for (size_t k = shape.size(); k > 1; --k) {
+    const Size quotient = floor_div(rest, shape[k - 1]);
+    index[k - 1] = rest - quotient * shape[k - 1];
+    rest = quotient;
+  }
+  if (!shape.empty()) index[0] = rest;
+  return index;
+}
+
+Size upper_bound(const Size& size) {
+  return size.substitute([](const ir::Atom& variable) {
+    return variable.name.starts_with('\x01') ? std::optional(upper_bound(variable.second)) : std::nullopt;
+  });
+}
+
 Place Place::dense(int buffer, const ir::Shape& shape, const Size& offset) {
   std::vector<Size> strides(shape.size(), 1);
   for (size_t k = shape.size(); k > 1; --k) strides[k - 2] = strides[k - 1] * shape[k - 1];
@@ -43,6 +61,15 @@ int Buffers::constant(const Tensor& contents) {
       ->second;
 }
 
+Size Buffers::divide(int buffer, int threads) {
+  Buffer& divided = all_[buffer];
+  if (!divided.part_bytes) {
+    divided.part_bytes = ceil_div(divided.bytes, loop::kAlignment) * loop::kAlignment;
+    divided.bytes = *divided.part_bytes * threads;
+  }
+  return *divided.part_bytes;
+}
+
 Lanes Lanes::first(int active, int count) {
   if (count == 1) return {};
   return {count, active, {}, Size::variable(fmt::format("\x01lane{}", active), 0, active - 1)};
@@ -62,9 +89,54 @@ Regs Frame::caller_values() {
   return map_each(captured_, [&](const auto& captured) {
     return std::visit(
         Overloaded{[&](const std::string& variable_name) { return caller_->variable(variable_name); },
-                   [&](int buffer) { return caller_->pointer(buffer); }},
+                   [&](int buffer) { return caller_->pointer(buffer); },
+                   [&](CallContext) { return caller_->call_context(); }},
         captured);
   });
+}
+
+Reg Frame::call_context() {
+  if (!call_context_) {
+    call_context_ = builder_.argument(loop::kPointer);
+    captured_.emplace_back(CallContext{});
+  }
+  return call_context_;
+}
+
+void Frame::form_team(Buffers& buffers, int threads) {
+  const Reg worker = builder_.argument(loop::kIndex);
+  team_ = {worker, builder_.argument(loop::kIndex), &buffers, threads, buffers.all().size()};
+}
+
+std::pair<Size, Size> Frame::share(const Size& count) {
+  const Reg total = maximum(evaluate(count), 0);
+  // Rounding up leaves the last worker, which also does what is done once, the least.
+  const auto boundary = [&](Reg worker) { return (total * worker + team_->size - 1) / team_->size; };
+  const Reg first = boundary(team_->worker);
+  return {name(first, count), name(boundary(team_->worker + 1) - first, count)};
+}
+
+void Frame::shared_loop(const ir::Shape& shape, const std::function<void(const Index&)>& body, bool hoist) {
+  if (shape.empty()) return once([&] { body({}); });
+  if (!team_) {
+    const auto rest = [&](const Size& i) {
+      shared_loop(subrange(shape, 1), [&](const Index& inner) { body(joined({i}, inner)); }, hoist);
+    };
+    return loop(shape[0], rest, hoist);
+  }
+  if (element_count(shape).bounds().high <= 0) return;
+  const auto [first, count] = share(element_count(shape));
+  const auto turn = [&, start = first](Reg i) {
+    Index index = unflatten(start + name(i, element_count(shape) - 1), shape);
+    for (size_t k = 0; k < index.size(); ++k)
+      index[k] = shape[k] == 1 ? 0 : name(evaluate(index[k]), shape[k] - 1);
+    body(index);
+  };
+  builder_.for_each(evaluate(count), turn, hoist);
+}
+
+void Frame::once(const std::function<void()>& body) {
+  team_ ? builder_.if_then(equal(team_->worker + 1, team_->size), body) : body();
 }
 
 Size Frame::fresh_variable(const Size& highest) {
@@ -95,7 +167,12 @@ Reg Frame::pointer(int buffer) {
     value = builder_.argument(loop::kPointer);
     captured_.emplace_back(buffer);
   }
-  return value;
+  if (!team_ || buffer < team_->first_own_buffer ||
+      team_->buffers->all()[buffer].kind != Buffer::Kind::Temporary)
+    return value;
+  // Where teams nest, only one of them has more than one worker, so the offsets can add up.
+  const Size part = team_->buffers->divide(buffer, team_->threads);
+  return builder_.pure(loop::Opcode::Offset, loop::kPointer, {value, team_->worker * evaluate(part)});
 }
 
 bool Frame::varies(const Size& size, const Lanes& lanes) const {

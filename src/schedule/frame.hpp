@@ -15,13 +15,20 @@ namespace ferrule::schedule {
 using ir::Size;
 using Index = std::vector<Size>;
 
+/// The index of the element that is `position`-th in row-major order.
+Index unflatten(const Size& position, const ir::Shape& shape);
+
+/// The most that a growing `size` can be, in terms of the function's own variables.
+Size upper_bound(const Size& size);
+
 struct Buffer {
   enum class Kind : uint8_t { Input, Output, Temporary, Constant };
 
   Kind kind;
   Size bytes;
-  int position = 0;  ///< Of an input or output.
-  Tensor contents;   ///< Of a constant.
+  int position = 0;                ///< Of an input or output.
+  Tensor contents;                 ///< Of a constant.
+  std::optional<Size> part_bytes;  ///< Of a temporary of which each thread has its own.
 };
 
 /// Where a tensor lies: element `i` is at `offset + sum(i*strides)`, counted in elements.
@@ -42,6 +49,8 @@ class Buffers {
   /// Equal contents share one buffer.
   int constant(const Tensor& contents);
   const std::vector<Buffer>& all() const { return all_; }
+  /// Gives a temporary buffer room for each of `threads`, and returns the bytes from one's part to the next.
+  Size divide(int buffer, int threads);
 
  private:
   std::vector<Buffer> all_;
@@ -78,6 +87,19 @@ class Frame {
   bool is_kernel() const { return caller_ != nullptr; }
   /// For each argument, the caller's size variable or buffer.
   Regs caller_values();
+  /// The caller's `ferrule_context`; an entry's first argument.
+  Reg call_context();
+
+  /// Makes this a kernel that up to `threads` workers run at once, each with its own part of every temporary
+  /// that is made from now on. All its work must be inside `shared_loop` or `once`.
+  void form_team(Buffers& buffers, int threads);
+  bool has_team() const { return team_.has_value(); }
+  Reg team_size() const { return team_->size; }
+  /// The first and the number of this worker's share of `count` things.
+  std::pair<Size, Size> share(const Size& count);
+  /// Runs `body` for each index of `shape`, on one of the workers.
+  void shared_loop(const ir::Shape& shape, const std::function<void(const Index&)>& body, bool hoist = true);
+  void once(const std::function<void()>& body);
 
   void bind(const Size& variable, Reg value) { variables_[variable.name()] = value; }
   /// A new variable that stands for `value`, which lies from 0 to `highest`.
@@ -99,6 +121,15 @@ class Frame {
   void store(int buffer, const Size& address, ElementType type, Reg value, const Lanes& lanes);
 
  private:
+  struct Team {
+    Reg worker;
+    Reg size;
+    Buffers* buffers;
+    int threads;
+    size_t first_own_buffer;
+  };
+  struct CallContext {};
+
   Reg variable(const std::string& variable_name);
   Reg evaluate(const ir::Atom& atom, const Lanes& lanes, ElementType type);
   loop::Access access(int buffer, const Size& address, const Lanes& lanes);
@@ -109,7 +140,9 @@ class Frame {
   int variable_count_ = 0;
   std::unordered_map<std::string, Reg> variables_;
   std::map<int, Reg> pointers_;
-  std::vector<std::variant<std::string, int>> captured_;
+  std::vector<std::variant<std::string, int, CallContext>> captured_;
+  Reg call_context_;
+  std::optional<Team> team_;
 };
 
 }  // namespace ferrule::schedule

@@ -12,8 +12,19 @@ struct Output {
 };
 using Outputs = std::vector<Output>;
 
+/// A step with anchors, the places of all that it writes, and the part of it to do.
+struct Task {
+  const Step& step;
+  const Outputs& outputs;
+  std::optional<Rows> rows;
+};
+
 /// Computes all outputs at all sites, and only then stores them, so an output may overwrite what it reads.
-void store_sites(Elements& elements, const Outputs& outputs, const std::vector<Site>& sites);
+/// The sites' totals are the results of `anchors`.
+void store_sites(Elements& elements, const Outputs& outputs, const std::vector<Site>& sites,
+                 const Nodes& anchors = {});
+/// Stores a task's results, given the totals at some sites of its anchors.
+void finish_sites(Elements& elements, const Task& task, std::vector<Site> sites);
 
 /// The outputs have one shape.
 void emit_map(Elements& elements, const Outputs& outputs, const std::optional<Rows>& rows);
@@ -27,11 +38,9 @@ void emit_cumulative(Elements& elements, const ir::Node& node, const Place& plac
 /// Calls the runtime for each problem of a Routine, given the buffers of its operands and results.
 void emit_routine(Elements& elements, const ir::Node& node, std::vector<int> buffers);
 
-/// For a Reduce, Fold or Dot; the outputs are computed elementwise from its results.
-void emit_reduction(Elements& elements, const ir::Node& node, const Outputs& outputs,
-                    const std::optional<Rows>& rows);
+/// For Reduces, a Fold or a Dot.
+void emit_reduction(Elements& elements, const Task& task);
 /// A Dot in register tiles, or as a reduction where its shape leaves tiles nothing to reuse.
-void emit_product(Elements& elements, const ir::Node& node, const Outputs& outputs,
-                  const std::optional<Rows>& rows);
+void emit_product(Elements& elements, const Task& task);
 
 }  // namespace ferrule::schedule

@@ -14,6 +14,9 @@ constexpr int64_t kUnrolledElements = 4;
 /// Strides up to this are loaded as whole vectors and shuffled.
 constexpr int64_t kShuffledStride = 4;
 
+/// Fewer turns of a loop than this would leave threads uneven shares.
+constexpr int64_t kSharedTurns = 8;
+
 /// What `variable` is divided by somewhere in `size`.
 std::optional<Size> divisor_of(const Size& size, const Size& variable) {
   for (const ir::Term& term : size.terms()) {
@@ -68,38 +71,54 @@ void sweep_inner(Frame& frame, const Nest& nest, const Point& base,
   };
   const auto run = [&](std::vector<Point> points) { body(unroll(std::move(points), nest.unrolled)); };
 
+  const auto repeat = [&](const Size& count, const std::function<void(const Size&)>& turn) {
+    nest.shared ? frame.shared_loop(
+                      {count}, [&](const Index& i) { turn(i[0]); }, hoist)
+                : frame.loop(count, turn, hoist);
+  };
+
   const int step = lanes * nest.interleave;
-  const Size passes = floor_div(axis.extent, step);
-  frame.loop(passes, [&](const Size& pass) { run(whole_vectors(pass * step, nest.interleave)); }, hoist);
-  const Size vectors = floor_div(axis.extent, lanes) - passes * nest.interleave;
   const Size tail_start = floor_div(axis.extent, lanes) * lanes;
   const Size tail = axis.extent - tail_start;
-  std::vector<Point> last;
-  if (vectors.is_constant()) {
-    last = whole_vectors(passes * step, vectors.constant());
-  } else {
-    frame.loop(vectors, [&](const Size& i) { run(whole_vectors(passes * step + i * lanes, 1)); }, hoist);
-  }
-  if (tail.is_constant() && tail != 0) {
-    const auto active = static_cast<int>(tail.constant());
-    const Lanes some = Lanes::first(active, nest.narrow_tail ? lanes_for(active, lanes) : lanes);
-    last.push_back(point_at(tail_start, some, static_cast<int>(last.size())));
-  }
-  if (!last.empty()) run(std::move(last));
-  if (tail.is_constant()) return;
-  if (!nest.masked_tail) {
-    frame.loop(tail, [&](const Size& i) { run({point_at(tail_start + i, {}, 0)}); }, hoist);
-    return;
-  }
-  const Reg left = frame.evaluate(tail, {}, ElementType::I32);
-  frame.builder().if_then(left > 0, [&] {
-    Lanes some = Lanes::first(lanes, lanes);
-    some.mask = frame.builder().ramp({ElementType::I32, lanes}) < left;
-    run({point_at(tail_start, some, 0)});
+  const int first = nest.peeled ? lanes : 0;
+  const Size passes = floor_div(axis.extent - first - (nest.peeled ? 1 : 0), step);
+  const Size done = first + passes * step;
+  const Size vectors = floor_div(tail_start - done, lanes);
+  const auto alone = [&](const std::function<void()>& work) { nest.shared ? frame.once(work) : work(); };
+  if (nest.peeled) alone([&] { run(whole_vectors(0, 1)); });
+  repeat(passes, [&](const Size& pass) { run(whole_vectors(first + pass * step, nest.interleave)); });
+  alone([&] {
+    std::vector<Point> last;
+    if (vectors.is_constant()) {
+      last = whole_vectors(done, vectors.constant());
+    } else {
+      frame.loop(vectors, [&](const Size& i) { run(whole_vectors(done + i * lanes, 1)); }, hoist);
+    }
+    if (tail.is_constant() && tail != 0) {
+      const auto active = static_cast<int>(tail.constant());
+      const Lanes some = Lanes::first(active, nest.narrow_tail ? lanes_for(active, lanes) : lanes);
+      last.push_back(point_at(tail_start, some, static_cast<int>(last.size())));
+    }
+    if (!last.empty()) run(std::move(last));
+    if (tail.is_constant()) return;
+    if (!nest.masked_tail) {
+      frame.loop(tail, [&](const Size& i) { run({point_at(tail_start + i, {}, 0)}); }, hoist);
+      return;
+    }
+    const Reg left = frame.evaluate(tail, {}, ElementType::I32);
+    frame.builder().if_then(left > 0, [&] {
+      Lanes some = Lanes::first(lanes, lanes);
+      some.mask = frame.builder().ramp({ElementType::I32, lanes}) < left;
+      run({point_at(tail_start, some, 0)});
+    });
   });
 }
 
 }  // namespace
+
+ir::Shape extents_of(const LoopAxes& axes) {
+  return map_each(axes, [](const LoopAxis& axis) { return axis.extent; });
+}
 
 Point Point::with(const LoopAxis& axis, const Size& value) const {
   Point point = *this;
@@ -110,14 +129,19 @@ Point Point::with(const LoopAxis& axis, const Size& value) const {
 Domain::Domain(Elements& elements, const ir::Shape& shape, const std::vector<int>& groups,
                const std::optional<Rows>& rows, const std::function<void(Elements&, const Index&)>& sample) {
   Frame& frame = elements.frame();
-  for (int k = 0; k < shape.size(); ++k) {
-    const bool tiled = k == 0 && rows;
-    const Size& extent = tiled ? rows->count : shape[k];
-    index_.push_back(tiled ? rows->begin : 0);
-    if (extent == 1) continue;
-    axes_.push_back({frame.fresh_variable(extent - 1), extent, groups[k]});
-    index_.back() += axes_.back().variable;
+  const auto add_axis = [&](const Size& extent, int group) {
+    if (extent == 1) return Size(0);
+    return axes_.emplace_back(LoopAxis{frame.fresh_variable(extent - 1), extent, group}).variable;
+  };
+  index_.resize(shape.size());
+  const ir::Axes axes = long_axes(shape);
+  Index leading;
+  if (rows) {
+    const Size row = rows->begin + add_axis(rows->count, groups[axes[rows->fixed.size()]]);
+    leading = joined(rows->fixed, unflatten(row, rows->tiled));
   }
+  for (int k = 0; k < axes.size(); ++k)
+    index_[axes[k]] = k < leading.size() ? leading[k] : add_axis(shape[axes[k]], groups[axes[k]]);
   if (!frame.is_kernel()) return;
 
   Frame scratch(&frame);
@@ -139,8 +163,8 @@ LoopAxes Domain::axes_of(int group) const {
 }
 
 void Domain::substitute(const ir::SizeBindings& replacements) {
-  for (Index* sizes :
-       {&index_, &survey_.addresses, &survey_.scattered, &survey_.other_uses, &survey_.choices}) {
+  for (Index* sizes : {&index_, &survey_.addresses, &survey_.scattered, &survey_.other_uses, &survey_.choices,
+                       &survey_.margins, &survey_.stores}) {
     *sizes = ir::substitute(*sizes, replacements);
   }
 }
@@ -231,6 +255,22 @@ Nest arrange(const LoopAxes& axes, const Vectorization& vectors, int interleave)
 
 void sweep(Frame& frame, const Nest& nest, const Point& base,
            const std::function<void(const std::vector<Point>&)>& body, bool hoist) {
+  if (nest.shared && frame.has_team() &&
+      !(nest.inner && typical(element_count(extents_of(nest.outer))) < kSharedTurns)) {
+    size_t count = std::min<size_t>(1, nest.outer.size());
+    while (count < nest.outer.size() &&
+           least(element_count(extents_of(subrange(nest.outer, 0, count)))) < 8 * kSharedTurns)
+      ++count;
+    Nest rest = nest;
+    rest.outer = subrange(nest.outer, count);
+    rest.shared = false;
+    const auto turn = [&](const Index& index) {
+      Point point = base;
+      for (size_t k = 0; k < count; ++k) point = point.with(nest.outer[k], index[k]);
+      sweep(frame, rest, point, body, hoist);
+    };
+    return frame.shared_loop(extents_of(subrange(nest.outer, 0, count)), turn, hoist);
+  }
   const std::function<void(size_t, const Point&)> descend = [&](size_t depth, const Point& point) {
     if (depth < nest.outer.size()) {
       const LoopAxis& axis = nest.outer[depth];
@@ -244,18 +284,28 @@ void sweep(Frame& frame, const Nest& nest, const Point& base,
   descend(0, base);
 }
 
-void for_each_site(Elements& elements, const ir::Shape& shape, const std::optional<Rows>& rows,
-                   const SiteWork& work) {
-  if (contains(shape, 0)) return;
-  const Domain domain(elements, shape, std::vector<int>(shape.size()), rows,
-                      [&](Elements& sampled, const Index& index) { work(sampled, {{index, {}}}); });
+Domain domain_of(Elements& elements, const ir::Shape& shape, const std::optional<Rows>& rows,
+                 const SiteWork& work) {
+  return {elements, shape, std::vector<int>(shape.size()), rows,
+          [&](Elements& sampled, const Index& index) { work(sampled, {{index, {}}}); }};
+}
+
+void for_each_site(Elements& elements, const ir::Shape& shape, const SiteWork& work) {
+  if (!contains(shape, 0)) for_each_site(elements, domain_of(elements, shape, std::nullopt, work), work);
+}
+
+void for_each_site(Elements& elements, const Domain& domain, const SiteWork& work) {
   Nest nest{{}, {}, domain.axes()};
   if (elements.frame().is_kernel()) {
     const Vectorization vectors = choose_vectors(domain, elements.context().target);
+    const bool is_fixed = vectors.axis && vectors.axis->extent.is_constant();
     // Short bodies are doubled, so that the loop's own instructions count for less.
-    const bool doubled =
-        vectors.axis && vectors.axis->extent.is_constant() && domain.survey().instructions < 16;
-    nest = arrange(domain.axes(), vectors, doubled ? 2 : 1);
+    nest = arrange(domain.axes(), vectors, is_fixed && domain.survey().instructions < 16 ? 2 : 1);
+    nest.peeled = is_fixed && vectors.axis->extent.constant() > int64_t{3} * vectors.lanes &&
+                  std::ranges::any_of(domain.survey().margins, [&](const Size& margin) {
+                    return margin.mentions(vectors.axis->variable);
+                  });
+    nest.shared = true;
   }
   sweep(elements.frame(), nest, {}, [&](const std::vector<Point>& points) {
     work(elements,

@@ -8,8 +8,11 @@
 
 namespace ferrule::schedule {
 
-/// The part of axis 0 that a kernel covers.
+/// The part of its leading long axes that a kernel covers: one position along some, and a range of the next
+/// ones, taken as one.
 struct Rows {
+  Index fixed;
+  ir::Shape tiled;
   Size begin;
   Size count;
 };
@@ -20,6 +23,8 @@ struct LoopAxis {
   int group;  ///< Axes of different groups, such as kept and reduced ones, are never merged.
 };
 using LoopAxes = std::vector<LoopAxis>;
+
+ir::Shape extents_of(const LoopAxes& axes);
 
 /// One iteration: values for the loop axes' variables, and the lanes that they mention.
 struct Point {
@@ -65,6 +70,9 @@ struct Nest {
   int interleave = 1;
   bool masked_tail = true;  ///< Otherwise a tail of unknown length runs in scalars.
   bool narrow_tail = true;  ///< A tail of known length uses the narrowest vector that holds it.
+  bool peeled =
+      false;  ///< The first and the last vector stand apart, so that the others need test no margin.
+  bool shared = false;  ///< Between the frame's workers, if it has any.
 };
 
 struct Vectorization {
@@ -93,11 +101,15 @@ void sweep(Frame& frame, const Nest& nest, const Point& base,
 struct Site {
   Index index;
   Lanes lanes;
+  Regs totals;  ///< Of a product or of reductions: their results there.
 };
 using SiteWork = std::function<void(Elements&, const std::vector<Site>&)>;
 
-/// Covers `shape` in any order: with the best loops in a kernel, and written out in scalars elsewhere.
-void for_each_site(Elements& elements, const ir::Shape& shape, const std::optional<Rows>& rows,
-                   const SiteWork& work);
+Domain domain_of(Elements& elements, const ir::Shape& shape, const std::optional<Rows>& rows,
+                 const SiteWork& work);
+
+/// Covers the domain in any order: with the best loops in a kernel, and written out in scalars elsewhere.
+void for_each_site(Elements& elements, const Domain& domain, const SiteWork& work);
+void for_each_site(Elements& elements, const ir::Shape& shape, const SiteWork& work);
 
 }  // namespace ferrule::schedule

@@ -7,14 +7,78 @@ namespace {
 
 /// Roughly what a call, and a trip through memory for its operands, are worth in scalar instructions.
 constexpr int64_t kScalarBudget = 250;
+/// Larger squares and longer formulas would spill, and hide the cost of strided loads anyway.
+constexpr int kLargestSquare = 16;
+constexpr int kLongestTransposed = 24;
+
+/// Where all that is read runs along one axis and all that is written along another, squares of vectors are
+/// turned over in registers. The last square along each axis overlaps the one before. False if that is not
+/// so.
+bool emit_transposing(Elements& elements, const Domain& domain, const Outputs& outputs) {
+  const Survey& survey = domain.survey();
+  const int lanes = std::min(kLargestSquare, elements.context().target.vector_bytes / survey.widest_element);
+  const auto find_axis = [&](bool is_written) {
+    return std::ranges::find_if(domain.axes(), [&](const LoopAxis& axis) {
+      return provably_at_most(lanes, axis.extent) &&
+             std::ranges::all_of(survey.addresses, [&](const Size& address) {
+               const std::optional<Size> slope = address.slope(axis.variable);
+               return contains(survey.stores, address) != is_written || slope == 1 ||
+                      (!is_written && slope == 0);
+             });
+    });
+  };
+  const auto read = find_axis(false);
+  const auto written = find_axis(true);
+  if (read == domain.axes().end() || written == domain.axes().end()) return false;
+  const auto is_strided = [&](const Size& address) {
+    return address.slope(written->variable) != 0 && address.slope(written->variable) != 1;
+  };
+  if (lanes < 4 || !survey.scattered.empty() || survey.instructions > kLongestTransposed ||
+      std::ranges::none_of(survey.addresses, is_strided) || read == written) {
+    return false;
+  }
+  Nest nest{.outer = domain.axes(), .shared = true};
+  for (LoopAxis& axis : nest.outer) {
+    if (axis.variable == read->variable || axis.variable == written->variable)
+      axis.extent = ceil_div(axis.extent, lanes);
+  }
+  Frame& frame = elements.frame();
+  const Lanes whole = Lanes::first(lanes, lanes);
+  sweep(frame, nest, {}, [&](const std::vector<Point>& points) {
+    const auto corner = [&](const LoopAxis& axis) {
+      const Size last = axis.extent - lanes;
+      return frame.name(frame.evaluate(min(points[0].values.at(axis.variable.name()) * lanes, last)), last);
+    };
+    const Size across = corner(*read);
+    const Size down = corner(*written);
+    const auto index = [&](const Size& i, const Size& j) {
+      return domain.index(points[0].with(*read, across + i).with(*written, down + j));
+    };
+    for (const Output& output : outputs) {
+      const Regs columns = transposed(map_each(ir::axis_range(0, lanes), [&](int row) {
+        return elements.at(output.value, index(whole.variable, row), whole);
+      }));
+      for (int i = 0; i < lanes; ++i)
+        elements.store(output.place, index(i, whole.variable), output.value.element(), whole, columns[i]);
+    }
+  });
+  return true;
+}
 
 }  // namespace
 
-void store_sites(Elements& elements, const Outputs& outputs, const std::vector<Site>& sites) {
+void store_sites(Elements& elements, const Outputs& outputs, const std::vector<Site>& sites,
+                 const Nodes& anchors) {
   Regs results;
   for (const Site& site : sites) {
+    auto total = site.totals.begin();
+    for (const ir::Node* anchor : anchors) {
+      for (const ir::Value value : anchor->results())
+        elements.assume(value, round_to(*total++, value.element()));
+    }
     for (const Output& output : outputs) results.push_back(elements.at(output.value, site.index, site.lanes));
   }
+  elements.forget_assumptions();
   auto result = results.begin();
   for (const Site& site : sites) {
     for (const Output& output : outputs)
@@ -22,9 +86,21 @@ void store_sites(Elements& elements, const Outputs& outputs, const std::vector<S
   }
 }
 
+void finish_sites(Elements& elements, const Task& task, std::vector<Site> sites) {
+  for (Site& site : sites) {
+    for (const ir::Node* view : task.step.views) site.index = index_after(*view, site.index);
+  }
+  store_sites(elements, subrange(task.outputs, 0, task.step.results.size()), sites, task.step.anchors);
+}
+
 void emit_map(Elements& elements, const Outputs& outputs, const std::optional<Rows>& rows) {
-  for_each_site(elements, outputs[0].value.shape(), rows,
-                [&](Elements& inner, const std::vector<Site>& sites) { store_sites(inner, outputs, sites); });
+  if (contains(outputs[0].value.shape(), 0)) return;
+  const SiteWork work = [&](Elements& inner, const std::vector<Site>& sites) {
+    store_sites(inner, outputs, sites);
+  };
+  const Domain domain = domain_of(elements, outputs[0].value.shape(), rows, work);
+  if (!elements.frame().is_kernel() || !emit_transposing(elements, domain, outputs))
+    for_each_site(elements, domain, work);
 }
 
 bool suits_scalars(Elements& elements, const Outputs& outputs) {
@@ -59,8 +135,8 @@ void emit_scatter(Elements& elements, const ir::Node& node, const Place& place) 
     }
     const Place moved{place.buffer, place.address(corner), place.strides};
     const auto update = [&] {
-      for_each_site(elements, window, std::nullopt, [&](Elements& inner, const std::vector<Site>& sites) {
-        for (const auto& [index, lanes] : sites) {
+      for_each_site(elements, window, [&](Elements& inner, const std::vector<Site>& sites) {
+        for (const auto& [index, lanes, totals] : sites) {
           Reg element = inner.at(updates, joined(batch, index), lanes);
           if (op.combine) {
             element = round_to(apply(*op.combine, inner.load(moved, index, target.element(), lanes), element),
@@ -95,7 +171,7 @@ void emit_cumulative(Elements& elements, const ir::Node& node, const Place& plac
   const ir::Value input = node.operands[0];
   const Size& length = input.extent(op.axis);
   const ir::Shape others = pick(input.shape(), ir::other_axes(input.rank(), {op.axis}));
-  for_each_site(elements, others, std::nullopt, [&](Elements& inner, const std::vector<Site>& sites) {
+  for_each_site(elements, others, [&](Elements& inner, const std::vector<Site>& sites) {
     loop::Builder& b = inner.frame().builder();
     const Reg identity = element_constant(b, identity_of(op.op, input.element()), 0);
     const Regs totals =

@@ -123,12 +123,14 @@ std::vector<Lifetime> find_lifetimes(const loop::Function& function, const loop:
   return LifetimeFinder(function, buffer_count).run(body);
 }
 
-MemoryPlan plan_memory(const std::vector<Allocation>& allocations) {
+MemoryPlan plan_memory(const std::vector<Allocation>& allocations, int64_t reserved) {
   std::vector<int> order = ir::axis_range(0, static_cast<int>(allocations.size()));
   std::ranges::sort(order, {}, [&](int i) { return std::pair(allocations[i].lifetime.first, i); });
   MemoryPlan plan{std::vector<Size>(allocations.size()), 0};
   plan.bytes =
-      place_symbolic(allocations, order, place_fixed(allocations, order, plan.offsets), plan.offsets);
+      place_symbolic(allocations, order, place_fixed(allocations, order, plan.offsets), plan.offsets) +
+      reserved;
+  for (Size& offset : plan.offsets) offset += reserved;
   return plan;
 }
 

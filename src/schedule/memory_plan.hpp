@@ -29,6 +29,7 @@ struct MemoryPlan {
   Size bytes;
 };
 
-MemoryPlan plan_memory(const std::vector<Allocation>& allocations);
+/// The first `reserved` bytes stay free.
+MemoryPlan plan_memory(const std::vector<Allocation>& allocations, int64_t reserved = 0);
 
 }  // namespace ferrule::schedule

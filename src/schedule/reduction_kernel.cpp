@@ -20,20 +20,22 @@ Regs read(const Regs& variables) {
 
 class Reduction {
  public:
-  Reduction(const ir::Node& node, const Outputs& outputs)
-      : node_(node),
-        outputs_(outputs),
-        rank_(node.types[0].rank()),
-        is_fold_(node.as<ir::Fold>() != nullptr) {}
+  explicit Reduction(const Task& task)
+      : task_(task),
+        anchors_(task.step.anchors),
+        node_(*anchors_[0]),
+        rank_(node_.types[0].rank()),
+        is_fold_(node_.as<ir::Fold>() != nullptr) {}
 
-  void emit(Elements& elements, const std::optional<Rows>& rows) {
+  void emit(Elements& elements) {
     const ir::Shape reduced = reduced_extents(node_);
     const std::vector<int> groups = joined(std::vector(rank_, kKept), std::vector(reduced.size(), kReduced));
-    const Domain domain(elements, joined(node_.types[0].shape, reduced), groups, rows,
-                        [&](Elements& sampled, const Index& index) {
-                          finish(sampled, {{subrange(index, 0, rank_), {}}},
-                                 {step(sampled, initial(sampled), index, {}, {})});
-                        });
+    const Domain domain(
+        elements, joined(node_.types[0].shape, reduced), groups, task_.rows,
+        [&](Elements& sampled, const Index& index) {
+          finish_sites(sampled, task_,
+                       {{subrange(index, 0, rank_), {}, step(sampled, initial(sampled), index, {}, {})}});
+        });
     Nest kept{{}, {}, domain.axes_of(kKept)};
     Nest terms{{}, {}, domain.axes_of(kReduced)};
     if (elements.frame().is_kernel()) {
@@ -49,47 +51,65 @@ class Reduction {
       kept = arrange(kept.unrolled, vectors, interleave);
       terms = arrange(terms.unrolled, vectors, interleave);
       terms.narrow_tail = false;
+      kept.shared = true;
     }
     sweep(elements.frame(), kept, {},
           [&](const std::vector<Point>& points) { reduce(elements, domain, terms, points); });
   }
 
  private:
-  ir::BinaryOp op() const { return node_.as<ir::Dot>() ? ir::BinaryOp::Add : node_.as<ir::Reduce>()->op; }
+  /// The op of the `k`-th total, which is not a Fold's.
+  ir::BinaryOp op(size_t k) const {
+    return node_.as<ir::Dot>() ? ir::BinaryOp::Add : anchors_[k]->as<ir::Reduce>()->op;
+  }
+
+  Regs combined(const Regs& a, const Regs& b) const {
+    Regs totals;
+    for (size_t k = 0; k < a.size(); ++k) totals.push_back(apply(op(k), a[k], b[k]));
+    return totals;
+  }
 
   Regs initial(Elements& elements) const {
-    if (!is_fold_)
-      return {element_constant(elements.frame().builder(), identity_of(op(), node_.types[0].element), 0)};
-    return map_each(subrange(node_.operands, node_.types.size()),
-                    [&](ir::Value value) { return elements.at(value, {}, {}); });
+    if (is_fold_) {
+      return map_each(subrange(node_.operands, node_.types.size()),
+                      [&](ir::Value value) { return elements.at(value, {}, {}); });
+    }
+    Regs identities;
+    for (size_t k = 0; k < anchors_.size(); ++k)
+      identities.push_back(
+          element_constant(elements.frame().builder(), identity_of(op(k), anchors_[k]->types[0].element), 0));
+    return identities;
   }
 
   /// The accumulators after one more term, in the lanes that `working` selects.
   Regs step(Elements& elements, const Regs& totals, const Index& index, const Lanes& lanes,
             Reg working) const {
+    const auto index_of = [&](int operand) {
+      return term_index(node_, operand, subrange(index, 0, rank_), subrange(index, rank_));
+    };
     const auto operand = [&](int position) {
-      return elements.at(node_.operands[position],
-                         term_index(node_, position, subrange(index, 0, rank_), subrange(index, rank_)),
-                         lanes);
+      return elements.at(node_.operands[position], index_of(position), lanes);
     };
     if (is_fold_) {
       return elements.call(
           *node_.regions[0],
           joined(totals, map_each(ir::axis_range(0, static_cast<int>(totals.size())), operand)));
     }
-    const Reg first = operand(0);
-    const Reg total = node_.as<ir::Dot>() ? fma(first, operand(1), totals[0]) : apply(op(), totals[0], first);
-    return {working ? select(working, total, totals[0]) : total};
-  }
-
-  void finish(Elements& elements, const std::vector<Site>& sites, const std::vector<Regs>& totals) const {
-    for (int i = 0; i < sites.size(); ++i) {
-      for (int k = 0; k < totals[i].size(); ++k) {
-        elements.assume(node_.result(k), sites[i].index, sites[i].lanes,
-                        round_to(totals[i][k], node_.types[k].element));
+    const auto with_term = [&](size_t k) {
+      if (node_.as<ir::Dot>()) {
+        const Reg left = operand(0);
+        return fma(left, operand(1), totals[0]);
       }
-    }
-    store_sites(elements, outputs_, sites);
+      const ir::Value value = anchors_[k]->operands[0];
+      const Reg term = elements.at(value, index_of(0), lanes);
+      const Regs factors = op(k) == ir::BinaryOp::Add ? elements.factors(value, term) : Regs{};
+      return factors.empty() ? apply(op(k), totals[k], term) : fma(factors[0], factors[1], totals[k]);
+    };
+    Regs next;
+    for (size_t k = 0; k < totals.size(); ++k)
+      next.push_back(working ? select(working, with_term(k), totals[k]) : with_term(k));
+    store_sites(elements, subrange(task_.outputs, task_.step.results.size()), {{index_of(0), lanes}});
+    return next;
   }
 
   /// For each point, and each slot of the inner loop, a variable for each result.
@@ -130,7 +150,7 @@ class Reduction {
     for (size_t first = 0; first < accumulators.size(); first += terms.interleave) {
       Regs& total = totals.emplace_back(read(accumulators[first]));
       for (int slot = 1; slot < terms.interleave; ++slot)
-        total[0] = apply(op(), total[0], b.get(accumulators[first + slot][0]));
+        total = combined(total, read(accumulators[first + slot]));
     }
     return totals;
   }
@@ -138,7 +158,11 @@ class Reduction {
   /// A long float sum is taken in blocks of its outermost loop, since the error of one running total grows
   /// with its length. Returns their length, or 0 for no blocks.
   int64_t block_length(const Nest& terms) const {
-    if (is_fold_ || op() != ir::BinaryOp::Add || !is_float(node_.types[0].element)) return 0;
+    const auto is_float_sum = [&](int k) {
+      return op(k) == ir::BinaryOp::Add && is_float(anchors_[k]->types[0].element);
+    };
+    if (is_fold_ || std::ranges::none_of(ir::axis_range(0, static_cast<int>(anchors_.size())), is_float_sum))
+      return 0;
     if (terms.outer.empty() && !terms.inner) return 0;
     const int64_t width = int64_t{terms.lanes} * terms.interleave;
     if (element_count(reduced_extents(node_)).bounds().high <= 4 * kBlockTerms * width) return 0;
@@ -161,7 +185,10 @@ class Reduction {
                         : frame.name(frame.evaluate(min(extent - block * length, length)), length);
       const std::vector<Regs> parts =
           accumulate(elements, domain, terms, points, {{axis.variable.name(), block * length}});
-      for (int i = 0; i < sums.size(); ++i) frame.builder().set(sums[i][0], read(sums[i])[0] + parts[i][0]);
+      for (int i = 0; i < sums.size(); ++i) {
+        const Regs totals = combined(read(sums[i]), parts[i]);
+        for (int k = 0; k < totals.size(); ++k) frame.builder().set(sums[i][k], totals[k]);
+      }
     });
     return map_each(sums, read);
   }
@@ -171,28 +198,24 @@ class Reduction {
     const int64_t length = block_length(terms);
     std::vector<Regs> totals = length > 0 ? accumulate_in_blocks(elements, domain, terms, points, length)
                                           : accumulate(elements, domain, terms, points);
-    for (Regs& total : totals) {
-      if (terms.lanes > 1) total[0] = across_lanes(total[0], [&](Reg x, Reg y) { return apply(op(), x, y); });
+    std::vector<Site> sites;
+    for (size_t i = 0; i < points.size(); ++i) {
+      for (size_t k = 0; k < totals[i].size() && terms.lanes > 1; ++k)
+        totals[i][k] = across_lanes(totals[i][k], [&](Reg x, Reg y) { return apply(op(k), x, y); });
+      sites.push_back({subrange(domain.index(points[i]), 0, rank_), points[i].lanes, totals[i]});
     }
-    finish(elements,
-           map_each(points,
-                    [&](const Point& point) {
-                      return Site{subrange(domain.index(point), 0, rank_), point.lanes};
-                    }),
-           totals);
+    finish_sites(elements, task_, sites);
   }
 
+  const Task& task_;
+  const Nodes& anchors_;
   const ir::Node& node_;
-  const Outputs& outputs_;
   size_t rank_;
   bool is_fold_;
 };
 
 }  // namespace
 
-void emit_reduction(Elements& elements, const ir::Node& node, const Outputs& outputs,
-                    const std::optional<Rows>& rows) {
-  Reduction(node, outputs).emit(elements, rows);
-}
+void emit_reduction(Elements& elements, const Task& task) { Reduction(task).emit(elements); }
 
 }  // namespace ferrule::schedule

@@ -1,7 +1,8 @@
 #include "schedule/regions.hpp"
 
-#include "schedule/kernels.hpp"
-#include "schedule/row_tiles.hpp"
+#include <utility>
+
+#include "schedule/stages.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -11,6 +12,23 @@ namespace {
 using namespace ir;
 
 constexpr int kForever = INT32_MAX;
+
+/// True for the state in which a counted loop only stacks its results, so that it needs no first value.
+bool overwrites_all(const Node& loop, int state, const Fusion& fusion) {
+  if (!loop.as<Repeat>()) return false;
+  const Region& body = *loop.regions[0];
+  const Value next = body.results[state];
+  const auto* op = next.as<Scatter>();
+  if (!op || op->combine || op->axes.size() != 1 || next.operand(0) != body.parameters[1 + state])
+    return false;
+  Shape slice = next.shape();
+  if (std::exchange(slice[op->axes[0]], 1) != loop.as<Repeat>()->count) return false;
+  const Value start = next.operand(2);
+  const bool is_narrowed = start.as<Convert>() && start.element() == ElementType::I32 &&
+                           provably_at_most(loop.as<Repeat>()->count, INT32_MAX);
+  return (is_narrowed ? start.operand(0) : start) == body.parameters[0] && next.operand(1).shape() == slice &&
+         fusion.has_one_use(next) && fusion.has_one_use(next.operand(0));
+}
 
 class RegionLowering {
  public:
@@ -62,6 +80,9 @@ class RegionLowering {
       if (!step->node || !(step->node->as<Scatter>() || step->node->as<While>() || step->node->as<Repeat>()))
         continue;
       for (int i = 0; i < step->results.size(); ++i) {
+        // Tiny loop state is better in registers.
+        if (!step->node->as<Scatter>() && is_tiny(step->results[i].shape()))
+          preferred_.erase(step->results[i]);
         if (const auto found = preferred_.find(step->results[i]); found != preferred_.end()) {
           preferred_.try_emplace(without_reshapes(step->node->operands[i]), int{found->second});
         }
@@ -132,32 +153,21 @@ class RegionLowering {
 
   // Kernels.
 
-  /// Emits `work`, which has nothing to do if `shape` is empty, here in scalars or as a call of a kernel.
-  void emit(const Shape& shape, bool in_scalars, const std::function<void(Elements&)>& work) {
-    if (contains(shape, 0)) return;
-    if (in_scalars) {
-      Elements elements(context_, frame_);
+  /// Emits the work of `node`, which has none if `shape` is empty, here in scalars or as a call of a kernel.
+  void emit(const Node& node, const Shape& shape, bool in_scalars,
+            const std::function<void(Elements&)>& work) {
+    const auto fill = [&](Frame& frame) {
+      Elements elements(context_, frame);
       work(elements);
-      return;
-    }
-    Frame kernel(&frame_);
-    Elements elements(context_, kernel);
-    work(elements);
-    const auto call = [&] {
-      const Regs arguments = kernel.caller_values();
-      b_.effect(loop::Opcode::Call, {}, arguments, {body_.kernels.add(kernel.builder().finish())});
     };
-    if (const Reg has_work = frame_.is_not_negative(element_count(shape) - 1, {})) {
-      b_.if_then(has_work, call);
-    } else {
-      call();
-    }
+    if (contains(shape, 0)) return;
+    in_scalars ? work(body_.scalars)
+               : launch(body_, frame_, {.elements = element_count(shape), .label = label_of(node)}, fill);
   }
 
-  void write(const Outputs& outputs, const std::optional<Rows>& rows = std::nullopt) {
-    Elements trial(context_, frame_);
-    emit(outputs[0].value.shape(), suits_scalars(trial, outputs),
-         [&](Elements& elements) { emit_map(elements, outputs, rows); });
+  void write(const Output& output) {
+    emit_step(body_, {.results = {output.value}, .reads = context_.fusion.reads_of({output.value})},
+              {output});
   }
 
   void write(Value value, int buffer) {
@@ -167,7 +177,7 @@ class RegionLowering {
                  {frame_.pointer(buffer), frame_.pointer(buffer_with(value)),
                   frame_.evaluate(byte_count(value.type()))});
     } else {
-      write({{value, Place::dense(buffer, value.shape())}});
+      write({value, Place::dense(buffer, value.shape())});
     }
   }
 
@@ -181,20 +191,6 @@ class RegionLowering {
     return buffer;
   }
 
-  void compute(const Step& step, const Outputs& outputs, const std::optional<Rows>& rows) {
-    if (step.anchor) {
-      const auto kernel = step.anchor->as<Dot>() ? emit_product : emit_reduction;
-      emit(step.results[0].shape(), false,
-           [&](Elements& elements) { kernel(elements, *step.anchor, outputs, rows); });
-    } else {
-      write(outputs, rows);
-    }
-    for (const Output& output : outputs) {
-      context_.places[output.value] = output.place;
-      owned_.insert(output.value);
-    }
-  }
-
   Outputs choose_outputs(const Values& values, bool overwriting = false) {
     return map_each(values, [&](Value value) {
       return Output{value, Place::dense(choose_buffer(value, overwriting), value.shape())};
@@ -202,45 +198,34 @@ class RegionLowering {
   }
 
   void lower_tiles(const Stage& stage) {
-    const Size extent = steps_[stage.first].results[0].extent(0);
-    frame_.loop(ceil_div(extent, stage.tile_rows), [&](const Size& tile) {
-      Rows rows{tile * stage.tile_rows, stage.tile_rows};
-      if (floor_mod(extent, stage.tile_rows) != 0) {
-        const Reg count = frame_.evaluate(min(extent - rows.begin, stage.tile_rows));
-        rows.count = Size::variable(frame_.fresh_variable(0).name(), 1, stage.tile_rows);
-        frame_.bind(rows.count, count);
-      }
-      for (int i = stage.first; i <= stage.last; ++i) {
-        compute(steps_[i],
-                map_each(steps_[i].results,
-                         [&](Value value) {
-                           if (last_use(value) > stage.last) return choose_outputs({value})[0];
-                           const Shape row = subrange(value.shape(), 1);
-                           const int buffer = context_.buffers.temporary(byte_count({value.element(), row}) *
-                                                                         stage.tile_rows);
-                           return Output{
-                               value, Place::dense(buffer, value.shape(), -rows.begin * element_count(row))};
-                         }),
-                rows);
-      }
+    emit_stage(body_, stage, steps_, [&](Value value) -> std::optional<Place> {
+      if (last_use(value) <= stage.last) return std::nullopt;
+      owned_.insert(value);
+      return choose_outputs({value})[0].place;
     });
   }
 
   void lower(const Step& step) {
     if (!step.node) {
-      const Outputs outputs = choose_outputs(step.results, true);
+      const Outputs outputs = choose_outputs(step.written(), step.terms.empty());
       for (const Read& read : step.reads) {
         for (const Output& output : outputs) {
-          if (read.pointwise) body_.pointwise_pairs.emplace(buffer_of(read.value), output.place.buffer);
+          if (read.pointwise && step.terms.empty())
+            body_.pointwise_pairs.emplace(buffer_of(read.value), output.place.buffer);
         }
       }
-      compute(step, outputs, std::nullopt);
+      emit_step(body_, step, outputs);
+      for (const Output& output : outputs) {
+        context_.places[output.value] = output.place;
+        owned_.insert(output.value);
+      }
       return;
     }
     const Node& node = *step.node;
     const bool in_place = node.as<Scatter>() || node.as<While>() || node.as<Repeat>();
     const std::vector<int> buffers = map_each(step.results, [&](Value result) {
-      return in_place ? buffer_holding(node.operands[result.index], result) : choose_buffer(result);
+      const bool starts_full = in_place && !overwrites_all(node, result.index, context_.fusion);
+      return starts_full ? buffer_holding(node.operands[result.index], result) : choose_buffer(result);
     });
     const Outputs outputs = map_each(step.results, [&](Value result) {
       return Output{result, Place::dense(buffers[result.index], result.shape())};
@@ -250,21 +235,24 @@ class RegionLowering {
             [&](const Concat& op) { lower_concat(node, op.axis, outputs[0].place); },
             [&](const Scatter&) {
               const Shape& shape = node.operands[1].shape();
-              emit(shape, is_tiny(shape),
+              emit(node, shape, is_tiny(shape),
                    [&](Elements& elements) { emit_scatter(elements, node, outputs[0].place); });
             },
             [&](const Cumulative&) {
-              emit(node.types[0].shape, false,
+              emit(node, node.types[0].shape, false,
                    [&](Elements& elements) { emit_cumulative(elements, node, outputs[0].place); });
             },
             [&](const Fold&) {
-              emit(node.types[0].shape, is_tiny(node.operands[0].shape()) && is_tiny(node.types[0].shape),
-                   [&](Elements& elements) { emit_reduction(elements, node, outputs, std::nullopt); });
+              emit(node, node.types[0].shape,
+                   is_tiny(node.operands[0].shape()) && is_tiny(node.types[0].shape),
+                   [&](Elements& elements) {
+                     emit_reduction(elements, {{.anchors = {&node}, .results = step.results}, outputs});
+                   });
             },
             [&](const Routine&) {
               const auto operands =
                   map_each(node.operands, [&](Value operand) { return buffer_with(operand); });
-              emit({node.operands[0].extent(0)}, false,
+              emit(node, {node.operands[0].extent(0)}, false,
                    [&](Elements& elements) { emit_routine(elements, node, joined(operands, buffers)); });
             },
             [&](const While&) { lower_while(node, buffers); },
@@ -278,14 +266,14 @@ class RegionLowering {
 
   void lower_concat(const Node& node, int axis, Place place) {
     for (const Value piece : node.operands) {
-      write({{piece, place}});
+      write({piece, place});
       place.offset += piece.extent(axis) * place.strides[axis];
     }
   }
 
   // Control flow.
 
-  Reg scalar(Value value) { return Elements(context_, frame_).at(value, {}, {}); }
+  Reg scalar(Value value) { return body_.scalars.at(value, {}, {}); }
 
   void check(const Require& constraint) {
     b_.if_rarely(equal(frame_.evaluate(constraint.condition), 0), [&] {
@@ -295,7 +283,7 @@ class RegionLowering {
         b_.store(frame_.evaluate(constraint.details[i]), {details, b_.index(i)});
       const Tensor text = Tensor::from_bytes(ElementType::U8, {std::ssize(constraint.message) + 1},
                                              constraint.message.c_str());
-      const Regs arguments{body_.call_context, frame_.pointer(context_.buffers.constant(text)), details,
+      const Regs arguments{frame_.call_context(), frame_.pointer(context_.buffers.constant(text)), details,
                            b_.index(count)};
       b_.effect(loop::Opcode::Return, {},
                 {b_.runtime("ferrule_fail_constraint", {ElementType::I32}, arguments)});
@@ -346,15 +334,6 @@ class RegionLowering {
 };
 
 }  // namespace
-
-int KernelSet::add(loop::Function kernel) {
-  const size_t length = kernel.instructions.size();
-  for (auto [known, end] = by_length_.equal_range(length); known != end; ++known) {
-    if (kernels_[known->second] == kernel) return known->second;
-  }
-  kernels_.push_back(std::move(kernel));
-  return by_length_.emplace(length, static_cast<int>(kernels_.size()) - 1)->second;
-}
 
 void lower_region(Body& body, const Region& region, const std::vector<int>& parameters,
                   const std::vector<int>& destinations) {

@@ -1,76 +1,152 @@
 #include "schedule/row_tiles.hpp"
 
+#include <cmath>
+
 #include "support/utility.hpp"
 
 namespace ferrule::schedule {
 namespace {
 
-/// A multiple of every register tile's height and every vector's length.
-constexpr int64_t kRowQuantum = 48;
 constexpr int64_t kMostQuanta = 4;
+constexpr int kMostAxes = 4;
 
-const ir::Dot* product_of(const Step& step) { return step.anchor ? step.anchor->as<ir::Dot>() : nullptr; }
-
-bool can_be_tiled(const Step& step) {
-  if (step.node || step.results[0].rank() == 0 || is_tiny(step.results[0].shape())) return false;
-  const ir::Dot* product = product_of(step);
-  if (!product || !product->left_batch.empty()) return true;
-  // Any other right operand would be packed again for each tile.
-  return step.anchor->operands[1].as<ir::Constant>() &&
-         step.anchor->operands[0].rank() > product->left_contracted.size();
+const ir::Dot* product_of(const Step& step) {
+  return step.anchors.empty() ? nullptr : step.anchors[0]->as<ir::Dot>();
 }
 
-bool continues(const std::vector<Step>& steps, int first, int next) {
-  const Step& step = steps[next];
-  if (!can_be_tiled(step) || step.results[0].extent(0) != steps[first].results[0].extent(0)) return false;
-  bool linked = false;
-  for (int earlier = first; earlier < next; ++earlier) {
-    for (const ir::Value result : steps[earlier].results) {
-      const Read* read = step.read_of(result);
-      if (read && !read->row_local) return false;
-      linked |= read != nullptr;
+ir::Shape long_extents(const ir::Shape& shape) { return pick(shape, long_axes(shape)); }
+
+int batch_axes(const Step& step) {
+  const ir::Dot* product = product_of(step);
+  return product ? static_cast<int>(long_axes(subrange(step.space(), 0, product->left_batch.size())).size())
+                 : 0;
+}
+
+/// A height near `wanted` that, if it can, divides the rows into an even number of equal tiles. Those need no
+/// code for a remainder, and threads share them well.
+int64_t even_tile(int64_t rows, int64_t wanted) {
+  if (2 * rows <= 3 * wanted) return rows;
+  for (int64_t distance = 0; 2 * distance <= wanted; ++distance) {
+    for (const int64_t height : {wanted + distance, wanted - distance / 2}) {
+      if (rows % (2 * height) == 0) return height;
     }
   }
-  return linked;
+  return wanted;
 }
 
-int64_t tile_rows(const std::vector<Step>& chain, const Target& target) {
-  double row_bytes = 1;
-  double weight_bytes = 0;
-  bool products_need_rows = false;
-  for (const Step& step : chain) {
-    const ir::Value result = step.results[0];
-    row_bytes = std::max(row_bytes, typical(ir::byte_count({result.element(), subrange(result.shape(), 1)})));
-    if (!product_of(step)) continue;
-    weight_bytes += typical(byte_count(step.anchor->operands[1].type()));
-    products_need_rows |= result.rank() == 2;
+/// The chain of steps from `first` on that can be tiled along `depth` axes.
+class Chain {
+ public:
+  Chain(const std::vector<Step>& steps, int first, int depth, const Target& target)
+      : steps_(steps), target_(target), first_(first), end_(first), depth_(depth) {
+    while (end_ < steps.size() && can_be_tiled(steps[end_]) && (end_ == first || continues(steps[end_])))
+      ++end_;
   }
-  // Tiles stay in the first-level cache, unless the weights come from so far that more rows must share a
-  // fetch.
-  const bool near = weight_bytes * 2 <= static_cast<double>(target.l2_bytes);
-  const auto fitting = [&](int64_t bytes) {
-    return static_cast<int64_t>(static_cast<double>(bytes) / row_bytes);
-  };
-  const int64_t rows = fitting(target.l2_bytes / 4);
-  if (rows < kRowQuantum && !products_need_rows) return std::max<int64_t>(rows, 1);
-  return kRowQuantum *
-         std::clamp<int64_t>((near ? fitting(target.l1_bytes / 4) : rows) / kRowQuantum, 1, kMostQuanta);
-}
+
+  int length() const { return end_ - first_; }
+
+  Stage stage() const {
+    int fixed = 0;
+    for (int i = first_; i < end_; ++i) {
+      if (batch_axes(steps_[i]) < depth_) fixed = std::max(fixed, batch_axes(steps_[i]));
+    }
+    const ir::Shape extents = leading(steps_[first_]);
+    Stage result{first_, end_ - 1, tile_rows(), subrange(extents, 0, fixed), subrange(extents, fixed)};
+    const ir::Size rows = element_count(result.tiled);
+    if (rows.is_constant()) result.tile_rows = even_tile(rows.constant(), result.tile_rows);
+    if (fixed == 0 && provably_at_most(rows, result.tile_rows)) result.tile_rows = 0;
+    return result;
+  }
+
+ private:
+  ir::Shape leading(const Step& step) const { return subrange(long_extents(step.space()), 0, depth_); }
+  ir::Type row_of(const Step& step) const {
+    const ir::Shape& shape = step.terms.empty() ? step.space() : step.terms[0].shape();
+    return {step.results[0].element(), subrange(long_extents(shape), depth_)};
+  }
+
+  bool can_be_tiled(const Step& step) const {
+    if (step.node || is_tiny(step.space()) || leading(step).size() < depth_) return false;
+    if (!step.terms.empty() && step.local_axes(step.terms[0]) < depth_) return false;
+    const ir::Type row = row_of(step);
+    if (row.rank() > 1 && byte_count(row).bounds().high > target_.l2_bytes / 2) return false;
+    const ir::Dot* product = product_of(step);
+    if (!product || batch_axes(step) >= depth_) return true;
+    // The rows must be the left operand's, and a right one that is packed for each tile must be small.
+    const ir::Value left = step.anchors[0]->operands[0];
+    const ir::Value right = step.anchors[0]->operands[1];
+    const ir::Shape own = subrange(step.space(), 0, left.rank() - product->left_contracted.size());
+    const ir::Type panel{right.element(),
+                         pick(right.shape(), ir::other_axes(right.rank(), product->right_batch))};
+    return long_axes(own).size() >= depth_ &&
+           (right.as<ir::Constant>() ||
+            2 * typical(byte_count(panel)) <= static_cast<double>(target_.l2_bytes));
+  }
+
+  bool continues(const Step& step) const {
+    if (leading(step) != leading(steps_[first_])) return false;
+    bool linked = false;
+    for (int earlier = first_; earlier < end_; ++earlier) {
+      for (const ir::Value value : steps_[earlier].written()) {
+        const Read* read = step.read_of(value);
+        if (read && std::min(read->local_axes, steps_[earlier].local_axes(value)) < depth_) return false;
+        linked |= read != nullptr;
+      }
+    }
+    return linked;
+  }
+
+  int64_t tile_rows() const {
+    double row_bytes = 1;
+    double weight_bytes = 0;
+    double positions = INFINITY;  // The fewest rows of a product that one row of the chain holds.
+    bool packs = false;
+    for (int i = first_; i < end_; ++i) {
+      const Step& step = steps_[i];
+      const ir::Type row = row_of(step);
+      row_bytes = std::max(row_bytes, typical(byte_count(row)));
+      if (!product_of(step) || batch_axes(step) >= depth_) continue;
+      const ir::Value right = step.anchors[0]->operands[1];
+      packs |= !right.as<ir::Constant>();
+      if (right.as<ir::Constant>()) weight_bytes += typical(byte_count(right.type()));
+      positions =
+          std::min(positions, typical(element_count(subrange(row.shape, 0, std::max(row.rank(), 1) - 1))));
+    }
+    const auto fitting = [&](int64_t bytes) {
+      return static_cast<int64_t>(static_cast<double>(bytes) / row_bytes);
+    };
+    // Tiles stay in the first-level cache, unless more rows must share a far fetch or a packing.
+    const bool is_far = weight_bytes * 2 > static_cast<double>(target_.l2_bytes);
+    const int64_t fewest_quanta = is_far ? kMostQuanta : packs ? 2 : 1;
+    if (const int64_t rows = fitting(target_.l2_bytes / 4); rows < kRowQuantum && positions > 1)
+      return std::max<int64_t>(
+          {rows, 1, std::llround(static_cast<double>(fewest_quanta * kRowQuantum) / positions)});
+    return kRowQuantum * std::clamp(fitting(target_.l1_bytes / 4) / kRowQuantum, fewest_quanta, kMostQuanta);
+  }
+
+  const std::vector<Step>& steps_;
+  const Target& target_;
+  int first_;
+  int end_;
+  int depth_;
+};
 
 }  // namespace
 
 std::vector<Stage> find_stages(const std::vector<Step>& steps, const Target& target) {
   std::vector<Stage> stages;
   for (int first = 0; first < steps.size();) {
-    int end = first + 1;
-    while (can_be_tiled(steps[first]) && end < steps.size() && continues(steps, first, end)) ++end;
-    const int64_t rows = end - first > 1 ? tile_rows(subrange(steps, first, end), target) : 0;
-    if (rows > 0 && !ir::provably_at_most(steps[first].results[0].extent(0), rows)) {
-      stages.push_back({first, end - 1, rows});
-    } else {
-      for (int step = first; step < end; ++step) stages.push_back({step, step});
+    Stage best{first, first};
+    for (int depth = 1; depth <= kMostAxes; ++depth) {
+      const Chain chain(steps, first, depth, target);
+      if (chain.length() > best.last - first + 1) best = chain.stage();
     }
-    first = end;
+    if (best.tile_rows > 0) {
+      stages.push_back(best);
+    } else {
+      for (int step = first; step <= best.last; ++step) stages.push_back({step, step});
+    }
+    first = best.last + 1;
   }
   return stages;
 }

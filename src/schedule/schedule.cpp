@@ -38,15 +38,18 @@ class DataSection {
 
 class EntryLowering {
  public:
-  EntryLowering(const ir::Function& function, const Target& target, KernelSet& kernels, DataSection& data)
+  EntryLowering(const ir::Function& function, const Target& target, KernelSet& kernels, DataSection& data,
+                bool profiles)
       : function_(function),
         signature_(signature_of(function)),
         data_(data),
         body_{{target, Fusion(function, target)}, kernels},
-        b_(body_.frame.builder()) {}
+        b_(body_.frame.builder()) {
+    if (profiles) body_.counters = body_.context.buffers.temporary(0);
+  }
 
   loop::Entry run() {
-    body_.call_context = b_.argument(loop::kPointer);
+    body_.frame.call_context();
     sizes_ = b_.argument(loop::kPointer);
     input_array_ = b_.argument(loop::kPointer);
     output_array_ = b_.argument(loop::kPointer);
@@ -66,6 +69,7 @@ class EntryLowering {
     // The caller's memory may start anywhere, so there is room to align it.
     const Size workspace_bytes = plan_.bytes == 0 ? 0 : plan_.bytes + kAlignment - 1;
     loop::Entry entry{signature_, workspace_bytes, count_flops(function_.body()), b_.finish()};
+    entry.profile = body_.profile;
     add_size_functions(entry);
     return entry;
   }
@@ -110,13 +114,14 @@ class EntryLowering {
       Lifetime life = lifetimes_[i];
       const Buffer::Kind kind = buffers()[i].kind;
       const bool is_spare_input = kind == Buffer::Kind::Input && !threats_to(i).empty();
-      if (life.first < 0 || !(is_spare_input || (kind == Buffer::Kind::Temporary && !lives_in_registers(i))))
+      if (life.first < 0 || i == body_.counters ||
+          !(is_spare_input || (kind == Buffer::Kind::Temporary && !lives_in_registers(i))))
         continue;
       if (is_spare_input) life.first = 0;
       allocation_of_[i] = allocations.size();
       allocations.push_back({buffers()[i].bytes, life});
     }
-    plan_ = plan_memory(allocations);
+    plan_ = plan_memory(allocations, round_up(8 * loop::kCounters * std::ssize(body_.profile), kAlignment));
   }
 
   Reg array_element(Reg array, int position) { return b_.load(loop::kPointer, {array, b_.index(position)}); }
@@ -144,6 +149,7 @@ class EntryLowering {
 
   Reg address_of(int buffer) {
     if (lifetimes_[buffer].first < 0) return {};
+    if (buffer == body_.counters) return workspace_;
     const Buffer& description = buffers()[buffer];
     switch (description.kind) {
       case Buffer::Kind::Input: return input_address(buffer);
@@ -173,11 +179,11 @@ class EntryLowering {
 
 }  // namespace
 
-loop::Program lower(const std::vector<ir::Function>& functions, const Target& target) {
+loop::Program lower(const std::vector<ir::Function>& functions, const Target& target, bool profiles) {
   KernelSet kernels;
   DataSection data;
   auto entries = map_each(functions, [&](const ir::Function& function) {
-    return EntryLowering(function, target, kernels, data).run();
+    return EntryLowering(function, target, kernels, data, profiles).run();
   });
   return {std::move(entries), kernels.take(), data.take()};
 }

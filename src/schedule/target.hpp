@@ -22,6 +22,11 @@ struct Target {
   int64_t l2_bytes;
   /// Order instructions for the CPU that is compiling. It never changes which instructions are needed.
   bool tune_for_host = false;
+  /// The most that one call may use.
+  int threads = 1;
+  /// The least work, in multiply-adds, that is spread over them: about 10 us. Handing it to a spinning
+  /// thread, and its data to another cache, takes a few.
+  int64_t parallel_effort = int64_t{1} << 20;
 };
 
 /// Fails, listing the known names, if `name` is not one of them.

@@ -5,6 +5,8 @@
 #include <cfenv>
 #include <cmath>
 
+#include <random>
+
 #include "helpers/compiled.hpp"
 #include "ir/builder.hpp"
 
@@ -73,6 +75,33 @@ TEST_F(Calls, RefuseBadArrays) {
   EXPECT_EQ(call(4, x_.data(), twice_.data(), twice_.data()), FERRULE_OVERLAP);
   EXPECT_EQ(call(4, x_.data(), workspace_.data() + 4, twice_.data()), FERRULE_OVERLAP);
   EXPECT_EQ(call(4, twice_.data() + 4, quotient_.data(), twice_.data()), FERRULE_OK);
+}
+
+TEST(ManyArrays, AreRefusedExactlyWhenTwoOverlap) {
+  constexpr int kPairs = 10;
+  ir::Function function;
+  for (int i = 0; i < kPairs; ++i)
+    function.add_output("y", -function.add_input("x", {ElementType::F32, {2 + i % 2}}));
+  const Model model = compile_function(function);
+  std::vector<float> memory(1000);
+  std::vector<char> workspace(model.info().workspace_bytes(nullptr));
+  ferrule_context context;
+  ferrule_context_init(&context, workspace.data(), workspace.size());
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 2000; ++trial) {
+    std::vector<float*> arrays;
+    bool overlaps = false;
+    for (int i = 0; i < 2 * kPairs; ++i) {
+      arrays.push_back(i > 0 && random() % 20 == 0 ? arrays[random() % i] : &memory[random() % 990]);
+      for (int k = 0; k < i && i >= kPairs; ++k) {
+        const bool is_same_input = k < kPairs && arrays[k] == arrays[i] && k % 2 == i % 2;
+        overlaps |= !is_same_input && arrays[k] < arrays[i] + 2 + i % 2 && arrays[i] < arrays[k] + 2 + k % 2;
+      }
+    }
+    const std::vector<void*> given(arrays.begin(), arrays.end());
+    EXPECT_EQ(model.info().call(&context, nullptr, given.data(), given.data() + kPairs),
+              overlaps ? FERRULE_OVERLAP : FERRULE_OK);
+  }
 }
 
 TEST_F(Calls, MayOverwriteAnInput) {

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <list>
+#include <numeric>
 
 #include "driver/compile.hpp"
 #include "ir/rewriter.hpp"
-#include "schedule/target.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -80,10 +80,20 @@ std::vector<std::string> runnable_targets() {
   return best == "x86-64-v4" ? std::vector<std::string>{"x86-64-v3", best} : std::vector{best};
 }
 
-Model compile_function(const ir::Function& function, const std::string& target) {
+std::vector<uint32_t> test_seeds(uint32_t count) {
+  const auto setting = [](const char* name, uint32_t otherwise) -> uint32_t {
+    const char* text = std::getenv(name);
+    return text != nullptr ? std::stoul(text) : otherwise;
+  };
+  std::vector<uint32_t> seeds(setting("FERRULE_SEEDS", count));
+  std::iota(seeds.begin(), seeds.end(), setting("FERRULE_FIRST_SEED", 0));
+  return seeds;
+}
+
+Model compile_function(const ir::Function& function, const schedule::Target& target) {
   std::vector<ir::Function> functions;
   functions.push_back(ir::Rewriter().run(function));
-  return driver::load_library(driver::build_library(std::move(functions), {.target = target}));
+  return driver::load_library(driver::build_library(std::move(functions), {}, target));
 }
 
 std::vector<Tensor> run_guarded(const Model& model, const std::vector<Tensor>& inputs) {

@@ -6,13 +6,20 @@
 
 #include "ferrule/model.hpp"
 #include "ir/graph.hpp"
+#include "schedule/target.hpp"
 
 namespace ferrule::testing {
 
 /// The targets whose code this CPU can run.
 std::vector<std::string> runnable_targets();
 
-Model compile_function(const ir::Function& function, const std::string& target = "native");
+/// The first `count` seeds. For a longer search: FERRULE_FIRST_SEED=1000 FERRULE_SEEDS=5000.
+std::vector<uint32_t> test_seeds(uint32_t count);
+
+Model compile_function(const ir::Function& function, const schedule::Target& target);
+inline Model compile_function(const ir::Function& function, const std::string& target = "native") {
+  return compile_function(function, schedule::find_target(target));
+}
 
 /// Every array, and the workspace, ends at an unreadable page and starts out as garbage, so a stray access
 /// crashes and an element that is never written shows.

@@ -40,6 +40,7 @@ TEST(RandomPrograms, KeepTheirResultsThroughEveryPass) {
     const ir::Function plain = inline_composites(embed_weights(original));
     const auto sizes = sizes_at(original, inputs);
     check(simplify(fix_sizes(plain, sizes)));
+    check(arrange(simplify(plain)));
     if (!sizes.empty()) check(simplify(specialize_sizes(plain, {{"n", {0, 1, 5}}})));
     if (HasFailure()) return;
   }

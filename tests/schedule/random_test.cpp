@@ -1,7 +1,5 @@
 #include <gtest/gtest.h>
 
-#include <cstdlib>
-
 #include "helpers/compiled.hpp"
 #include "helpers/expect_close.hpp"
 #include "helpers/random_program.hpp"
@@ -11,16 +9,9 @@
 namespace ferrule::testing {
 namespace {
 
-/// For a longer search: FERRULE_FIRST_SEED=1000 FERRULE_SEEDS=5000.
-uint32_t setting(const char* name, uint32_t otherwise) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::stoul(text) : otherwise;
-}
-
 TEST(CompiledRandomPrograms, AgreeWithTheInterpreter) {
   const std::vector<std::string> targets = runnable_targets();
-  const uint32_t first = setting("FERRULE_FIRST_SEED", 0);
-  for (uint32_t seed = first; seed < first + setting("FERRULE_SEEDS", 300); ++seed) {
+  for (const uint32_t seed : test_seeds(300)) {
     SCOPED_TRACE(seed);
     const ir::Function function = random_program(seed);
     Model model = compile_function(function, targets[seed % targets.size()]);

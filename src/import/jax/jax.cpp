@@ -129,7 +129,7 @@ ir::Function lower_export(const Exported& exported, const Options& options) {
 
 Model read_export(std::string_view bytes, const Options& options) {
   const Exported exported = decode_export(bytes);
-  Model model{"JAX export"};
+  Model model{.format = "JAX export", .is_for_xla = true};
   model.functions.push_back(lower_export(exported, options));
   if (!exported.vjp) model.derivative_note = stablehlo::kLostRulesNote;
   return model;

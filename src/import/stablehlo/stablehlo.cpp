@@ -12,6 +12,7 @@ Model model_of(std::string format, const Module& module, const Options& options)
   Model model{std::move(format)};
   model.functions.push_back(lower_function(module, module.entry, options, ops_for(options)));
   model.derivative_note = kLostRulesNote;
+  model.is_for_xla = true;
   return model;
 }
 

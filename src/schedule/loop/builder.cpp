@@ -210,6 +210,27 @@ Reg shuffle(Reg x, std::vector<int64_t> lanes) {
   return x.builder->pure(Opcode::Shuffle, type, {x}, std::move(lanes));
 }
 
+Regs transposed(Regs rows) {
+  const int count = static_cast<int>(rows.size());
+  for (Reg& row : rows) row = splat(row, count);
+  // Each round exchanges one bit of the row's number with that bit of the lane's.
+  for (int bit = 1; bit < count; bit *= 2) {
+    std::vector<int64_t> low(count);
+    std::vector<int64_t> high(count);
+    for (int lane = 0; lane < count; ++lane) {
+      low[lane] = (lane & bit) == 0 ? lane : count + lane - bit;
+      high[lane] = low[lane] + bit;
+    }
+    for (int i = 0; i < count; ++i) {
+      if ((i & bit) != 0) continue;
+      const Regs pair{rows[i], rows[i + bit]};
+      rows[i] = pair[0].builder->pure(Opcode::Shuffle, pair[0].type(), pair, low);
+      rows[i + bit] = pair[0].builder->pure(Opcode::Shuffle, pair[0].type(), pair, high);
+    }
+  }
+  return rows;
+}
+
 Reg unary(ir::UnaryOp op, Reg x) {
   return x.builder->pure(Opcode::Unary, x.type(), {x}, {static_cast<int>(op)});
 }

@@ -119,6 +119,8 @@ class Operand {
 
 Reg splat(Reg x, int lanes);
 Reg shuffle(Reg x, std::vector<int64_t> lanes);
+/// Lane `j` of result `i` is lane `i` of `rows[j]`. Their number and their lanes are one power of 2.
+Regs transposed(Regs rows);
 Reg unary(ir::UnaryOp op, Reg x);
 Reg binary(ir::BinaryOp op, const Operand& a, const Operand& b);
 Reg compare(ir::CompareOp op, const Operand& a, const Operand& b);

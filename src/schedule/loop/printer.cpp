@@ -43,10 +43,11 @@ class Printer {
   }
 
   static std::string mnemonic(const Instruction& instruction) {
-    static constexpr std::array kNames{
-        "argument", "constant", "buffer",  "unary",   "binary", "compare", "select", "convert", "bitcast",
-        "fma",      "splat",    "shuffle", "offset",  "load",   "store",   "data",   "stack",   "variable",
-        "get",      "set",      "for",     "forever", "break",  "if",      "call",   "runtime", "return"};
+    static constexpr std::array kNames{"argument", "constant", "buffer",  "unary",  "binary",   "compare",
+                                       "select",   "convert",  "bitcast", "fma",    "scale",    "splat",
+                                       "shuffle",  "offset",   "load",    "store",  "prefetch", "data",
+                                       "stack",    "variable", "get",     "set",    "for",      "forever",
+                                       "break",    "if",       "call",    "spread", "runtime",  "return"};
     static_assert(kNames.size() == static_cast<size_t>(Opcode::Return) + 1);
     const std::vector<int64_t>& immediates = instruction.immediates;
     switch (instruction.opcode) {

@@ -41,14 +41,17 @@ enum class Opcode : uint8_t {
   Convert,  ///< (x): unspecified for a float beyond an integer type's range
   Bitcast,  ///< (x)
   Fma,      ///< (a, b, c): a*b + c, rounded once
+  Scale,    ///< (x, n): x * 2^n, rounded once, for an x near 1 and a whole n of at most twice the largest
+            ///< exponent
   Splat,    ///< (scalar)
-  Shuffle,  ///< (vector) [the lane that each result lane takes]
+  Shuffle,  ///< (vector, second?) [the lane that each result lane takes, counted on through the second]
   Offset,   ///< (pointer, bytes)
 
   // Lane `i` is the element at `offset + i*stride`, or at `offset[i]` if that is a vector. Only the first
   // `active` lanes, and of those the ones that the optional mask selects, touch memory; the others load 0.
-  Load,   ///< (pointer, offset, stride, mask?) [active]
-  Store,  ///< (value, pointer, offset, stride, mask?) [active]
+  Load,      ///< (pointer, offset, stride, mask?) [active]
+  Store,     ///< (value, pointer, offset, stride, mask?) [active]
+  Prefetch,  ///< (pointer, bytes): brings that line, which need not exist, into the second-level cache
 
   Data,   ///< [offset]: an address in `Program::data`
   Stack,  ///< [bytes]: an address that is valid until the function returns
@@ -62,6 +65,9 @@ enum class Opcode : uint8_t {
   Break,    ///< (condition): leaves the innermost Forever if it holds
   If,       ///< (condition) [1 if it rarely holds], with one or two blocks
   Call,     ///< (arguments...) [n]: calls `Program::kernels[n]`
+  Spread,  ///< (context, count, arguments...) [n]: calls that kernel with (i, count, arguments...) for each i
+           ///< below
+           ///< `count`, on any threads
   Runtime,  ///< (arguments...): calls the function of runtime/ that `symbol` names
   Return,   ///< (status): only in an entry's body, which otherwise returns success
 };
@@ -99,7 +105,11 @@ struct Entry {
   Function measure;
   Function dims_from_sizes;  ///< (sizes, dims)
   Function sizes_from_dims;  ///< (input dims, sizes)
+  /// When profiling, a label for each call of a kernel. The workspace then begins with kCounters I64 for
+  /// each, to which a call adds: clock ticks, calls and float operations.
+  std::vector<std::string> profile;
 };
+constexpr int64_t kCounters = 3;
 
 /// Of the workspace, of `Program::data` and of every buffer in them: a cache line, and the widest vector.
 constexpr int64_t kAlignment = 64;

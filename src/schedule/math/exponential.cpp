@@ -30,20 +30,18 @@ Reg power_of_two(Reg exponent, Reg like) {
 struct Reduced {
   Reg n;
   Reg r;
+  Reg real_n;
 };
 
 Reduced reduce(Reg x) {
   const Rounded n = round_product(x, std::numbers::log2e);
-  return {n.integer, fma(n.real, -ln2_low(x), fma(n.real, -ln2_high(x), x))};
+  return {n.integer, fma(n.real, -ln2_low(x), fma(n.real, -ln2_high(x), x)), n.real};
 }
 
 Reg exp_of(const Reduced& reduced) {
   const Reg r = reduced.r;
   const Reg near_one = fma(fma(evaluate(kExp, r), r, 1), r, 1);
-  // Two steps reach the subnormals and infinity, which one normal factor cannot.
-  const Reg half = reduced.n >> 1;
-  const Reg partial = near_one * power_of_two(half, r);
-  return partial * power_of_two(reduced.n - half, r);
+  return r.builder->pure(loop::Opcode::Scale, r.type(), {near_one, splat(reduced.real_n, r.lanes())});
 }
 
 Reg within_exp_range(Reg x) { return at_least(at_most(x, largest_argument(x)), smallest_argument(x)); }
@@ -135,7 +133,7 @@ Reg positive_power(Reg x, Reg y) {
 Reg exp(Reg x) { return exp_of(reduce(within_exp_range(x))); }
 
 Reg expm1(Reg x) {
-  const auto [n, r] = reduce(at_least(at_most(x, largest_argument(x)), -40));
+  const auto [n, r, real_n] = reduce(at_least(at_most(x, largest_argument(x)), -40));
   const Reg square = r * r;
   const Reg near_zero = fma(evaluate(kExp, r), square, r);
   const Reg half_scale = power_of_two(n - 1, x);  // 2^n itself overflows before the result does.

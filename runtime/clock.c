@@ -1,0 +1,12 @@
+#include <stdint.h>
+
+/* Only a library that is compiled for a profile reads the clock. */
+int64_t ferrule_ticks(void) {
+#if defined(__x86_64__)
+  return (int64_t)__builtin_ia32_rdtsc();
+#else
+  int64_t ticks;
+  __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+  return ticks;
+#endif
+}

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <stdint.h>
+
+#define INLINE __attribute__((always_inline))
+
+/* The default mode rounds to nearest, keeps subnormals and traps on nothing. */
+#if defined(__x86_64__)
+typedef uint32_t float_mode;
+enum { DEFAULT_MODE = 0x1f80, MODE_BITS = 0xffc0 };
+INLINE static inline float_mode read_mode(void) {
+  float_mode mode;
+  __asm__ volatile("stmxcsr %0" : "=m"(mode));
+  return mode;
+}
+INLINE static inline void write_mode(float_mode mode) {
+  __asm__ volatile("ldmxcsr %0" : : "m"(mode) : "memory");
+}
+#elif defined(__aarch64__)
+typedef uint64_t float_mode;
+enum { DEFAULT_MODE = 0, MODE_BITS = 0x7ffffff };
+INLINE static inline float_mode read_mode(void) {
+  float_mode mode;
+  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+INLINE static inline void write_mode(float_mode mode) {
+  __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
+}
+#endif

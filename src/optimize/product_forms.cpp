@@ -1,0 +1,162 @@
+// Puts products in the forms that the scheduler is fastest in. Its vectors run along the result's last axis.
+#include "ir/builder.hpp"
+#include "ir/rewriter.hpp"
+#include "optimize/passes.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::optimize {
+namespace {
+
+using namespace ir;
+
+/// Fewer elements leave most of a vector idle.
+constexpr int64_t kShortestLastAxis = 8;
+
+Axes free_axes(Value x, const Axes& batch, const Axes& contracted) {
+  return other_axes(x.rank(), joined(batch, contracted));
+}
+
+struct Product {
+  Value left;
+  Value right;
+  Dot form;
+
+  Axes left_free() const { return free_axes(left, form.left_batch, form.left_contracted); }
+  Axes right_free() const { return free_axes(right, form.right_batch, form.right_contracted); }
+  Product swapped() const {
+    return {right, left, {form.right_contracted, form.left_contracted, form.right_batch, form.left_batch}};
+  }
+  /// The transpose that turns this product's result into that of the swapped one.
+  Axes swap() const {
+    const auto batch = static_cast<int>(form.left_batch.size());
+    const auto middle = batch + static_cast<int>(left_free().size());
+    return joined(
+        joined(axis_range(0, batch), axis_range(middle, middle + static_cast<int>(right_free().size()))),
+        axis_range(batch, middle));
+  }
+  /// 2 if the right operand is packed beforehand, 1 if its vectors lie in memory as they are needed, else 0.
+  int panel_quality() const {
+    const Axes axes = long_axes(pick(right.shape(), right_free()));
+    if (axes.empty()) return 0;
+    const int last = right_free()[axes.back()];
+    if (provably_at_most(right.extent(last), kShortestLastAxis - 1)) return 0;
+    if (right.as<Constant>()) return 2;
+    return last == long_axes(right.shape()).back() && !right.as<Windows>() ? 1 : 0;
+  }
+  bool is_better_swapped() const {
+    return !right.as<Constant>() && panel_quality() == 0 && swapped().panel_quality() > 0 &&
+           !long_axes(pick(right.shape(), right_free())).empty();
+  }
+  Value result() const { return dot(left, right, form); }
+};
+
+Value beneath_shapes(Value x) {
+  while (x.as<Broadcast>() || x.as<Reshape>()) x = x.operand(0);
+  return x;
+}
+
+bool is_reduction_of(Value spread, BinaryOp op, Value x) {
+  const Value total = beneath_shapes(spread);
+  return total.as<Reduce>() && total.as<Reduce>()->op == op && total.operand(0) == x;
+}
+
+bool is_binary(Value x, BinaryOp op) { return x.as<Binary>() && x.as<Binary>()->op == op; }
+
+/// exp(x - max(x)), divided by its sum or multiplied by the reciprocal of that.
+bool is_softmax(Value p) {
+  if (!p.as<Binary>() || !p.operand(1).as<Broadcast>()) return false;
+  Value total = p.operand(1);
+  if (is_binary(p, BinaryOp::Multiply)) {
+    const Value factor = beneath_shapes(total);
+    const Tensor* one = is_binary(factor, BinaryOp::Divide) ? splat_of(factor.operand(0)) : nullptr;
+    if (one == nullptr || one->double_at(0) != 1) return false;
+    total = factor.operand(1);
+  } else if (!is_binary(p, BinaryOp::Divide)) {
+    return false;
+  }
+  const Value e = p.operand(0);
+  if (!is_reduction_of(total, BinaryOp::Add, e)) return false;
+  return e.as<Unary>() && e.as<Unary>()->op == UnaryOp::Exp && is_binary(e.operand(0), BinaryOp::Subtract) &&
+         is_reduction_of(e.operand(0).operand(1), BinaryOp::Max, e.operand(0).operand(0));
+}
+
+class ProductFormer : public Rewriter {
+ public:
+  explicit ProductFormer(const Function& function) { count_uses(function.body()); }
+
+ private:
+  void count_uses(const Region& region) {
+    for (const Node* node : region.nodes) {
+      for (const Value operand : node->operands) ++uses_[operand];
+      for (const Region* inner : node->regions) count_uses(*inner);
+    }
+    for (const Value result : region.results) ++uses_[result];
+  }
+
+  Values rewrite(const Node& node, const Values& operands) override {
+    if (const auto* op = node.as<Transpose>(); op && operands[0].as<Dot>() && uses_[node.operands[0]] == 1) {
+      const Product product{operands[0].operand(0), operands[0].operand(1), *operands[0].as<Dot>()};
+      if (op->permutation == product.swap() && product.swapped().panel_quality() >= product.panel_quality() &&
+          !product.right.as<Constant>()) {
+        return {product.swapped().result()};
+      }
+    }
+    if (!node.as<Dot>()) return copy(node, operands);
+    const Product product{operands[0], operands[1], *node.as<Dot>()};
+    if (is_depthwise(product)) return {as_window_sums(product)};
+    if (!product.is_better_swapped()) return {with_late_division(product, node.operands[0])};
+    return {transpose(with_late_division(product.swapped(), node.operands[1]), product.swapped().swap())};
+  }
+
+  /// Attention divides its few results rather than its many weights. These are at most 1, so nothing
+  /// overflows much sooner for it.
+  Value with_late_division(Product product, Value old_left) {
+    const Value p = product.left;
+    if (uses_[old_left] != 1 || is_half(p.element()) || !is_softmax(p)) return product.result();
+    const Axes kept = joined(product.form.left_batch, product.left_free());
+    const Axes& spread = p.operand(1).as<Broadcast>()->axes;
+    if (!std::ranges::all_of(spread, [&](int axis) { return contains(kept, axis); })) return product.result();
+    product.left = p.operand(0);
+    const Value sums = product.result();
+    const Axes axes = map_each(
+        spread, [&](int axis) { return static_cast<int>(std::ranges::find(kept, axis) - kept.begin()); });
+    // A sum of no weights is 0, and so is the result then; any other is at least 1.
+    const Value scale = p.operand(1).operand(0);
+    if (is_binary(p, BinaryOp::Multiply)) return sums * broadcast(minimum(scale, 1), sums.shape(), axes);
+    return sums * broadcast(1 / maximum(scale, 1), sums.shape(), axes);
+  }
+
+  static bool is_depthwise(const Product& product) {
+    return product.left.as<Windows>() && !product.form.left_batch.empty() &&
+           !is_half(product.left.element()) &&
+           long_axes(pick(product.right.shape(), product.right_free())).empty();
+  }
+
+  /// With one result for each group, nothing is reused, and vectors are better run across the groups.
+  static Value as_window_sums(const Product& product) {
+    const Dot& form = product.form;
+
+    // The weights are laid out with the groups last.
+    const Axes order = joined(form.right_contracted, form.right_batch);
+    const Value weights = reshape(transpose(product.right, joined(order, product.right_free())),
+                                  pick(product.right.shape(), order));
+    const Shape& shape = product.left.shape();
+    const Axes last = joined(other_axes(product.left.rank(), form.left_batch), form.left_batch);
+    const Axes position = inverse_permutation(last);
+    const Value patches = transpose(product.left, last);
+    const Value terms = patches * broadcast(weights, pick(shape, last),
+                                            pick(position, joined(form.left_contracted, form.left_batch)));
+    const Value sums = sum(terms, pick(position, form.left_contracted));
+    const auto free = static_cast<int>(product.left_free().size());
+    const Value ordered = transpose(sums, joined(axis_range(free, sums.rank()), axis_range(0, free)));
+    return reshape(ordered, joined(ordered.shape(), Shape(product.right_free().size(), 1)));
+  }
+
+  std::unordered_map<Value, int> uses_;
+};
+
+}  // namespace
+
+Function reform_products(const Function& function) { return ProductFormer(function).run(function); }
+
+}  // namespace ferrule::optimize
