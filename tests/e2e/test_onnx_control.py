@@ -80,6 +80,29 @@ def test_a_loop_that_stops_early_reports_its_trips(tmp_path):
         assert [y.tolist() for y in run(x=ramp(n))] == [sum(totals[-1:]), totals]
 
 
+def test_a_counter_gives_the_trip_count(tmp_path):
+    def is_below(counter, limit, result):
+        casts = [
+            node("Cast", [name], [f"{result}.{name}"], to=onnx.TensorProto.FLOAT) for name in (counter, limit)
+        ]
+        return [*casts, node("Less", [cast.output[0] for cast in casts], [result])]
+
+    step = [
+        node("Gather", ["x", "t"], ["item"]),
+        node("Add", ["t", "unit"], ["next"]),
+        *is_below("next", "end", "more"),
+    ]
+    body = graph(step, ["i", "_", "t", "end"], ["more", "next", "end", "item"])
+    nodes = [
+        node("Size", ["x"], ["n"]),
+        *is_below("start", "n", "go"),
+        node("Loop", ["", "go", "start", "n"], ["", "", "y"], body=body),
+    ]
+    run = compiled(tmp_path, nodes, {"x": ["n"]}, ["y"], {"start": 2, "unit": 1})
+    for n in [1, 2, 3, 7]:
+        np.testing.assert_array_equal(run(x=ramp(n)), [ramp(n)[2:]])
+
+
 def test_a_loop_may_slice_by_its_index(tmp_path):
     step = [
         node("Add", ["i", "one"], ["end"]),

@@ -1,6 +1,7 @@
 // Loops and scans.
 #include "import/draft.hpp"
 #include "import/onnx/branches.hpp"
+#include "import/onnx/counted_loops.hpp"
 #include "library/found_sizes.hpp"
 #include "library/indexing.hpp"
 
@@ -71,9 +72,12 @@ class Loop {
     step_ = Draft(graph_, joined({{I64, {}}}, types_of(to_tensors(state_))), [&](const Values& parameters) {
       Value index = parameters[0];
       if (index_is_size)
-        index = size_value(graph_, library::found_size(index, count_.value_or(ir::kMaxSize) - 1));
-      const Values results =
-          to_tensors(run_body(index, scalar(graph_, Bool, 1), to_items(subrange(parameters, 1))));
+        index = size_value(graph_, library::found_size(index, max(count_.value_or(ir::kMaxSize) - 1, 0)));
+      Items given = to_items(subrange(parameters, 1));
+      for (size_t i = 0; i < given.size(); ++i) {
+        if (passes_through(node_.find("body")->graphs[0], i)) given[i] = state_[i];
+      }
+      const Values results = to_tensors(run_body(index, scalar(graph_, Bool, 1), given));
       Values next = joined(subrange(results, 1), {reshape(results[0], {})});
       for (size_t i = 0; i < state_.size(); ++i) next[i] = with_shape(next[i], parameters[i + 1].shape());
       return next;
@@ -83,6 +87,12 @@ class Loop {
   Values as_region() {
     const Values state = to_tensors(state_);
     const Values outputs = subrange(step_->results(), state.size(), step_->results().size() - 1);
+    const bool ignores_condition = !node_.has_input(1);
+    const bool is_limit_known = !node_.has_input(0) || node_.try_sizes(0);
+    const std::optional<Size> counted = ignores_condition || !is_limit_known
+                                            ? std::nullopt
+                                            : counted_trips(node_.context().known, go_, state, *step_);
+    if (counted) count_ = count_ ? min(*count_, *counted) : *counted;
     if (!outputs.empty() && !count_) {
       if (node_.has_input(0) && !is_endless(node_.size(0))) count_ = max(node_.size(0), 0);
     }
@@ -91,9 +101,8 @@ class Loop {
           "its scan outputs need a limit on the trip count that follows from the inputs' sizes; export it "
           "with one");
     }
-    const bool ignores_condition = !node_.has_input(1);
-    if (count_ &&
-        (ignores_condition || (known_truth(go_) == true && known_truth(step_->results().back()) == true))) {
+    if (count_ && (counted || ignores_condition ||
+                   (known_truth(go_) == true && known_truth(step_->results().back()) == true))) {
       Values results = scan(graph_, *count_, state, *step_);
       results.pop_back();
       return results;
