@@ -82,7 +82,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="a pattern for the workloads to time")
     parser.add_argument("--cases", type=Path, action="append", required=True, help="a folder of case folders")
-    parser.add_argument("--further", action="store_true", help="add IREE, TVM, OpenVINO and AOTInductor")
+    parser.add_argument("--quick", action="store_true", help="leave out IREE, TVM, OpenVINO and AOTInductor")
     parser.add_argument("--plot", type=Path, help="an SVG file to draw the ratios in")
     options = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
@@ -91,7 +91,7 @@ def main() -> None:
     for workload in (each for each in WORKLOADS if re.search(options.only, each.label)):
         if folder := find_case(options.cases, workload.case):
             with tempfile.TemporaryDirectory() as scratch:
-                rows.append(measure(workload, folder, Path(scratch), options.further, versions))
+                rows.append(measure(workload, folder, Path(scratch), not options.quick, versions))
             print(f"{workload.label}: {rows[-1].ratio:.2f}x", file=sys.stderr)
     print(table(rows, versions))
     if options.plot:

@@ -116,9 +116,8 @@ def derivatives(cases: list[Path], scratch: Path) -> Lines:
         state, want = (Workload(folder.name).arrays(folder, kind)[0] for kind in ("inputs", "expected"))
         np.savez(scratch / "in.npz", np.tile(state, (1024, 1)))
         many = ferrule(model_in(folder), scratch, "--batch", "*")
-        np.testing.assert_allclose(
-            *np.load(scratch / "out.npz").values(), np.tile(want, (1024, 1)), 2e-3, 2e-3
-        )
+        (got,) = np.load(scratch / "out.npz").values()
+        np.testing.assert_allclose(got, np.tile(want, (1024, 1)), 2e-3, 2e-3)
         yield compared("cartpole_rollout, `--batch`, 1,024", many, single)
 
 

@@ -139,7 +139,16 @@ class Fusion::Decisions {
            suits_anchor(node, *uses[0].views);
   }
 
+  /// Were it read only during or after the update, the whole array would have to be copied first.
+  bool is_part_of_updated(const Node& node) const {
+    if (!node.as<Gather>() && !node.as<Slice>()) return false;
+    const Value whole = without_reshapes(node.operands[0]);
+    return updated_.contains(whole) && !is_tiny(whole.shape()) &&
+           2 * typical_count(node.types[0].shape) <= typical_count(whole.shape());
+  }
+
   void decide(const Node& node) {
+    if (node.as<Scatter>()) updated_.insert(without_reshapes(node.operands[0]));
     if (node.types.empty() && !is_control(node)) return;
     if (is_always_a_step(node)) {
       add_step(node, true);
@@ -152,6 +161,8 @@ class Fusion::Decisions {
       add_step(node, node.as<Concat>() != nullptr);
     } else if (uses.empty() || is_source(node)) {
       return;
+    } else if (is_part_of_updated(node)) {
+      add_step(node, false);
     } else if (has_loops ? can_anchor(node, uses)
                          : is_free_view(node) || is_cheaper_to_recompute(value, uses)) {
       pass_on(node, uses);
@@ -218,6 +229,7 @@ class Fusion::Decisions {
   const Region& region_;
   std::vector<Step> steps_;
   std::unordered_set<Value> wanted_;
+  std::unordered_set<Value> updated_;  ///< By a Scatter further on.
   /// Products and reductions, and what is computed only from one. Storing such a value spares storing the
   /// sum.
   std::unordered_set<const Node*> epilogues_;

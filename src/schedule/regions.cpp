@@ -172,6 +172,7 @@ class RegionLowering {
 
   void write(Value value, int buffer) {
     value = without_reshapes(value);
+    if (context_.places.contains(value)) body_.pointwise_pairs.emplace(buffer_of(value), buffer);
     if (is_complex(value.element())) {
       b_.runtime("ferrule_copy", loop::kIndex,
                  {frame_.pointer(buffer), frame_.pointer(buffer_with(value)),
