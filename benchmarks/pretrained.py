@@ -1,4 +1,4 @@
-"""Makes case folders of ResNet-50 and MiniLM from Hugging Face, with PyTorch's results: pretrained.py FOLDER."""
+"""Makes case folders of ResNet-50 and MiniLM, with the results of PyTorch: pretrained.py FOLDER."""
 
 import json
 import shutil
