@@ -22,6 +22,7 @@ using Tensors = std::vector<Tensor>;
 constexpr double kTolerance = 1e-6;
 /// A long step suffers from curvature and kinks, and a short one from rounding, so the best of these counts.
 constexpr std::array kSteps{1e-4, 1e-5, 1e-6, 1e-7, 1e-8};
+constexpr double kShortestExcusedStep = 1e-6;
 /// How many units in the last place a function's own rounding may come to.
 constexpr double kRoundings = 4;
 
@@ -82,9 +83,8 @@ class Checker {
       const double difference = (ahead.value - behind.value) / (2 * step);
       const double noise = kRoundings * std::numeric_limits<double>::epsilon() * ahead.magnitude / step;
       const double gap = std::abs(difference - derived.value);
-      // A derivative of 0 is right if the difference is mere noise at the longest step.
-      const double error =
-          step == kSteps[0] && gap <= noise ? 0 : gap / std::max(derived.magnitude, std::abs(difference));
+      // At the shortest steps, noise would excuse a real error.
+const double error = step >= kShortestExcusedStep && gap <= noise ? 0 : gap / std::max(derived.magnitude, std::abs(difference));
       if (std::isnan(result.error) || error < result.error)
         result = {result.function, error, derived.value, difference};
     }

@@ -6,6 +6,9 @@ from jax_support import UNSTABLE_CALLS
 
 from support import ferrule
 
+# The references run once, so their time is all spent compiling.
+QUICKLY = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+
 
 def is_inexact(array):
     return np.asarray(array).dtype.kind in "fc"
@@ -40,7 +43,7 @@ class Reference:
 
     def __init__(self, function, arguments, reverse_only=False):
         self.arguments = list(arguments)
-        self.results = jax.tree.leaves(jax.jit(function)(*arguments))
+        self.results = jax.tree.leaves(jax.jit(function, compiler_options=QUICKLY)(*arguments))
         self.reverse_only = reverse_only
         wrt = [i for i, x in enumerate(arguments) if is_inexact(x)]
         self.point = tuple(jnp.asarray(arguments[i]) for i in wrt)
@@ -93,7 +96,9 @@ class Reference:
         return blocks
 
     def check(self, package, folder, kinds, tolerance):
-        wanted = jax.jit(lambda point: {kind: self.derivatives(kind, point) for kind in kinds})(self.point)
+        wanted = jax.jit(
+            lambda point: {kind: self.derivatives(kind, point) for kind in kinds}, compiler_options=QUICKLY
+        )(self.point)
         for kind in kinds:
             got = outputs_of(package, folder, kind, self.arguments + self.extras(kind))
             expect_close(got, self.results + jax.tree.leaves(wanted[kind]), tolerance, kind)

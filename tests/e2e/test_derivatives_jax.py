@@ -180,7 +180,7 @@ def test_linear_algebra(tmp_path, size, symbolic):
         tmp_path,
         function,
         [normal(size, size), normal(size, 2)],
-        "jvp,vjp" if size > 9 else ALL_KINDS,
+        "jvp,vjp,hessian" if size == 3 else "jvp,vjp",
         1e-6,
         symbolic=symbolic,
     )

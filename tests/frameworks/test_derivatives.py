@@ -120,6 +120,25 @@ KINKED = {
 }
 
 
+@pytest.mark.parametrize("name", [name for name, program in PROGRAMS.items() if program.layers is not list])
+def test_weights(name, tmp_path):
+    program = PROGRAMS[name]
+    module, inputs = program.module(), program.inputs(0)
+    torch.export.save(program.export(), tmp_path / "model.pt2")
+    results = [y for y in module(*inputs) if y.is_floating_point()]
+    if not any(y.requires_grad for y in results):
+        pytest.skip("its layers have no weights")
+    cotangents = [torch.randn_like(y) for y in results]
+    sum((y * c).sum() for y, c in zip(results, cotangents, strict=True)).backward()
+    np.savez(tmp_path / "in.npz", *inputs, *cotangents)
+    flags = ["--function", "vjp", "--wrt", "*", "--inputs", tmp_path / "in.npz", "-o", tmp_path / "out.npz"]
+    ferrule("run", tmp_path / "model.pt2", *flags)
+    got = np.load(tmp_path / "out.npz")
+    for path, weight in module.named_parameters():
+        if weight.grad is not None:
+            np.testing.assert_allclose(got[f"{path}_cotangent"], weight.grad, 1e-3, 1e-4, err_msg=path)
+
+
 @pytest.mark.parametrize("name", KINKED)
 def test_kinks(name, tmp_path):
     torch.manual_seed(0)
