@@ -137,7 +137,9 @@ void check_derivatives(const Arguments& arguments) {
   for (const driver::DerivativeCheck& check : checks) {
     fmt::print("{}: {:.10g}, by finite differences {:.10g}; the error is {:.1e}{}\n",
                printable(check.function), check.compiled, check.finite_difference, check.error,
-               check.passed() ? "" : (std::isnan(check.error) ? ", as a value here or nearby is not finite" : ", which is too large"));
+               check.passed() ? ""
+                              : (std::isnan(check.error) ? ", as a value here or nearby is not finite"
+                                                         : ", which is too large"));
   }
   if (std::ranges::all_of(checks, &driver::DerivativeCheck::passed)) return;
   fail(

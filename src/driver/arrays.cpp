@@ -123,6 +123,12 @@ std::optional<size_t> find_name(const std::vector<std::string>& names, const std
   return alike == names.end() ? std::nullopt : std::optional<size_t>(alike - names.begin());
 }
 
+std::string some_of(const std::vector<std::string>& names) {
+  constexpr size_t kShown = 12;
+  return fmt::format("{}{}", fmt::join(subrange(names, 0, kShown), ", "),
+                     names.size() > kShown ? ", ..." : "");
+}
+
 std::vector<Tensor> match_arrays(const std::vector<NamedTensor>& arrays,
                                  const std::vector<std::string>& names, std::string_view role,
                                  const Notes& notes) {

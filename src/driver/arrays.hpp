@@ -19,6 +19,9 @@ std::string path_of(const std::string& name);
 /// The position of `wanted` in `names`: exactly, or else however its path is spelled.
 std::optional<size_t> find_name(const std::vector<std::string>& names, const std::string& wanted);
 
+/// The first dozen, for a message.
+std::string some_of(const std::vector<std::string>& names);
+
 /// An array for each of `names`: by name, or by position if all are called `arr_0`, `arr_1`, .... `role` is
 /// "input" or "output".
 std::vector<Tensor> match_arrays(const std::vector<NamedTensor>& arrays,

@@ -84,7 +84,9 @@ class Checker {
       const double noise = kRoundings * std::numeric_limits<double>::epsilon() * ahead.magnitude / step;
       const double gap = std::abs(difference - derived.value);
       // At the shortest steps, noise would excuse a real error.
-const double error = step >= kShortestExcusedStep && gap <= noise ? 0 : gap / std::max(derived.magnitude, std::abs(difference));
+      const double error = step >= kShortestExcusedStep && gap <= noise
+                               ? 0
+                               : gap / std::max(derived.magnitude, std::abs(difference));
       if (std::isnan(result.error) || error < result.error)
         result = {result.function, error, derived.value, difference};
     }

@@ -13,15 +13,7 @@ namespace {
 
 using Arrays = std::map<std::string, NamedTensor>;  ///< By `path_of` their name.
 
-constexpr size_t kNamesShown = 12;
-
 std::string first_part(const std::string& path) { return path.substr(0, path.find('/')); }
-
-std::string some_of(const std::set<std::string>& names) {
-  const std::vector<std::string> all(names.begin(), names.end());
-  return fmt::format("{}{}", fmt::join(subrange(all, 0, kNamesShown), ", "),
-                     all.size() > kNamesShown ? ", ..." : "");
-}
 
 std::vector<NamedTensor> read_arrays(const std::filesystem::path& path) {
   try {
@@ -56,7 +48,7 @@ Arrays match(const std::vector<NamedTensor>& given, const std::set<std::string>&
   const auto stray = stray_under("");
   if (stray != given.end() && prefixes.size() != 1) {
     fail("no one input or weight of the model is called '{}'; name the arrays after these: {}", stray->name,
-         some_of(paths));
+         some_of({paths.begin(), paths.end()}));
   }
   Arrays arrays;
   for (const NamedTensor& array : given) {
@@ -135,7 +127,8 @@ void bind_params(std::vector<ir::Function>& functions, const std::filesystem::pa
       if (sibling != arrays.end() && sibling->first.starts_with(prefix)) left.insert(name);
     }
     if (notes && !left.empty())
-      notes(fmt::format("{} has no array for these, so they stay inputs: {}", file.string(), some_of(left)));
+      notes(fmt::format("{} has no array for these, so they stay inputs: {}", file.string(),
+                        some_of({left.begin(), left.end()})));
   } catch (Error& error) {
     add_place(error, file.string());
     throw;

@@ -13,14 +13,7 @@ namespace {
 using Names = std::vector<std::string>;
 using Ports = std::vector<ir::Port>;
 
-constexpr size_t kNamesShown = 12;
-
 Names names_of(const Ports& ports) { return map_each(ports, std::mem_fn(&ir::Port::name)); }
-
-std::string some_of(const Ports& ports) {
-  return fmt::format("{}{}", fmt::join(subrange(names_of(ports), 0, kNamesShown), ", "),
-                     ports.size() > kNamesShown ? ", ..." : "");
-}
 
 bool matches(std::string_view text, std::string_view pattern) {
   const size_t first = pattern.find('*');
@@ -64,7 +57,8 @@ std::vector<int> find_batched_inputs(const ir::Function& function, const Names& 
   std::vector<int> positions;
   for (const std::string& pattern : patterns) {
     const std::vector<int> found = find_ports(inputs, pattern);
-    if (found.empty()) fail("--batch: there is no input '{}'; the inputs are: {}", pattern, some_of(inputs));
+    if (found.empty())
+      fail("--batch: there is no input '{}'; the inputs are: {}", pattern, some_of(names_of(inputs)));
     positions = joined(std::move(positions), found);
   }
   return positions;
@@ -92,8 +86,9 @@ Names find_variables(const ir::Function& function, const Names& patterns) {
   for (const std::string& pattern : patterns) {
     const Ports found = pick(all, find_ports(all, pattern));
     if (found.empty()) {
-      fail("--wrt: there is no input or weight '{}'; the inputs are: {}{}", pattern, some_of(inputs),
-           weights.empty() ? "" : "; the weights are: " + some_of(weights));
+      fail("--wrt: there is no input or weight '{}'; the inputs are: {}{}", pattern,
+           some_of(names_of(inputs)),
+           weights.empty() ? "" : "; the weights are: " + some_of(names_of(weights)));
     }
     if (std::ranges::none_of(found, is_inexact)) {
       fail("--wrt: '{}' is {}, and integers and booleans have no derivative; name arrays of floats",

@@ -4,8 +4,6 @@
 #include "derive/transpose.hpp"
 #include "helpers/compiled.hpp"
 #include "helpers/random_program.hpp"
-#include "ir/printer.hpp"
-#include "ir/signature.hpp"
 
 namespace ferrule::testing {
 namespace {
@@ -18,7 +16,7 @@ int64_t element_total(const Tensors& arrays) {
 
 TEST(RandomDerivatives, AgreeWithEachOther) {
   int checked = 0;
-  for (uint32_t seed = 0; seed < 250 && !HasFailure(); ++seed) {
+  for (const uint32_t seed : test_seeds(250)) {
     SCOPED_TRACE(seed);
     const ir::Function function = derive::with_precision(random_program(seed), ElementType::F64);
     ir::verify(function);
@@ -40,11 +38,52 @@ TEST(RandomDerivatives, AgreeWithEachOther) {
     probe.expect_jacobian();
     probe.expect_hessian();
   }
-  EXPECT_GT(checked, 100);
+  EXPECT_GT(checked, test_seeds(250).size() / 3);
+}
+
+/// `whole` is a Jacobian, and `blocks` claims to be all of it that is not zero.
+void expect_block_diagonal(const Tensor& whole, const Tensor& blocks, const Tensor& input) {
+  const int64_t rows = input.dims()[0];
+  for (int64_t i = 0; i < whole.count(); ++i) {
+    const int64_t width = input.count() / rows;
+    const bool is_inside = i / (whole.count() / rows) == i % input.count() / width;
+    const double want = is_inside ? blocks.double_at(i / input.count() * width + i % width) : 0;
+    ASSERT_NEAR(whole.double_at(i), want, 1e-9);
+  }
+}
+
+TEST(RandomRows, AreIndependentWhereThatIsProved) {
+  int proved = 0;
+  for (const uint32_t seed : test_seeds(250)) {
+    SCOPED_TRACE(seed);
+    ir::Function function = derive::with_precision(random_program(seed), ElementType::F64);
+    const Tensors inputs = random_inputs(function, seed);
+    const Tensors results = interpreter::run(function, inputs);
+    const ir::Values outputs = function.body().results;
+    function.output_names = {"y"};
+    for (const int output : inexact_in(results)) {
+      function.graph->set_results({outputs[output]});
+      for (const int input : inexact_in(inputs)) {
+        if (inputs[input].count() * results[output].count() > 20000) continue;
+        const derive::Request request{{function.input_names[input]}};
+        std::optional<ir::Function> by_rows;
+        try {
+          by_rows = derive::derivative(function, derive::Kind::BatchJacobian, request);
+        } catch (const Error&) {
+          continue;
+        }
+        ++proved;
+        const ir::Function whole = derive::derivative(function, derive::Kind::Jacobian, request);
+        expect_block_diagonal(interpreter::run(whole, inputs)[1], interpreter::run(*by_rows, inputs)[1],
+                              inputs[input]);
+      }
+    }
+  }
+  EXPECT_GT(proved, test_seeds(250).size() / 10);
 }
 
 TEST(RandomBatches, EqualSingleCalls) {
-  for (uint32_t seed = 0; seed < 250 && !HasFailure(); ++seed) {
+  for (const uint32_t seed : test_seeds(250)) {
     SCOPED_TRACE(seed);
     const ir::Function function = random_program(seed);
     std::vector<Tensors> members(3, random_inputs(function, seed));

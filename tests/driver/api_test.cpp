@@ -23,6 +23,16 @@ TEST(Loader, SeesAPackageThatWasReplacedWhileLoaded) {
   EXPECT_NEAR(*first({state})[0].data<float>(), *second({})[0].data<float>(), 1e-5);
 }
 
+TEST(Compiler, AddsDerivativesInAnotherPrecision) {
+  const Model model = example({.derive = {"batch_jacobian"}, .precision = "f64"}).load();
+  const auto state = [](double temperature) { return Array(std::vector{-3.0, temperature}, {1, 2}); };
+  const auto pressure = [&](double temperature) { return *model({state(temperature)})[0].data<double>(); };
+  const double slope = model.function("batch_jacobian")({state(4)})[2].data<double>()[1];
+  EXPECT_NEAR(slope, (pressure(4 + 1e-6) - pressure(4 - 1e-6)) / 2e-6, 1e-7);
+  EXPECT_THAT(error_of([] { example({.derive = {"gradient"}}); }), HasSubstr("the kinds are: jvp"));
+  EXPECT_THAT(error_of([] { example({.io = "double"}); }), HasSubstr("f32 or f64"));
+}
+
 TEST(Loader, ChecksTypesShapesAndCounts) {
   const Model model = example().load();
   const Array state(FERRULE_F32, {3, 2});
