@@ -3,11 +3,12 @@
 import os
 import statistics
 import subprocess
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 BIN = Path(__file__).resolve().parent.parent / "build/bin"
-ROUNDS = 41
+FEWEST_ROUNDS, MOST_ROUNDS, SECONDS_EACH = 5, 41, 1.5
 
 Words = Sequence[str | Path]
 
@@ -52,7 +53,10 @@ def ferrule(model: Path, scratch: Path, *flags: str, function: str = "main") -> 
 
 def time_in_turn(contestants: Sequence[Contestant]) -> list[float]:
     """The median microseconds a call of each; they then stop."""
-    rounds = [[contestant.take_turn() for contestant in contestants] for _ in range(ROUNDS)]
+    deadline = time.monotonic() + SECONDS_EACH * len(contestants)
+    rounds: list[list[float]] = []
+    while len(rounds) < (MOST_ROUNDS if time.monotonic() < deadline else FEWEST_ROUNDS):
+        rounds.append([contestant.take_turn() for contestant in contestants])
     for contestant in contestants:
         contestant.child.communicate()
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
