@@ -47,6 +47,8 @@ struct CompileOptions {
   std::function<void(const std::string& note)> on_note{};
   /// The most threads that one call may use.
   int threads = 1;
+  /// A row's result has the same bits at any batch size, and on every target that has fused multiply-add.
+  bool reproducible = false;
 };
 
 namespace package {

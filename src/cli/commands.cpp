@@ -54,6 +54,7 @@ driver::Job make_job(const Arguments& arguments, Progress& progress) {
   job.pipeline.target = arguments.target;
   job.variants = arguments.variants;
   job.pipeline.threads = arguments.threads;
+  job.pipeline.is_reproducible = arguments.is_reproducible;
   for (const std::string& text : arguments.dims) parse_dims(text, job.pipeline.specialized_sizes);
   job.pipeline.on_stage = [&progress](std::string_view stage) { progress.begin(stage); };
   job.notes = [&progress](const std::string& note) { progress.print_note(note); };
@@ -65,7 +66,7 @@ bool names_a_package(const Arguments& arguments) {
   if (!arguments.name.empty() || arguments.target != "native" || !arguments.constants.empty() ||
       !arguments.params.empty() || !arguments.dims.empty() || arguments.variants != driver::Variants{} ||
       arguments.checks_derivatives || arguments.interpret || !arguments.after.empty() || arguments.profiles ||
-      arguments.threads != 1) {
+      arguments.threads != 1 || arguments.is_reproducible) {
     throw UsageError(fmt::format(
         "{} is already compiled; the options for compiling, --check-derivatives, --interpret, --profile and "
         "--after need a model file",
@@ -190,6 +191,7 @@ void run(const Arguments& arguments) {
 
 void bench(const Arguments& arguments) {
   if (arguments.profiles) {
+    if (arguments.target == "x86-64") throw UsageError("--profile times one variant; name its level in --target");
     if (arguments.threads != 1) throw UsageError("--profile times one thread; leave out --threads");
     std::vector<driver::KernelTime> kernels;
     {

@@ -28,6 +28,7 @@ struct Arguments {
   bool json = false;
   bool profiles = false;
   int threads = 1;
+  bool is_reproducible = false;
 };
 
 /// Flags that are malformed, or make no sense together.

@@ -32,12 +32,13 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
   };
   add("--name", arguments.name, "NAME", "Names the files, symbols and namespace (default: after the folder)");
   add("--target", arguments.target, "TARGET",
-      "The CPU to compile for: native (default), x86-64-v3, x86-64-v4, aarch64");
+      "The CPU to compile for: native (default), x86-64 (any), x86-64-v2, -v3, -v4, aarch64, or an Arm core");
   add("--const", arguments.constants, "INPUT=VALUE", "Makes an input a constant: 3, [1,2] or FILE.npy");
   add("--params", arguments.params, "FILE",
       "Weights by name, as npz or safetensors, for inputs or stored ones");
   add("--dim", arguments.dims, "NAME=N,...", "Adds code for these values of a size; others still work");
   add("--threads", arguments.threads, "N", "The most threads that one call may use (default: 1)");
+  command.add_flag("--reproducible", arguments.is_reproducible, "Gives a row the same bits at any batch size, and on every CPU with FMA")->group("Compiling");
   driver::Variants& variants = arguments.variants;
   add("--derive", variants.derive, "KIND,...", "Adds derivatives as further functions")
       ->delimiter(',')

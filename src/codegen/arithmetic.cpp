@@ -21,7 +21,42 @@ Value* all_lanes(llvm::IRBuilder<>& b, const Value* x) {
   return is_single(x) && x->getType()->getPrimitiveSizeInBits() == 512 ? b.getInt16(0xffff) : b.getInt8(0xff);
 }
 
+/// A double as two halves whose products are exact.
+std::pair<Value*, Value*> halves(llvm::IRBuilder<>& b, Value* x) {
+  llvm::Type* whole = x->getType()->getWithNewType(b.getInt64Ty());
+  Value* bits = b.CreateAdd(b.CreateBitCast(x, whole), llvm::ConstantInt::get(whole, 1 << 26));
+  Value* high = b.CreateBitCast(b.CreateAnd(bits, llvm::ConstantInt::getSigned(whole, -(1 << 27))), x->getType());
+  return {high, b.CreateFSub(x, high)};
+}
+
+/// Dekker's product and Knuth's sum give the two rounding errors, which are then added back.
+Value* compensated_fma(llvm::IRBuilder<>& b, Value* x, Value* y, Value* z) {
+  const auto [x_high, x_low] = halves(b, x);
+  const auto [y_high, y_low] = halves(b, y);
+  Value* product = b.CreateFMul(x, y);
+  Value* error = b.CreateFSub(b.CreateFMul(x_high, y_high), product);
+  for (const auto& [u, v] : {std::pair(x_high, y_low), std::pair(x_low, y_high), std::pair(x_low, y_low)})
+    error = b.CreateFAdd(error, b.CreateFMul(u, v));
+  Value* sum = b.CreateFAdd(product, z);
+  Value* taken = b.CreateFSub(sum, product);
+  Value* missed = b.CreateFSub(product, b.CreateFSub(sum, taken));
+  error = b.CreateFAdd(b.CreateFAdd(missed, b.CreateFSub(z, taken)), error);
+  // With no error a zero keeps its sign; past an overflow the error is NaN.
+  Value* matters = b.CreateFCmpONE(error, llvm::ConstantFP::getZero(error->getType()));
+  return b.CreateSelect(matters, b.CreateFAdd(sum, error), sum);
+}
+
 }  // namespace
+
+Value* emit_fma(const Unit& unit, llvm::IRBuilder<>& b, llvm::ArrayRef<Value*> operands, bool may_round_twice) {
+  llvm::Type* type = operands[0]->getType();
+  if (unit.target.has_fma()) return b.CreateIntrinsic(intrinsic::fma, {type}, operands);
+  if (may_round_twice) return b.CreateFAdd(b.CreateFMul(operands[0], operands[1]), operands[2]);
+  if (!is_single(operands[0])) return compensated_fma(b, operands[0], operands[1], operands[2]);
+  std::vector<Value*> wide;
+  for (Value* x : operands) wide.push_back(b.CreateFPExt(x, type->getWithNewType(b.getDoubleTy())));
+  return b.CreateFPTrunc(b.CreateFAdd(b.CreateFMul(wide[0], wide[1]), wide[2]), type);
+}
 
 Value* emit_scale(const Unit& unit, llvm::IRBuilder<>& b, Value* x, Value* n) {
   if (fills_avx512(unit, x)) {

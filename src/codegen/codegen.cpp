@@ -30,7 +30,7 @@ constexpr int64_t kRedZone = 128;
 constexpr int kDefaultPriority = 65535;
 
 std::string target_name(const Target& target) {
-  return target.tune_for_host
+  return target.tuned_for == "native"
              ? fmt::format("{} (tuned for {})", target.name, llvm::sys::getHostCPUName().str())
              : target.name;
 }
@@ -94,7 +94,7 @@ Library compile(const loop::Program& program, const Target& target, const std::s
   Unit unit{module, target, data};
   for (const loop::Function& kernel : program.kernels) {
     unit.kernels.push_back(
-        translate_function(unit, kernel, fmt::format("{}.kernel{}", name, unit.kernels.size()), Cpu::Target));
+        translate_function(unit_for(unit, kernel), kernel, fmt::format("{}.kernel{}", name, unit.kernels.size()), Cpu::Target));
   }
   Library library{name, target_name(target), {}, program.data.bytes};
   library.data = program.data;
@@ -130,8 +130,8 @@ void set_cpu(llvm::Function& function, const Target& target, Cpu cpu) {
     function.addFnAttr("target-cpu", "generic");
     function.addFnAttr("target-features", "+neon,+fp-armv8,+v8a");
   }
-  function.addFnAttr("tune-cpu",
-                     target.tune_for_host && cpu == Cpu::Target ? llvm::sys::getHostCPUName() : "generic");
+  const std::string tuning = target.tuned_for == "native" ? llvm::sys::getHostCPUName().str() : target.tuned_for;
+  function.addFnAttr("tune-cpu", cpu == Cpu::Target ? tuning : "generic");
 }
 
 llvm::Function* define_function(const Unit& unit, const std::string& name, llvm::Type* result,

@@ -94,7 +94,7 @@ class Translator {
         return b_.CreateCast(cast, x[0], to);
       }
       case Opcode::Bitcast: return b_.CreateBitCast(x[0], type(instruction.type));
-      case Opcode::Fma: return b_.CreateIntrinsic(intrinsic::fma, {x[0]->getType()}, x);
+      case Opcode::Fma: return emit_fma(unit_, b_, x, immediate != 0);
       case Opcode::Scale: return emit_scale(unit_, b_, x[0], x[1]);
       case Opcode::Splat: return b_.CreateVectorSplat(instruction.type.lanes, x[0]);
       case Opcode::Shuffle:

@@ -124,7 +124,7 @@ class Interface {
   Constant* add_entry(const loop::Entry& entry) {
     const ir::Signature& signature = entry.signature;
     const std::string prefix = name_ + "_" + signature.name;
-    llvm::Function* body = translate_function(unit_, entry.body, prefix + ".body", Cpu::Target, true);
+    llvm::Function* body = translate_body(unit_, entry, prefix + ".body");
     llvm::Function* measure = translate_function(unit_, entry.measure, prefix + ".measure", Cpu::Oldest);
     measure->addFnAttr(llvm::Attribute::AlwaysInline);
     llvm::Function* call = begin(prefix + ".call", b_.getInt32Ty(), std::vector(4, pointer_), false);

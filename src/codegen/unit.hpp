@@ -11,7 +11,7 @@ namespace ferrule::codegen {
 
 struct Unit {
   llvm::Module& module;
-  const schedule::Target& target;
+  schedule::Target target;
   llvm::GlobalVariable* data = nullptr;
   std::vector<llvm::Function*> kernels;
 };
@@ -28,6 +28,10 @@ llvm::Type* translate_type(llvm::LLVMContext& context, loop::Type type);
 llvm::Function* translate_function(const Unit& unit, const loop::Function& function, const std::string& name,
                                    Cpu cpu, bool returns_status = false);
 
+/// With the variant of the target that `function` is for.
+Unit unit_for(const Unit& unit, const loop::Function& function);
+llvm::Function* translate_body(const Unit& unit, const loop::Entry& entry, const std::string& name);
+
 /// The operands of a Load or Store.
 struct MemoryAccess {
   llvm::Value* pointer;
@@ -40,6 +44,7 @@ struct MemoryAccess {
 llvm::Value* emit_load(const Unit& unit, llvm::IRBuilder<>& builder, const MemoryAccess& access);
 void emit_store(const Unit& unit, llvm::IRBuilder<>& builder, const MemoryAccess& access, llvm::Value* value);
 
+llvm::Value* emit_fma(const Unit& unit, llvm::IRBuilder<>& builder, llvm::ArrayRef<llvm::Value*> operands, bool may_round_twice);
 llvm::Value* emit_scale(const Unit& unit, llvm::IRBuilder<>& builder, llvm::Value* x, llvm::Value* n);
 llvm::Value* emit_float_extremum(const Unit& unit, llvm::IRBuilder<>& builder, bool is_max, llvm::Value* x,
                                  llvm::Value* y);

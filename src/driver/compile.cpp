@@ -105,6 +105,7 @@ Package compile(const std::filesystem::path& model, const CompileOptions& option
   job.variants = {options.derive, options.wrt, options.batch, options.precision, options.io};
   job.notes = options.on_note;
   job.pipeline.threads = options.threads;
+  job.pipeline.is_reproducible = options.reproducible;
   return Package(std::make_shared<package::Contents>(driver::compile_model(driver::import_model(job), job)));
 }
 

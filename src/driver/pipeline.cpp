@@ -48,6 +48,7 @@ schedule::Target target_of(const PipelineOptions& options) {
     fail("a library cannot use {} threads; give a number from 1 to {}", options.threads, kMostThreads);
   schedule::Target target = schedule::find_target(options.target);
   target.threads = options.threads;
+  target.is_reproducible = options.is_reproducible;
   return target;
 }
 

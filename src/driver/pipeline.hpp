@@ -23,6 +23,7 @@ struct PipelineOptions {
   /// Told each stage's name as it begins.
   std::function<void(std::string_view stage)> on_stage;
   int threads = 1;
+  bool is_reproducible = false;
   bool is_for_xla = false;  ///< See import::Model.
   bool profiles = false;    ///< Counts each kernel's time; see loop::Entry.
 };

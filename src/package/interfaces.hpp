@@ -12,6 +12,10 @@ namespace ferrule::package {
 std::string c_header(const codegen::Library& library);
 /// NAME.hpp
 std::string cpp_header(const codegen::Library& library);
+/// NAME.f90
+std::string fortran_module(const codegen::Library& library);
+/// NAME.pc
+std::string pkg_config(const codegen::Library& library);
 /// NAMEConfig.cmake
 std::string cmake_config(const codegen::Library& library);
 

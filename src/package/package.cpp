@@ -57,7 +57,9 @@ void write_files(const Contents& contents, const fs::path& folder) {
   codegen::write_static_library(library, add("lib" + library.name + ".a"));
   write_file(add(library.name + ".h"), c_header(library));
   write_file(add(library.name + ".hpp"), cpp_header(library));
+  write_file(add(library.name + ".f90"), fortran_module(library));
   write_file(add(library.name + "Config.cmake"), cmake_config(library));
+  write_file(add(library.name + ".pc"), pkg_config(library));
   const fs::path manifest = add(kManifestName);
   write_file(manifest, manifest_text(contents, files));
 }

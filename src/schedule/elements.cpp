@@ -173,7 +173,7 @@ class Elements::Evaluator {
     Reg total = zero();
     for (const Index& term : terms()) {
       const Reg left = operand(0, term_index(node_, 0, index_, term));
-      total = fma(left, operand(1, term_index(node_, 1, index_, term)), total);
+      total = multiply_add(left, operand(1, term_index(node_, 1, index_, term)), total);
     }
     return round_to(total, type().element);
   }
@@ -271,7 +271,7 @@ Reg Elements::at(Value value, const Index& index, const Lanes& lanes, const Guar
 
 Regs Elements::factors(Value value, Reg element) const {
   const loop::Instruction& product = element.definition();
-  if (!is_float(value.element()) || is_half(value.element()) || !value.as<Binary>() ||
+  if (context_.target.is_reproducible || !is_float(value.element()) || is_half(value.element()) || !value.as<Binary>() ||
       value.as<Binary>()->op != BinaryOp::Multiply || !context_.fusion.has_one_use(value) ||
       product.opcode != loop::Opcode::Binary) {
     return {};
@@ -295,8 +295,8 @@ Reg Elements::combine(const Node& node, const Regs& operands) {
     for (int i = 0; i < 2 && (op->op == BinaryOp::Add || op->op == BinaryOp::Subtract); ++i) {
       const Regs x = factors(node.operands[i], operands[i]);
       if (x.empty()) continue;
-      if (op->op == BinaryOp::Add) return fma(x[0], x[1], operands[1 - i]);
-      return i == 0 ? fma(x[0], x[1], -operands[1]) : fma(-x[0], x[1], operands[0]);
+      if (op->op == BinaryOp::Add) return multiply_add(x[0], x[1], operands[1 - i]);
+      return i == 0 ? multiply_add(x[0], x[1], -operands[1]) : multiply_add(-x[0], x[1], operands[0]);
     }
     return round_to(apply(op->op, operands[0], operands[1]), type);
   }

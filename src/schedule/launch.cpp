@@ -26,7 +26,9 @@ Size flops_under(ir::Value value, const Step& step, std::unordered_set<ir::Value
 void call(Body& body, Frame& caller, Frame& kernel, const Work& work) {
   loop::Builder& b = caller.builder();
   const Regs arguments = kernel.caller_values();
-  const int number = body.kernels.add(kernel.builder().finish());
+  loop::Function code = kernel.builder().finish();
+  code.variant = body.variant;
+  const int number = body.kernels.add(std::move(code));
   if (!kernel.has_team()) {
     b.effect(Opcode::Call, {}, arguments, {number});
     return;

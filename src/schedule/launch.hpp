@@ -30,6 +30,7 @@ struct Body {
   /// The buffer of loop::Entry::profile's counters, if there are to be any.
   std::optional<int> counters;
   std::vector<std::string> profile;
+  int variant = 0;  ///< See loop::Function.
 };
 
 /// What a kernel does, as far as its call needs to know.

@@ -28,6 +28,7 @@ class Reduction {
         is_fold_(node_.as<ir::Fold>() != nullptr) {}
 
   void emit(Elements& elements) {
+    keeps_order_ = elements.context().target.is_reproducible;
     const ir::Shape reduced = reduced_extents(node_);
     const std::vector<int> groups = joined(std::vector(rank_, kKept), std::vector(reduced.size(), kReduced));
     const Domain domain(
@@ -42,7 +43,7 @@ class Reduction {
       const Vectorization vectors =
           choose_vectors(domain, elements.context().target, [&](const LoopAxis& axis) {
             if (axis.group == kKept) return std::optional(0.0);
-            return is_fold_
+            return is_fold_ || keeps_order_
                        ? std::nullopt
                        : std::optional(kLaneSumInstructions / std::max(1.0, typical(element_count(reduced))));
           });
@@ -98,12 +99,12 @@ class Reduction {
     const auto with_term = [&](size_t k) {
       if (node_.as<ir::Dot>()) {
         const Reg left = operand(0);
-        return fma(left, operand(1), totals[0]);
+        return multiply_add(left, operand(1), totals[0]);
       }
       const ir::Value value = anchors_[k]->operands[0];
       const Reg term = elements.at(value, index_of(0), lanes);
       const Regs factors = op(k) == ir::BinaryOp::Add ? elements.factors(value, term) : Regs{};
-      return factors.empty() ? apply(op(k), totals[k], term) : fma(factors[0], factors[1], totals[k]);
+      return factors.empty() ? apply(op(k), totals[k], term) : multiply_add(factors[0], factors[1], totals[k]);
     };
     Regs next;
     for (size_t k = 0; k < totals.size(); ++k)
@@ -163,7 +164,7 @@ class Reduction {
     };
     if (is_fold_ || std::ranges::none_of(ir::axis_range(0, static_cast<int>(anchors_.size())), is_float_sum))
       return 0;
-    if (terms.outer.empty() && !terms.inner) return 0;
+    if (keeps_order_ || (terms.outer.empty() && !terms.inner)) return 0;
     const int64_t width = int64_t{terms.lanes} * terms.interleave;
     if (element_count(reduced_extents(node_)).bounds().high <= 4 * kBlockTerms * width) return 0;
     if (terms.outer.empty()) return kBlockTerms * width;
@@ -212,6 +213,7 @@ class Reduction {
   const ir::Node& node_;
   size_t rank_;
   bool is_fold_;
+  bool keeps_order_ = false;
 };
 
 }  // namespace

@@ -39,12 +39,13 @@ class DataSection {
 class EntryLowering {
  public:
   EntryLowering(const ir::Function& function, const Target& target, KernelSet& kernels, DataSection& data,
-                bool profiles)
+                bool profiles, int variant)
       : function_(function),
         signature_(signature_of(function)),
         data_(data),
         body_{{target, Fusion(function, target)}, kernels},
         b_(body_.frame.builder()) {
+    body_.variant = variant;
     if (profiles) body_.counters = body_.context.buffers.temporary(0);
   }
 
@@ -70,7 +71,7 @@ class EntryLowering {
     const Size workspace_bytes = plan_.bytes == 0 ? 0 : plan_.bytes + kAlignment - 1;
     loop::Entry entry{signature_, workspace_bytes, count_flops(function_.body()), b_.finish()};
     entry.profile = body_.profile;
-    add_size_functions(entry);
+    entry.body.variant = body_.variant;
     return entry;
   }
 
@@ -182,8 +183,17 @@ class EntryLowering {
 loop::Program lower(const std::vector<ir::Function>& functions, const Target& target, bool profiles) {
   KernelSet kernels;
   DataSection data;
+  const std::vector<Target> variants = target.variants();
   auto entries = map_each(functions, [&](const ir::Function& function) {
-    return EntryLowering(function, target, kernels, data, profiles).run();
+    const auto lower_variant = [&](int variant) { return EntryLowering(function, variants[variant], kernels, data, profiles, variant).run(); };
+    loop::Entry entry = lower_variant(0);
+    for (int variant = 1; variant < variants.size(); ++variant) {
+      loop::Entry newer = lower_variant(variant);
+      entry.workspace_bytes = max(entry.workspace_bytes, newer.workspace_bytes);
+      entry.newer_bodies.push_back(std::move(newer.body));
+    }
+    add_size_functions(entry);
+    return entry;
   });
   return {std::move(entries), kernels.take(), data.take()};
 }

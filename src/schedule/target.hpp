@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ferrule::schedule {
 
@@ -20,13 +21,20 @@ struct Target {
   /// The smallest data caches among common CPUs of this kind.
   int64_t l1_bytes;
   int64_t l2_bytes;
-  /// Order instructions for the CPU that is compiling. It never changes which instructions are needed.
-  bool tune_for_host = false;
+  /// The CPU to order instructions for; "native" is the one that is compiling. It never changes which
+  /// instructions are needed.
+  std::string tuned_for = "generic";
   /// The most that one call may use.
   int threads = 1;
   /// The least work, in multiply-adds, that is spread over them: about 10 us. Handing it to a spinning
   /// thread, and its data to another cache, takes a few.
   int64_t parallel_effort = int64_t{1} << 20;
+  /// Every sum takes its terms in order, and only a product of matrices fuses multiplications into it.
+  bool is_reproducible = false;
+
+  bool has_fma() const { return level != 2; }
+  /// This target, then any newer ones for which a library of it has code too.
+  std::vector<Target> variants() const;
 };
 
 /// Fails, listing the known names, if `name` is not one of them.

@@ -1,19 +1,22 @@
 """Code for other CPUs, run under QEMU."""
 
 import json
+import platform
 import re
 import subprocess
 
 import numpy as np
 import pytest
 
-from support import EXAMPLE, ROOT, SHARED, execute, ferrule, needs_shared, node, save_model
+from support import EXAMPLE, ROOT, SHARED, call, execute, ferrule, needs_shared, node, refusal, save_model
+
+CASES = sorted(path.parent for path in SHARED.glob("cases/*/case.json"))
 
 
-def emulate(folder, model, target, inputs, *qemu_flags):
-    architecture = "aarch64" if target == "aarch64" else "x86_64"
+def emulate(folder, model, target, inputs, *qemu_flags, options=()):
+    architecture = "x86_64" if target.startswith("x86") else "aarch64"
     package, program = folder / "model", folder / "program"
-    ferrule("compile", model, "-o", package, "--name", "model", "--target", target)
+    ferrule("compile", model, "-o", package, "--name", "model", "--target", target, *options)
     flags = f"--target={architecture}-linux-gnu -ffreestanding -nostdlib -static"
     flags += " -fuse-ld=lld -Wl,-e,start -mstackrealign"
     caller = ROOT / "tests/e2e/freestanding_caller.c"
@@ -25,34 +28,70 @@ def emulate(folder, model, target, inputs, *qemu_flags):
     )
 
 
-@needs_shared
-@pytest.mark.parametrize(
-    "name",
-    [
-        "qlknn",
-        "go1_policy",
-        "flax_cnn",
-        "heat_stencil",
-        "cartpole_rollout",
-        "kalman_filter",
-        "linear_algebra",
-        "pair_forces",
-        "newton_switch",
-    ],
-)
-def test_neon_code_gives_the_frameworks_results(tmp_path, name):
-    folder = SHARED / "cases" / name
-    case = json.loads((folder / "case.json").read_text())
-    run = case["runs"][0]
-    done = emulate(
-        tmp_path, folder / case["models"][0], "aarch64", list(np.load(folder / run["inputs"]).values())
-    )
+def check_output(done, case, expected):
     assert done.returncode == 0, done.stderr
     offset = 0
-    for want in np.load(folder / run["expected"]).values():
+    for want in np.load(expected).values():
         got = np.frombuffer(done.stdout, want.dtype, want.size, offset).reshape(want.shape)
-        np.testing.assert_allclose(got, want, case["rtol"], case["atol"])
+        np.testing.assert_allclose(got, want, *((case["rtol"], case["atol"]) if want.dtype.kind in "fc" else (0, 0)))
         offset += want.nbytes
+
+
+@needs_shared
+@pytest.mark.parametrize(("target", "cpu"), [("aarch64", "max"), ("x86-64-v2", "Nehalem"), ("x86-64-v3", "max")])
+@pytest.mark.parametrize("folder", [case for case in CASES if case.name != "ordinary_files"], ids=lambda case: case.name)
+def test_case_gives_its_frameworks_results(tmp_path, folder, target, cpu):
+    case = json.loads((folder / "case.json").read_text())
+    run = case["runs"][0]
+    inputs = list(np.load(folder / run["inputs"]).values())
+    done = emulate(tmp_path, folder / case["models"][0], target, inputs, "-cpu", cpu)
+    check_output(done, case, folder / run["expected"])
+
+
+def dense_network(folder):
+    random = np.random.default_rng(0)
+    weights = {"a": random.normal(size=(37, 133)), "b": random.normal(size=(133, 2)), "c": random.normal(size=133)}
+    nodes = [
+        node("Gemm", ["x", "a", "c"], ["first"]),
+        node("LayerNormalization", ["first", "c", "c"], ["normal"]),
+        node("Softmax", ["normal"], ["shares"]),
+        node("MatMul", ["shares", "b"], ["y"]),
+    ]
+    weights = {name: array.astype(np.float32) for name, array in weights.items()}
+    model = save_model(folder / "dense.onnx", nodes, {"x": ["n", 37]}, ["y"], weights)
+    return model, random.normal(size=(101, 37)).astype(np.float32)
+
+
+@pytest.mark.parametrize(("cpu", "level"), [("Nehalem", "x86-64-v2"), ("max", "x86-64-v3")])
+def test_a_package_for_any_x86_runs_the_newest_code_that_it_can(tmp_path, cpu, level):
+    model, x = dense_network(tmp_path)
+    chosen, own = (emulate(tmp_path, model, target, [x], "-cpu", cpu) for target in ("x86-64", level))
+    assert chosen.returncode == 0 and chosen.stdout == own.stdout
+    np.testing.assert_allclose(np.frombuffer(chosen.stdout, np.float32).reshape(-1, 2), call(model, tmp_path, "--interpret", x=x)["y"], atol=1e-4)
+    ferrule("compile", model, "-o", tmp_path / "any", "--target", "x86-64")
+    ferrule("compile", model, "-o", tmp_path / "here")
+    assert call(tmp_path / "any", tmp_path, x=x)["y"].tobytes() == call(tmp_path / "here", tmp_path, x=x)["y"].tobytes()
+
+
+def test_reproducible_rows_keep_their_bits(tmp_path):
+    model, x = dense_network(tmp_path)
+    ferrule("compile", model, "-o", tmp_path / "here", "--reproducible", "--dim", "n=7")
+    want = call(tmp_path / "here", tmp_path, x=x)["y"]
+    for rows in (1, 2, 7, 50):
+        assert call(tmp_path / "here", tmp_path, x=x[-rows:])["y"].tobytes() == want[-rows:].tobytes()
+    for target in ("x86-64-v3", "cortex-a72"):
+        assert emulate(tmp_path, model, target, [x], "-cpu", "max", options=["--reproducible"]).stdout == want.tobytes()
+
+
+def test_an_unknown_target_is_refused_with_the_known_ones(tmp_path):
+    assert "x86-64-v2, x86-64-v3" in refusal("compile", EXAMPLE / "model.onnx", "-o", tmp_path / "p", "--target", "pentium")
+
+
+def test_a_package_for_another_architecture_is_refused(tmp_path):
+    other = "aarch64" if platform.machine() == "x86_64" else "x86-64"
+    ferrule("compile", EXAMPLE / "model.onnx", "-o", tmp_path / "eos", "--target", other)
+    np.savez(tmp_path / "in.npz", np.ones((1, 2), np.float32))
+    assert "--target" in refusal("run", tmp_path / "eos", "--inputs", tmp_path / "in.npz")
 
 
 @pytest.mark.parametrize(

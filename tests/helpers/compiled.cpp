@@ -77,7 +77,9 @@ std::vector<Tensor> run(const Model& model, const std::vector<Tensor>& inputs, b
 
 std::vector<std::string> runnable_targets() {
   const std::string best = schedule::find_target("native").name;
-  return best == "x86-64-v4" ? std::vector<std::string>{"x86-64-v3", best} : std::vector{best};
+  std::vector<std::string> names{best};
+  for (int level = schedule::find_target(best).level - 1; level >= 2; --level) names.push_back(fmt::format("x86-64-v{}", level));
+  return names;
 }
 
 std::vector<uint32_t> test_seeds(uint32_t count) {

@@ -275,6 +275,12 @@ Reg fma(Reg a, const Operand& b, const Operand& c) {
   return a.builder->pure(Opcode::Fma, operands[0].type(), operands);
 }
 
+Reg multiply_add(Reg a, Reg b, Reg c) {
+  if (!is_float(a.element())) return a * b + c;
+  const Regs operands = aligned({a, b, c});
+  return a.builder->pure(Opcode::Fma, operands[0].type(), operands, {1});
+}
+
 Reg across_lanes(Reg x, const std::function<Reg(Reg, Reg)>& combine) {
   for (int half = x.lanes() / 2; half > 0; half /= 2) {
     const Reg low = shuffle(x, sequence(0, half));

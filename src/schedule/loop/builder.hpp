@@ -128,6 +128,8 @@ Reg select(Reg condition, const Operand& if_true, const Operand& if_false);
 Reg convert(Reg x, ElementType to);
 Reg bitcast(Reg x, ElementType to);
 Reg fma(Reg a, const Operand& b, const Operand& c);
+/// For a term of a sum: fused only where the CPU has an instruction for that.
+Reg multiply_add(Reg a, Reg b, Reg c);
 /// Combines all lanes, pairwise, into a scalar.
 Reg across_lanes(Reg x, const std::function<Reg(Reg, Reg)>& combine);
 /// `a & b`, where a missing condition holds.

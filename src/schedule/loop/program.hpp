@@ -40,7 +40,7 @@ enum class Opcode : uint8_t {
   Select,   ///< (condition, if_true, if_false)
   Convert,  ///< (x): unspecified for a float beyond an integer type's range
   Bitcast,  ///< (x)
-  Fma,      ///< (a, b, c): a*b + c, rounded once
+  Fma,      ///< (a, b, c) [1 if it may round twice where that is faster]: a*b + c, rounded once
   Scale,    ///< (x, n): x * 2^n, rounded once, for an x near 1 and a whole n of at most twice the largest
             ///< exponent
   Splat,    ///< (scalar)
@@ -89,6 +89,7 @@ struct Function {
   Block prologue;           ///< Runs before the body and computes `buffers`.
   std::vector<Id> buffers;  ///< -1 for one that is not used.
   Block body;
+  int variant = 0;  ///< Which of the target's variants it is for.
 
   bool operator==(const Function&) const = default;
 };
@@ -108,6 +109,7 @@ struct Entry {
   /// When profiling, a label for each call of a kernel. The workspace then begins with kCounters I64 for
   /// each, to which a call adds: clock ticks, calls and float operations.
   std::vector<std::string> profile;
+  std::vector<Function> newer_bodies;  ///< For the target's other variants.
 };
 constexpr int64_t kCounters = 3;
 

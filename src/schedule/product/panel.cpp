@@ -82,7 +82,7 @@ bool Panel::pack_constant() {
 
   const int64_t columns = p.column_count().constant();
   const int64_t inner = p.summed.back().extent.constant();
-  if (is_float(p.type) && p.stride(1 - p.panel, p.summed.back()) == 1) {
+  if (is_float(p.type) && !p.target.is_reproducible && p.stride(1 - p.panel, p.summed.back()) == 1) {
     const auto most =
         static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(inner / 4, 1, 64))));
     fold_ = std::min(p.widest_lanes / p.lanes_of(columns - 1).count, most);

@@ -77,7 +77,7 @@ Regs RegisterTiles::accumulate(const Tile& tile, const Size& first_row, int heig
       for (int row = 0; row < height; ++row) {
         const Reg factor = row_vector(term.with(p.down, first_row + row), columns[0]);
         for (const Reg vector : vectors) {
-          b.set(*sum, fma(factor, vector, b.get(*sum)));
+          b.set(*sum, multiply_add(factor, vector, b.get(*sum)));
           ++sum;
         }
       }

@@ -1,0 +1,313 @@
+// NAME.f90. Fortran sees each array's memory with the dimensions reversed.
+#include <array>
+
+#include "package/fortran_text.hpp"
+#include "package/interfaces.hpp"
+#include "package/source_text.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::package {
+namespace {
+
+using Strings = std::vector<std::string>;
+
+constexpr int kHighestRank = 15;
+
+constexpr std::string_view kModule =
+    R"(! @MODULE@, compiled by Ferrule @VERSION@. Fortran 2018. Generated: do not edit.
+! Each array has the model's dimensions in reverse order. A status is 0 on success; if you ask for none, a
+! failure stops the program with its message.
+module @MODULE@
+  use, intrinsic :: iso_c_binding
+  implicit none
+  private
+
+  ! The ferrule_context of the C ABI.
+  type, bind(c) :: ferrule_context
+    integer(c_size_t) :: struct_size = 0
+    type(c_ptr) :: workspace = c_null_ptr
+    integer(c_size_t) :: workspace_bytes = 0
+    type(c_ptr) :: weights = c_null_ptr, state = c_null_ptr, executor = c_null_ptr, output_sizes = c_null_ptr
+    integer(c_size_t) :: output_sizes_count = 0
+    character(kind=c_char) :: message(512) = c_null_char
+  end type
+
+  ! It holds a workspace, so each thread needs its own; copies are independent.
+  type, public :: @TYPE@
+    type(ferrule_context) :: context
+    ! The extents that the last call found in its data, in the order that @NAME@.h gives.
+    integer(c_int64_t) :: output_sizes(@FOUND@) = 0
+    integer(c_int8_t), allocatable, private :: workspace(:)
+  contains
+    procedure :: init => ferrule_init
+    procedure :: message => ferrule_message
+@BINDINGS@  end type
+
+  interface
+@INTERFACES@  end interface
+
+contains
+
+  ! Makes the workspace for sizes up to these, which are 1 by default. Nothing else allocates.
+  recursive subroutine ferrule_init(@LIMITS@)
+    class(@TYPE@), intent(inout) :: self
+@LIMIT_TYPES@    integer, intent(out), optional :: status
+    integer(c_int64_t) :: ferrule_needs(@FUNCTION_COUNT@)
+    integer :: ferrule_failure
+@NEEDS@    if (any(ferrule_needs < 0)) then
+      call ferrule_refuse(self, "a limit is negative or too large", status)
+      return
+    end if
+    if (allocated(self%workspace)) deallocate(self%workspace)
+    allocate(self%workspace(maxval(ferrule_needs) + 1), stat=ferrule_failure)
+    if (present(status)) status = 0
+    if (ferrule_failure /= 0) call ferrule_refuse(self, "there is not enough memory for these limits", status)
+  end subroutine
+
+  ! Why the last failed call failed.
+  recursive function ferrule_message(self) result(ferrule_text)
+    class(@TYPE@), intent(in) :: self
+    character(len=512) :: ferrule_text
+    ferrule_text = transfer(self%context%message, ferrule_text)
+    ferrule_text(index(ferrule_text, c_null_char):) = ""
+  end function
+@PROCEDURES@
+  recursive subroutine ferrule_prepare(self)
+    class(@TYPE@), intent(inout), target :: self
+    self%context%struct_size = c_sizeof(self%context)
+    self%context%output_sizes = c_loc(self%output_sizes)
+    self%context%output_sizes_count = size(self%output_sizes)
+    self%context%workspace = c_null_ptr
+    if (.not. allocated(self%workspace)) return
+    self%context%workspace = c_loc(self%workspace)
+    self%context%workspace_bytes = size(self%workspace, kind=c_size_t)
+  end subroutine
+
+  recursive subroutine ferrule_finish(self, ferrule_code, status)
+    class(@TYPE@), intent(in) :: self
+    integer(c_int32_t), intent(in) :: ferrule_code
+    integer, intent(out), optional :: status
+    if (present(status)) then
+      status = ferrule_code
+    else if (ferrule_code /= 0) then
+      error stop "@MODULE@: " // trim(self%message())
+    end if
+  end subroutine
+
+  recursive subroutine ferrule_refuse(self, ferrule_text, status)
+    class(@TYPE@), intent(inout) :: self
+    character(len=*), intent(in) :: ferrule_text
+    integer, intent(out), optional :: status
+    character(len=512) :: ferrule_padded
+    ferrule_padded = ferrule_text
+    self%context%message = transfer(ferrule_padded(:511) // c_null_char, self%context%message)
+    call ferrule_finish(self, @BAD_SIZE@_c_int32_t, status)
+  end subroutine
+
+  recursive logical function ferrule_misfits(self, ferrule_name, ferrule_given, ferrule_wanted, status)
+    class(@TYPE@), intent(inout) :: self
+    character(len=*), intent(in) :: ferrule_name
+    integer(c_int64_t), intent(in) :: ferrule_given(:), ferrule_wanted(:)
+    integer, intent(out), optional :: status
+    character(len=400) :: ferrule_texts(2)
+    ferrule_misfits = any(ferrule_given /= ferrule_wanted)
+    if (.not. ferrule_misfits) return
+    write (ferrule_texts(1), '(*(i0, :, ", "))') ferrule_given
+    write (ferrule_texts(2), '(*(i0, :, ", "))') ferrule_wanted
+    call ferrule_refuse(self, "'" // ferrule_name // "' has the shape (" // trim(ferrule_texts(1)) // &
+                        "), but must have (" // trim(ferrule_texts(2)) // ")", status)
+  end function
+@HELPERS@end module
+)";
+
+constexpr std::string_view kInterface = R"(    function ferrule_call_@INDEX@(@ARGUMENTS@) &
+        bind(c, name=@SYMBOL@) result(ferrule_code)
+      import
+      type(ferrule_context), intent(inout) :: ferrule_caller
+@SIZES@@ARRAYS@      integer(c_int32_t) :: ferrule_code
+    end function
+    function ferrule_bytes_@INDEX@(@SIZE_NAMES@) &
+        bind(c, name=@WORKSPACE@) result(ferrule_count)
+      import
+@SIZES@      integer(c_int64_t) :: ferrule_count
+    end function
+)";
+
+constexpr std::string_view kProcedure = R"(
+@COMMENTS@  recursive subroutine ferrule_run_@INDEX@(@PARAMETERS@)
+    class(@TYPE@), intent(inout), target :: self
+@ARRAYS@    integer, intent(out), optional :: status
+@SIZES@@CHECKS@    call ferrule_prepare(self)
+    call ferrule_finish(self, ferrule_call_@INDEX@(@ARGUMENTS@), status)
+  end subroutine
+)";
+
+constexpr std::string_view kLimitHelper = R"(
+  pure integer(c_int64_t) function ferrule_limit(ferrule_given)
+    integer, intent(in), optional :: ferrule_given
+    ferrule_limit = 1
+    if (present(ferrule_given)) ferrule_limit = ferrule_given
+  end function
+)";
+
+constexpr std::string_view kFloorHelper = R"(
+  pure integer(c_int64_t) function ferrule_floor(ferrule_a, ferrule_b)
+    integer(c_int64_t), intent(in) :: ferrule_a, ferrule_b
+    ferrule_floor = 0
+    if (ferrule_b /= 0) ferrule_floor = (ferrule_a - modulo(ferrule_a, ferrule_b)) / ferrule_b
+  end function
+)";
+
+std::string_view fortran_type(ElementType type) {
+  static constexpr std::array<std::string_view, 15> kTypes{
+      "logical(c_bool)",    "integer(c_int8_t)",  "integer(c_int16_t)", "integer(c_int32_t)",
+      "integer(c_int64_t)", "integer(c_int8_t)",  "integer(c_int16_t)", "integer(c_int32_t)",
+      "integer(c_int64_t)", "integer(c_int16_t)", "integer(c_int16_t)", "real(c_float)",
+      "real(c_double)",     "complex(c_float_complex)", "complex(c_double_complex)"};
+  return kTypes.at(static_cast<int>(type) - FERRULE_BOOL);
+}
+
+std::string list(const Strings& items) { return fmt::to_string(fmt::join(items, ", ")); }
+
+class FunctionWriter {
+ public:
+  FunctionWriter(const codegen::Library& library, size_t index, FortranNames names)
+      : signature_(library.functions[index].signature),
+        symbol_(library.name + "_" + signature_.name),
+        index_(std::to_string(index)),
+        ports_(joined(signature_.inputs, signature_.outputs)) {
+    for (const ir::Port& port : ports_) arrays_.push_back(names.claim(port.name, "array"));
+    for (size_t k = 0; k < signature_.sizes.size(); ++k) sizes_.push_back(fmt::format("ferrule_size_{}", k));
+  }
+
+  bool fits_fortran() const {
+    return std::ranges::all_of(ports_, [](const ir::Port& port) { return port.type.rank() <= kHighestRank; });
+  }
+
+  std::string interface() const {
+    return fill(kInterface, {{"INDEX", index_},
+                             {"ARGUMENTS", list(joined(joined({"ferrule_caller"}, sizes_), arrays_))},
+                             {"SYMBOL", fortran_string(symbol_)},
+                             {"WORKSPACE", fortran_string(symbol_ + "_workspace_bytes")},
+                             {"SIZE_NAMES", list(sizes_)},
+                             {"SIZES", sizes_.empty() ? "" : fmt::format("      integer(c_int64_t), value :: {}\n", list(sizes_))},
+                             {"ARRAYS", declarations(false)}});
+  }
+
+  std::string procedure(const std::string& type) const {
+    return fill(kProcedure, {{"INDEX", index_},
+                             {"TYPE", type},
+                             {"COMMENTS", comments()},
+                             {"PARAMETERS", list(joined(joined({"self"}, arrays_), {"status"}))},
+                             {"ARRAYS", declarations(true)},
+                             {"SIZES", solved_sizes()},
+                             {"CHECKS", shape_checks()},
+                             {"ARGUMENTS", list(joined(joined({"self%context"}, sizes_), arrays_))}});
+  }
+
+ private:
+  std::string comments() const {
+    std::string text = fmt::format("  ! {}\n", signature_.name);
+    for (size_t i = 0; i < ports_.size(); ++i) {
+      const ir::Shape reversed(ports_[i].type.shape.rbegin(), ports_[i].type.shape.rend());
+      text += fmt::format("  !   {} {}: {}, the model's \"{}\"\n", i < signature_.inputs.size() ? "in " : "out",
+                          arrays_[i], escaped(ir::to_string(reversed)), escaped(ports_[i].name));
+    }
+    return text;
+  }
+
+  /// With `contiguous`, the compiler copies a strided section and nothing else.
+  std::string declarations(bool has_shapes) const {
+    std::string text;
+    for (size_t i = 0; i < ports_.size(); ++i) {
+      const int rank = ports_[i].type.rank();
+      const std::string extents = has_shapes ? list(Strings(rank, ":")) : "*";
+      text += fmt::format("{}{}, intent({}){} :: {}{}\n", has_shapes ? "    " : "      ", fortran_type(ports_[i].type.element),
+                          i < signature_.inputs.size() ? "in" : "inout", has_shapes && rank > 0 ? ", contiguous" : "",
+                          arrays_[i], rank > 0 ? "(" + extents + ")" : "");
+    }
+    return text;
+  }
+
+  std::string solved_sizes() const {
+    if (sizes_.empty()) return "";
+    std::vector<ir::Size> extents;
+    for (size_t i = 0; i < signature_.inputs.size(); ++i) {
+      for (int axis = ports_[i].type.rank(); axis > 0; --axis)
+        extents.push_back(ir::Size::variable(fmt::format("size({}, {}, c_int64_t)", arrays_[i], axis), 0, INT64_MAX));
+    }
+    const std::vector<ir::Size> values = solve_sizes(signature_, extents);
+    std::string text = fmt::format("    integer(c_int64_t) :: {}\n", list(sizes_));
+    for (size_t k = 0; k < sizes_.size(); ++k) text += fmt::format("    {} = {}\n", sizes_[k], fortran_expression(values[k]));
+    return text;
+  }
+
+  std::string shape_checks() const {
+    ir::SizeBindings renamed;
+    for (size_t k = 0; k < sizes_.size(); ++k) renamed[signature_.sizes[k].name()] = ir::Size::variable(sizes_[k]);
+    std::string text;
+    for (size_t i = 0; i < ports_.size(); ++i) {
+      Strings wanted = map_each(substitute(ports_[i].type.shape, renamed), fortran_expression);
+      std::ranges::reverse(wanted);
+      if (wanted.empty()) continue;
+      text += fmt::format("    if (ferrule_misfits(self, \"{0}\", shape({0}, c_int64_t), [{1}], status)) return\n", arrays_[i], list(wanted));
+    }
+    return text;
+  }
+
+  const ir::Signature& signature_;
+  std::string symbol_;
+  std::string index_;
+  std::vector<ir::Port> ports_;
+  Strings arrays_;
+  Strings sizes_;
+};
+
+}  // namespace
+
+std::string fortran_module(const codegen::Library& library) {
+  FortranNames names;
+  const std::string module = names.claim(library.name, "module");
+  const std::string type = names.claim(module + "_model", "type");
+  FortranNames limit_names = names;
+  FortranNames binding_names;
+  for (const char* member : {"context", "output_sizes", "workspace", "init", "message"}) binding_names.claim(member, "call");
+  std::map<std::string, std::string> limit_of;
+  Strings limits;
+  std::map<std::string_view, std::string> parts{{"BINDINGS", ""}, {"INTERFACES", ""}, {"PROCEDURES", ""}, {"NEEDS", ""}, {"HELPERS", ""}};
+  size_t found = 1;
+  for (size_t index = 0; index < library.functions.size(); ++index) {
+    const ir::Signature& signature = library.functions[index].signature;
+    const FunctionWriter writer(library, index, names);
+    if (!writer.fits_fortran()) {
+      parts["BINDINGS"] += fmt::format("    ! {} is left out: Fortran has no arrays of its rank.\n", signature.name);
+      parts["NEEDS"] += fmt::format("    ferrule_needs({}) = 0\n", index + 1);
+      continue;
+    }
+    found = std::max(found, signature.findings.extents.size());
+    const Strings largest = map_each(signature.sizes, [&](const ir::Size& size) {
+      std::string& limit = limit_of[size.name()];
+      if (limit.empty()) limit = limits.emplace_back(limit_names.claim("max_" + size.name(), "size"));
+      return fmt::format("ferrule_limit({})", limit);
+    });
+    parts["BINDINGS"] += fmt::format("    procedure :: {} => ferrule_run_{}\n", binding_names.claim(signature.name, "call"), index);
+    parts["NEEDS"] += fmt::format("    ferrule_needs({}) = ferrule_bytes_{}({})\n", index + 1, index, list(largest));
+    parts["INTERFACES"] += writer.interface();
+    parts["PROCEDURES"] += writer.procedure(type);
+  }
+  if (!limits.empty()) parts["HELPERS"] += kLimitHelper;
+  if (parts["PROCEDURES"].find("ferrule_floor(") != std::string::npos) parts["HELPERS"] += kFloorHelper;
+  parts.insert({{"MODULE", module},
+                {"TYPE", type},
+                {"NAME", library.name},
+                {"VERSION", FERRULE_VERSION},
+                {"FOUND", std::to_string(found)},
+                {"FUNCTION_COUNT", std::to_string(library.functions.size())},
+                {"BAD_SIZE", std::to_string(int{FERRULE_BAD_SIZE})},
+                {"LIMITS", list(joined(joined({"self"}, limits), {"status"}))},
+                {"LIMIT_TYPES", limits.empty() ? "" : fmt::format("    integer, intent(in), optional :: {}\n", list(limits))}});
+  return with_continuations(fill(kModule, parts));
+}
+
+}  // namespace ferrule::package

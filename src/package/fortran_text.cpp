@@ -1,0 +1,73 @@
+#include "package/fortran_text.hpp"
+
+#include "support/error.hpp"
+#include "support/names.hpp"
+
+namespace ferrule::package {
+namespace {
+
+/// Of Fortran's 63 characters, a few are kept for a number that tells equal names apart.
+constexpr size_t kLongestName = 56;
+constexpr size_t kLongestLine = 130;
+
+constexpr std::string_view kUsedWords =
+    " allocated any index iso_c_binding max maxval min modulo present self shape size status transfer trim ";
+
+std::string atom_text(const ir::Atom& atom) {
+  using Kind = ir::Atom::Kind;
+  if (atom.kind == Kind::Variable) return atom.name;
+  const char* function = atom.kind == Kind::FloorDiv ? "ferrule_floor" : atom.kind == Kind::Min ? "min" : "max";
+  return fmt::format("{}({}, {})", function, fortran_expression(atom.first), fortran_expression(atom.second));
+}
+
+}  // namespace
+
+std::string FortranNames::claim(std::string_view text, std::string_view prefix) {
+  std::string name = to_identifier(text, prefix);
+  for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  if (name[0] == '_' || name.starts_with("ferrule_") || name.starts_with("c_") ||
+      kUsedWords.find(fmt::format(" {} ", name)) != std::string_view::npos) {
+    name = fmt::format("{}_{}", prefix, name);
+  }
+  name.resize(std::min(name.size(), kLongestName));
+  std::string unique = name;
+  for (int number = 2; !taken_.insert(unique).second; ++number) unique = fmt::format("{}_{}", name, number);
+  return unique;
+}
+
+std::string fortran_expression(const ir::Size& size) {
+  std::string text;
+  const auto add = [&](int64_t coefficient, std::vector<std::string> factors) {
+    if (factors.empty() || std::abs(coefficient) != 1) factors.insert(factors.begin(), fmt::format("{}_c_int64_t", std::abs(coefficient)));
+    text += fmt::format("{}{}", coefficient < 0 ? " - " : text.empty() ? "" : " + ", fmt::join(factors, "*"));
+  };
+  for (const ir::Term& term : size.terms()) {
+    std::vector<std::string> factors;
+    for (const auto& atom : term.factors) factors.push_back(atom_text(*atom));
+    add(term.coefficient, factors);
+  }
+  if (size.constant_term() != 0 || text.empty()) add(size.constant_term(), {});
+  return text;
+}
+
+std::string fortran_string(std::string_view text) { return fmt::format("\"{}\"", text); }
+
+std::string with_continuations(std::string_view source) {
+  std::string text;
+  for (size_t end = 0; (end = source.find('\n')) != std::string_view::npos; source.remove_prefix(end + 1)) {
+    std::string_view line = source.substr(0, end);
+    const size_t start = line.find_first_not_of(' ');
+    if (start != std::string_view::npos && line[start] == '!') line = line.substr(0, kLongestLine);
+    // Between two ampersands a line may break anywhere, even inside a name or a string.
+    for (size_t room = kLongestLine; line.size() > room; room = kLongestLine - 10) {
+      const size_t comma = line.rfind(", ", room - 3);
+      const size_t cut = comma == std::string_view::npos ? room - 8 : comma + 2;
+      text.append(line.substr(0, cut)).append("&\n        &");
+      line.remove_prefix(cut);
+    }
+    text.append(line).append("\n");
+  }
+  return text;
+}
+
+}  // namespace ferrule::package
