@@ -6,9 +6,15 @@ find_program(FERRULE_LLVM_LINK llvm-link HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAU
 file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp)
 file(GLOB headers CONFIGURE_DEPENDS *.h linear_algebra/*.hpp)
 set(modules)
-foreach(architecture x86_64 aarch64)
+foreach(architecture x86_64 aarch64 thumbv7em)
   set(parts)
-  foreach(source ${sources})
+  set(machine --target=${architecture}-unknown-linux-gnu -fPIC)
+  set(chosen ${sources})
+  if(architecture STREQUAL thumbv7em)
+    set(machine --target=thumbv7em-none-eabihf -mcpu=cortex-m4 -mfpu=fpv4-sp-d16 -fno-unwind-tables)
+    list(FILTER chosen INCLUDE REGEX "/(casadi|cpu|entry|messages|routines|slow_paths)\\.[a-z]+$")
+  endif()
+  foreach(source ${chosen})
     cmake_path(GET source FILENAME name)
     set(part ${CMAKE_CURRENT_BINARY_DIR}/${name}.${architecture}.bc)
     if(name STREQUAL entry.c)
@@ -22,7 +28,7 @@ foreach(architecture x86_64 aarch64)
     endif()
     add_custom_command(
       OUTPUT ${part}
-      COMMAND ${FERRULE_CLANG} --target=${architecture}-unknown-linux-gnu -ffreestanding -nostdlibinc -fPIC
+      COMMAND ${FERRULE_CLANG} ${machine} -ffreestanding -nostdlibinc
               -fno-stack-protector -mno-outline-atomics -Wno-option-ignored -ffp-contract=off -Wall -Wextra -Werror -I${PROJECT_SOURCE_DIR}/include ${flags}
               -emit-llvm -c ${source} -o ${part}
       DEPENDS ${source} ${headers} ${PROJECT_SOURCE_DIR}/include/ferrule/abi.h
@@ -38,3 +44,4 @@ endforeach()
 add_library(ferrule_runtime OBJECT clock.c)
 ferrule_embed(ferrule_runtime runtime_x86_64 ${CMAKE_CURRENT_BINARY_DIR}/x86_64.bc)
 ferrule_embed(ferrule_runtime runtime_aarch64 ${CMAKE_CURRENT_BINARY_DIR}/aarch64.bc)
+ferrule_embed(ferrule_runtime runtime_thumbv7em ${CMAKE_CURRENT_BINARY_DIR}/thumbv7em.bc)

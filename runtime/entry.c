@@ -183,7 +183,7 @@ INLINE static inline ferrule_status run(const ferrule_function_info* info, measu
   }
   if (written == 0) return FERRULE_OK;
   const size_t given = context->workspace == NULL ? 0 : context->workspace_bytes;
-  if ((size_t)bytes[count] > given) {
+  if ((uint64_t)bytes[count] > given) {
     return ferrule_fail(context, FERRULE_SMALL_WORKSPACE,
                         "the workspace has {0} bytes, but these sizes need {1}", "", "", (int64_t)given,
                         bytes[count]);

@@ -27,4 +27,15 @@ INLINE static inline float_mode read_mode(void) {
 INLINE static inline void write_mode(float_mode mode) {
   __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
 }
+#elif defined(__arm__)
+typedef uint32_t float_mode;
+enum { DEFAULT_MODE = 0, MODE_BITS = 0x7c00000 };
+INLINE static inline float_mode read_mode(void) {
+  float_mode mode;
+  __asm__ volatile("vmrs %0, fpscr" : "=r"(mode));
+  return mode;
+}
+INLINE static inline void write_mode(float_mode mode) {
+  __asm__ volatile("vmsr fpscr, %0" : : "r"(mode) : "memory");
+}
 #endif

@@ -10,12 +10,22 @@ static void put(struct writer* writer, char character) {
   if (writer->at < writer->end) *writer->at++ = character;
 }
 
+/* By subtraction, since a 32-bit machine would need a library to divide. */
 static void put_number(struct writer* writer, int64_t number) {
-  const uint64_t magnitude = number < 0 ? -(uint64_t)number : (uint64_t)number;
+  uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
   if (number < 0) put(writer, '-');
-  uint64_t unit = 1;
-  while (magnitude / unit >= 10) unit *= 10;
-  for (; unit > 0; unit /= 10) put(writer, (char)('0' + magnitude / unit % 10));
+  uint64_t units[19];
+  int count = 0;
+  for (uint64_t unit = 1; count == 0 || (count < 19 && unit <= rest); unit *= 10) units[count++] = unit;
+  while (count-- > 0) {
+    char digit = '0';
+    for (int step = 0; step < 9; ++step) {
+      const int fits = rest >= units[count];
+      rest -= fits ? units[count] : 0;
+      digit += fits;
+    }
+    put(writer, digit);
+  }
 }
 
 /* `{0}` to `{9}` stand for numbers; if there are `names`, each `%` stands for the next. */

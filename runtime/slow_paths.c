@@ -1,7 +1,7 @@
 /* What the inline code leaves to a function, because it is rare and takes a loop. */
 #include <stdint.h>
 
-typedef unsigned __int128 uint128;
+typedef unsigned _BitInt(128) uint128;
 
 /* The bits of 2/pi, from 64 places before the point. */
 static const uint64_t TWO_OVER_PI[] = {

@@ -40,12 +40,13 @@ extern "C" {
 typedef int32_t ferrule_status;
 enum {
   FERRULE_OK = 0,
-  FERRULE_BAD_CONTEXT = 1,     /* NULL, not initialised, or asks for something this library lacks */
-  FERRULE_BAD_SIZE = 2,        /* negative, too large, or against one of the model's constraints */
-  FERRULE_BAD_ARRAY = 3,       /* NULL or misaligned */
-  FERRULE_OVERLAP = 4,         /* an output or the workspace overlaps another array */
-  FERRULE_SMALL_WORKSPACE = 5, /* shorter than NAME_F_workspace_bytes() */
-  FERRULE_UNSUPPORTED_CPU = 6  /* this CPU lacks instructions that the library uses */
+  FERRULE_BAD_CONTEXT = 1,         /* NULL, not initialised, or asks for something this library lacks */
+  FERRULE_BAD_SIZE = 2,            /* negative, too large, or against one of the model's constraints */
+  FERRULE_BAD_ARRAY = 3,           /* NULL or misaligned */
+  FERRULE_OVERLAP = 4,             /* an output or the workspace overlaps another array */
+  FERRULE_SMALL_WORKSPACE = 5,     /* shorter than NAME_F_workspace_bytes() */
+  FERRULE_UNSUPPORTED_CPU = 6,     /* this CPU lacks instructions that the library uses */
+  FERRULE_TOO_MANY_ITERATIONS = 16 /* a loop reached the bound that the library was compiled with */
 };
 
 typedef int32_t ferrule_type;

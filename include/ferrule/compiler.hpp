@@ -49,6 +49,10 @@ struct CompileOptions {
   int threads = 1;
   /// A row's result has the same bits at any batch size, and on every target that has fused multiply-add.
   bool reproducible = false;
+  /// Adds the entry points of CasADi's `external`, for the one value of each size in `dims`.
+  bool casadi = false;
+  /// If not 0, a call fails once a loop that depends on data would take more turns than this.
+  std::int64_t max_iterations = 0;
 };
 
 namespace package {

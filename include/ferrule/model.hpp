@@ -244,7 +244,8 @@ class Model : public Function {
       std::string cause = ::dlerror();
       if (cause.rfind(name + ": ", 0) == 0) cause.erase(0, name.size() + 2);
       throw Error("cannot load the library (" + cause +
-                  "); it may be damaged, on a disk mounted noexec, or compiled with a --target of another architecture");
+                  "); it may be damaged, on a disk mounted noexec, or compiled with a --target of another "
+                  "architecture");
     }
     const std::shared_ptr<void> owner(handle, ::dlclose);
     const auto describe =

@@ -54,6 +54,7 @@ driver::Job make_job(const Arguments& arguments, Progress& progress) {
   job.pipeline.target = arguments.target;
   job.variants = arguments.variants;
   job.pipeline.threads = arguments.threads;
+  job.pipeline.most_turns = arguments.most_turns;
   job.pipeline.is_reproducible = arguments.is_reproducible;
   for (const std::string& text : arguments.dims) parse_dims(text, job.pipeline.specialized_sizes);
   job.pipeline.on_stage = [&progress](std::string_view stage) { progress.begin(stage); };
@@ -66,11 +67,13 @@ bool names_a_package(const Arguments& arguments) {
   if (!arguments.name.empty() || arguments.target != "native" || !arguments.constants.empty() ||
       !arguments.params.empty() || !arguments.dims.empty() || arguments.variants != driver::Variants{} ||
       arguments.checks_derivatives || arguments.interpret || !arguments.after.empty() || arguments.profiles ||
-      arguments.threads != 1 || arguments.is_reproducible) {
-    throw UsageError(fmt::format(
-        "{} is already compiled; the options for compiling, --check-derivatives, --interpret, --profile and "
-        "--after need a model file",
-        arguments.model));
+      arguments.threads != 1 || arguments.is_reproducible || arguments.most_turns != 0 ||
+      arguments.elsewhere) {
+    throw UsageError(
+        fmt::format("{} is already compiled; the options for compiling, --check-derivatives, --interpret, "
+                    "--profile, --remote, --launcher and "
+                    "--after need a model file",
+                    arguments.model));
   }
   return true;
 }
@@ -94,7 +97,19 @@ driver::Invocation prepare_and_call(const Arguments& arguments) {
   return invocation;
 }
 
+driver::RemoteResult run_elsewhere(const Arguments& arguments, bool times_calls) {
+  Progress progress;
+  return driver::run_elsewhere(make_request(arguments, progress), arguments.elsewhere, times_calls);
+}
+
+driver::Timing time_calls(const Arguments& arguments) {
+  if (arguments.elsewhere) return run_elsewhere(arguments, true).timing;
+  driver::Invocation invocation = prepare_and_call(arguments);
+  return driver::time_calls(invocation.call);
+}
+
 std::vector<NamedTensor> compute_outputs(const Arguments& arguments) {
+  if (arguments.elsewhere) return run_elsewhere(arguments, false).outputs;
   if (!arguments.interpret) return prepare_and_call(arguments).results();
   Progress progress;
   driver::Request request = make_request(arguments, progress);
@@ -191,7 +206,8 @@ void run(const Arguments& arguments) {
 
 void bench(const Arguments& arguments) {
   if (arguments.profiles) {
-    if (arguments.target == "x86-64") throw UsageError("--profile times one variant; name its level in --target");
+    if (arguments.target == "x86-64")
+      throw UsageError("--profile times one variant; name its level in --target");
     if (arguments.threads != 1) throw UsageError("--profile times one thread; leave out --threads");
     std::vector<driver::KernelTime> kernels;
     {
@@ -200,8 +216,7 @@ void bench(const Arguments& arguments) {
     }
     return fmt::print("{}", profile_report(kernels, arguments.json));
   }
-  driver::Invocation invocation = prepare_and_call(arguments);
-  const auto [median, p99, longest, calls] = driver::time_calls(invocation.call);
+  const auto [median, p99, longest, calls] = time_calls(arguments);
   if (arguments.json) {
     fmt::print("{{\"median_us\": {:.4f}, \"p99_us\": {:.4f}, \"max_us\": {:.4f}, \"calls\": {}}}\n", median,
                p99, longest, calls);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "driver/arrays.hpp"
+#include "driver/remote.hpp"
 #include "driver/variants.hpp"
 
 namespace ferrule::cli {
@@ -29,6 +30,8 @@ struct Arguments {
   bool profiles = false;
   int threads = 1;
   bool is_reproducible = false;
+  int64_t most_turns = 0;
+  driver::Elsewhere elsewhere;
 };
 
 /// Flags that are malformed, or make no sense together.

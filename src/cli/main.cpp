@@ -38,7 +38,13 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
       "Weights by name, as npz or safetensors, for inputs or stored ones");
   add("--dim", arguments.dims, "NAME=N,...", "Adds code for these values of a size; others still work");
   add("--threads", arguments.threads, "N", "The most threads that one call may use (default: 1)");
-  command.add_flag("--reproducible", arguments.is_reproducible, "Gives a row the same bits at any batch size, and on every CPU with FMA")->group("Compiling");
+  command
+      .add_flag("--reproducible", arguments.is_reproducible,
+                "Gives a row the same bits at any batch size, and on every CPU with FMA")
+      ->group("Compiling");
+  add("--max-iterations", arguments.most_turns, "N",
+      "Fails a call in which a loop that depends on data needs more")
+      ->check(CLI::PositiveNumber);
   driver::Variants& variants = arguments.variants;
   add("--derive", variants.derive, "KIND,...", "Adds derivatives as further functions")
       ->delimiter(',')
@@ -59,6 +65,14 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
 void add_call_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--inputs", arguments.inputs, "Arrays, by name or as arr_0, arr_1, ...")
       ->type_name("IN.npz");
+  CLI::Option* remote = command
+                            .add_option("--remote", arguments.elsewhere.host,
+                                        "Compile for this machine, and run there through ssh")
+                            ->type_name("[USER@]HOST");
+  command
+      .add_option("--launcher", arguments.elsewhere.launcher, "Run under this command, such as qemu-aarch64")
+      ->type_name("CMD")
+      ->excludes(remote);
   command.add_option("--function", arguments.function, "The function to call (default: main)")
       ->type_name("NAME");
 }
@@ -66,6 +80,8 @@ void add_call_options(CLI::App& command, Arguments& arguments) {
 void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& compiling = add_command(app, arguments, "compile", "Compile a model into a package", compile);
   compiling.add_option("-o,--output", arguments.output, "The package's folder")->type_name("DIR")->required();
+  compiling.add_flag("--casadi", arguments.variants.casadi,
+                     "Adds the entry points of CasADi's external, with derivatives");
 
   CLI::App& running = add_command(app, arguments, "run", "Call a model or a package once", run);
   add_call_options(running, arguments);
@@ -77,16 +93,18 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->needs(expect);
   running.add_option("--atol", arguments.tolerance.absolute, "Absolute tolerance (default: by type)")
       ->needs(expect);
-  running.add_flag("--interpret", arguments.interpret, "Use the reference interpreter, not compiled code");
+  running.add_flag("--interpret", arguments.interpret, "Use the reference interpreter, not compiled code")
+      ->excludes("--remote", "--launcher");
   running
       .add_flag("--check-derivatives", arguments.checks_derivatives,
                 "Compare derivatives with finite differences, in f64")
-      ->excludes("--output", "--expect", "--interpret");
+      ->excludes("--output", "--expect", "--interpret", "--remote", "--launcher");
 
   CLI::App& timing = add_command(app, arguments, "bench", "Time a model or a package", bench);
   add_call_options(timing, arguments);
   timing.add_flag("--json", arguments.json, "Print one JSON object");
-  timing.add_flag("--profile", arguments.profiles, "Show each kernel's time and speed, on one thread");
+  timing.add_flag("--profile", arguments.profiles, "Show each kernel's time and speed, on one thread")
+      ->excludes("--remote", "--launcher");
 
   CLI::App& inspecting =
       add_command(app, arguments, "inspect", "Show inputs, outputs, memory and FLOPs", inspect);

@@ -25,7 +25,8 @@ Value* all_lanes(llvm::IRBuilder<>& b, const Value* x) {
 std::pair<Value*, Value*> halves(llvm::IRBuilder<>& b, Value* x) {
   llvm::Type* whole = x->getType()->getWithNewType(b.getInt64Ty());
   Value* bits = b.CreateAdd(b.CreateBitCast(x, whole), llvm::ConstantInt::get(whole, 1 << 26));
-  Value* high = b.CreateBitCast(b.CreateAnd(bits, llvm::ConstantInt::getSigned(whole, -(1 << 27))), x->getType());
+  Value* high =
+      b.CreateBitCast(b.CreateAnd(bits, llvm::ConstantInt::getSigned(whole, -(1 << 27))), x->getType());
   return {high, b.CreateFSub(x, high)};
 }
 
@@ -48,9 +49,11 @@ Value* compensated_fma(llvm::IRBuilder<>& b, Value* x, Value* y, Value* z) {
 
 }  // namespace
 
-Value* emit_fma(const Unit& unit, llvm::IRBuilder<>& b, llvm::ArrayRef<Value*> operands, bool may_round_twice) {
+Value* emit_fma(const Unit& unit, llvm::IRBuilder<>& b, llvm::ArrayRef<Value*> operands,
+                bool may_round_twice) {
   llvm::Type* type = operands[0]->getType();
-  if (unit.target.has_fma()) return b.CreateIntrinsic(intrinsic::fma, {type}, operands);
+  if (unit.target.has_fma(!is_single(operands[0])))
+    return b.CreateIntrinsic(intrinsic::fma, {type}, operands);
   if (may_round_twice) return b.CreateFAdd(b.CreateFMul(operands[0], operands[1]), operands[2]);
   if (!is_single(operands[0])) return compensated_fma(b, operands[0], operands[1], operands[2]);
   std::vector<Value*> wide;

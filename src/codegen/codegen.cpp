@@ -16,6 +16,7 @@
 namespace ferrule::embedded {
 std::string_view runtime_x86_64();
 std::string_view runtime_aarch64();
+std::string_view runtime_thumbv7em();
 }  // namespace ferrule::embedded
 
 namespace ferrule::codegen {
@@ -36,8 +37,9 @@ std::string target_name(const Target& target) {
 }
 
 void link_runtime(llvm::Module& module, const Target& target) {
-  const std::string_view bitcode =
-      target.architecture == Architecture::X86 ? embedded::runtime_x86_64() : embedded::runtime_aarch64();
+  const std::string_view bitcode = target.architecture == Architecture::X86 ? embedded::runtime_x86_64()
+                                   : target.is_bare_metal()                 ? embedded::runtime_thumbv7em()
+                                                                            : embedded::runtime_aarch64();
   auto runtime =
       llvm::getLazyBitcodeModule({{bitcode.data(), bitcode.size()}, "runtime"}, module.getContext());
   if (!runtime) FERRULE_BUG("the runtime does not load: {}", llvm::toString(runtime.takeError()));
@@ -78,6 +80,18 @@ int64_t stack_bytes(const llvm::Function& function, const Machine::Code& code,
   return known[&function] = deepest + kFrameOverhead + (frame == code.frame_bytes.end() ? 0 : frame->second);
 }
 
+/// The entry point of a static program, where the stack is aligned as after no call.
+void add_runner(const Unit& unit, const std::string& name) {
+  llvm::IRBuilder<> b(unit.module.getContext());
+  llvm::Function* start = define_function(unit, "_start", b.getVoidTy(), {}, Cpu::Oldest);
+  start->setLinkage(llvm::GlobalValue::ExternalLinkage);
+  start->addFnAttr("stackrealign");
+  b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "", start));
+  b.CreateCall(unit.module.getOrInsertFunction("ferrule_run_request", b.getVoidTy(), b.getPtrTy()),
+               {b.CreateCall(unit.module.getFunction(name + "_library"))});
+  b.CreateUnreachable();
+}
+
 Library compile(const loop::Program& program, const Target& target, const std::string& name,
                 bool as_assembly) {
   llvm::LLVMContext context;
@@ -93,12 +107,15 @@ Library compile(const loop::Program& program, const Target& target, const std::s
   data->setDSOLocal(true);
   Unit unit{module, target, data};
   for (const loop::Function& kernel : program.kernels) {
-    unit.kernels.push_back(
-        translate_function(unit_for(unit, kernel), kernel, fmt::format("{}.kernel{}", name, unit.kernels.size()), Cpu::Target));
+    unit.kernels.push_back(translate_function(
+        unit_for(unit, kernel), kernel, fmt::format("{}.kernel{}", name, unit.kernels.size()), Cpu::Target));
   }
   Library library{name, target_name(target), {}, program.data.bytes};
   library.data = program.data;
   const std::vector<llvm::Function*> entries = add_interface(unit, program, name, library.target);
+  add_casadi_interface(unit, program, name);
+  if (program.has_runner) add_runner(unit, name);
+  library.is_bare_metal = target.is_bare_metal();
   library.has_threads = module.getFunction("ferrule_spread") != nullptr;
   if (library.has_threads) {
     auto stop = module.getOrInsertFunction("ferrule_stop_threads", llvm::Type::getVoidTy(context));
@@ -126,11 +143,18 @@ void set_cpu(llvm::Function& function, const Target& target, Cpu cpu) {
     function.addFnAttr("target-cpu", cpu == Cpu::Oldest ? "x86-64" : fmt::format("x86-64-v{}", target.level));
     function.addFnAttr("min-legal-vector-width",
                        std::to_string(cpu == Cpu::Oldest ? 0 : 8 * target.vector_bytes));
+  } else if (target.is_bare_metal()) {
+    function.addFnAttr("target-cpu", target.tuned_for);
+    // A Cortex-M7's unit for doubles is optional, so the single-precision one that both have is all that is
+    // used.
+    function.addFnAttr("target-features", "+thumb-mode,-fp64");
+    return;
   } else {
     function.addFnAttr("target-cpu", "generic");
     function.addFnAttr("target-features", "+neon,+fp-armv8,+v8a");
   }
-  const std::string tuning = target.tuned_for == "native" ? llvm::sys::getHostCPUName().str() : target.tuned_for;
+  const std::string tuning =
+      target.tuned_for == "native" ? llvm::sys::getHostCPUName().str() : target.tuned_for;
   function.addFnAttr("tune-cpu", cpu == Cpu::Target ? tuning : "generic");
 }
 
@@ -139,7 +163,8 @@ llvm::Function* define_function(const Unit& unit, const std::string& name, llvm:
   llvm::Function* function = llvm::Function::Create(llvm::FunctionType::get(result, arguments, false),
                                                     llvm::GlobalValue::InternalLinkage, name, unit.module);
   function->setDoesNotThrow();
-  function->setUWTableKind(llvm::UWTableKind::Async);  // For profilers and debuggers.
+  // For profilers and debuggers. On bare metal, the tables would draw in an unwinder.
+  if (!unit.target.is_bare_metal()) function->setUWTableKind(llvm::UWTableKind::Async);
   function->addFnAttr("no-builtins");
   set_cpu(*function, unit.target, cpu);
   return function;

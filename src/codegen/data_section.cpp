@@ -20,6 +20,30 @@ Header& header_at(std::string& elf, uint64_t table, size_t index) {
   return reinterpret_cast<Header*>(elf.data() + table)[index];
 }
 
+template <class File, class Section, class Segment>
+std::string with_headers_for(std::string elf, int64_t bytes) {
+  const File file = header_at<File>(elf, 0, 0);
+  const char* names = elf.data() + header_at<Section>(elf, file.e_shoff, file.e_shstrndx).sh_offset;
+  size_t index = 0;
+  while (names + header_at<Section>(elf, file.e_shoff, index).sh_name != section_name(bytes))
+    FERRULE_CHECK(++index < file.e_shnum);
+  Section& section = header_at<Section>(elf, file.e_shoff, index);
+  section.sh_offset = round_up(std::ssize(elf), loop::kAlignment);
+  section.sh_size = bytes;
+  bool is_mapped = file.e_phnum == 0;
+  for (size_t i = 0; i < file.e_phnum; ++i) {
+    Segment& segment = header_at<Segment>(elf, file.e_phoff, i);
+    if (segment.p_type != PT_LOAD || segment.p_vaddr < section.sh_addr) continue;
+    FERRULE_CHECK(segment.p_vaddr == section.sh_addr && segment.p_vaddr % segment.p_align == 0);
+    segment.p_offset = section.sh_offset = round_up(std::ssize(elf), static_cast<int64_t>(segment.p_align));
+    segment.p_filesz = segment.p_memsz = bytes;
+    is_mapped = true;
+  }
+  FERRULE_CHECK(is_mapped);
+  elf.resize(section.sh_offset);
+  return elf;
+}
+
 }  // namespace
 
 std::string data_placeholder(const std::string& symbol, int64_t bytes) {
@@ -33,26 +57,10 @@ std::string data_linker_script(int64_t bytes) {
 }
 
 std::string expecting_data(std::string elf, int64_t bytes) {
-  const Elf64_Ehdr file = header_at<Elf64_Ehdr>(elf, 0, 0);
-  const char* names = elf.data() + header_at<Elf64_Shdr>(elf, file.e_shoff, file.e_shstrndx).sh_offset;
-  size_t index = 0;
-  while (names + header_at<Elf64_Shdr>(elf, file.e_shoff, index).sh_name != section_name(bytes))
-    FERRULE_CHECK(++index < file.e_shnum);
-  Elf64_Shdr& section = header_at<Elf64_Shdr>(elf, file.e_shoff, index);
-  section.sh_offset = round_up(std::ssize(elf), loop::kAlignment);
-  section.sh_size = bytes;
-  bool is_mapped = file.e_phnum == 0;
-  for (size_t i = 0; i < file.e_phnum; ++i) {
-    Elf64_Phdr& segment = header_at<Elf64_Phdr>(elf, file.e_phoff, i);
-    if (segment.p_type != PT_LOAD || segment.p_vaddr < section.sh_addr) continue;
-    FERRULE_CHECK(segment.p_vaddr == section.sh_addr && segment.p_vaddr % segment.p_align == 0);
-    segment.p_offset = section.sh_offset = round_up(std::ssize(elf), static_cast<int64_t>(segment.p_align));
-    segment.p_filesz = segment.p_memsz = bytes;
-    is_mapped = true;
-  }
-  FERRULE_CHECK(is_mapped);
-  elf.resize(section.sh_offset);
-  return elf;
+  if (elf.at(EI_CLASS) == ELFCLASS64)
+    return with_headers_for<Elf64_Ehdr, Elf64_Shdr, Elf64_Phdr>(std::move(elf), bytes);
+  if (bytes > INT32_MAX) fail("the weights do not fit a 32-bit machine; compile a smaller model");
+  return with_headers_for<Elf32_Ehdr, Elf32_Shdr, Elf32_Phdr>(std::move(elf), bytes);
 }
 
 void write_with_data(const std::filesystem::path& path, std::string_view head, const Library& library) {

@@ -52,9 +52,11 @@ class Interface {
 
   /// A structure that begins with its own size.
   Constant* sized_struct(const Constants& fields) {
-    Constants all = joined({b_.getInt64(0)}, fields);
-    all[0] = b_.getInt64(
-        unit_.module.getDataLayout().getTypeAllocSize(llvm::ConstantStruct::getTypeForElements(all)));
+    const llvm::DataLayout& layout = unit_.module.getDataLayout();
+    llvm::Type* size_type = layout.getIntPtrType(b_.getContext());
+    Constants all = joined({Constant::getNullValue(size_type)}, fields);
+    all[0] = llvm::ConstantInt::get(size_type,
+                                    layout.getTypeAllocSize(llvm::ConstantStruct::getTypeForElements(all)));
     return llvm::ConstantStruct::getAnon(all);
   }
 
@@ -92,10 +94,11 @@ class Interface {
     return arguments;
   }
 
-  /// Pointers and sizes are equally wide.
+  /// All pointers, or all sizes.
   Value* pack(const Values& items) {
     Value* slots = b_.CreateAlloca(llvm::ArrayType::get(index_, items.size()));
-    for (int i = 0; i < items.size(); ++i) b_.CreateStore(items[i], b_.CreateConstGEP1_64(index_, slots, i));
+    for (int i = 0; i < items.size(); ++i)
+      b_.CreateStore(items[i], b_.CreateConstGEP1_64(items[i]->getType(), slots, i));
     return slots;
   }
 

@@ -28,11 +28,15 @@ struct Library {
   int64_t weight_bytes;  ///< Of all embedded constants, as packed.
   std::string object;    ///< A position-independent ELF object with the symbols that ferrule/abi.h describes.
   loop::Data data;       ///< Not yet in the object; see data_section.hpp.
-  bool has_threads = false;  ///< It then needs the C library.
+  bool is_bare_metal = false;  ///< It then has no shared form.
+  bool has_threads = false;    ///< It then needs the C library.
 };
 
 /// The same library always gives the same bytes. Both fail with an Error if `path` cannot be written.
 void write_shared_library(const Library& library, const std::filesystem::path& path);
 void write_static_library(const Library& library, const std::filesystem::path& path);
+
+/// A static program, of a library that was compiled with a runner.
+void write_runner(const Library& library, const std::filesystem::path& path);
 
 }  // namespace ferrule::codegen

@@ -44,40 +44,49 @@ class ScratchFile {
   std::filesystem::path path_;
 };
 
-}  // namespace
-
-void write_shared_library(const Library& library, const std::filesystem::path& path) {
+/// Links with these further arguments.
+void link(const Library& library, const std::filesystem::path& path,
+          const std::vector<std::string>& arguments) {
   const ScratchFile object(path, ".o", library.object);
   const ScratchFile script(path, ".ld", data_linker_script(data_section_bytes(library)));
   // A mapped output file would turn a full disk into a crash.
-  std::vector<std::string> words{"ld.lld",
-                                 "-shared",
-                                 "-Bsymbolic",
-                                 library.has_threads ? "--unresolved-symbols=ignore-all" : "--no-undefined",
-                                 "--eh-frame-hdr",
-                                 "--hash-style=both",
-                                 "-z",
-                                 "noexecstack",
-                                 "--threads=1",
-                                 "--no-mmap-output-file",
-                                 "--soname=lib" + library.name + ".so",
-                                 "-T",
-                                 script.path(),
-                                 "-o",
-                                 std::filesystem::absolute(path),
-                                 object.path()};
-  if (library.name != "ferrule") words.push_back("--defsym=ferrule_library=" + library.name + "_library");
+  std::vector<std::string> words{
+      "ld.lld",      "--eh-frame-hdr",        "-z", "noexecstack",
+      "--threads=1", "--no-mmap-output-file",
+
+      "-T",          script.path(),           "-o", std::filesystem::absolute(path),
+      object.path()};
+  words = joined(std::move(words), arguments);
   std::string messages;
   llvm::raw_string_ostream stream(messages);
   static std::mutex one_at_a_time;  // LLD keeps its state in globals.
   const std::scoped_lock lock(one_at_a_time);
-  const auto arguments = map_each(words, [](const std::string& word) { return word.c_str(); });
-  if (lld::lldMain(arguments, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode == 0) {
+  const auto pointers = map_each(words, [](const std::string& word) { return word.c_str(); });
+  if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode == 0) {
     return write_with_data(
         path, expecting_data(std::string(MappedFile(path).bytes()), data_section_bytes(library)), library);
   }
   if (messages.find("undefined symbol") != std::string::npos) FERRULE_BUG("{}", messages);
   fail("{}: cannot be written: {}", path.string(), messages);
+}
+
+}  // namespace
+
+void write_shared_library(const Library& library, const std::filesystem::path& path) {
+  if (library.is_bare_metal)
+    fail("code for {} cannot be loaded here; compile a package, and link it into your firmware",
+         library.target);
+  std::vector<std::string> words{"-shared", "-Bsymbolic", "--hash-style=both",
+                                 "--soname=lib" + library.name + ".so",
+                                 library.has_threads ? "--unresolved-symbols=ignore-all" : "--no-undefined"};
+  if (library.name != "ferrule") words.push_back("--defsym=ferrule_library=" + library.name + "_library");
+  link(library, path, words);
+}
+
+void write_runner(const Library& library, const std::filesystem::path& path) {
+  if (library.has_threads)
+    fail("--remote and --launcher run a model with no C library, so with no threads; leave out --threads");
+  link(library, path, {"-static"});
 }
 
 void write_static_library(const Library& library, const std::filesystem::path& path) {

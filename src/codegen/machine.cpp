@@ -35,6 +35,11 @@ void initialize_llvm() {
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
     LLVMInitializeX86AsmParser();
+    LLVMInitializeARMTargetInfo();
+    LLVMInitializeARMTarget();
+    LLVMInitializeARMTargetMC();
+    LLVMInitializeARMAsmPrinter();
+    LLVMInitializeARMAsmParser();
     LLVMInitializeAArch64TargetInfo();
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
@@ -64,13 +69,17 @@ struct Diagnostics : llvm::DiagnosticHandler {
 Machine::Machine(const schedule::Target& target) {
   initialize_llvm();
   const std::string triple = target.architecture == schedule::Architecture::X86 ? "x86_64-unknown-linux-gnu"
-                                                                                : "aarch64-unknown-linux-gnu";
+                             : target.is_bare_metal() ? "thumbv7em-unknown-none-eabihf"
+                                                      : "aarch64-unknown-linux-gnu";
   std::string error;
   const llvm::Target* found = llvm::TargetRegistry::lookupTarget(triple, error);
   if (found == nullptr) FERRULE_BUG("{}", error);
   llvm::TargetOptions options;
   options.UseInitArray = true;
-  machine_.reset(found->createTargetMachine(triple, "", "", options, llvm::Reloc::PIC_,
+  const bool is_bare = target.is_bare_metal();
+  if (is_bare) options.FloatABIType = llvm::FloatABI::Hard;
+  machine_.reset(found->createTargetMachine(triple, is_bare ? target.tuned_for : "", is_bare ? "-fp64" : "",
+                                            options, is_bare ? llvm::Reloc::Static : llvm::Reloc::PIC_,
                                             llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }
 

@@ -18,7 +18,8 @@ class Accessor {
         element_(is_bool() ? builder.getInt8Ty()
                            : translate_type(builder.getContext(),
                                             {access.type.element, 1, access.type.is_pointer})),
-        alignment_(access.type.is_pointer ? 8 : byte_width(access.type.element)) {}
+        alignment_(access.type.is_pointer ? unit.module.getDataLayout().getPointerSize()
+                                          : byte_width(access.type.element)) {}
 
   Value* load() {
     Value* stored = load_stored();

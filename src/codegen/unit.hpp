@@ -44,7 +44,8 @@ struct MemoryAccess {
 llvm::Value* emit_load(const Unit& unit, llvm::IRBuilder<>& builder, const MemoryAccess& access);
 void emit_store(const Unit& unit, llvm::IRBuilder<>& builder, const MemoryAccess& access, llvm::Value* value);
 
-llvm::Value* emit_fma(const Unit& unit, llvm::IRBuilder<>& builder, llvm::ArrayRef<llvm::Value*> operands, bool may_round_twice);
+llvm::Value* emit_fma(const Unit& unit, llvm::IRBuilder<>& builder, llvm::ArrayRef<llvm::Value*> operands,
+                      bool may_round_twice);
 llvm::Value* emit_scale(const Unit& unit, llvm::IRBuilder<>& builder, llvm::Value* x, llvm::Value* n);
 llvm::Value* emit_float_extremum(const Unit& unit, llvm::IRBuilder<>& builder, bool is_max, llvm::Value* x,
                                  llvm::Value* y);
@@ -52,5 +53,8 @@ llvm::Value* emit_float_extremum(const Unit& unit, llvm::IRBuilder<>& builder, b
 /// Adds everything that ferrule/abi.h describes. Returns each entry's typed function.
 std::vector<llvm::Function*> add_interface(const Unit& unit, const loop::Program& program,
                                            const std::string& name, const std::string& target_name);
+
+/// After `add_interface`.
+void add_casadi_interface(const Unit& unit, const loop::Program& program, const std::string& name);
 
 }  // namespace ferrule::codegen

@@ -13,9 +13,11 @@ Unit unit_for(const Unit& unit, const loop::Function& function) {
 llvm::Function* translate_body(const Unit& unit, const loop::Entry& entry, const std::string& name) {
   llvm::Function* oldest = translate_function(unit, entry.body, name, Cpu::Target, true);
   if (entry.newer_bodies.empty()) return oldest;
-  llvm::Function* chooser = define_function(unit, name + ".choose", oldest->getReturnType(), oldest->getFunctionType()->params(), Cpu::Oldest);
+  llvm::Function* chooser = define_function(unit, name + ".choose", oldest->getReturnType(),
+                                            oldest->getFunctionType()->params(), Cpu::Oldest);
   llvm::IRBuilder<> b(llvm::BasicBlock::Create(unit.module.getContext(), "", chooser));
-  const std::vector<llvm::Value*> arguments(llvm::make_pointer_range(chooser->args()).begin(), llvm::make_pointer_range(chooser->args()).end());
+  const std::vector<llvm::Value*> arguments(llvm::make_pointer_range(chooser->args()).begin(),
+                                            llvm::make_pointer_range(chooser->args()).end());
   const auto calling = [&](llvm::Function* body) {
     llvm::IRBuilder<> inside(llvm::BasicBlock::Create(b.getContext(), "", chooser));
     inside.CreateRet(inside.CreateCall(body, arguments));
@@ -26,7 +28,8 @@ llvm::Function* translate_body(const Unit& unit, const loop::Entry& entry, const
   for (const loop::Function& body : entry.newer_bodies) {
     const Unit newer = unit_for(unit, body);
     const std::string symbol = fmt::format("{}.v{}", name, newer.target.level);
-    choice->addCase(b.getInt32(newer.target.level), calling(translate_function(newer, body, symbol, Cpu::Target, true)));
+    choice->addCase(b.getInt32(newer.target.level),
+                    calling(translate_function(newer, body, symbol, Cpu::Target, true)));
   }
   return chooser;
 }

@@ -42,7 +42,7 @@ import::Model import_model(const Job& job, std::vector<std::string>* free_inputs
     if (free_inputs != nullptr) free_inputs->push_back(input.name);
     return std::nullopt;
   }};
-  options.for_derivatives = !job.variants.derive.empty();
+  options.for_derivatives = !job.variants.derive.empty() || job.variants.casadi;
   import::Model model;
   try {
     model = import::read_model(job.model, options);
@@ -54,7 +54,7 @@ import::Model import_model(const Job& job, std::vector<std::string>* free_inputs
   if (!job.params.empty()) bind_params(model.functions, job.params, job.notes);
   try {
     if (job.pipeline.on_stage) job.pipeline.on_stage("derive");
-    apply_variants(model, job.variants, job.notes);
+    apply_variants(model, job.variants, job.pipeline.specialized_sizes, job.notes);
   } catch (Error& error) {
     add_place(error, job.model.string());
     throw;
@@ -65,6 +65,7 @@ import::Model import_model(const Job& job, std::vector<std::string>* free_inputs
 PipelineOptions options_for(const import::Model& model, const Job& job) {
   PipelineOptions options = job.pipeline;
   options.is_for_xla = model.is_for_xla;
+  options.externals = model.externals;
   return options;
 }
 
@@ -102,7 +103,8 @@ Package compile(const std::filesystem::path& model, const CompileOptions& option
   job.pipeline.target = options.target;
   job.pipeline.specialized_sizes = options.dims;
   job.pipeline.on_stage = options.on_stage;
-  job.variants = {options.derive, options.wrt, options.batch, options.precision, options.io};
+  job.variants = {options.derive, options.wrt, options.batch, options.precision, options.io, options.casadi};
+  job.pipeline.most_turns = options.max_iterations;
   job.notes = options.on_note;
   job.pipeline.threads = options.threads;
   job.pipeline.is_reproducible = options.reproducible;

@@ -29,7 +29,10 @@ const std::vector<Pass>& passes() {
       {"inline", [](const Function& f, Options) { return optimize::inline_composites(f); }},
       {"specialize",
        [](const Function& f, Options options) {
-         return optimize::specialize_sizes(f, options.specialized_sizes);
+         // CasADi's functions have these sizes already.
+         const bool is_fixed = std::ranges::count(options.externals, f.name, &casadi::External::function) > 0;
+         return optimize::specialize_sizes(
+             f, is_fixed ? decltype(options.specialized_sizes){} : options.specialized_sizes);
        }},
       {"simplify", [](const Function& f, Options) { return optimize::simplify(f); }},
       {"expand-complex", [](const Function& f, Options) { return optimize::expand_complex(f); }},
@@ -47,6 +50,11 @@ schedule::Target target_of(const PipelineOptions& options) {
   if (options.threads < 1 || options.threads > kMostThreads)
     fail("a library cannot use {} threads; give a number from 1 to {}", options.threads, kMostThreads);
   schedule::Target target = schedule::find_target(options.target);
+  if (target.is_bare_metal() && (options.threads > 1 || options.profiles || options.adds_runner))
+    fail("{} has no operating system, so no threads, profile or runner; link the package into your firmware",
+         target.name);
+  if (options.most_turns < 0) fail("--max-iterations must be at least 1");
+  target.most_turns = options.most_turns;
   target.threads = options.threads;
   target.is_reproducible = options.is_reproducible;
   return target;
@@ -76,7 +84,10 @@ loop::Program lower(std::vector<Function> functions, const schedule::Target& tar
                     const PipelineOptions& options) {
   functions = transform(std::move(functions), options);
   announce("schedule", options);
-  return schedule::lower(functions, target, options.profiles);
+  loop::Program program = schedule::lower(functions, target, options.profiles);
+  program.externals = options.externals;
+  program.has_runner = options.adds_runner;
+  return program;
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "codegen/library.hpp"
 #include "ir/graph.hpp"
 #include "schedule/target.hpp"
+#include "support/casadi.hpp"
 
 namespace ferrule::driver {
 
@@ -24,6 +25,9 @@ struct PipelineOptions {
   std::function<void(std::string_view stage)> on_stage;
   int threads = 1;
   bool is_reproducible = false;
+  int64_t most_turns = 0;    ///< See schedule::Target.
+  bool adds_runner = false;  ///< See runtime/runner.h.
+  std::vector<casadi::External> externals;
   bool is_for_xla = false;  ///< See import::Model.
   bool profiles = false;    ///< Counts each kernel's time; see loop::Entry.
 };

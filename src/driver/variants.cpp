@@ -1,5 +1,6 @@
 #include "driver/variants.hpp"
 
+#include "derive/casadi.hpp"
 #include "derive/functions.hpp"
 #include "derive/precision.hpp"
 #include "derive/regions.hpp"
@@ -70,6 +71,18 @@ std::optional<ElementType> find_precision(const std::string& name) {
   return name == "f32" ? ElementType::F32 : ElementType::F64;
 }
 
+derive::CasadiFunctions casadi_functions(const ir::Function& function,
+                                         const std::map<std::string, Dims>& sizes) {
+  std::map<std::string, int64_t> values;
+  for (const ir::Size& size : signature_of(function).sizes) {
+    const auto given = sizes.find(size.name());
+    if (given == sizes.end() || given->second.size() != 1)
+      fail("--casadi needs fixed sizes; give one value with --dim {}=N", size.name());
+    values[size.name()] = given->second[0];
+  }
+  return derive::for_casadi(optimize::fix_sizes(function, values));
+}
+
 }  // namespace
 
 Names find_variables(const ir::Function& function, const Names& patterns) {
@@ -101,19 +114,26 @@ Names find_variables(const ir::Function& function, const Names& patterns) {
   return names;
 }
 
-void apply_variants(import::Model& model, const Variants& variants, const Notes& notes) {
+void apply_variants(import::Model& model, const Variants& variants, const std::map<std::string, Dims>& sizes,
+                    const Notes& notes) {
   if (variants.derive.empty() && !variants.wrt.empty()) fail("--wrt has no effect alone; add --derive");
   const std::optional<ElementType> precision = find_precision(variants.precision);
   const std::optional<ElementType> io = find_precision(variants.io);
   const std::vector<derive::Kind> kinds = derive::find_kinds(variants.derive);
   std::vector<ir::Function> derivatives;
+  derive::CasadiFunctions for_casadi;
   for (ir::Function& function : model.functions) {
     if (precision) function = derive::with_precision(function, *precision);
     const derive::Request request{kinds.empty() ? Names{} : find_variables(function, variants.wrt),
                                   find_batched_inputs(function, variants.batch)};
     for (const derive::Kind kind : kinds) derivatives.push_back(derive::derivative(function, kind, request));
+    if (variants.casadi && function.name == "main") {
+      for_casadi = request.batched_inputs.empty()
+                       ? casadi_functions(function, sizes)
+                       : casadi_functions(derive::batched(function, request.batched_inputs), sizes);
+    }
     // A stored VJP has served its purpose.
-    if (!kinds.empty())
+    if (!kinds.empty() || variants.casadi)
       function = optimize::inline_composites(function,
                                              [](const ir::Node& node) { return node.regions.size() == 1; });
     if (!request.batched_inputs.empty()) function = derive::batched(function, request.batched_inputs);
@@ -122,7 +142,10 @@ void apply_variants(import::Model& model, const Variants& variants, const Notes&
   for (ir::Function& function : model.functions) {
     if (io) function = derive::with_interface_precision(function, *io);
   }
-  if (!kinds.empty() && notes && !model.derivative_note.empty()) notes(model.derivative_note);
+  for (ir::Function& function : for_casadi.functions) model.functions.push_back(std::move(function));
+  model.externals = std::move(for_casadi.externals);
+  if ((!kinds.empty() || variants.casadi) && notes && !model.derivative_note.empty())
+    notes(model.derivative_note);
 }
 
 }  // namespace ferrule::driver

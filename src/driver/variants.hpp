@@ -17,12 +17,14 @@ struct Variants {
   std::vector<std::string> batch;  ///< Inputs, named likewise.
   std::string precision;           ///< "f32", "f64", or empty for the model's own types.
   std::string io;
+  bool casadi = false;
 
   bool operator==(const Variants&) const = default;
 };
 
-/// The derivatives follow the model's own functions.
-void apply_variants(import::Model& model, const Variants& variants, const Notes& notes);
+/// The derivatives follow the model's own functions, and CasADi's, which are for these `sizes`, come last.
+void apply_variants(import::Model& model, const Variants& variants, const std::map<std::string, Dims>& sizes,
+                    const Notes& notes);
 
 /// The names that `patterns` stand for, as in `Variants::wrt`.
 std::vector<std::string> find_variables(const ir::Function& function,

@@ -10,6 +10,7 @@
 #include "ferrule/error.hpp"
 #include "ir/graph.hpp"
 #include "ir/signature.hpp"
+#include "support/casadi.hpp"
 
 namespace ferrule::import {
 
@@ -26,6 +27,7 @@ struct Model {
   std::vector<ir::Function> functions;  ///< `main` first.
   std::string derivative_note;          ///< What a user who asks for derivatives should know, if anything.
   bool is_for_xla = false;  ///< Its framework runs it with XLA, whose roundings are then the ones to keep.
+  std::vector<casadi::External> externals;  ///< Of functions that were added for CasADi.
 };
 
 /// The value of an input decides a size, so it must be bound to a constant.

@@ -39,7 +39,15 @@ constexpr std::string_view kFunction = R"(
 
 /* The least workspace for these sizes, or -1 if one is out of range. */
 @WORKSPACE@;
-)";
+@CONSTANT@)";
+
+std::string workspace_constant(const std::string& symbol, const ir::Size& bytes) {
+  if (!bytes.is_constant()) return "";
+  return fmt::format(
+      "/* Enough for any sizes, and never 0, so that it can size a static array. */\n#define "
+      "{}_WORKSPACE_BYTES {}\n",
+      symbol, std::max<int64_t>(bytes.constant(), 1));
+}
 
 std::string function_text(const std::string& name, const codegen::CompiledFunction& function) {
   const ir::Signature& signature = function.signature;
@@ -55,6 +63,7 @@ std::string function_text(const std::string& name, const codegen::CompiledFuncti
   return fill(kFunction,
               {{"STACK", std::to_string(function.stack_bytes)},
                {"ARRAYS", array_comments(signature, " *   ")},
+               {"CONSTANT", workspace_constant(symbol, function.workspace_bytes)},
                {"CALL", declaration("ferrule_status " + symbol, parameters)},
                {"WORKSPACE", declaration("int64_t " + symbol + "_workspace_bytes",
                                          sizes.empty() ? std::vector<std::string>{"void"} : sizes)}});

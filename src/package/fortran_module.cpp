@@ -15,7 +15,7 @@ using Strings = std::vector<std::string>;
 constexpr int kHighestRank = 15;
 
 constexpr std::string_view kModule =
-    R"(! @MODULE@, compiled by Ferrule @VERSION@. Fortran 2018. Generated: do not edit.
+    R"f90(! @MODULE@, compiled by Ferrule @VERSION@. Fortran 2018. Generated: do not edit.
 ! Each array has the model's dimensions in reverse order. A status is 0 on success; if you ask for none, a
 ! failure stops the program with its message.
 module @MODULE@
@@ -91,7 +91,7 @@ contains
     if (present(status)) then
       status = ferrule_code
     else if (ferrule_code /= 0) then
-      error stop "@MODULE@: " // trim(self%message())
+      error stop "@MODULE@: " // trim(ferrule_message(self))
     end if
   end subroutine
 
@@ -119,7 +119,7 @@ contains
                         "), but must have (" // trim(ferrule_texts(2)) // ")", status)
   end function
 @HELPERS@end module
-)";
+)f90";
 
 constexpr std::string_view kInterface = R"(    function ferrule_call_@INDEX@(@ARGUMENTS@) &
         bind(c, name=@SYMBOL@) result(ferrule_code)
@@ -161,9 +161,9 @@ constexpr std::string_view kFloorHelper = R"(
 
 std::string_view fortran_type(ElementType type) {
   static constexpr std::array<std::string_view, 15> kTypes{
-      "logical(c_bool)",    "integer(c_int8_t)",  "integer(c_int16_t)", "integer(c_int32_t)",
-      "integer(c_int64_t)", "integer(c_int8_t)",  "integer(c_int16_t)", "integer(c_int32_t)",
-      "integer(c_int64_t)", "integer(c_int16_t)", "integer(c_int16_t)", "real(c_float)",
+      "logical(c_bool)",    "integer(c_int8_t)",        "integer(c_int16_t)",       "integer(c_int32_t)",
+      "integer(c_int64_t)", "integer(c_int8_t)",        "integer(c_int16_t)",       "integer(c_int32_t)",
+      "integer(c_int64_t)", "integer(c_int16_t)",       "integer(c_int16_t)",       "real(c_float)",
       "real(c_double)",     "complex(c_float_complex)", "complex(c_double_complex)"};
   return kTypes.at(static_cast<int>(type) - FERRULE_BOOL);
 }
@@ -186,13 +186,15 @@ class FunctionWriter {
   }
 
   std::string interface() const {
-    return fill(kInterface, {{"INDEX", index_},
-                             {"ARGUMENTS", list(joined(joined({"ferrule_caller"}, sizes_), arrays_))},
-                             {"SYMBOL", fortran_string(symbol_)},
-                             {"WORKSPACE", fortran_string(symbol_ + "_workspace_bytes")},
-                             {"SIZE_NAMES", list(sizes_)},
-                             {"SIZES", sizes_.empty() ? "" : fmt::format("      integer(c_int64_t), value :: {}\n", list(sizes_))},
-                             {"ARRAYS", declarations(false)}});
+    return fill(kInterface,
+                {{"INDEX", index_},
+                 {"ARGUMENTS", list(joined(joined({"ferrule_caller"}, sizes_), arrays_))},
+                 {"SYMBOL", fortran_string(symbol_)},
+                 {"WORKSPACE", fortran_string(symbol_ + "_workspace_bytes")},
+                 {"SIZE_NAMES", list(sizes_)},
+                 {"SIZES",
+                  sizes_.empty() ? "" : fmt::format("      integer(c_int64_t), value :: {}\n", list(sizes_))},
+                 {"ARRAYS", declarations(false)}});
   }
 
   std::string procedure(const std::string& type) const {
@@ -211,8 +213,9 @@ class FunctionWriter {
     std::string text = fmt::format("  ! {}\n", signature_.name);
     for (size_t i = 0; i < ports_.size(); ++i) {
       const ir::Shape reversed(ports_[i].type.shape.rbegin(), ports_[i].type.shape.rend());
-      text += fmt::format("  !   {} {}: {}, the model's \"{}\"\n", i < signature_.inputs.size() ? "in " : "out",
-                          arrays_[i], escaped(ir::to_string(reversed)), escaped(ports_[i].name));
+      text +=
+          fmt::format("  !   {} {}: {}, the model's \"{}\"\n", i < signature_.inputs.size() ? "in " : "out",
+                      arrays_[i], escaped(ir::to_string(reversed)), escaped(ports_[i].name));
     }
     return text;
   }
@@ -223,9 +226,10 @@ class FunctionWriter {
     for (size_t i = 0; i < ports_.size(); ++i) {
       const int rank = ports_[i].type.rank();
       const std::string extents = has_shapes ? list(Strings(rank, ":")) : "*";
-      text += fmt::format("{}{}, intent({}){} :: {}{}\n", has_shapes ? "    " : "      ", fortran_type(ports_[i].type.element),
-                          i < signature_.inputs.size() ? "in" : "inout", has_shapes && rank > 0 ? ", contiguous" : "",
-                          arrays_[i], rank > 0 ? "(" + extents + ")" : "");
+      text += fmt::format("{}{}, intent({}){} :: {}{}\n", has_shapes ? "    " : "      ",
+                          fortran_type(ports_[i].type.element), i < signature_.inputs.size() ? "in" : "inout",
+                          has_shapes && rank > 0 ? ", contiguous" : "", arrays_[i],
+                          rank > 0 ? "(" + extents + ")" : "");
     }
     return text;
   }
@@ -235,23 +239,28 @@ class FunctionWriter {
     std::vector<ir::Size> extents;
     for (size_t i = 0; i < signature_.inputs.size(); ++i) {
       for (int axis = ports_[i].type.rank(); axis > 0; --axis)
-        extents.push_back(ir::Size::variable(fmt::format("size({}, {}, c_int64_t)", arrays_[i], axis), 0, INT64_MAX));
+        extents.push_back(
+            ir::Size::variable(fmt::format("size({}, {}, c_int64_t)", arrays_[i], axis), 0, INT64_MAX));
     }
     const std::vector<ir::Size> values = solve_sizes(signature_, extents);
     std::string text = fmt::format("    integer(c_int64_t) :: {}\n", list(sizes_));
-    for (size_t k = 0; k < sizes_.size(); ++k) text += fmt::format("    {} = {}\n", sizes_[k], fortran_expression(values[k]));
+    for (size_t k = 0; k < sizes_.size(); ++k)
+      text += fmt::format("    {} = {}\n", sizes_[k], fortran_expression(values[k]));
     return text;
   }
 
   std::string shape_checks() const {
     ir::SizeBindings renamed;
-    for (size_t k = 0; k < sizes_.size(); ++k) renamed[signature_.sizes[k].name()] = ir::Size::variable(sizes_[k]);
+    for (size_t k = 0; k < sizes_.size(); ++k)
+      renamed[signature_.sizes[k].name()] = ir::Size::variable(sizes_[k]);
     std::string text;
     for (size_t i = 0; i < ports_.size(); ++i) {
       Strings wanted = map_each(substitute(ports_[i].type.shape, renamed), fortran_expression);
       std::ranges::reverse(wanted);
       if (wanted.empty()) continue;
-      text += fmt::format("    if (ferrule_misfits(self, \"{0}\", shape({0}, c_int64_t), [{1}], status)) return\n", arrays_[i], list(wanted));
+      text += fmt::format(
+          "    if (ferrule_misfits(self, \"{0}\", shape({0}, c_int64_t), [{1}], status)) return\n",
+          arrays_[i], list(wanted));
     }
     return text;
   }
@@ -272,16 +281,19 @@ std::string fortran_module(const codegen::Library& library) {
   const std::string type = names.claim(module + "_model", "type");
   FortranNames limit_names = names;
   FortranNames binding_names;
-  for (const char* member : {"context", "output_sizes", "workspace", "init", "message"}) binding_names.claim(member, "call");
+  for (const char* member : {"context", "output_sizes", "workspace", "init", "message"})
+    binding_names.claim(member, "call");
   std::map<std::string, std::string> limit_of;
   Strings limits;
-  std::map<std::string_view, std::string> parts{{"BINDINGS", ""}, {"INTERFACES", ""}, {"PROCEDURES", ""}, {"NEEDS", ""}, {"HELPERS", ""}};
+  std::map<std::string_view, std::string> parts{
+      {"BINDINGS", ""}, {"INTERFACES", ""}, {"PROCEDURES", ""}, {"NEEDS", ""}, {"HELPERS", ""}};
   size_t found = 1;
   for (size_t index = 0; index < library.functions.size(); ++index) {
     const ir::Signature& signature = library.functions[index].signature;
     const FunctionWriter writer(library, index, names);
     if (!writer.fits_fortran()) {
-      parts["BINDINGS"] += fmt::format("    ! {} is left out: Fortran has no arrays of its rank.\n", signature.name);
+      parts["BINDINGS"] +=
+          fmt::format("    ! {} is left out: Fortran has no arrays of its rank.\n", signature.name);
       parts["NEEDS"] += fmt::format("    ferrule_needs({}) = 0\n", index + 1);
       continue;
     }
@@ -291,22 +303,26 @@ std::string fortran_module(const codegen::Library& library) {
       if (limit.empty()) limit = limits.emplace_back(limit_names.claim("max_" + size.name(), "size"));
       return fmt::format("ferrule_limit({})", limit);
     });
-    parts["BINDINGS"] += fmt::format("    procedure :: {} => ferrule_run_{}\n", binding_names.claim(signature.name, "call"), index);
-    parts["NEEDS"] += fmt::format("    ferrule_needs({}) = ferrule_bytes_{}({})\n", index + 1, index, list(largest));
+    parts["BINDINGS"] += fmt::format("    procedure :: {} => ferrule_run_{}\n",
+                                     binding_names.claim(signature.name, "call"), index);
+    parts["NEEDS"] +=
+        fmt::format("    ferrule_needs({}) = ferrule_bytes_{}({})\n", index + 1, index, list(largest));
     parts["INTERFACES"] += writer.interface();
     parts["PROCEDURES"] += writer.procedure(type);
   }
   if (!limits.empty()) parts["HELPERS"] += kLimitHelper;
   if (parts["PROCEDURES"].find("ferrule_floor(") != std::string::npos) parts["HELPERS"] += kFloorHelper;
-  parts.insert({{"MODULE", module},
-                {"TYPE", type},
-                {"NAME", library.name},
-                {"VERSION", FERRULE_VERSION},
-                {"FOUND", std::to_string(found)},
-                {"FUNCTION_COUNT", std::to_string(library.functions.size())},
-                {"BAD_SIZE", std::to_string(int{FERRULE_BAD_SIZE})},
-                {"LIMITS", list(joined(joined({"self"}, limits), {"status"}))},
-                {"LIMIT_TYPES", limits.empty() ? "" : fmt::format("    integer, intent(in), optional :: {}\n", list(limits))}});
+  parts.insert(
+      {{"MODULE", module},
+       {"TYPE", type},
+       {"NAME", library.name},
+       {"VERSION", FERRULE_VERSION},
+       {"FOUND", std::to_string(found)},
+       {"FUNCTION_COUNT", std::to_string(library.functions.size())},
+       {"BAD_SIZE", std::to_string(int{FERRULE_BAD_SIZE})},
+       {"LIMITS", list(joined(joined({"self"}, limits), {"status"}))},
+       {"LIMIT_TYPES",
+        limits.empty() ? "" : fmt::format("    integer, intent(in), optional :: {}\n", list(limits))}});
   return with_continuations(fill(kModule, parts));
 }
 

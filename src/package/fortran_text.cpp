@@ -16,7 +16,9 @@ constexpr std::string_view kUsedWords =
 std::string atom_text(const ir::Atom& atom) {
   using Kind = ir::Atom::Kind;
   if (atom.kind == Kind::Variable) return atom.name;
-  const char* function = atom.kind == Kind::FloorDiv ? "ferrule_floor" : atom.kind == Kind::Min ? "min" : "max";
+  const char* function = atom.kind == Kind::FloorDiv ? "ferrule_floor"
+                         : atom.kind == Kind::Min    ? "min"
+                                                     : "max";
   return fmt::format("{}({}, {})", function, fortran_expression(atom.first), fortran_expression(atom.second));
 }
 
@@ -38,7 +40,8 @@ std::string FortranNames::claim(std::string_view text, std::string_view prefix) 
 std::string fortran_expression(const ir::Size& size) {
   std::string text;
   const auto add = [&](int64_t coefficient, std::vector<std::string> factors) {
-    if (factors.empty() || std::abs(coefficient) != 1) factors.insert(factors.begin(), fmt::format("{}_c_int64_t", std::abs(coefficient)));
+    if (factors.empty() || std::abs(coefficient) != 1)
+      factors.insert(factors.begin(), fmt::format("{}_c_int64_t", std::abs(coefficient)));
     text += fmt::format("{}{}", coefficient < 0 ? " - " : text.empty() ? "" : " + ", fmt::join(factors, "*"));
   };
   for (const ir::Term& term : size.terms()) {

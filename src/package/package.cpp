@@ -53,7 +53,7 @@ void write_files(const Contents& contents, const fs::path& folder) {
   const codegen::Library& library = contents.library;
   std::vector<std::string> files;
   const auto add = [&](const std::string& name) { return folder / files.emplace_back(name); };
-  codegen::write_shared_library(library, add("lib" + library.name + ".so"));
+  if (!library.is_bare_metal) codegen::write_shared_library(library, add("lib" + library.name + ".so"));
   codegen::write_static_library(library, add("lib" + library.name + ".a"));
   write_file(add(library.name + ".h"), c_header(library));
   write_file(add(library.name + ".hpp"), cpp_header(library));

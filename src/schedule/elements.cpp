@@ -271,9 +271,9 @@ Reg Elements::at(Value value, const Index& index, const Lanes& lanes, const Guar
 
 Regs Elements::factors(Value value, Reg element) const {
   const loop::Instruction& product = element.definition();
-  if (context_.target.is_reproducible || !is_float(value.element()) || is_half(value.element()) || !value.as<Binary>() ||
-      value.as<Binary>()->op != BinaryOp::Multiply || !context_.fusion.has_one_use(value) ||
-      product.opcode != loop::Opcode::Binary) {
+  if (context_.target.is_reproducible || !is_float(value.element()) || is_half(value.element()) ||
+      !value.as<Binary>() || value.as<Binary>()->op != BinaryOp::Multiply ||
+      !context_.fusion.has_one_use(value) || product.opcode != loop::Opcode::Binary) {
     return {};
   }
   return {{element.builder, product.operands[0]}, {element.builder, product.operands[1]}};

@@ -214,7 +214,7 @@ int lanes_for(int64_t count, int widest) {
 Vectorization choose_vectors(const Domain& domain, const Target& target,
                              const std::function<std::optional<double>(const LoopAxis&)>& lane_sum_cost) {
   const Survey& survey = domain.survey();
-  const int widest = target.vector_bytes / survey.widest_element;
+  const int widest = target.lanes_of(survey.widest_element);
   Vectorization best;
   double best_cost = survey.instructions;
   for (const LoopAxis& axis : domain.axes()) {

@@ -16,7 +16,7 @@ constexpr int kLongestTransposed = 24;
 /// so.
 bool emit_transposing(Elements& elements, const Domain& domain, const Outputs& outputs) {
   const Survey& survey = domain.survey();
-  const int lanes = std::min(kLargestSquare, elements.context().target.vector_bytes / survey.widest_element);
+  const int lanes = std::min(kLargestSquare, elements.context().target.lanes_of(survey.widest_element));
   const auto find_axis = [&](bool is_written) {
     return std::ranges::find_if(domain.axes(), [&](const LoopAxis& axis) {
       return provably_at_most(lanes, axis.extent) &&

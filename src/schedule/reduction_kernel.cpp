@@ -104,7 +104,8 @@ class Reduction {
       const ir::Value value = anchors_[k]->operands[0];
       const Reg term = elements.at(value, index_of(0), lanes);
       const Regs factors = op(k) == ir::BinaryOp::Add ? elements.factors(value, term) : Regs{};
-      return factors.empty() ? apply(op(k), totals[k], term) : multiply_add(factors[0], factors[1], totals[k]);
+      return factors.empty() ? apply(op(k), totals[k], term)
+                             : multiply_add(factors[0], factors[1], totals[k]);
     };
     Regs next;
     for (size_t k = 0; k < totals.size(); ++k)

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "schedule/loop_bounds.hpp"
 #include "schedule/stages.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -276,7 +277,7 @@ class RegionLowering {
 
   Reg scalar(Value value) { return body_.scalars.at(value, {}, {}); }
 
-  void check(const Require& constraint) {
+  void check(const Require& constraint, std::optional<ferrule_status> status = std::nullopt) {
     b_.if_rarely(equal(frame_.evaluate(constraint.condition), 0), [&] {
       const auto count = std::ssize(constraint.details);
       const Reg details = b_.stack(8 * count);
@@ -286,16 +287,26 @@ class RegionLowering {
                                              constraint.message.c_str());
       const Regs arguments{frame_.call_context(), frame_.pointer(context_.buffers.constant(text)), details,
                            b_.index(count)};
-      b_.effect(loop::Opcode::Return, {},
-                {b_.runtime("ferrule_fail_constraint", {ElementType::I32}, arguments)});
+      const Reg usual = b_.runtime("ferrule_fail_constraint", {ElementType::I32}, arguments);
+      b_.effect(loop::Opcode::Return, {}, {status ? b_.bits({ElementType::I32}, {*status}) : usual});
     });
   }
 
   void lower_while(const Node& node, const std::vector<int>& state) {
+    const int64_t limit = context_.target.most_turns;
+    const Reg turns_left = limit > 0 && turns_depend_on_data(node) ? b_.variable(b_.index(limit)) : Reg{};
     b_.forever([&] {
       const int goes_on = context_.buffers.temporary(1);
       lower_region(body_, *node.regions[0], state, {goes_on});
       b_.effect(loop::Opcode::Break, {}, {~frame_.load(goes_on, 0, ElementType::Bool, {}, {}, false)});
+      if (turns_left) {
+        const Reg left = b_.get(turns_left);
+        const std::string place = node.origin ? " at " + *node.origin : "";
+        check(
+            {frame_.name(left, limit), fmt::format("the loop{} needs more than {} iterations", place, limit)},
+            FERRULE_TOO_MANY_ITERATIONS);
+        b_.set(turns_left, left - 1);
+      }
       lower_region(body_, *node.regions[1], state, state);
     });
   }

@@ -9,6 +9,8 @@ namespace {
 
 constexpr int64_t kMostQuanta = 4;
 constexpr int kMostAxes = 4;
+/// In bytes: what one core can count on keeping in a shared last-level cache.
+constexpr double kLastCacheShare = 4 << 20;
 
 const ir::Dot* product_of(const Step& step) {
   return step.anchors.empty() ? nullptr : step.anchors[0]->as<ir::Dot>();
@@ -131,6 +133,29 @@ class Chain {
   int depth_;
 };
 
+/// A large product passes over its rows once for each few columns, so those at hand must stay in the last
+/// cache.
+Stage alone(const Step& step, int position, const Target& target) {
+  const ir::Dot* product = product_of(step);
+  if (!product || !product->left_batch.empty()) return {position, position};
+  const ir::Value left = step.anchors[0]->operands[0];
+  const ir::Type right = step.anchors[0]->operands[1].type();
+  const ir::Shape rows =
+      long_extents(subrange(step.space(), 0, left.rank() - product->left_contracted.size()));
+  const double row_bytes = typical(ir::byte_count({left.element(), reduced_extents(*step.anchors[0])}));
+  int64_t height =
+      std::max(static_cast<int64_t>(kLastCacheShare / std::max(row_bytes, 1.0)) / kRowQuantum, kMostQuanta) *
+      kRowQuantum;
+  const ir::Size count = element_count(rows);
+  if (count.is_constant()) height = even_tile(count.constant(), height);
+  if (left.as<ir::Windows>() || rows.size() == long_axes(step.space()).size() ||
+      provably_at_most(count, height) ||
+      2 * typical(byte_count(right)) <= static_cast<double>(target.l2_bytes)) {
+    return {position, position};
+  }
+  return {position, position, height, {}, rows};
+}
+
 }  // namespace
 
 std::vector<Stage> find_stages(const std::vector<Step>& steps, const Target& target) {
@@ -144,7 +169,7 @@ std::vector<Stage> find_stages(const std::vector<Step>& steps, const Target& tar
     if (best.tile_rows > 0) {
       stages.push_back(best);
     } else {
-      for (int step = first; step <= best.last; ++step) stages.push_back({step, step});
+      for (int step = first; step <= best.last; ++step) stages.push_back(alone(steps[step], step, target));
     }
     first = best.last + 1;
   }

@@ -185,7 +185,9 @@ loop::Program lower(const std::vector<ir::Function>& functions, const Target& ta
   DataSection data;
   const std::vector<Target> variants = target.variants();
   auto entries = map_each(functions, [&](const ir::Function& function) {
-    const auto lower_variant = [&](int variant) { return EntryLowering(function, variants[variant], kernels, data, profiles, variant).run(); };
+    const auto lower_variant = [&](int variant) {
+      return EntryLowering(function, variants[variant], kernels, data, profiles, variant).run();
+    };
     loop::Entry entry = lower_variant(0);
     for (int variant = 1; variant < variants.size(); ++variant) {
       loop::Entry newer = lower_variant(variant);

@@ -30,6 +30,9 @@ const std::vector<Target>& known_targets() {
       arm("neoverse-n1", 64, 1024),
       arm("neoverse-v1", 64, 1024),
       arm("neoverse-v2", 64, 1024),
+      // With no cache to fill, small tiles keep the workspace small.
+      {"cortex-m4f", Architecture::CortexM, 0, 4, 32, false, 4 * kKiB, 64 * kKiB, "cortex-m4"},
+      {"cortex-m7", Architecture::CortexM, 0, 4, 32, false, 4 * kKiB, 64 * kKiB, "cortex-m7"},
   };
   return kTargets;
 }
@@ -56,6 +59,7 @@ std::vector<Target> Target::variants() const {
     if (name != kAnyX86 || known.level <= level) continue;
     Target& newer = all.emplace_back(known);
     newer.threads = threads;
+    newer.most_turns = most_turns;
     newer.is_reproducible = is_reproducible;
   }
   return all;

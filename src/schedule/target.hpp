@@ -7,7 +7,7 @@
 
 namespace ferrule::schedule {
 
-enum class Architecture : uint8_t { X86, Arm64 };
+enum class Architecture : uint8_t { X86, Arm64, CortexM };
 
 /// All that the scheduler and the back end know of a CPU.
 struct Target {
@@ -32,7 +32,12 @@ struct Target {
   /// Every sum takes its terms in order, and only a product of matrices fuses multiplications into it.
   bool is_reproducible = false;
 
-  bool has_fma() const { return level != 2; }
+  /// If not 0, a call fails rather than let a loop that depends on data take more turns.
+  int64_t most_turns = 0;
+
+  bool is_bare_metal() const { return architecture == Architecture::CortexM; }
+  bool has_fma(bool of_doubles) const { return level != 2 && !(of_doubles && is_bare_metal()); }
+  int lanes_of(int element_bytes) const { return is_bare_metal() ? 1 : vector_bytes / element_bytes; }
   /// This target, then any newer ones for which a library of it has code too.
   std::vector<Target> variants() const;
 };

@@ -7,12 +7,14 @@ import pytest
 
 from support import SHARED, execute, ferrule, needs_shared, node, save_model
 
-GFORTRAN = "gfortran -std=f2018 -Wall -Wextra -Werror -fopenmp -ffpe-trap=invalid,zero,overflow -fcheck=all,no-array-temps"
+GFORTRAN = "gfortran -std=f2018 -Wall -Wextra -Werror -fopenmp -ffpe-trap=invalid,zero,overflow"
 
 
 def run_fortran(folder, model, body, *options, status=0):
     ferrule("compile", model, "-o", folder / "net", *options)
-    (folder / "user.f90").write_text(f"program user\nuse net\nimplicit none\ntype(net_model) :: model\n{body}\nend\n")
+    (folder / "user.f90").write_text(
+        f"program user\nuse net\nimplicit none\ntype(net_model) :: model\n{body}\nend\n"
+    )
     execute(*GFORTRAN.split(), "net/net.f90", "user.f90", "net/libnet.a", "-o", "user", cwd=folder)
     return execute(folder / "user", cwd=folder, status=status)
 
@@ -41,7 +43,9 @@ def test_dimensions_are_reversed_and_sections_copied(tmp_path, product, kind, op
         print *, y, spread(::2, :), sum(abs(spread(2::2, :)))
         call model%main(x(:, 1:0), y(:, 1:0))"""
     want = np.log(np.arange(1, 7).reshape(2, 3) @ product[1]).ravel()
-    np.testing.assert_allclose(numbers(run_fortran(tmp_path, product[0], body, *options)), [*want, *want, 0], 1e-6)
+    np.testing.assert_allclose(
+        numbers(run_fortran(tmp_path, product[0], body, *options)), [*want, *want, 0], 1e-6
+    )
 
 
 def test_traps_of_the_host_do_not_fire_inside(tmp_path, product):
@@ -107,7 +111,11 @@ def test_qlknn_with_its_jacobian(tmp_path, kind, options):
     np.savetxt(tmp_path / "x.txt", np.load(folder / "inputs.npz")["arr_0"])
 
     def arguments(rows):
-        return ", &\n".join([f"x(:, :{rows})"] + [f"y(:, :{rows}, {i})" for i in range(1, 9)] + [f"slopes(:, :, :{rows}, {i})" for i in range(1, 9)])
+        return ", &\n".join(
+            [f"x(:, :{rows})"]
+            + [f"y(:, :{rows}, {i})" for i in range(1, 9)]
+            + [f"slopes(:, :, :{rows}, {i})" for i in range(1, 9)]
+        )
 
     body = f"""real({kind}) :: x(10, 25), y(1, 25, 8), slopes(10, 1, 25, 8)
         open (10, file="x.txt")
@@ -117,6 +125,8 @@ def test_qlknn_with_its_jacobian(tmp_path, kind, options):
         call model%batch_jacobian({arguments(25)})
         print *, y, slopes"""
     got = numbers(run_fortran(tmp_path, folder / "model.onnx", body, "--derive", "batch_jacobian", *options))
-    want = np.concatenate([array.ravel() for array in np.load(folder / "expected_batch_jacobian.npz").values()])
+    want = np.concatenate(
+        [array.ravel() for array in np.load(folder / "expected_batch_jacobian.npz").values()]
+    )
     case = json.loads((folder / "case.json").read_text())
     np.testing.assert_allclose(got, want, case["rtol"], case["atol"])

@@ -47,14 +47,29 @@ def test_a_model_is_compiled_again_when_it_changes(tmp_path, prefix):
 def test_the_fortran_example_gives_the_same_bits_on_one_rank_and_on_two(tmp_path, prefix):
     configure(ROOT / "examples/fortran_column", tmp_path, prefix)
     execute("cmake", "--build", tmp_path)
-    launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader", "--mca", "plm_rsh_agent", "false", "-n"]
+    launcher = [
+        "mpirun",
+        "--allow-run-as-root",
+        "--oversubscribe",
+        "--mca",
+        "btl",
+        "self,vader",
+        "--mca",
+        "plm_rsh_agent",
+        "false",
+        "-n",
+    ]
     one, two = (execute(*launcher, ranks, tmp_path / "column").stdout for ranks in "12")
     assert "largest error" in one and one == two
 
 
 def test_pkg_config_gives_the_flags(tmp_path):
     ferrule("compile", EXAMPLE / "model.onnx", "-o", tmp_path / "eos")
-    flags = execute("pkg-config", "--cflags", "--libs", "eos", env=os.environ | {"PKG_CONFIG_PATH": tmp_path / "eos"})
-    (tmp_path / "user.c").write_text('#include "eos.h"\nint main(void) { return eos_library()->function_count; }')
+    flags = execute(
+        "pkg-config", "--cflags", "--libs", "eos", env=os.environ | {"PKG_CONFIG_PATH": tmp_path / "eos"}
+    )
+    (tmp_path / "user.c").write_text(
+        '#include "eos.h"\nint main(void) { return eos_library()->function_count; }'
+    )
     execute("cc", tmp_path / "user.c", *flags.stdout.split(), "-o", tmp_path / "user")
     execute(tmp_path / "user", status=1)

@@ -33,13 +33,19 @@ def check_output(done, case, expected):
     offset = 0
     for want in np.load(expected).values():
         got = np.frombuffer(done.stdout, want.dtype, want.size, offset).reshape(want.shape)
-        np.testing.assert_allclose(got, want, *((case["rtol"], case["atol"]) if want.dtype.kind in "fc" else (0, 0)))
+        np.testing.assert_allclose(
+            got, want, *((case["rtol"], case["atol"]) if want.dtype.kind in "fc" else (0, 0))
+        )
         offset += want.nbytes
 
 
 @needs_shared
-@pytest.mark.parametrize(("target", "cpu"), [("aarch64", "max"), ("x86-64-v2", "Nehalem"), ("x86-64-v3", "max")])
-@pytest.mark.parametrize("folder", [case for case in CASES if case.name != "ordinary_files"], ids=lambda case: case.name)
+@pytest.mark.parametrize(
+    ("target", "cpu"), [("aarch64", "max"), ("x86-64-v2", "Nehalem"), ("x86-64-v3", "max")]
+)
+@pytest.mark.parametrize(
+    "folder", [case for case in CASES if case.name != "ordinary_files"], ids=lambda case: case.name
+)
 def test_case_gives_its_frameworks_results(tmp_path, folder, target, cpu):
     case = json.loads((folder / "case.json").read_text())
     run = case["runs"][0]
@@ -50,7 +56,11 @@ def test_case_gives_its_frameworks_results(tmp_path, folder, target, cpu):
 
 def dense_network(folder):
     random = np.random.default_rng(0)
-    weights = {"a": random.normal(size=(37, 133)), "b": random.normal(size=(133, 2)), "c": random.normal(size=133)}
+    weights = {
+        "a": random.normal(size=(37, 133)),
+        "b": random.normal(size=(133, 2)),
+        "c": random.normal(size=133),
+    }
     nodes = [
         node("Gemm", ["x", "a", "c"], ["first"]),
         node("LayerNormalization", ["first", "c", "c"], ["normal"]),
@@ -67,10 +77,17 @@ def test_a_package_for_any_x86_runs_the_newest_code_that_it_can(tmp_path, cpu, l
     model, x = dense_network(tmp_path)
     chosen, own = (emulate(tmp_path, model, target, [x], "-cpu", cpu) for target in ("x86-64", level))
     assert chosen.returncode == 0 and chosen.stdout == own.stdout
-    np.testing.assert_allclose(np.frombuffer(chosen.stdout, np.float32).reshape(-1, 2), call(model, tmp_path, "--interpret", x=x)["y"], atol=1e-4)
+    np.testing.assert_allclose(
+        np.frombuffer(chosen.stdout, np.float32).reshape(-1, 2),
+        call(model, tmp_path, "--interpret", x=x)["y"],
+        atol=1e-4,
+    )
     ferrule("compile", model, "-o", tmp_path / "any", "--target", "x86-64")
     ferrule("compile", model, "-o", tmp_path / "here")
-    assert call(tmp_path / "any", tmp_path, x=x)["y"].tobytes() == call(tmp_path / "here", tmp_path, x=x)["y"].tobytes()
+    assert (
+        call(tmp_path / "any", tmp_path, x=x)["y"].tobytes()
+        == call(tmp_path / "here", tmp_path, x=x)["y"].tobytes()
+    )
 
 
 def test_reproducible_rows_keep_their_bits(tmp_path):
@@ -80,11 +97,16 @@ def test_reproducible_rows_keep_their_bits(tmp_path):
     for rows in (1, 2, 7, 50):
         assert call(tmp_path / "here", tmp_path, x=x[-rows:])["y"].tobytes() == want[-rows:].tobytes()
     for target in ("x86-64-v3", "cortex-a72"):
-        assert emulate(tmp_path, model, target, [x], "-cpu", "max", options=["--reproducible"]).stdout == want.tobytes()
+        assert (
+            emulate(tmp_path, model, target, [x], "-cpu", "max", options=["--reproducible"]).stdout
+            == want.tobytes()
+        )
 
 
 def test_an_unknown_target_is_refused_with_the_known_ones(tmp_path):
-    assert "x86-64-v2, x86-64-v3" in refusal("compile", EXAMPLE / "model.onnx", "-o", tmp_path / "p", "--target", "pentium")
+    assert "x86-64-v2, x86-64-v3" in refusal(
+        "compile", EXAMPLE / "model.onnx", "-o", tmp_path / "p", "--target", "pentium"
+    )
 
 
 def test_a_package_for_another_architecture_is_refused(tmp_path):

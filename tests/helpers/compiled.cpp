@@ -78,7 +78,8 @@ std::vector<Tensor> run(const Model& model, const std::vector<Tensor>& inputs, b
 std::vector<std::string> runnable_targets() {
   const std::string best = schedule::find_target("native").name;
   std::vector<std::string> names{best};
-  for (int level = schedule::find_target(best).level - 1; level >= 2; --level) names.push_back(fmt::format("x86-64-v{}", level));
+  for (int level = schedule::find_target(best).level - 1; level >= 2; --level)
+    names.push_back(fmt::format("x86-64-v{}", level));
   return names;
 }
 

@@ -8,6 +8,7 @@
 
 #include "ir/scalar_ops.hpp"
 #include "ir/signature.hpp"
+#include "support/casadi.hpp"
 
 namespace ferrule::loop {
 
@@ -126,6 +127,8 @@ struct Program {
   std::vector<Entry> entries;
   std::vector<Function> kernels;
   Data data;
+  std::vector<casadi::External> externals;
+  bool has_runner = false;  ///< See runtime/runner.h.
 };
 
 std::string to_string(const Program& program);

@@ -55,7 +55,7 @@ Contraction::Contraction(Elements& all_elements, const Task& its_task)
     down = *chosen;
     row_outer.erase(chosen);
   }
-  widest_lanes = target.vector_bytes / std::max(byte_width(type), 4);
+  widest_lanes = target.lanes_of(std::max(byte_width(type), 4));
   lanes = lanes_for(across.extent.bounds().high, widest_lanes);
   has_tiles_ = typical(across.extent) >= 4 || typical(length) < 16;
 }

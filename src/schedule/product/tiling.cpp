@@ -43,7 +43,9 @@ int tallest_for(const Contraction& product) {
 int64_t block_length(const Contraction& product, int width) {
   const int64_t terms =
       product.target.l2_bytes / 4 / (int64_t{width} * product.lanes * byte_width(product.type));
-  if (product.target.is_reproducible || product.row_count() == 1 || product.length.bounds().high <= terms * 5 / 4) return 0;
+  if (product.target.is_reproducible || product.row_count() == 1 ||
+      product.length.bounds().high <= terms * 5 / 4)
+    return 0;
   const Size& extent = product.summed[0].extent;
   const double inner = typical(element_count(extents_of(subrange(product.summed, 1))));
   int64_t block = std::max<int64_t>(1, std::llround(static_cast<double>(terms) / inner));

@@ -1,0 +1,18 @@
+// A function and its derivatives in the form of CasADi's `external`: column-major doubles, and sparse
+// Jacobians.
+#pragma once
+
+#include "ir/graph.hpp"
+#include "support/casadi.hpp"
+
+namespace ferrule::derive {
+
+struct CasadiFunctions {
+  std::vector<ir::Function> functions;
+  std::vector<casadi::External> externals;  ///< One for each.
+};
+
+/// For fixed sizes. Fails unless all inputs and outputs are floats with at most two axes.
+CasadiFunctions for_casadi(const ir::Function& function);
+
+}  // namespace ferrule::derive
