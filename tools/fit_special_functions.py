@@ -35,7 +35,10 @@ def series(curve: Curve, low: float, high: float, center: float, bits: int) -> l
 
 
 def fit(name: str, formula: str, curve: Curve, low: float, high: float, center: float = 0) -> None:
-    lists = ["{" + ", ".join(repr(float(c)) for c in series(curve, low, high, center, bits)) + "}" for bits in (24, 54)]
+    lists = [
+        "{" + ", ".join(repr(float(c)) for c in series(curve, low, high, center, bits)) + "}"
+        for bits in (24, 54)
+    ]
     print(f"/// {formula}\ninline const Fit {name}{{{center}, {', '.join(lists)}}};\n")
 
 
@@ -61,7 +64,8 @@ def digamma_rest(z: Real) -> Real:
 
 def main() -> None:
     print("// Written by tools/fit_special_functions.py.\n#pragma once\n\n#include <vector>\n")
-    print("namespace ferrule::library {\n\n/// Coefficients of the powers of `x - center`, from the constant term up.")
+    print("namespace ferrule::library {\n")
+    print("/// Coefficients of the powers of `x - center`, from the constant term up.")
     print("struct Fit {\n  double center;\n  std::vector<double> f32;\n  std::vector<double> f64;\n};\n")
     fit("kErfc", "erfc(x) = exp(-x^2) P((x-3)/(x+3)) / (1+2x), for x from 0 to 28", scaled_erfc, -1, 0.81)
     fit("kErfInvNear", "erf_inv(x) = x P(w), for w = -log(1-x^2) up to 6.25", erf_inv_ratio, 0, 6.25, 3.125)
@@ -69,18 +73,41 @@ def main() -> None:
         formula = f"erf_inv(x) = x P(sqrt(w)), for sqrt(w) from {low} to {high}"
         fit(name, formula, lambda s: erf_inv_ratio(s * s), low, high, center)
     fit("kLogGammaNear", "lgamma(2+u) = u P(u), for |u| <= 1/2", lambda u: mp.loggamma(2 + u) / u, -0.5, 0.5)
-    fit("kLogGammaFar", "What Stirling's formula leaves of lgamma(x) is P(1/x^2)/x, for x >= 7.5", stirling_rest,
-        0, 1 / 56)
+    fit(
+        "kLogGammaFar",
+        "What Stirling's formula leaves of lgamma(x) is P(1/x^2)/x, for x >= 7.5",
+        stirling_rest,
+        0,
+        1 / 56,
+    )
     root = mp.findroot(mp.digamma, 1.5) - 1
-    fit("kDigammaNear", "digamma(1+u) = (u - root) P(u), for u from 0 to 1", lambda u: mp.digamma(1 + u) / (u - root),
-        0, 1, 0.5)
+    fit(
+        "kDigammaNear",
+        "digamma(1+u) = (u - root) P(u), for u from 0 to 1",
+        lambda u: mp.digamma(1 + u) / (u - root),
+        0,
+        1,
+        0.5,
+    )
     high = mp.floor(root * 2**24) / 2**24
     print(f"/// That root, as a sum.\nconstexpr double kDigammaRootHigh = {float(high)!r};")
     print(f"constexpr double kDigammaRootLow = {float(root - high)!r};\n")
     fit("kDigammaFar", "digamma(x) = log(x) - 1/(2x) - P(1/x^2)/x^2, for x >= 8", digamma_rest, 0, 1 / 64)
-    fit("kBesselI1Near", "I1(x) = x P(x^2), for |x| <= 10", lambda z: mp.besseli(1, mp.sqrt(z)) / mp.sqrt(z), 0, 100)
-    fit("kBesselI1Far", "I1(x) = exp(x) P(1/x) / sqrt(x), for x >= 10",
-        lambda t: mp.besseli(1, 1 / t) * mp.exp(-1 / t) / mp.sqrt(t), 0, 0.1, 0.046875)
+    fit(
+        "kBesselI1Near",
+        "I1(x) = x P(x^2), for |x| <= 10",
+        lambda z: mp.besseli(1, mp.sqrt(z)) / mp.sqrt(z),
+        0,
+        100,
+    )
+    fit(
+        "kBesselI1Far",
+        "I1(x) = exp(x) P(1/x) / sqrt(x), for x >= 10",
+        lambda t: mp.besseli(1, 1 / t) * mp.exp(-1 / t) / mp.sqrt(t),
+        0,
+        0.1,
+        0.046875,
+    )
     terms = ", ".join(repr(float(mp.bernoulli(2 * k) / mp.factorial(2 * k))) for k in range(1, 11))
     print(f"/// B(2k)/(2k)!, from k = 1.\ninline const std::vector<double> kEulerMaclaurin{{{terms}}};\n")
     print("}  // namespace ferrule::library")

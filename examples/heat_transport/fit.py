@@ -59,7 +59,7 @@ def main() -> None:
         return {"flux": -jnp.exp(network(layers, temperature, gradient)) * gradient}
 
     # The first line keeps local paths out of the file.
-    jax.config.update("jax_traceback_in_locations_limit", 0)  # type: ignore[no-untyped-call]
+    jax.config.update("jax_traceback_in_locations_limit", 0)
     faces = export.symbolic_args_specs(jnp.zeros(1), "faces")
     exported = export.export(jax.jit(heat_flux))(faces, faces)
     Path(__file__).with_name("model.jaxexport").write_bytes(exported.serialize(vjp_order=1))

@@ -47,7 +47,7 @@ def main() -> None:
         problem.subject_to(problem.bounded(-3, torques, 3))
         problem.set_initial(states[:, 0], np.linspace(0, np.pi, STAGES + 1))
         problem.solver("ipopt", {"print_time": False}, {"print_level": 0, "sb": "yes"})
-        solution = problem.solve()
+        solution: Any = problem.solve()
     rows = np.column_stack([solution.value(states)[:-1], solution.value(torques)])
     print(f"{solution.stats()['return_status']} after {solution.stats()['iter_count']} iterations")
     print(f"largest error against JAX's dynamics: {abs(step(rows) - solution.value(states)[1:]).max():.1e}")

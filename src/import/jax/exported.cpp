@@ -73,10 +73,11 @@ class Table {
   }
 
   std::vector<std::string> strings(int field) const {
-    return each<flatbuffers::Offset<flatbuffers::String>, std::string>(field, [&](const flatbuffers::String* text) {
-      check(verifier_->VerifyString(text));
-      return text->str();
-    });
+    return each<flatbuffers::Offset<flatbuffers::String>, std::string>(field,
+                                                                       [&](const flatbuffers::String* text) {
+                                                                         check(verifier_->VerifyString(text));
+                                                                         return text->str();
+                                                                       });
   }
 
   std::vector<Table> tables(int field) const {
