@@ -1,4 +1,4 @@
-"""Times Ferrule against itself and against the core's peak: products, sizes, threads and derivatives."""
+"""Times Ferrule against itself and against the core's peak: products, sizes, threads and more."""
 
 import argparse
 import sys
@@ -57,9 +57,11 @@ def products(_cases: list[Path], scratch: Path) -> Lines:
                 yield [f"{target}, {name}, {'weights' if weighted else 'two inputs'}", *shares]
 
 
-def start(workload: Workload, folder: Path, scratch: Path, *flags: str) -> Contestant:
+def start(workload: Workload, folder: Path, scratch: Path, *flags: str, model: str = "") -> Contestant:
     np.savez(scratch / "in.npz", *workload.arrays(folder, "inputs"))
-    contestant = ferrule(model_in(folder), scratch, *flags, function=workload.function)
+    contestant = ferrule(
+        folder / model if model else model_in(folder), scratch, *flags, function=workload.function
+    )
     if fault := contestant.failure or workload.fault(folder, scratch / "out.npz"):
         sys.exit(f"{workload.label}: {fault}")
     return contestant
@@ -105,6 +107,19 @@ def threads(cases: list[Path], scratch: Path) -> Lines:
             yield compared(workload.label, one, two)
 
 
+def weights(cases: list[Path], scratch: Path) -> Lines:
+    yield ["Workload", "Separate, us", "Embedded, us", "Ratio"]
+    chosen = [Workload("mlp_6x256", f"batch {rows:,}", "_2", rows=rows) for rows in (1, 25, 1024)]
+    for workload in (*chosen, Workload("qlknn", "batch 25", "_2", rows=25), Workload("resnet50", "batch 1")):
+        if folder := find_case(cases, workload.case):
+            # The JAX exports hold their weights as nameless constants.
+            pair = (
+                start(workload, folder, scratch, "--weights", place, model="model.onnx")
+                for place in ("separate", "embedded")
+            )
+            yield compared(workload.label, *pair)
+
+
 def derivatives(cases: list[Path], scratch: Path) -> Lines:
     yield ["Workload", "Its time, us", "`main`, us", "Ratio"]
     for case, size in (("mlp_surrogate", "batch 25"), ("cartpole_rollout", "")):
@@ -148,7 +163,7 @@ def is_plain(model: Path) -> bool:
 
 
 PARTS: dict[str, Callable[[list[Path], Path], Lines]] = {
-    part.__name__: part for part in (products, sizes, threads, derivatives, compiling)
+    part.__name__: part for part in (products, sizes, threads, weights, derivatives, compiling)
 }
 
 

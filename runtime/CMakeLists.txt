@@ -32,6 +32,7 @@ foreach(architecture x86_64 aarch64 thumbv7em)
               -fno-stack-protector -mno-outline-atomics -Wno-option-ignored -ffp-contract=off -Wall -Wextra -Werror -I${PROJECT_SOURCE_DIR}/include ${flags}
               -emit-llvm -c ${source} -o ${part}
       DEPENDS ${source} ${headers} ${PROJECT_SOURCE_DIR}/include/ferrule/abi.h
+              ${PROJECT_SOURCE_DIR}/include/ferrule/resident.h
       VERBATIM)
     list(APPEND parts ${part})
   endforeach()

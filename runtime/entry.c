@@ -2,7 +2,7 @@
  * and is inlined into each entry, where the counts are constants and the loops unroll. */
 #include <stdbool.h>
 
-#include "ferrule/abi.h"
+#include "blocks.h"
 #include "float_mode.h"
 
 #define COLD __attribute__((cold, noinline))
@@ -158,6 +158,42 @@ INLINE static inline ferrule_status check_arrays(ferrule_context* context, struc
   return FERRULE_OK;
 }
 
+/* What a function finds through its context. src/codegen/interface.cpp writes it. */
+struct residents {
+  const uint64_t* key;
+  int64_t state_bytes; /* 0 if the library has no state */
+  int32_t has_weights;
+  int32_t uses_state;
+};
+
+INLINE static inline bool is_own(const void* block, const struct residents* residents) {
+  return block != NULL && ((const struct block*)block)->key == *residents->key;
+}
+
+INLINE static inline const char* fault_in_residents(const ferrule_context* context,
+                                                    const struct residents* residents) {
+  if (!residents->has_weights && context->weights != NULL)
+    return "this library has its weights embedded; leave them NULL in the context";
+  if (residents->state_bytes == 0 && context->state != NULL)
+    return "this library keeps no state; leave it NULL in the context";
+  if (residents->has_weights && !is_own(context->weights, residents))
+    return "this library's weights are separate; give the context a set that this library has loaded";
+  if (residents->uses_state && !is_own(context->state, residents))
+    return "this function keeps state; give the context one that this library has created";
+  return NULL;
+}
+
+INLINE static inline ferrule_status check_apart_from_state(ferrule_context* context, struct arrays arrays,
+                                                           int64_t state_bytes) {
+  for (int i = 0; i < arrays.info->input_count + arrays.info->output_count; ++i) {
+    if (overlap(address(arrays, i), arrays.bytes[i], context->state, state_bytes)) {
+      return ferrule_fail(context, FERRULE_OVERLAP, "the array '%' lies in the state; pass a copy",
+                          describe(arrays, i)->name, "", 0, 0);
+    }
+  }
+  return FERRULE_OK;
+}
+
 /* `bytes` has room for a number for each array, and one more. */
 INLINE int64_t ferrule_workspace_bytes(const ferrule_function_info* info, measure_function* measure,
                                        int64_t* bytes, const int64_t* sizes) {
@@ -169,7 +205,8 @@ INLINE int64_t ferrule_workspace_bytes(const ferrule_function_info* info, measur
 }
 
 INLINE static inline ferrule_status run(const ferrule_function_info* info, measure_function* measure,
-                                        int64_t* bytes, body_function* body, ferrule_context* context,
+                                        int64_t* bytes, body_function* body,
+                                        const struct residents* residents, ferrule_context* context,
                                         const int64_t* sizes, const void* const* inputs,
                                         void* const* outputs) {
   const int count = info->input_count + info->output_count;
@@ -181,29 +218,29 @@ INLINE static inline ferrule_status run(const ferrule_function_info* info, measu
                         "at these sizes an array would be too large, or have a negative extent", "", "", 0,
                         0);
   }
-  if (written == 0) return FERRULE_OK;
+  if (written == 0 && !residents->uses_state) return FERRULE_OK;
   const size_t given = context->workspace == NULL ? 0 : context->workspace_bytes;
   if ((uint64_t)bytes[count] > given) {
     return ferrule_fail(context, FERRULE_SMALL_WORKSPACE,
                         "the workspace has {0} bytes, but these sizes need {1}", "", "", (int64_t)given,
                         bytes[count]);
   }
-  const ferrule_status status = check_arrays(context, (struct arrays){info, inputs, outputs, bytes});
+  const struct arrays arrays = {info, inputs, outputs, bytes};
+  ferrule_status status = check_arrays(context, arrays);
+  if (status == FERRULE_OK && residents->uses_state)
+    status = check_apart_from_state(context, arrays, residents->state_bytes);
   if (status != FERRULE_OK) return status;
   char* workspace = context->workspace;
   return body(context, sizes, inputs, outputs, workspace + (-(uintptr_t)workspace & (ALIGNMENT - 1)));
 }
 
 INLINE ferrule_status ferrule_call(const ferrule_function_info* info, measure_function* measure,
-                                   int64_t* bytes, body_function* body, int level, ferrule_context* context,
+                                   int64_t* bytes, body_function* body, int level,
+                                   const struct residents* residents, ferrule_context* context,
                                    const int64_t* sizes, const void* const* inputs, void* const* outputs) {
   if (context == NULL || context->struct_size < FIRST_CONTEXT_BYTES) return FERRULE_BAD_CONTEXT;
-  if (context->weights != NULL || context->state != NULL) {
-    return ferrule_fail(
-        context, FERRULE_BAD_CONTEXT,
-        "this library has its weights embedded and keeps no state; leave both NULL in the context", "", "", 0,
-        0);
-  }
+  const char* fault = fault_in_residents(context, residents);
+  if (fault != NULL) return ferrule_fail(context, FERRULE_BAD_CONTEXT, fault, "", "", 0, 0);
   if (!cpu_has_level(level)) {
     return ferrule_fail(context, FERRULE_UNSUPPORTED_CPU,
                         "this library needs an x86-64-v{0} CPU, and this one is x86-64-v{1}; compile the "
@@ -219,7 +256,7 @@ INLINE ferrule_status ferrule_call(const ferrule_function_info* info, measure_fu
   const float_mode host_mode = read_mode();
   const bool differs = (host_mode & MODE_BITS) != DEFAULT_MODE;
   if (__builtin_expect(differs, 0)) write_mode(DEFAULT_MODE);
-  const ferrule_status status = run(info, measure, bytes, body, context, sizes, inputs, outputs);
+  const ferrule_status status = run(info, measure, bytes, body, residents, context, sizes, inputs, outputs);
   if (__builtin_expect(differs, 0)) write_mode(host_mode);
   return status;
 }

@@ -53,6 +53,12 @@ struct CompileOptions {
   bool casadi = false;
   /// If not 0, a call fails once a loop that depends on data would take more turns than this.
   std::int64_t max_iterations = 0;
+  /// "embedded", or "separate" for a params.safetensors beside the library.
+  std::string weights = "embedded";
+  /// Further model files, each with the name of its function. All other options apply to them too.
+  std::vector<std::pair<std::string, std::filesystem::path>> signatures{};
+  /// What stays resident between calls: "INPUT=OUTPUT", "SIGNATURE:INPUT=OUTPUT" or "donated".
+  std::vector<std::string> state{};
 };
 
 namespace package {

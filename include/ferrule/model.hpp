@@ -20,14 +20,17 @@
 #include "ferrule/abi.h"
 #include "ferrule/array.hpp"
 #include "ferrule/error.hpp"
+#include "ferrule/resident.hpp"
 
 namespace ferrule {
 
 /// A function bound to its arrays, with a workspace of its own. One thread uses it at a time.
-class Call {
+class Call : public Residents {
  public:
   /// Reads the inputs' present values and writes the outputs. It allocates nothing.
   void operator()() {
+    context_.weights = weights().get();
+    context_.state = state().get();
     if (function_->call(&context_, sizes_.data(), inputs_.data(), outputs_.data()) != FERRULE_OK) {
       throw Error(context_.message);
     }
@@ -47,7 +50,7 @@ class Call {
     return shape;
   }
 
-  /// For giving it an executor of the host's own. The workspace is already set.
+  /// For giving it an executor of the host's own. The workspace, the weights and the state are set for it.
   ferrule_context& context() { return context_; }
 
  private:
@@ -64,8 +67,9 @@ class Call {
   ferrule_context context_{};
 };
 
-/// One function of a loaded package, which it keeps loaded. Any number of threads may use it at once.
-class Function {
+/// One function of a loaded package, which it keeps loaded. Any number of threads may use it at once,
+/// unless they would share a state.
+class Function : public Residents {
  public:
   const ferrule_function_info& info() const { return *function_; }
 
@@ -94,6 +98,7 @@ class Function {
     Binding binding = bind(inputs);
     check_count("output", info().output_count, outputs.size());
     Call call;
+    static_cast<Residents&>(call) = *this;
     for (const Input& input : inputs) call.inputs_.push_back(input.data);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       check_array("output", *info().outputs[i], &binding.output_shapes[i], outputs[i]);
@@ -187,22 +192,79 @@ class Function {
 /// A loaded package. As a Function, it is the package's `main`.
 class Model : public Function {
  public:
-  /// `path` is a package's folder, or its shared library.
-  static Model load(const std::filesystem::path& path) {
-    try {
-      return Model(open(std::filesystem::is_directory(path) ? library_in(path) : path));
-    } catch (const std::runtime_error& error) {
-      throw Error(path.string() + ": " + error.what());
-    }
+  /// `path` is a package's folder, or its shared library. Separate weights come from the params.safetensors
+  /// beside that, or from `weights`.
+  static Model load(const std::filesystem::path& path, const std::filesystem::path& weights = {}) {
+    std::filesystem::path file = path;
+    Model model = [&] {
+      try {
+        if (std::filesystem::is_directory(path)) file = library_in(path);
+        return Model(open(file));
+      } catch (const std::runtime_error& error) {
+        throw Error(path.string() + ": " + error.what());
+      }
+    }();
+    if (model.resident_info().weights != nullptr || !weights.empty())
+      model.set_weights(
+          model.load_weights(weights.empty() ? file.replace_filename("params.safetensors") : weights));
+    if (model.resident_info().state != nullptr) model.set_state(model.make_state());
+    return model;
   }
 
   const ferrule_library_info& library_info() const { return *library_; }
-  Function function(std::string_view name) const { return find(library_, name); }
+  const ferrule_resident_info& resident_info() const { return resident_; }
+
+  Function function(std::string_view name) const {
+    Function found = find(library_, name);
+    static_cast<Residents&>(found) = *this;
+    return found;
+  }
+
+  /// From a safetensors file. To use them, give them to `set_weights`.
+  Weights load_weights(const std::filesystem::path& file) const {
+    const auto info = weights_info();
+    const ferrule_weights* made = nullptr;
+    detail::checked(info->load, file.c_str(), &made);
+    return {info, made};
+  }
+
+  /// From a copy of each array, in the order of `resident_info().weights`.
+  Weights make_weights(const std::vector<Input>& arrays) const {
+    const auto info = weights_info();
+    check_count("weight", info->array_count, arrays.size());
+    std::vector<const void*> starts;
+    for (const Input& array : arrays) {
+      check_array("weight", *info->arrays[starts.size()], nullptr, array);
+      starts.push_back(array.data);
+    }
+    const ferrule_weights* made = nullptr;
+    detail::checked(info->create, starts.data(), &made);
+    return {info, made};
+  }
+
+  /// A further state, with the initial values.
+  State make_state() const {
+    if (resident_.state == nullptr) throw Error("this model keeps no state; compile it with --state");
+    ferrule_state* made = nullptr;
+    detail::checked(resident_.state->create, &made);
+    return {{library_, resident_.state}, made};
+  }
 
  private:
   using Library = std::shared_ptr<const ferrule_library_info>;
+  struct Opened {
+    Library library;
+    ferrule_resident_info resident;
+  };
 
-  explicit Model(Library library) : Function(find(library, "main")), library_(std::move(library)) {}
+  explicit Model(const Opened& opened)
+      : Function(find(opened.library, "main")), library_(opened.library), resident_(opened.resident) {}
+
+  std::shared_ptr<const ferrule_weights_info> weights_info() const {
+    if (resident_.weights == nullptr)
+      throw Error("this model has its weights embedded; compile it with --weights separate");
+    return {library_, resident_.weights};
+  }
 
   static Function find(const Library& library, std::string_view name) {
     std::string names;
@@ -237,7 +299,7 @@ class Model : public Function {
     return name + "/" + file.filename().string();
   }
 
-  static Library open(const std::filesystem::path& file) {
+  static Opened open(const std::filesystem::path& file) {
     const std::string name = name_for_dlopen(file);
     void* handle = ::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (handle == nullptr) {
@@ -257,10 +319,15 @@ class Model : public Function {
                   ", and this program " + std::to_string(FERRULE_ABI_VERSION) +
                   "; build both with one release of Ferrule");
     }
-    return {owner, library};
+    const auto residents =
+        reinterpret_cast<const ferrule_resident_info* (*)()>(::dlsym(handle, "ferrule_resident"));
+    return {{owner, library},
+            residents != nullptr ? *residents()
+                                 : ferrule_resident_info{sizeof(ferrule_resident_info), nullptr, nullptr}};
   }
 
   Library library_;
+  ferrule_resident_info resident_;
 };
 
 }  // namespace ferrule

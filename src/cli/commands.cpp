@@ -56,6 +56,10 @@ driver::Job make_job(const Arguments& arguments, Progress& progress) {
   job.pipeline.threads = arguments.threads;
   job.pipeline.most_turns = arguments.most_turns;
   job.pipeline.is_reproducible = arguments.is_reproducible;
+  job.separates_weights = arguments.weights == "separate";
+  for (const std::string& text : arguments.signatures)
+    job.signatures.emplace_back(split_assignment(text, "--signature NAME=MODEL"));
+  job.state = arguments.state;
   for (const std::string& text : arguments.dims) parse_dims(text, job.pipeline.specialized_sizes);
   job.pipeline.on_stage = [&progress](std::string_view stage) { progress.begin(stage); };
   job.notes = [&progress](const std::string& note) { progress.print_note(note); };
@@ -68,7 +72,8 @@ bool names_a_package(const Arguments& arguments) {
       !arguments.params.empty() || !arguments.dims.empty() || arguments.variants != driver::Variants{} ||
       arguments.checks_derivatives || arguments.interpret || !arguments.after.empty() || arguments.profiles ||
       arguments.threads != 1 || arguments.is_reproducible || arguments.most_turns != 0 ||
-      arguments.elsewhere) {
+      arguments.elsewhere || !arguments.weights.empty() || !arguments.signatures.empty() ||
+      !arguments.state.empty()) {
     throw UsageError(
         fmt::format("{} is already compiled; the options for compiling, --check-derivatives, --interpret, "
                     "--profile, --remote, --launcher and "
@@ -169,7 +174,7 @@ std::string report_on_model(const Arguments& arguments) {
   driver::Job job = make_job(arguments, progress);
   if (arguments.name.empty()) job.pipeline.name = package::to_package_name(job.model.stem().string());
   if (arguments.after == "import") job.variants = {};
-  import::Model model = driver::import_model(job);
+  driver::Program model = driver::import_model(job);
   if (!arguments.after.empty())
     return driver::text_after(arguments.after, std::move(model.functions), options_for(model, job));
   return package::manifest_text(driver::compile_model(std::move(model), job));

@@ -32,6 +32,9 @@ struct Arguments {
   bool is_reproducible = false;
   int64_t most_turns = 0;
   driver::Elsewhere elsewhere;
+  std::string weights;
+  std::vector<std::string> signatures;
+  std::vector<std::string> state;
 };
 
 /// Flags that are malformed, or make no sense together.

@@ -36,6 +36,12 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
   add("--const", arguments.constants, "INPUT=VALUE", "Makes an input a constant: 3, [1,2] or FILE.npy");
   add("--params", arguments.params, "FILE",
       "Weights by name, as npz or safetensors, for inputs or stored ones");
+  add("--weights", arguments.weights, "PLACE",
+      "In the library (the default), or in params.safetensors beside it")
+      ->check(CLI::IsMember({"embedded", "separate"}));
+  add("--state", arguments.state, "INPUT=OUTPUT",
+      "Keeps a value between calls; 'donated' for JAX's donated arguments");
+  add("--signature", arguments.signatures, "NAME=MODEL", "Adds a further model file as the function NAME");
   add("--dim", arguments.dims, "NAME=N,...", "Adds code for these values of a size; others still work");
   add("--threads", arguments.threads, "N", "The most threads that one call may use (default: 1)");
   command

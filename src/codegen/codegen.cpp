@@ -112,6 +112,7 @@ Library compile(const loop::Program& program, const Target& target, const std::s
   }
   Library library{name, target_name(target), {}, program.data.bytes};
   library.data = program.data;
+  library.residents = program.residents;
   const std::vector<llvm::Function*> entries = add_interface(unit, program, name, library.target);
   add_casadi_interface(unit, program, name);
   if (program.has_runner) add_runner(unit, name);

@@ -30,6 +30,7 @@ struct Library {
   loop::Data data;       ///< Not yet in the object; see data_section.hpp.
   bool is_bare_metal = false;  ///< It then has no shared form.
   bool has_threads = false;    ///< It then needs the C library.
+  ir::Residents residents;     ///< With any, it needs the C library too.
 };
 
 /// The same library always gives the same bytes. Both fail with an Error if `path` cannot be written.

@@ -76,10 +76,12 @@ void write_shared_library(const Library& library, const std::filesystem::path& p
   if (library.is_bare_metal)
     fail("code for {} cannot be loaded here; compile a package, and link it into your firmware",
          library.target);
-  std::vector<std::string> words{"-shared", "-Bsymbolic", "--hash-style=both",
-                                 "--soname=lib" + library.name + ".so",
-                                 library.has_threads ? "--unresolved-symbols=ignore-all" : "--no-undefined"};
+  std::vector<std::string> words{
+      "-shared", "-Bsymbolic", "--hash-style=both", "--soname=lib" + library.name + ".so",
+      library.has_threads || !library.residents.empty() ? "--unresolved-symbols=ignore-all"
+                                                        : "--no-undefined"};
   if (library.name != "ferrule") words.push_back("--defsym=ferrule_library=" + library.name + "_library");
+  if (!library.residents.empty()) words.push_back("--defsym=ferrule_resident=" + library.name + "_resident");
   link(library, path, words);
 }
 

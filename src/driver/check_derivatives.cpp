@@ -187,6 +187,7 @@ std::vector<DerivativeCheck> check_derivatives(Request request) {
   const std::vector<Kind> kinds = derive::find_kinds(variants.derive);
   if (std::ranges::any_of(kinds, is_second_order)) variants.derive.emplace_back("vjp");
   BoundModel bound = bind_model(request);
+  bound.model.residents = {};  // Finite differences need a function of its arguments alone.
   std::vector<ir::Function>& functions = bound.model.functions;
   const std::vector<std::string> names = find_variables(functions[bound.function], variants.wrt);
   const std::vector<ir::Weight> weights = derive::find_weights(functions[bound.function], names);

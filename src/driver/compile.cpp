@@ -1,10 +1,12 @@
 #include "driver/compile.hpp"
 
 #include "driver/params.hpp"
+#include "driver/residents.hpp"
 #include "ferrule/compiler.hpp"
 #include "package/source_text.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/safetensors.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule {
@@ -18,71 +20,143 @@ Tensor constant_for(const ir::Port& input, const Tensor& given) {
   return wants_one ? value.reshaped(Dims(input.type.rank(), 1)) : value;
 }
 
-}  // namespace
-
-import::Model import_model(const Job& job, std::vector<std::string>* free_inputs) {
-  if (job.pipeline.on_stage) job.pipeline.on_stage("import");
-  const auto names = map_each(job.constants, [](const NamedTensor& constant) { return constant.name; });
-  std::set<std::string> unused(names.begin(), names.end());
-  if (unused.size() != names.size()) fail("an input is given a constant twice; give each one once");
-  std::vector<std::string> inputs;
-  const auto check_all_were_used = [&] {
-    if (unused.empty()) return;
-    fail("{}: there is no input '{}' to make a constant; the inputs are: {}", job.model.string(),
-         *unused.begin(), fmt::join(inputs, ", "));
-  };
-  import::Options options{[&](int, const ir::Port& input) -> std::optional<Tensor> {
-    inputs.push_back(input.name);
-    if (const std::optional<size_t> position = find_name(names, input.name)) {
-      if (unused.erase(names[*position]) == 0) {
-        fail("the constant '{}' fits more than one input; rename one of them in the model", names[*position]);
-      }
-      return constant_for(input, job.constants[*position].value);
-    }
-    if (free_inputs != nullptr) free_inputs->push_back(input.name);
-    return std::nullopt;
-  }};
-  options.for_derivatives = !job.variants.derive.empty() || job.variants.casadi;
-  import::Model model;
-  try {
-    model = import::read_model(job.model, options);
-  } catch (const import::NeedsConstant&) {
-    check_all_were_used();  // A misspelt name is the likelier cause.
-    throw;
+/// Reads the files of a job, and binds its constants in each.
+class FileReader {
+ public:
+  FileReader(const Job& job, std::vector<std::string>* free_inputs)
+      : job_(job),
+        free_inputs_(free_inputs),
+        names_(map_each(job.constants, std::mem_fn(&NamedTensor::name))),
+        unused_(names_.begin(), names_.end()) {
+    if (unused_.size() != names_.size()) fail("an input is given a constant twice; give each one once");
   }
-  check_all_were_used();
-  if (!job.params.empty()) bind_params(model.functions, job.params, job.notes);
+
+  Program read_all() {
+    Program program{read(job_.model)};
+    for (const auto& [name, path] : job_.signatures) {
+      package::check_signature_name(name);
+      import::Model further = read(path);
+      if (further.functions.size() > 1)
+        fail("{}: it has several signatures of its own, so it must be the first model", path.string());
+      further.functions[0].name = name;
+      program.functions.push_back(std::move(further.functions[0]));
+      program.is_for_xla &= further.is_for_xla;
+      if (program.derivative_note.empty()) program.derivative_note = further.derivative_note;
+    }
+    check_all_were_used();
+    return program;
+  }
+
+  const std::vector<Source>& sources() const { return sources_; }
+
+ private:
+  import::Model read(const std::filesystem::path& path) {
+    sources_.push_back({path});
+    std::set<std::string> bound;
+    import::Options options{[&](int, const ir::Port& input) -> std::optional<Tensor> {
+      sources_.back().inputs.push_back(input.name);
+      const std::optional<size_t> position = find_name(names_, input.name);
+      if (!position) {
+        if (free_inputs_ != nullptr && sources_.size() == 1) free_inputs_->push_back(input.name);
+        return std::nullopt;
+      }
+      if (!bound.insert(names_[*position]).second)
+        fail("the constant '{}' fits more than one input; rename one of them in the model",
+             names_[*position]);
+      unused_.erase(names_[*position]);
+      return constant_for(input, job_.constants[*position].value);
+    }};
+    options.for_derivatives = !job_.variants.derive.empty() || job_.variants.casadi;
+    try {
+      import::Model model = import::read_model(path, options);
+      sources_.resize(sources_.size() + model.functions.size() - 1, Source{path});
+      return model;
+    } catch (const import::NeedsConstant& needed) {
+      if (sources_.size() > 1) throw Error(needed.what());  // `run` has no value to give it.
+      if (job_.signatures.empty()) check_all_were_used();   // A misspelt name is the likelier cause.
+      throw;
+    }
+  }
+
+  void check_all_were_used() const {
+    if (unused_.empty()) return;
+    fail("{}: there is no input '{}' to make a constant; the inputs are: {}", job_.model.string(),
+         *unused_.begin(), fmt::join(sources_[0].inputs, ", "));
+  }
+
+  const Job& job_;
+  std::vector<std::string>* free_inputs_;
+  std::vector<std::string> names_;
+  std::set<std::string> unused_;
+  std::vector<Source> sources_;
+};
+
+void check_names_differ(const std::vector<ir::Function>& functions) {
+  std::set<std::string> names;
+  for (const ir::Function& function : functions) {
+    if (!names.insert(function.name).second)
+      fail("two functions would be called '{}'; give the signature another name", function.name);
+  }
+}
+
+template <class Action>
+auto blaming_model(const Job& job, const Action& action) {
   try {
-    if (job.pipeline.on_stage) job.pipeline.on_stage("derive");
-    apply_variants(model, job.variants, job.pipeline.specialized_sizes, job.notes);
+    return action();
   } catch (Error& error) {
     add_place(error, job.model.string());
     throw;
   }
-  return model;
 }
 
-PipelineOptions options_for(const import::Model& model, const Job& job) {
+}  // namespace
+
+Program import_model(const Job& job, std::vector<std::string>* free_inputs) {
+  if (job.pipeline.on_stage) job.pipeline.on_stage("import");
+  FileReader reader(job, free_inputs);
+  Program program = reader.read_all();
+  blaming_model(job, [&] {
+    check_names_differ(program.functions);
+    choose_state(program, reader.sources(), job);
+  });
+  std::set<std::string> given;
+  if (!job.params.empty())
+    given = bind_params(program.functions, program.residents.state, job.params, job.notes);
+  blaming_model(job, [&] {
+    if (job.pipeline.on_stage) job.pipeline.on_stage("derive");
+    apply_variants(program, job.variants, job.pipeline.specialized_sizes, job.notes);
+    check_names_differ(program.functions);
+    settle_state(program);
+    if (job.separates_weights) program.residents.weights = gather_weights(program.functions, given);
+  });
+  if (job.separates_weights && program.residents.weights.empty() && job.notes)
+    job.notes("the model has no named weights, so none are separate; --params makes weights of inputs");
+  return program;
+}
+
+PipelineOptions options_for(const Program& model, const Job& job) {
   PipelineOptions options = job.pipeline;
   options.is_for_xla = model.is_for_xla;
   options.externals = model.externals;
+  options.residents = model.residents;
+  for (const std::string& size : model.sizes_of_state) options.specialized_sizes.erase(size);
   return options;
 }
 
-package::Contents compile_model(import::Model model, const Job& job) {
+package::Contents compile_model(Program model, const Job& job) {
   package::check_package_name(job.pipeline.name);
-  try {
-    return {build_library(std::move(model.functions), options_for(model, job)), std::move(model.format)};
-  } catch (Error& error) {
-    add_place(error, job.model.string());
-    throw;
-  }
+  return blaming_model(job, [&] {
+    return package::Contents{build_library(std::move(model.functions), options_for(model, job)),
+                             std::move(model.format)};
+  });
 }
 
 Model load_library(const codegen::Library& library) {
   const TemporaryFolder folder;
   const std::filesystem::path file = folder / ("lib" + library.name + ".so");
   codegen::write_shared_library(library, file);
+  if (!library.residents.weights.empty())
+    write_safetensors(folder / package::kWeightsName, library.residents.weights);
   return Model::load(file);
 }
 
@@ -108,6 +182,11 @@ Package compile(const std::filesystem::path& model, const CompileOptions& option
   job.notes = options.on_note;
   job.pipeline.threads = options.threads;
   job.pipeline.is_reproducible = options.reproducible;
+  if (options.weights != "embedded" && options.weights != "separate")
+    fail("weights cannot be '{}'; choose embedded or separate", options.weights);
+  job.separates_weights = options.weights == "separate";
+  job.signatures = options.signatures;
+  job.state = options.state;
   return Package(std::make_shared<package::Contents>(driver::compile_model(driver::import_model(job), job)));
 }
 

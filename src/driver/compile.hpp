@@ -20,12 +20,21 @@ struct Job {
   PipelineOptions pipeline;
   Notes notes;
   Variants variants;
+  std::vector<std::pair<std::string, std::filesystem::path>> signatures;  ///< See CompileOptions.
+  std::vector<std::string> state;
+  bool separates_weights = false;
+};
+
+/// The functions of all of a job's files, and the arrays that outlast their calls.
+struct Program : import::Model {
+  ir::Residents residents;
+  std::vector<std::string> sizes_of_state;  ///< They are fixed already.
 };
 
 /// `free_inputs` receives the names of the inputs that stay inputs, even if the import then fails.
-import::Model import_model(const Job& job, std::vector<std::string>* free_inputs = nullptr);
-PipelineOptions options_for(const import::Model& model, const Job& job);
-package::Contents compile_model(import::Model model, const Job& job);
+Program import_model(const Job& job, std::vector<std::string>* free_inputs = nullptr);
+PipelineOptions options_for(const Program& model, const Job& job);
+package::Contents compile_model(Program model, const Job& job);
 
 /// Links a real shared library, as a package has it, and loads that.
 Model load_library(const codegen::Library& library);

@@ -1,6 +1,7 @@
 #include "driver/invoke.hpp"
 
 #include "derive/functions.hpp"
+#include "driver/residents.hpp"
 #include "interpreter/interpreter.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -56,7 +57,7 @@ class InputFile {
   std::vector<NamedTensor> arrays_;
 };
 
-import::Model import_with_deciding_inputs(Job job, InputFile& file) {
+Program import_with_deciding_inputs(Job job, InputFile& file) {
   while (true) {
     std::vector<std::string> free_inputs;
     try {
@@ -80,7 +81,16 @@ BoundModel bind_model(const Request& request, InputFile& file) {
          fmt::join(names, ", "));
   }
   const ir::Signature signature = signature_of(bound.model.functions[bound.function]);
-  bound.inputs = file.fitted(signature.inputs);
+  const auto link_of = [&](const ir::Port& input) {
+    return find_link(bound.model.residents, request.function, input.name, &ir::StateLink::input);
+  };
+  std::vector<ir::Port> passed = signature.inputs;
+  std::erase_if(passed, link_of);
+  bound.passed = file.fitted(passed);
+  auto next = bound.passed.begin();
+  bound.inputs = map_each(signature.inputs, [&](const ir::Port& input) {
+    return link_of(input) ? initial_value(bound.model.residents, *link_of(input)) : *next++;
+  });
   const auto dims = map_each(bound.inputs, [](const Tensor& input) { return input.dims(); });
   bound.sizes = file.blamed([&] { return bind_sizes(signature, dims); });
   return bound;
@@ -149,7 +159,7 @@ BoundModel bind_model(const Request& request) {
   return bind_model(request, file);
 }
 
-codegen::Library compile_for_sizes(import::Model model, const ir::SizeBindings& sizes, Job job) {
+codegen::Library compile_for_sizes(Program model, const ir::SizeBindings& sizes, Job job) {
   for (const auto& [name, size] : sizes) {
     // A size that --dim names stays a variable, so that the code which it asks for is what runs.
     if (!job.pipeline.specialized_sizes.contains(name)) job.pipeline.fixed_sizes[name] = size.constant();
@@ -161,7 +171,7 @@ Invocation prepare(const Request& request) {
   if (is_package(request.job.model)) return prepare_package(request, InputFile(request));
   BoundModel bound = bind_model(request);
   const Model model = load_library(compile_for_sizes(std::move(bound.model), bound.sizes, request.job));
-  return prepare(model.function(request.function), std::move(bound.inputs));
+  return prepare(model.function(request.function), std::move(bound.passed));
 }
 
 std::vector<NamedTensor> interpret(const Request& request) {
@@ -173,6 +183,9 @@ std::vector<NamedTensor> interpret(const Request& request) {
     outputs.push_back({function.output_names[outputs.size()], value});
   }
   file.blamed([&] { apply_findings(function.findings, outputs); });
+  std::erase_if(outputs, [&](const NamedTensor& output) {
+    return find_link(bound.model.residents, function.name, output.name, &ir::StateLink::output);
+  });
   return outputs;
 }
 

@@ -20,15 +20,16 @@ bool is_package(const std::filesystem::path& path);
 
 /// A model file, with the arrays for one of its functions.
 struct BoundModel {
-  import::Model model;
+  Program model;
   size_t function;
-  std::vector<Tensor> inputs;
+  std::vector<Tensor> inputs;  ///< With the initial values of those that lie in the state.
   ir::SizeBindings sizes;
+  std::vector<Tensor> passed;  ///< Without those.
 };
 
 /// Any input that decides a size is bound to its value. Asking for `vjp`, say, is enough to have it derived.
 BoundModel bind_model(const Request& request);
-codegen::Library compile_for_sizes(import::Model model, const ir::SizeBindings& sizes, Job job);
+codegen::Library compile_for_sizes(Program model, const ir::SizeBindings& sizes, Job job);
 
 /// A loaded function with its arrays; `call()` fills the outputs.
 struct Invocation {

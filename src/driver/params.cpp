@@ -3,6 +3,7 @@
 #include "ir/builder.hpp"
 #include "ir/rewriter.hpp"
 #include "ir/signature.hpp"
+#include "optimize/preparation.hpp"
 #include "support/error.hpp"
 #include "support/safetensors.hpp"
 #include "support/utility.hpp"
@@ -26,13 +27,6 @@ std::vector<NamedTensor> read_arrays(const std::filesystem::path& path) {
     throw;
   }
   return read_npz(path);
-}
-
-void collect_weights(const ir::Region& region, std::set<std::string>& paths) {
-  for (const ir::Node* node : region.nodes) {
-    if (const auto* stored = node->as<ir::Weight>()) paths.insert(path_of(stored->name));
-    for (const ir::Region* inner : node->regions) collect_weights(*inner, paths);
-  }
 }
 
 /// The arrays under the model's paths, each of which it must have.
@@ -61,7 +55,9 @@ Arrays match(const std::vector<NamedTensor>& given, const std::set<std::string>&
 
 class Binder : public ir::Rewriter {
  public:
-  Binder(const Arrays& arrays, const Notes& notes) : arrays_(arrays), notes_(notes) {}
+  Binder(const Arrays& arrays, std::vector<NamedTensor>& state, std::set<std::string>& bound,
+         const Notes& notes)
+      : arrays_(arrays), state_(state), bound_(bound), notes_(notes) {}
 
   ir::Function bind(const ir::Function& function) {
     ir::Function result{function.name};
@@ -93,7 +89,13 @@ class Binder : public ir::Rewriter {
       fail("'{}' is {}, but the model needs {}; {}", name, describe(value), to_string(port.type),
            backwards ? "transpose it" : "give the weights that belong to this model");
     }
-    return weight(graph(), port.name, convert_input(value, name, port.type.element, notes_));
+    const Tensor converted = convert_input(value, name, port.type.element, notes_);
+    if (const auto kept = std::ranges::find(state_, port.name, &NamedTensor::name); kept != state_.end()) {
+      kept->value = converted;
+      return {};
+    }
+    bound_.insert(port.name);
+    return weight(graph(), port.name, converted);
   }
 
   ir::Values rewrite(const ir::Node& node, const ir::Values& operands) override {
@@ -103,22 +105,25 @@ class Binder : public ir::Rewriter {
   }
 
   const Arrays& arrays_;
+  std::vector<NamedTensor>& state_;
+  std::set<std::string>& bound_;
   const Notes& notes_;
 };
 
 }  // namespace
 
-void bind_params(std::vector<ir::Function>& functions, const std::filesystem::path& file,
-                 const Notes& notes) {
+std::set<std::string> bind_params(std::vector<ir::Function>& functions, std::vector<NamedTensor>& state,
+                                  const std::filesystem::path& file, const Notes& notes) {
   const std::vector<NamedTensor> given = read_arrays(file);
   std::set<std::string> paths;
   for (const ir::Function& function : functions) {
     for (const std::string& name : function.input_names) paths.insert(path_of(name));
-    collect_weights(function.body(), paths);
+    for (const ir::Weight& stored : optimize::weights_in(function.body())) paths.insert(path_of(stored.name));
   }
   try {
     const Arrays arrays = match(given, paths);
-    for (ir::Function& function : functions) function = Binder(arrays, notes).bind(function);
+    std::set<std::string> bound;
+    for (ir::Function& function : functions) function = Binder(arrays, state, bound, notes).bind(function);
     // An array that was forgotten shows only as one more input, so say so.
     std::set<std::string> left;
     for (const std::string& name : functions[0].input_names) {
@@ -126,9 +131,11 @@ void bind_params(std::vector<ir::Function>& functions, const std::filesystem::pa
       const auto sibling = arrays.lower_bound(prefix);
       if (sibling != arrays.end() && sibling->first.starts_with(prefix)) left.insert(name);
     }
+    for (const NamedTensor& kept : state) left.erase(kept.name);
     if (notes && !left.empty())
       notes(fmt::format("{} has no array for these, so they stay inputs: {}", file.string(),
                         some_of({left.begin(), left.end()})));
+    return bound;
   } catch (Error& error) {
     add_place(error, file.string());
     throw;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <vector>
 
 #include "driver/arrays.hpp"
@@ -11,6 +12,8 @@ namespace ferrule::driver {
 /// Gives each array of an npz or safetensors file to the input or the stored weight of its name. Such an
 /// input becomes a weight, and leaves the signature. The names may all lack the first part, which is the
 /// argument's: `dense/kernel` for `params['dense']['kernel']`.
-void bind_params(std::vector<ir::Function>& functions, const std::filesystem::path& file, const Notes& notes);
+/// An input that is among `state` stays, and the array is its initial value. Returns the weights' names.
+std::set<std::string> bind_params(std::vector<ir::Function>& functions, std::vector<NamedTensor>& state,
+                                  const std::filesystem::path& file, const Notes& notes);
 
 }  // namespace ferrule::driver

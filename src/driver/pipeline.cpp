@@ -2,9 +2,11 @@
 
 #include "codegen/codegen.hpp"
 #include "ir/printer.hpp"
+#include "ir/rewriter.hpp"
 #include "ir/verifier.hpp"
 #include "optimize/expand_complex.hpp"
 #include "optimize/optimize.hpp"
+#include "optimize/preparation.hpp"
 #include "schedule/schedule.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -14,33 +16,58 @@ namespace {
 
 using ir::Function;
 
+/// What the passes over all functions of one library share.
+struct Shared {
+  const PipelineOptions& options;
+  optimize::Preparation preparation;
+  std::set<std::string> size_names;
+
+  bool separates_weights() const { return !options.residents.weights.empty(); }
+
+  /// Without the sizes that only other functions have. One that none has stays, for the pass to report.
+  template <class Sizes>
+  Sizes sizes_for(const Function& function, const Sizes& given) const {
+    const auto is_known = [&](const auto& entry) { return size_names.contains(entry.first); };
+    return std::ranges::all_of(given, is_known) ? sizes_in(function, given) : given;
+  }
+};
+
 struct Pass {
   std::string_view name;
-  Function (*run)(const Function&, const PipelineOptions&);
+  Function (*run)(const Function&, Shared&);
 };
+
+Function arrange(const Function& function, Shared& shared) {
+  const auto arranged = [&](const Function& f) {
+    return shared.options.is_for_xla ? optimize::arrange(optimize::multiply_by_reciprocals(f))
+                                     : optimize::arrange(f);
+  };
+  if (!shared.separates_weights()) return arranged(function);
+  // Forms are chosen by what is known beforehand, and choosing them transposes weights anew.
+  return shared.preparation.hoist_from(arranged(shared.preparation.hoist_from(function)));
+}
 
 /// The passes over the tensor IR, in order. The stages "schedule" and "codegen" follow them.
 const std::vector<Pass>& passes() {
-  using Options = const PipelineOptions&;
   static const std::vector<Pass> kPasses{
-      {"fix-sizes",
-       [](const Function& f, Options options) { return optimize::fix_sizes(f, options.fixed_sizes); }},
-      {"embed", [](const Function& f, Options) { return optimize::embed_weights(f); }},
-      {"inline", [](const Function& f, Options) { return optimize::inline_composites(f); }},
+      {"fix-sizes", [](const Function& f,
+                       Shared& s) { return optimize::fix_sizes(f, s.sizes_for(f, s.options.fixed_sizes)); }},
+      {"embed",
+       [](const Function& f, Shared& s) {
+         return s.separates_weights() ? ir::Rewriter().run(f) : optimize::embed_weights(f);
+       }},
+      {"inline", [](const Function& f, Shared&) { return optimize::inline_composites(f); }},
       {"specialize",
-       [](const Function& f, Options options) {
+       [](const Function& f, Shared& s) {
          // CasADi's functions have these sizes already.
-         const bool is_fixed = std::ranges::count(options.externals, f.name, &casadi::External::function) > 0;
-         return optimize::specialize_sizes(
-             f, is_fixed ? decltype(options.specialized_sizes){} : options.specialized_sizes);
+         const bool is_fixed =
+             std::ranges::count(s.options.externals, f.name, &casadi::External::function) > 0;
+         return optimize::specialize_sizes(f, is_fixed ? decltype(s.options.specialized_sizes){}
+                                                       : s.sizes_for(f, s.options.specialized_sizes));
        }},
-      {"simplify", [](const Function& f, Options) { return optimize::simplify(f); }},
-      {"expand-complex", [](const Function& f, Options) { return optimize::expand_complex(f); }},
-      {"arrange",
-       [](const Function& f, Options options) {
-         return options.is_for_xla ? optimize::arrange(optimize::multiply_by_reciprocals(f))
-                                   : optimize::arrange(f);
-       }},
+      {"simplify", [](const Function& f, Shared&) { return optimize::simplify(f); }},
+      {"expand-complex", [](const Function& f, Shared&) { return optimize::expand_complex(f); }},
+      {"arrange", arrange},
   };
   return kPasses;
 }
@@ -65,14 +92,16 @@ void announce(std::string_view stage, const PipelineOptions& options) {
 }
 
 /// Runs the passes up to and including `last`, or all of them.
-std::vector<Function> transform(std::vector<Function> functions, const PipelineOptions& options,
-                                std::string_view last = {}) {
-  for (const Function& function : functions) verify(function);
+std::vector<Function> transform(std::vector<Function> functions, Shared& shared, std::string_view last = {}) {
+  for (const Function& function : functions) {
+    verify(function);
+    for (const ir::Size& size : signature_of(function).sizes) shared.size_names.insert(size.name());
+  }
   if (last == "import" || last == "derive") return functions;
   for (const Pass& pass : passes()) {
-    announce(pass.name, options);
+    announce(pass.name, shared.options);
     for (Function& function : functions) {
-      function = pass.run(function, options);
+      function = pass.run(function, shared);
       verify(function);
     }
     if (pass.name == last) break;
@@ -80,11 +109,28 @@ std::vector<Function> transform(std::vector<Function> functions, const PipelineO
   return functions;
 }
 
+void check_residents_can_be_kept(const schedule::Target& target, const PipelineOptions& options) {
+  if (options.residents.empty()) return;
+  const char* obstacle = target.is_bare_metal()       ? "a bare-metal target"
+                         : options.adds_runner        ? "--remote or --launcher"
+                         : !options.externals.empty() ? "--casadi"
+                                                      : nullptr;
+  if (obstacle != nullptr)
+    fail(
+        "{} allows neither separate weights nor state; embed the weights, and pass the state as an input and "
+        "an output",
+        obstacle);
+}
+
 loop::Program lower(std::vector<Function> functions, const schedule::Target& target,
                     const PipelineOptions& options) {
-  functions = transform(std::move(functions), options);
+  check_residents_can_be_kept(target, options);
+  Shared shared{options};
+  functions = transform(std::move(functions), shared);
   announce("schedule", options);
-  loop::Program program = schedule::lower(functions, target, options.profiles);
+  const Function preparation = shared.preparation.finish(functions);
+  loop::Program program = schedule::lower(functions, target, options.profiles, options.residents,
+                                          shared.separates_weights() ? &preparation : nullptr);
   program.externals = options.externals;
   program.has_runner = options.adds_runner;
   return program;
@@ -119,7 +165,8 @@ std::string text_after(std::string_view stage, std::vector<Function> functions,
     return stage == "schedule" ? to_string(program) : codegen::assembly(program, target, options.name);
   }
   std::string text;
-  for (const Function& function : transform(std::move(functions), options, stage))
+  Shared shared{options};
+  for (const Function& function : transform(std::move(functions), shared, stage))
     text += to_string(function, true);
   return text;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -30,7 +31,18 @@ struct PipelineOptions {
   std::vector<casadi::External> externals;
   bool is_for_xla = false;  ///< See import::Model.
   bool profiles = false;    ///< Counts each kernel's time; see loop::Entry.
+  ir::Residents residents;
 };
+
+/// Those of `sizes` that `function` has.
+template <class Sizes>
+Sizes sizes_in(const ir::Function& function, Sizes sizes) {
+  const std::vector<ir::Size> own = signature_of(function).sizes;
+  std::erase_if(sizes, [&](const auto& entry) {
+    return std::ranges::none_of(own, [&](const ir::Size& size) { return size.name() == entry.first; });
+  });
+  return sizes;
+}
 
 /// The stages that follow import, in order.
 std::vector<std::string_view> stage_names();

@@ -14,7 +14,7 @@ std::vector<KernelTime> profile(Request request) {
   request.job.pipeline.profiles = true;
   BoundModel bound = bind_model(request);
   const codegen::Library library = compile_for_sizes(std::move(bound.model), bound.sizes, request.job);
-  Invocation invocation = prepare(load_library(library).function(request.function), std::move(bound.inputs));
+  Invocation invocation = prepare(load_library(library).function(request.function), std::move(bound.passed));
   const std::vector<std::string>& labels = library.functions[bound.function].profile;
   const auto address = reinterpret_cast<uintptr_t>(invocation.call.context().workspace);
   auto* counters = reinterpret_cast<int64_t*>(address + (-address & (loop::kAlignment - 1)));

@@ -5,6 +5,7 @@
 #include "derive/precision.hpp"
 #include "derive/regions.hpp"
 #include "optimize/optimize.hpp"
+#include "optimize/preparation.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -31,26 +32,9 @@ bool matches(std::string_view text, std::string_view pattern) {
   return text.ends_with(pattern);
 }
 
-/// The one port of this name, or else all under this path or that fit this pattern.
-std::vector<int> find_ports(const Ports& ports, const std::string& pattern) {
-  if (const std::optional<size_t> position = find_name(names_of(ports), pattern))
-    return {static_cast<int>(*position)};
-  return derive::positions_where(ports, [&](const ir::Port& port) {
-    return matches(path_of(port.name), path_of(pattern)) ||
-           matches(path_of(port.name), path_of(pattern) + "/*");
-  });
-}
-
 Ports weights_of(const ir::Function& function) {
-  Ports weights;
-  std::set<std::string> seen;
-  derive::find_node(function.body(), [&](const ir::Node& node) {
-    const auto* weight = node.as<ir::Weight>();
-    if (weight != nullptr && seen.insert(weight->name).second)
-      weights.push_back({weight->name, node.types[0]});
-    return false;
-  });
-  return weights;
+  return map_each(optimize::weights_in(function.body()),
+                  [](const ir::Weight& weight) { return ir::Port{weight.name, ir::type_of(weight.value)}; });
 }
 
 std::vector<int> find_batched_inputs(const ir::Function& function, const Names& patterns) {
@@ -84,6 +68,15 @@ derive::CasadiFunctions casadi_functions(const ir::Function& function,
 }
 
 }  // namespace
+
+std::vector<int> find_ports(const Ports& ports, const std::string& pattern) {
+  if (const std::optional<size_t> position = find_name(names_of(ports), pattern))
+    return {static_cast<int>(*position)};
+  return derive::positions_where(ports, [&](const ir::Port& port) {
+    return matches(path_of(port.name), path_of(pattern)) ||
+           matches(path_of(port.name), path_of(pattern) + "/*");
+  });
+}
 
 Names find_variables(const ir::Function& function, const Names& patterns) {
   const Ports inputs = signature_of(function).inputs;

@@ -26,6 +26,9 @@ struct Variants {
 void apply_variants(import::Model& model, const Variants& variants, const std::map<std::string, Dims>& sizes,
                     const Notes& notes);
 
+/// The one port of this name, or else all under this path or that fit this pattern.
+std::vector<int> find_ports(const std::vector<ir::Port>& ports, const std::string& pattern);
+
 /// The names that `patterns` stand for, as in `Variants::wrt`.
 std::vector<std::string> find_variables(const ir::Function& function,
                                         const std::vector<std::string>& patterns);

@@ -59,6 +59,15 @@ int64_t count_of(const Type& type) { return element_count(type.shape).constant()
 
 }  // namespace
 
+bool is_modest_to_fold(int64_t stored, const std::vector<Type>& inputs, const std::vector<Type>& results) {
+  const int64_t limit = std::max(kSmallConstant, 2 * stored);
+  const auto is_too_large = [&](const Type& type) { return count_of(type) > limit; };
+  const auto is_too_costly = [&](const Type& type) {
+    return count_of(type) > std::max(kLargestExpansion, limit);
+  };
+  return std::ranges::none_of(results, is_too_large) && std::ranges::none_of(inputs, is_too_costly);
+}
+
 const Tensor* splat_of(Value value) {
   const auto* constant = (value.as<Broadcast>() ? value.operand(0) : value).as<Constant>();
   return constant != nullptr && constant->value.rank() == 0 ? &constant->value : nullptr;
@@ -139,11 +148,7 @@ Values Folder::fold_constants(const Node& node) {
     if (!count) return {};
     stored += *count;
   }
-  if (!runs_at_once(node)) return {};
-  const int64_t limit = std::max(kSmallConstant, 2 * stored);
-  const auto is_too_large = [&](const Type& type) { return count_of(type) > limit; };
-  const auto is_too_costly = [&](Value x) { return count_of(x.type()) > std::max(kLargestExpansion, limit); };
-  if (std::ranges::any_of(node.types, is_too_large) || std::ranges::any_of(inputs, is_too_costly)) return {};
+  if (!runs_at_once(node) || !is_modest_to_fold(stored, types_of(inputs), node.types)) return {};
   return map_each(interpreter::evaluate(node, map_each(inputs, expanded)),
                   [&](const Tensor& tensor) { return make(Constant{tensor}); });
 }

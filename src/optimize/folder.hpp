@@ -60,6 +60,11 @@ class Folder {
   std::vector<size_t> history_;
 };
 
+/// True if results of these static types are worth keeping in place of the `stored` elements behind the
+/// inputs.
+bool is_modest_to_fold(int64_t stored, const std::vector<ir::Type>& inputs,
+                       const std::vector<ir::Type>& results);
+
 /// The one element of a constant whose elements are all the same.
 const Tensor* splat_of(ir::Value value);
 

@@ -1,5 +1,6 @@
 // Puts products in the forms that the scheduler is fastest in. Its vectors run along the result's last axis.
 #include "ir/builder.hpp"
+#include "ir/residents.hpp"
 #include "ir/rewriter.hpp"
 #include "optimize/passes.hpp"
 #include "support/utility.hpp"
@@ -40,11 +41,11 @@ struct Product {
     if (axes.empty()) return 0;
     const int last = right_free()[axes.back()];
     if (provably_at_most(right.extent(last), kShortestLastAxis - 1)) return 0;
-    if (right.as<Constant>()) return 2;
+    if (is_known_beforehand(right)) return 2;
     return last == long_axes(right.shape()).back() && !right.as<Windows>() ? 1 : 0;
   }
   bool is_better_swapped() const {
-    return !right.as<Constant>() && panel_quality() == 0 && swapped().panel_quality() > 0 &&
+    return !is_known_beforehand(right) && panel_quality() == 0 && swapped().panel_quality() > 0 &&
            !long_axes(pick(right.shape(), right_free())).empty();
   }
   Value result() const { return dot(left, right, form); }
@@ -97,7 +98,7 @@ class ProductFormer : public Rewriter {
     if (const auto* op = node.as<Transpose>(); op && operands[0].as<Dot>() && uses_[node.operands[0]] == 1) {
       const Product product{operands[0].operand(0), operands[0].operand(1), *operands[0].as<Dot>()};
       if (op->permutation == product.swap() && product.swapped().panel_quality() >= product.panel_quality() &&
-          !product.right.as<Constant>()) {
+          !is_known_beforehand(product.right)) {
         return {product.swapped().result()};
       }
     }

@@ -1,6 +1,7 @@
 # Generated headers carry the text of these, so that a package needs nothing of Ferrule's.
 add_library(ferrule_header_text OBJECT)
 ferrule_embed(ferrule_header_text abi_header ${PROJECT_SOURCE_DIR}/include/ferrule/abi.h)
+ferrule_embed(ferrule_header_text resident_header ${PROJECT_SOURCE_DIR}/include/ferrule/resident.h)
 ferrule_embed(ferrule_header_text error_header ${PROJECT_SOURCE_DIR}/include/ferrule/error.hpp)
 
 find_package(nlohmann_json REQUIRED)

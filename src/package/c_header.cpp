@@ -7,7 +7,8 @@
 
 namespace ferrule::embedded {
 std::string_view abi_header();
-}
+std::string_view resident_header();
+}  // namespace ferrule::embedded
 
 namespace ferrule::package {
 namespace {
@@ -78,6 +79,10 @@ std::string_view c_type(ElementType type) {
   return kTypes.at(static_cast<int>(type) - FERRULE_BOOL);
 }
 
+std::string cpp_type(ElementType type) {
+  return is_complex(type) ? fmt::format("std::complex<{}>", c_type(type)) : std::string(c_type(type));
+}
+
 std::string array_comments(const ir::Signature& signature, std::string_view prefix) {
   const ParameterNames names(signature);
   const std::vector<ir::Port> ports = joined(signature.inputs, signature.outputs);
@@ -110,8 +115,9 @@ std::string c_header(const codegen::Library& library) {
   return fill(kHeader, {{"NAME", library.name},
                         {"VERSION", FERRULE_VERSION},
                         {"TARGET", escaped(library.target)},
-                        {"ABI", std::string(embedded::abi_header())},
-                        {"FUNCTIONS", functions}});
+                        {"ABI", std::string(embedded::abi_header())
+                                    .append(library.residents.empty() ? "" : embedded::resident_header())},
+                        {"FUNCTIONS", functions + resident_declarations(library)}});
 }
 
 }  // namespace ferrule::package

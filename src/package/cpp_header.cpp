@@ -27,7 +27,7 @@ constexpr std::string_view kHeader =
 #include <type_traits>
 #include <utility>
 #include <vector>
-
+@INCLUDES@
 #include "@NAME@.h"
 
 @ERROR@
@@ -47,19 +47,19 @@ struct Span {
 /// The largest sizes that a Model will be called with.
 struct Limits {
 @LIMITS@};
-
+@CLASSES@
 /// Holds a workspace, so each thread needs its own; copies are independent. Only constructing one allocates.
 /// A call that fails throws ferrule::Error.
 class Model {
  public:
-  explicit Model(const Limits& limits = {}) : limits_(limits) {
+  explicit Model(@PARAMETER@const Limits& limits = {}) : @INITIALIZER@limits_(limits) {
 @RESERVE@    ferrule_context_init(&context_, nullptr, 0);
   }
 
   const Limits& limits() const { return limits_; }
   /// Runs parallel work on the host's threads. The executor must outlive its use; null restores the default.
   void set_executor(const ferrule_executor* executor) { context_.executor = executor; }
-@SIZES_GETTER@@FUNCTIONS@
+@METHODS@@SIZES_GETTER@@FUNCTIONS@
  private:
   [[noreturn]] static void fail_(const std::string& message) { throw ::ferrule::Error("@NAME@: " + message); }
 
@@ -71,7 +71,7 @@ class Model {
   ferrule_context* ready_() {
     context_.workspace = workspace_.data();
     context_.workspace_bytes = workspace_.size();
-@SIZES_SETUP@    return &context_;
+@SETUP@@SIZES_SETUP@    return &context_;
   }
 
   static void check_size_(const char* limit_name, int64_t size, int64_t limit) {
@@ -85,7 +85,7 @@ class Model {
     fail_(array + (" needs " + std::to_string(needed)) + " elements, but has " + std::to_string(given));
   }
 
-  Limits limits_;
+@MEMBERS@  Limits limits_;
   std::vector<unsigned char> workspace_;
   ferrule_context context_;
 @SIZES_MEMBER@};
@@ -173,9 +173,7 @@ class MethodWriter {
   std::string_view qualifier(int port) const { return port < signature_.inputs.size() ? "const " : ""; }
 
   std::string element(int port) const {
-    const ElementType type = ports_[port].type.element;
-    return is_complex(type) ? fmt::format("{}std::complex<{}>", qualifier(port), c_type(type))
-                            : fmt::format("{}{}", qualifier(port), c_type(type));
+    return fmt::format("{}{}", qualifier(port), cpp_type(ports_[port].type.element));
   }
 
   Strings size_parameters() const {
@@ -278,11 +276,19 @@ std::string cpp_header(const codegen::Library& library) {
     const MethodWriter writer(library, index, limits);
     methods += writer.pointer_method() + writer.span_method();
   }
+  const ResidentText resident = resident_text(library);
   return fill(kHeader,
               {{"NAME", library.name},
                {"VERSION", FERRULE_VERSION},
                {"ERROR", std::string(embedded::error_header())},
                {"LIMITS", members},
+               {"INCLUDES", resident.includes},
+               {"CLASSES", resident.classes},
+               {"PARAMETER", resident.parameter},
+               {"INITIALIZER", resident.initializer},
+               {"METHODS", resident.methods},
+               {"SETUP", resident.setup},
+               {"MEMBERS", resident.members},
                {"RESERVE", reserve},
                {"SIZES_GETTER", std::string(found > 0 ? kSizesGetter : "")},
                {"SIZES_SETUP", std::string(found > 0 ? kSizesSetup : "")},

@@ -19,8 +19,24 @@ std::string pkg_config(const codegen::Library& library);
 /// NAMEConfig.cmake
 std::string cmake_config(const codegen::Library& library);
 
+/// The declarations of NAME.h for separate weights and state; nothing if there are neither.
+std::string resident_declarations(const codegen::Library& library);
+
+/// What NAME.hpp, and its Model, then gain.
+struct ResidentText {
+  std::string includes;
+  std::string classes;
+  std::string parameter;
+  std::string initializer;
+  std::string methods;
+  std::string setup;
+  std::string members;
+};
+ResidentText resident_text(const codegen::Library& library);
+
 /// What an array of `type` is an array of in C. A complex number is two of them.
 std::string_view c_type(ElementType type);
+std::string cpp_type(ElementType type);
 /// A line for each array of a function, each beginning with `prefix`: its parameter, type and own name.
 std::string array_comments(const ir::Signature& signature, std::string_view prefix);
 /// `head(a, b)`, with a parameter on each line if that would be long.

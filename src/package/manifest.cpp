@@ -5,6 +5,7 @@
 #include "support/error.hpp"
 #include "support/mapped_file.hpp"
 #include "support/names.hpp"
+#include "support/utility.hpp"
 
 namespace ferrule::package {
 namespace {
@@ -35,6 +36,11 @@ Json ports_json(const std::vector<ir::Port>& ports) {
     list.push_back({{"name", name}, {"type", to_string(type.element)}, {"shape", sizes_json(type.shape)}});
   }
   return list;
+}
+
+Json arrays_json(const std::vector<NamedTensor>& arrays) {
+  return ports_json(map_each(
+      arrays, [](const NamedTensor& array) { return ir::Port{array.name, ir::type_of(array.value)}; }));
 }
 
 Json function_json(const std::string& library, const codegen::CompiledFunction& function) {
@@ -97,6 +103,8 @@ std::string manifest_text(const Contents& contents, const std::vector<std::strin
                   {"source_format", contents.source_format},
                   {"target", library.target},
                   {"weight_bytes", library.weight_bytes},
+                  {"separate_weights", arrays_json(library.residents.weights)},
+                  {"state", arrays_json(library.residents.state)},
                   {"functions", functions},
                   {"files", files}});
 }
@@ -134,6 +142,8 @@ std::string summary(const std::string& manifest) {
     std::string text = fmt::format("name       {}\nsource     {}\ntarget     {}\nweights    {} bytes\n",
                                    plain(json.at("name")), plain(json.at("source_format")),
                                    plain(json.at("target")), plain(json.at("weight_bytes")));
+    text += port_lines("weight", json.value("separate_weights", Json::array()));
+    text += port_lines("state", json.value("state", Json::array()));
     for (const Json& function : json.at("functions")) {
       text +=
           fmt::format("\nfunction {}\n{}{}  workspace  {} bytes\n  stack      {} bytes\n  FLOPs      {}\n",

@@ -9,6 +9,7 @@
 #include "package/manifest.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/safetensors.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::package {
@@ -30,7 +31,9 @@ void check_replaceable(const fs::path& folder) {
   const std::vector<std::string> own = listed_files(folder);
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename().string();
-    if (!contains(own, name) || entry.is_directory()) {
+    const bool is_cache =
+        !own.empty() && name.starts_with(kWeightsName) && name.find(".cache") != std::string::npos;
+    if (!(contains(own, name) || is_cache) || entry.is_directory()) {
       fail(
           "the folder holds '{}', which is not part of an earlier package; move that away, or choose another "
           "folder",
@@ -60,6 +63,7 @@ void write_files(const Contents& contents, const fs::path& folder) {
   write_file(add(library.name + ".f90"), fortran_module(library));
   write_file(add(library.name + "Config.cmake"), cmake_config(library));
   write_file(add(library.name + ".pc"), pkg_config(library));
+  if (!library.residents.weights.empty()) write_safetensors(add(kWeightsName), library.residents.weights);
   const fs::path manifest = add(kManifestName);
   write_file(manifest, manifest_text(contents, files));
 }

@@ -7,6 +7,8 @@
 
 namespace ferrule::package {
 
+constexpr const char* kWeightsName = "params.safetensors";
+
 struct Contents {
   codegen::Library library;
   std::string source_format;  ///< For people: "ONNX (opset 17)".

@@ -69,6 +69,18 @@ void check_package_name(std::string_view name) {
   }
 }
 
+void check_signature_name(std::string_view name) {
+  constexpr std::string_view kOwnNames =
+      " library resident limits weights state set_executor set_weights output_sizes ";
+  if (to_identifier(name, "f") != name || is_listed(kOwnNames, name) || name.starts_with("weights_") ||
+      name.starts_with("state_") || name.ends_with("_workspace_bytes")) {
+    fail(
+        "'{}' cannot name a signature; choose an identifier that a package does not itself use, such as "
+        "'predict'",
+        name);
+  }
+}
+
 std::string to_safe_identifier(std::string_view text, std::string_view fallback) {
   std::string name = to_identifier(text, fallback);
   if (is_all_capitals(name)) name = to_lower(name);  // Any of those may be a macro.

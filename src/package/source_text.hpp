@@ -15,6 +15,9 @@ std::string to_package_name(std::string_view text);
 /// Fails unless `name` is usable as it is.
 void check_package_name(std::string_view name);
 
+/// Fails unless a function can have this name beside what every package declares.
+void check_signature_name(std::string_view name);
+
 /// An identifier that is no keyword, no common macro, and nothing that the headers themselves use.
 std::string to_safe_identifier(std::string_view text, std::string_view fallback);
 

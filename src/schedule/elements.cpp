@@ -48,6 +48,11 @@ class Elements::Evaluator {
         lanes_(lanes),
         guard_(guard) {}
 
+  Reg operator()(const Weight& op) {
+    const Place place = Place::dense(elements_.context_.buffers.prepared(op), type().shape);
+    return elements_.load(place, index_, type().element, lanes_, guard_, frame_.is_kernel());
+  }
+
   Reg operator()(const Constant& op) {
     Place place = Place::dense(0, type().shape);
     const Size address = place.address(index_);

@@ -61,6 +61,12 @@ int Buffers::constant(const Tensor& contents) {
       ->second;
 }
 
+int Buffers::prepared(const Prepared& value, const Size& bytes) {
+  const auto known = std::ranges::find(all_, value, &Buffer::prepared);
+  if (known != all_.end()) return static_cast<int>(known - all_.begin());
+  return add({.kind = Buffer::Kind::Prepared, .bytes = bytes, .prepared = value});
+}
+
 Size Buffers::divide(int buffer, int threads) {
   Buffer& divided = all_[buffer];
   if (!divided.part_bytes) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "schedule/loop/builder.hpp"
+#include "schedule/packing.hpp"
 #include "schedule/scalars.hpp"
 #include "schedule/target.hpp"
 
@@ -21,14 +22,23 @@ Index unflatten(const Size& position, const ir::Shape& shape);
 /// The most that a growing `size` can be, in terms of the function's own variables.
 Size upper_bound(const Size& size);
 
+/// A value that is made when weights are loaded, and the order in which it is kept.
+struct Prepared {
+  std::string name;
+  std::optional<Packing> packing;
+
+  bool operator==(const Prepared&) const = default;
+};
+
 struct Buffer {
-  enum class Kind : uint8_t { Input, Output, Temporary, Constant };
+  enum class Kind : uint8_t { Input, Output, Temporary, Constant, Prepared };
 
   Kind kind;
   Size bytes;
   int position = 0;                ///< Of an input or output.
   Tensor contents;                 ///< Of a constant.
   std::optional<Size> part_bytes;  ///< Of a temporary of which each thread has its own.
+  Prepared prepared;
 };
 
 /// Where a tensor lies: element `i` is at `offset + sum(i*strides)`, counted in elements.
@@ -48,6 +58,9 @@ class Buffers {
   int temporary(const Size& bytes) { return add({Buffer::Kind::Temporary, bytes}); }
   /// Equal contents share one buffer.
   int constant(const Tensor& contents);
+  int prepared(const Prepared& value, const Size& bytes);
+  /// The elements of a Weight, in their own order.
+  int prepared(const ir::Weight& weight) { return prepared({weight.name}, weight.value.byte_count()); }
   const std::vector<Buffer>& all() const { return all_; }
   /// Gives a temporary buffer room for each of `threads`, and returns the bytes from one's part to the next.
   Size divide(int buffer, int threads);

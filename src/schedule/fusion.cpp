@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "ir/residents.hpp"
 #include "schedule/scalars.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -157,7 +158,7 @@ class Fusion::Decisions {
     const Value value = node.result();
     const std::vector<Use> uses = std::move(uses_[value]);
     const bool has_loops = is_reduction(node) && !is_written_out(node);
-    if (wanted_.contains(value) && !node.as<Constant>()) {
+    if (wanted_.contains(value) && !is_known_beforehand(value)) {
       add_step(node, node.as<Concat>() != nullptr);
     } else if (uses.empty() || is_source(node)) {
       return;
@@ -246,6 +247,7 @@ Fusion::Fusion(const Function& function, const Target& target) : target_(target)
 void Fusion::count_uses(const Region& region) {
   for (const Node* node : region.nodes) {
     if (node->as<Constant>()) constant_bytes_ += node->as<Constant>()->value.byte_count();
+    if (node->as<Weight>()) constant_bytes_ += node->as<Weight>()->value.byte_count();
     for (const Value operand : node->operands) ++use_counts_[operand];
     for (const Region* inner : node->regions) count_uses(*inner);
   }

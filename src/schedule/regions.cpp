@@ -188,6 +188,7 @@ class RegionLowering {
     value = without_reshapes(value);
     if (context_.places.contains(value)) return buffer_of(value);
     if (const auto* constant = value.as<Constant>()) return context_.buffers.constant(constant->value);
+    if (const auto* weight = value.as<Weight>()) return context_.buffers.prepared(*weight);
     const int buffer = context_.buffers.temporary(byte_count(value.type()));
     write(value, buffer);
     return buffer;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ir/residents.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::schedule {
@@ -81,7 +82,7 @@ class Chain {
     const ir::Type panel{right.element(),
                          pick(right.shape(), ir::other_axes(right.rank(), product->right_batch))};
     return long_axes(own).size() >= depth_ &&
-           (right.as<ir::Constant>() ||
+           (is_known_beforehand(right) ||
             2 * typical(byte_count(panel)) <= static_cast<double>(target_.l2_bytes));
   }
 
@@ -109,8 +110,8 @@ class Chain {
       row_bytes = std::max(row_bytes, typical(byte_count(row)));
       if (!product_of(step) || batch_axes(step) >= depth_) continue;
       const ir::Value right = step.anchors[0]->operands[1];
-      packs |= !right.as<ir::Constant>();
-      if (right.as<ir::Constant>()) weight_bytes += typical(byte_count(right.type()));
+      packs |= !is_known_beforehand(right);
+      if (is_known_beforehand(right)) weight_bytes += typical(byte_count(right.type()));
       positions =
           std::min(positions, typical(element_count(subrange(row.shape, 0, std::max(row.rank(), 1) - 1))));
     }

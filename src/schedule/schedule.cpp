@@ -3,6 +3,7 @@
 
 #include "schedule/memory_plan.hpp"
 #include "schedule/regions.hpp"
+#include "schedule/resident_places.hpp"
 #include "schedule/size_functions.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -39,10 +40,12 @@ class DataSection {
 class EntryLowering {
  public:
   EntryLowering(const ir::Function& function, const Target& target, KernelSet& kernels, DataSection& data,
-                bool profiles, int variant)
+                PreparedSection& prepared, StatePlaces state, bool profiles, int variant)
       : function_(function),
         signature_(signature_of(function)),
         data_(data),
+        prepared_(prepared),
+        state_(std::move(state)),
         body_{{target, Fusion(function, target)}, kernels},
         b_(body_.frame.builder()) {
     body_.variant = variant;
@@ -50,16 +53,34 @@ class EntryLowering {
   }
 
   loop::Entry run() {
+    add_inputs();
+    outputs_ = add_buffers(signature_.outputs, Buffer::Kind::Output, state_.outputs);
+    lower_region(body_, function_.body(), inputs_, outputs_);
+    return finish();
+  }
+
+  /// After all other entries, which have by then asked for each form of each prepared value that they read.
+  loop::Entry run_as_preparation() {
+    add_inputs();
+    const std::vector<int> values = prepared_.destinations(body_.context.buffers, signature_.outputs);
+    lower_region(body_, function_.body(), inputs_, values);
+    prepared_.emit_packings(body_, signature_.outputs, values);
+    signature_.outputs.clear();
+    return finish();
+  }
+
+ private:
+  void add_inputs() {
     body_.frame.call_context();
     sizes_ = b_.argument(loop::kPointer);
     input_array_ = b_.argument(loop::kPointer);
     output_array_ = b_.argument(loop::kPointer);
     workspace_ = b_.argument(loop::kPointer);
-    inputs_ = add_buffers(signature_.inputs, Buffer::Kind::Input);
-    outputs_ = add_buffers(signature_.outputs, Buffer::Kind::Output);
+    inputs_ = add_buffers(signature_.inputs, Buffer::Kind::Input, state_.inputs);
     bind_variables(body_.frame, signature_.sizes, sizes_);
-    lower_region(body_, function_.body(), inputs_, outputs_);
+  }
 
+  loop::Entry finish() {
     lifetimes_ = find_lifetimes(b_.function(), b_.body(), buffers().size());
     plan_workspace();
     b_.prologue([&] {
@@ -69,20 +90,29 @@ class EntryLowering {
     });
     // The caller's memory may start anywhere, so there is room to align it.
     const Size workspace_bytes = plan_.bytes == 0 ? 0 : plan_.bytes + kAlignment - 1;
-    loop::Entry entry{signature_, workspace_bytes, count_flops(function_.body()), b_.finish()};
+    loop::Entry entry{without_state(signature_, state_), workspace_bytes, count_flops(function_.body()),
+                      b_.finish()};
     entry.profile = body_.profile;
     entry.body.variant = body_.variant;
+    entry.uses_state = !state_offsets_.empty();
     return entry;
   }
 
- private:
   const std::vector<Buffer>& buffers() const { return body_.context.buffers.all(); }
 
-  std::vector<int> add_buffers(const std::vector<ir::Port>& ports, Buffer::Kind kind) {
+  std::vector<int> add_buffers(const std::vector<ir::Port>& ports, Buffer::Kind kind,
+                               const std::map<int, int64_t>& in_state) {
+    std::vector<int> added;
     int position = 0;
-    return map_each(ports, [&](const ir::Port& port) {
-      return body_.context.buffers.add({kind, byte_count(port.type), position++});
-    });
+    for (int i = 0; i < ports.size(); ++i) {
+      added.push_back(body_.context.buffers.add({kind, byte_count(ports[i].type), position}));
+      in_state.contains(i) ? void(state_offsets_[added.back()] = in_state.at(i)) : void(++position);
+    }
+    return added;
+  }
+
+  std::optional<int64_t> state_offset(int buffer) const {
+    return state_offsets_.contains(buffer) ? std::optional(state_offsets_.at(buffer)) : std::nullopt;
   }
 
   bool lives_in_registers(int buffer) const {
@@ -95,6 +125,7 @@ class EntryLowering {
     std::vector<int> threats;
     const Size& bytes = buffers()[input].bytes;
     for (const int output : outputs_) {
+      if (state_offset(input) != state_offset(output)) continue;
       const int written = lifetimes_[output].first;
       const int read = lifetimes_[input].last;
       if (written < 0 || read < written ||
@@ -127,6 +158,18 @@ class EntryLowering {
 
   Reg array_element(Reg array, int position) { return b_.load(loop::kPointer, {array, b_.index(position)}); }
 
+  /// An address in the block that the context points to at `field`.
+  Reg in_block(size_t field, int64_t offset) {
+    const Reg block = array_element(body_.frame.call_context(), static_cast<int>(field / sizeof(void*)));
+    return b_.pure(Opcode::Offset, loop::kPointer, {block, b_.index(offset)});
+  }
+
+  Reg port_address(int buffer) {
+    if (const auto offset = state_offset(buffer)) return in_block(offsetof(ferrule_context, state), *offset);
+    const Buffer& port = buffers()[buffer];
+    return array_element(port.kind == Buffer::Kind::Input ? input_array_ : output_array_, port.position);
+  }
+
   Reg in_workspace(int buffer) {
     return b_.pure(Opcode::Offset, loop::kPointer,
                    {workspace_, body_.frame.evaluate(plan_.offsets[allocation_of_.at(buffer)])});
@@ -134,11 +177,11 @@ class EntryLowering {
 
   /// The caller's array; or a copy of it, in a call where it is also an output that threatens it.
   Reg input_address(int buffer) {
-    const Reg given = array_element(input_array_, buffers()[buffer].position);
+    const Reg given = port_address(buffer);
     if (!allocation_of_.contains(buffer)) return given;
     Reg threatened;
     for (const int output : threats_to(buffer)) {
-      const Reg same = equal(given, array_element(output_array_, buffers()[output].position));
+      const Reg same = equal(given, port_address(output));
       threatened = threatened ? threatened | same : same;
     }
     const Reg spare = in_workspace(buffer);
@@ -154,7 +197,9 @@ class EntryLowering {
     const Buffer& description = buffers()[buffer];
     switch (description.kind) {
       case Buffer::Kind::Input: return input_address(buffer);
-      case Buffer::Kind::Output: return array_element(output_array_, description.position);
+      case Buffer::Kind::Output: return port_address(buffer);
+      case Buffer::Kind::Prepared:
+        return in_block(offsetof(ferrule_context, weights), prepared_.offset_of(description));
       case Buffer::Kind::Constant:
         return b_.pure(Opcode::Data, loop::kPointer, {}, {data_.offset_of(description.contents)});
       case Buffer::Kind::Temporary: break;
@@ -163,8 +208,11 @@ class EntryLowering {
   }
 
   const ir::Function& function_;
-  const ir::Signature signature_;
+  ir::Signature signature_;
   DataSection& data_;
+  PreparedSection& prepared_;
+  const StatePlaces state_;
+  std::map<int, int64_t> state_offsets_;  ///< By buffer.
   Body body_;
   loop::Builder& b_;
   Reg sizes_;
@@ -178,15 +226,25 @@ class EntryLowering {
   MemoryPlan plan_;
 };
 
+bool is_all_zeros(const Tensor& tensor) {
+  return std::all_of(tensor.data(), tensor.data() + tensor.byte_count(),
+                     [](std::byte b) { return b == std::byte{}; });
+}
+
 }  // namespace
 
-loop::Program lower(const std::vector<ir::Function>& functions, const Target& target, bool profiles) {
+loop::Program lower(const std::vector<ir::Function>& functions, const Target& target, bool profiles,
+                    const ir::Residents& residents, const ir::Function* preparation) {
   KernelSet kernels;
   DataSection data;
+  PreparedSection prepared;
+  loop::Program program{.residents = residents};
   const std::vector<Target> variants = target.variants();
-  auto entries = map_each(functions, [&](const ir::Function& function) {
+  program.entries = map_each(functions, [&](const ir::Function& function) {
     const auto lower_variant = [&](int variant) {
-      return EntryLowering(function, variants[variant], kernels, data, profiles, variant).run();
+      return EntryLowering(function, variants[variant], kernels, data, prepared,
+                           find_state_places(function, residents), profiles, variant)
+          .run();
     };
     loop::Entry entry = lower_variant(0);
     for (int variant = 1; variant < variants.size(); ++variant) {
@@ -197,7 +255,21 @@ loop::Program lower(const std::vector<ir::Function>& functions, const Target& ta
     add_size_functions(entry);
     return entry;
   });
-  return {std::move(entries), kernels.take(), data.take()};
+  if (preparation != nullptr) {
+    Target one_thread = variants[0];
+    one_thread.threads = 1;
+    program.preparation = EntryLowering(*preparation, one_thread, kernels, data, prepared,
+                                        find_weight_places(*preparation, residents), false, 0)
+                              .run_as_preparation();
+    add_size_functions(*program.preparation);
+    program.prepared_bytes = prepared.bytes();
+  }
+  program.initial_state = map_each(residents.state, [&](const NamedTensor& array) {
+    return is_all_zeros(array.value) ? std::nullopt : std::optional(data.offset_of(array.value));
+  });
+  program.kernels = kernels.take();
+  program.data = data.take();
+  return program;
 }
 
 }  // namespace ferrule::schedule

@@ -8,8 +8,9 @@
 
 namespace ferrule::schedule {
 
-/// Fuses, tiles, vectorises and plans the memory of functions that hold no Weight, Composite or complex
-/// number.
-loop::Program lower(const std::vector<ir::Function>& functions, const Target& target, bool profiles = false);
+/// Fuses, tiles, vectorises and plans the memory of functions that hold no Composite or complex number. Each
+/// of their Weights is an output of `preparation`, whose inputs are among the weights of `residents`.
+loop::Program lower(const std::vector<ir::Function>& functions, const Target& target, bool profiles = false,
+                    const ir::Residents& residents = {}, const ir::Function* preparation = nullptr);
 
 }  // namespace ferrule::schedule

@@ -1,22 +1,29 @@
 // The format: a little-endian 64-bit length, a JSON header of that length, and the tensors' bytes.
 #include "support/safetensors.hpp"
 
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "support/error.hpp"
+#include "support/files.hpp"
+#include "support/utility.hpp"
 
 namespace ferrule {
 namespace {
 
 constexpr size_t kLengthBytes = 8;
 
+/// In the order of ElementType. C128 is our own.
+const std::vector<std::string>& type_names() {
+  static const std::vector<std::string> kNames{"BOOL", "I8",  "I16",  "I32", "I64", "U8",  "U16", "U32",
+                                               "U64",  "F16", "BF16", "F32", "F64", "C64", "C128"};
+  return kNames;
+}
+
 ElementType element_type(const std::string& name) {
-  using enum ElementType;
-  static const std::map<std::string, ElementType> kTypes{
-      {"BOOL", Bool}, {"I8", I8},   {"I16", I16}, {"I32", I32},   {"I64", I64}, {"U8", U8},   {"U16", U16},
-      {"U32", U32},   {"U64", U64}, {"F16", F16}, {"BF16", BF16}, {"F32", F32}, {"F64", F64}, {"C64", C64}};
-  if (!kTypes.contains(name)) fail("the element type {} is not supported; save it as F32", name);
-  return kTypes.at(name);
+  const auto found = std::ranges::find(type_names(), name);
+  if (found == type_names().end()) fail("the element type {} is not supported; save it as F32", name);
+  return static_cast<ElementType>(FERRULE_BOOL + (found - type_names().begin()));
 }
 
 Tensor read_tensor(const MappedFile& file, std::string_view data, const nlohmann::json& entry) {
@@ -60,6 +67,35 @@ std::vector<NamedTensor> read_safetensors(const MappedFile& file) {
     fail("the safetensors header is damaged ({}); save the file again", error.what());
   }
   return tensors;
+}
+
+void write_safetensors(const std::filesystem::path& path, std::vector<NamedTensor> arrays) {
+  // With the widest elements first, every array is aligned.
+  std::ranges::sort(arrays, {}, [](const NamedTensor& array) {
+    return std::pair(-byte_width(array.value.type()), std::string_view(array.name));
+  });
+  nlohmann::ordered_json header = nlohmann::ordered_json::object();
+  int64_t end = 0;
+  for (const auto& [name, value] : arrays) {
+    header[name] = {{"dtype", type_names()[static_cast<int>(value.type()) - FERRULE_BOOL]},
+                    {"shape", value.dims()},
+                    {"data_offsets", {end, end + value.byte_count()}}};
+    end += value.byte_count();
+  }
+  std::string text;
+  try {
+    text = header.dump();
+  } catch (const nlohmann::json::exception&) {
+    fail("{}: a weight's name is not UTF-8; rename it in the model", path.filename().string());
+  }
+  const int64_t length = round_up(std::ssize(text), kLengthBytes);
+  text.resize(length, ' ');
+  std::ofstream stream(path, std::ios::binary);
+  stream.write(reinterpret_cast<const char*>(&length), kLengthBytes) << text;
+  for (const NamedTensor& array : arrays)
+    stream.write(reinterpret_cast<const char*>(array.value.data()), array.value.byte_count());
+  stream.close();
+  if (stream.fail()) fail("{}: cannot be written: {}", path.string(), last_system_error());
 }
 
 }  // namespace ferrule

@@ -1,10 +1,8 @@
-import json
-import struct
-
 import jax
 import numpy as np
 import pytest
 from jax import export
+from resident_support import safetensors
 
 from support import SHARED, call, ferrule, needs_shared, node, refusal, save_model
 
@@ -23,16 +21,6 @@ def dense(tmp_path_factory):
         export.export(jax.jit(apply))({"dense": {"kernel": KERNEL, "bias": BIAS}}, X).serialize()
     )
     return path
-
-
-def safetensors(arrays):
-    header, data = {"__metadata__": {"format": "np"}}, b""
-    for name, array in arrays.items():
-        offsets = [len(data), len(data) + array.nbytes]
-        header[name] = {"dtype": f"F{8 * array.itemsize}", "shape": array.shape, "data_offsets": offsets}
-        data += array.tobytes()
-    text = json.dumps(header).encode()
-    return struct.pack("<Q", len(text)) + text + data
 
 
 @pytest.mark.parametrize(

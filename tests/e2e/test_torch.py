@@ -57,10 +57,6 @@ def test_sizes_that_the_export_excludes_are_refused(sizes, cause, tmp_path):
     assert cause in refusal("run", tmp_path / "package", "--inputs", tmp_path / "in.npz")
 
 
-def test_training_mode_is_refused():
-    assert "eval()" in refusal("inspect", FIXTURES / "training.pt2")
-
-
 def edited(path, entry_ending, edit):
     with zipfile.ZipFile(FIXTURES / "interface.pt2") as source, zipfile.ZipFile(path, "w") as archive:
         for name in source.namelist():

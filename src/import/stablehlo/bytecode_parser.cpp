@@ -100,8 +100,9 @@ class BytecodeParser {
 
   void add_function(const Operation& op) {
     if (op.regions.size() != 1) fail_corrupt("a function has no body");
-    module_.functions[find_text(op.attributes, "sym_name")] = {op.regions[0], argument_names_,
-                                                               result_names_in(op.attributes)};
+    ModuleFunction function{op.regions[0], argument_names_, result_names_in(op.attributes)};
+    function.note_donations(op.attributes);
+    module_.functions[find_text(op.attributes, "sym_name")] = std::move(function);
   }
 
   Operation operation(ByteReader& in) {

@@ -88,6 +88,20 @@ std::vector<std::string> result_names_in(const Dictionary& attributes) {
   });
 }
 
+void ModuleFunction::note_donation(size_t argument, const Dictionary& attributes) {
+  const Attribute* result = find(attributes, "tf.aliasing_output");
+  if (result != nullptr && result->as<int64_t>())
+    aliased_results[static_cast<int>(argument)] = static_cast<int>(*result->as<int64_t>());
+}
+
+void ModuleFunction::note_donations(const Dictionary& attributes) {
+  const Attribute* found = find(attributes, "arg_attrs");
+  const AttributeList* arguments = found != nullptr ? found->as<AttributeList>() : nullptr;
+  for (size_t i = 0; arguments != nullptr && i < arguments->size(); ++i) {
+    if (const auto* entries = (*arguments)[i].as<Dictionary>()) note_donation(i, *entries);
+  }
+}
+
 ValueId Module::add_value(ValueType type) {
   value_types.push_back(std::move(type));
   return static_cast<ValueId>(value_types.size()) - 1;

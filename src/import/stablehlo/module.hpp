@@ -107,6 +107,12 @@ struct ModuleFunction {
   std::shared_ptr<const Block> body;
   std::vector<std::string> argument_names;  ///< As the framework wrote them. Any may be empty or missing.
   std::vector<std::string> result_names;
+  std::map<int, int> aliased_results;  ///< By the donated argument whose memory each may take.
+
+  /// Reads what the attributes of one argument say of that.
+  void note_donation(size_t argument, const Dictionary& attributes);
+  /// The same for all arguments, from the attributes of the function's op.
+  void note_donations(const Dictionary& attributes);
 };
 
 /// The names of a function's results, from the attributes of its op.

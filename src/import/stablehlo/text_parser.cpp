@@ -58,6 +58,7 @@ class TextParser {
     std::string_view name;
     ValueType type;
     std::string label;
+    Dictionary entries;
   };
   using Arguments = std::vector<Argument>;
 
@@ -117,6 +118,7 @@ class TextParser {
     const Dictionary entries =
         generic_container([&] { function.body = block({}, &function.argument_names); });
     function.result_names = result_names_in(entries);
+    function.note_donations(entries);
     module_.functions[find_text(entries, "sym_name")] = std::move(function);
   }
 
@@ -135,6 +137,7 @@ class TextParser {
       scanner_.accept("(") ? scanner_.list(")", result) : void(attributes_.type());
     }
     if (scanner_.accept_word("attributes")) scanner_.skip();
+    for (size_t i = 0; i < parameters.size(); ++i) function.note_donation(i, parameters[i].entries);
     function.body = block(parameters, &function.argument_names);
     module_.functions[name] = std::move(function);
   }
@@ -151,7 +154,7 @@ class TextParser {
       Argument& argument = all.emplace_back(Argument{value_name()});
       scanner_.expect(":");
       argument.type = attributes_.type();
-      Dictionary entries;
+      Dictionary& entries = argument.entries;
       if (scanner_.peek() == '{') attributes_.dictionary(entries);
       argument.label = attributes_.optional_location().name;
       if (argument.label.empty()) argument.label = find_text(entries, "jax.arg_info");

@@ -49,6 +49,22 @@ Values group_norm(Node& node) {
   return {with_channel_weights(node, y), mean, inverse_deviation};
 }
 
+/// The running mean and variance after a step of training. A functional op returns them; any other writes
+/// them.
+Values advance_running_statistics(Node& node, Value x, const Axes& axes) {
+  const double momentum = node.number("momentum");
+  const auto [mean, variance] = library::moments(x, axes, 1);
+  const auto advanced = [&](Key key, Value statistic) {
+    const Value old = node.tensor(key);
+    const Value average = statistic.rank() > 1 ? library::mean(statistic, {0}) : statistic;
+    const Value next =
+        convert(convert(old, average.element()) * (1 - momentum) + average * momentum, old.element());
+    if (node.call().target.find("_functional") == std::string::npos) node.handle(key).write(next);
+    return next;
+  };
+  return {advanced("running_mean", mean), advanced("running_var", variance)};
+}
+
 /// The statistics come from the input if `own_key` says so.
 Values batch_or_instance_norm(Node& node, Key own_key, bool is_per_row) {
   node.ignore({"momentum", "cudnn_enabled"});
@@ -58,11 +74,10 @@ Values batch_or_instance_norm(Node& node, Key own_key, bool is_per_row) {
     return {library::batch_normalize(x, {node.tensor("running_mean"), node.tensor("running_var")},
                                      node.tensor_or_null("weight"), node.tensor_or_null("bias"), epsilon)};
   }
-  if (node.has("running_mean"))
-    fail("in training mode it changes its running statistics; call eval() on the model before exporting it");
-  const auto [y, mean, inverse_deviation] =
-      library::standardize(x, is_per_row ? axis_range(2, x.rank()) : other_axes(x.rank(), {1}), epsilon);
-  return {with_channel_weights(node, y), mean, inverse_deviation};
+  const Axes axes = is_per_row ? axis_range(2, x.rank()) : other_axes(x.rank(), {1});
+  const auto [y, mean, inverse_deviation] = library::standardize(x, axes, epsilon);
+  return joined({with_channel_weights(node, y), mean, inverse_deviation},
+                node.has("running_mean") ? advance_running_statistics(node, x, axes) : Values{});
 }
 
 Value weight_norm(Node& node) {

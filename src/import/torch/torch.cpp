@@ -3,6 +3,7 @@
 
 #include <regex>
 
+#include "import/declared_state.hpp"
 #include "import/pad_found_sizes.hpp"
 #include "import/torch/archive.hpp"
 #include "import/torch/expressions.hpp"
@@ -24,8 +25,9 @@ std::string input_name_of(std::string_view path) {
 
 class Reader {
  public:
-  Reader(const MappedFile& file, const Options& options)
-      : archive_(file), program_(archive_.program()), options_(options) {}
+  /// The stored tensors among `changed` become inputs, and any other that the model changes is added to it.
+  Reader(const MappedFile& file, const Options& options, std::set<std::string>& changed)
+      : archive_(file), program_(archive_.program()), options_(options), changed_(changed) {}
 
   Model read() {
     check_supported(program_.graph);
@@ -88,6 +90,8 @@ class Reader {
       if (*earlier == stored) return handle;
     }
     const Tensor tensor = archive_.load(stored);
+    if (changed_.contains(role.name))
+      return stored_.emplace_back(&stored, function_.add_input(role.name, ir::type_of(tensor))).second;
     const bool is_weight = role.kind != "tensor_constant" && is_float(real_type(tensor.type()));
     return stored_
         .emplace_back(&stored, is_weight ? weight(*function_.graph, role.name, tensor)
@@ -172,15 +176,18 @@ class Reader {
   void add_change(const Role& role, const Argument& input, Value value) {
     if (role.kind == "user_input") return function_.add_output(input.text + ".updated", value);
     if (role.kind == "tensor_constant") return;
-    fail(
-        "the model changes its {} '{}' as it runs; call eval() before exporting, or pass that state as an "
-        "input and return it",
-        role.kind, role.name);
+    const bool is_known = !changed_.insert(role.name).second;
+    // Of two names for one tensor, only the first is an input.
+    if (!is_known || !contains(function_.input_names, role.name)) return;
+    if (std::ranges::count(function_.input_names, role.name) > 1)
+      fail("the model changes its {} '{}', and has an input of that name; rename one", role.kind, role.name);
+    function_.add_output(role.name + std::string(kNextValue), value);
   }
 
   Archive archive_;
   Program program_;
   const Options& options_;
+  std::set<std::string>& changed_;
   ir::Function function_;
   Context context_{function_};
   int position_ = 0;
@@ -197,6 +204,21 @@ bool recognises(std::string_view bytes) {
          });
 }
 
-Model read(const MappedFile& file, const Options& options) { return Reader(file, options).read(); }
+/// Only lowering shows which stored tensors change, so a model with any is read twice.
+Model read(const MappedFile& file, const Options& options) {
+  std::map<int, std::optional<Tensor>> answers;
+  Options asking_once = options;
+  asking_once.constant_for = [&](int position, const ir::Port& input) {
+    if (!answers.contains(position) && options.constant_for)
+      answers[position] = options.constant_for(position, input);
+    return answers[position];
+  };
+  std::set<std::string> changed;
+  while (true) {
+    const size_t known = changed.size();
+    Model model = Reader(file, asking_once, changed).read();
+    if (changed.size() == known) return model;
+  }
+}
 
 }  // namespace ferrule::import::torch

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "ir/residents.hpp"
 #include "ir/scalar_ops.hpp"
 #include "ir/signature.hpp"
 #include "support/casadi.hpp"
@@ -111,6 +113,7 @@ struct Entry {
   /// each, to which a call adds: clock ticks, calls and float operations.
   std::vector<std::string> profile;
   std::vector<Function> newer_bodies;  ///< For the target's other variants.
+  bool uses_state = false;  ///< Its signature then lacks the arrays that lie in the context's state.
 };
 constexpr int64_t kCounters = 3;
 
@@ -129,6 +132,12 @@ struct Program {
   Data data;
   std::vector<casadi::External> externals;
   bool has_runner = false;  ///< See runtime/runner.h.
+  ir::Residents residents;
+  /// Where the initial value of each array of the state lies in `data`; nowhere if it is all zeros.
+  std::vector<std::optional<int64_t>> initial_state;
+  /// For separate weights. It finds the stored ones as its context's state, and fills its context's weights.
+  std::optional<Entry> preparation;
+  int64_t prepared_bytes = 0;
 };
 
 std::string to_string(const Program& program);

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "ir/residents.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::schedule {
@@ -11,30 +12,6 @@ namespace {
 constexpr int kRowsThatRepayPacking = 24;
 /// Columns a multiple of this apart would compete for the same cache sets.
 constexpr int64_t kAliasingBytes = 2048;
-
-/// Each offset `sum(i*strides)`, for `i` below `extents`, in row-major order.
-Dims offsets_of(const Dims& extents, const Dims& strides) {
-  Dims offsets{0};
-  for (size_t axis = 0; axis < extents.size(); ++axis) {
-    Dims finer;
-    for (const int64_t offset : offsets) {
-      for (int64_t i = 0; i < extents[axis]; ++i) finer.push_back(offset + i * strides[axis]);
-    }
-    offsets = std::move(finer);
-  }
-  return offsets;
-}
-
-void copy_element(const Tensor& source, int64_t from, Tensor& packed, int64_t to) {
-  const int64_t width = byte_width(packed.type());
-  if (source.type() != packed.type()) {
-    packed.set_double(to, source.double_at(from));
-  } else if (width == 4) {  // With a constant length, the copy is no call.
-    std::memcpy(packed.mutable_data() + to * 4, source.data() + from * 4, 4);
-  } else {
-    std::memcpy(packed.mutable_data() + to * width, source.data() + from * width, width);
-  }
-}
 
 bool is_at_most_one(std::optional<int64_t> stride) { return stride && *stride <= 1; }
 
@@ -69,7 +46,7 @@ bool Panel::pack_constant() {
   const Contraction& p = product_;
   const ir::Value panel = p.node.operands[p.panel];
   const LoopAxes axes = joined(joined(p.panel_outer, p.summed), {p.across});
-  if (!panel.as<ir::Constant>() || !is_static(extents_of(axes))) return false;
+  if (!is_known_beforehand(panel) || !is_static(extents_of(axes))) return false;
   Size rest = Place::dense(0, panel.shape()).address(p.operand_index(p.panel, p.domain.index()));
   Dims strides;
   for (const LoopAxis& axis : axes) {
@@ -87,22 +64,23 @@ bool Panel::pack_constant() {
         static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(inner / 4, 1, 64))));
     fold_ = std::min(p.widest_lanes / p.lanes_of(columns - 1).count, most);
   }
-  const Dims panels = offsets_of(ir::to_dims(extents_of(p.panel_outer)), strides);
-  const Dims terms = offsets_of(ir::to_dims(extents_of(p.summed)), subrange(strides, p.panel_outer.size()));
-  const int64_t stride = column_stride().constant();
-  const Tensor& source = panel.as<ir::Constant>()->value;
-  Tensor packed(p.type, {std::ssize(panels) * columns * stride});
-  for (int64_t line = 0; line < std::ssize(panels) * columns; ++line) {
-    const Column shape = column(line % columns);
-    const int64_t first = panels[line / columns] + line % columns * p.lanes * strides.back();
-    for (int64_t term = 0; term < std::ssize(terms); ++term) {
-      const int64_t vector = term / inner * ceil_div(inner, shape.fold) + term % inner / shape.fold;
-      const int64_t to = line * stride + vector * shape.vector_lanes() + term % inner % shape.fold;
-      for (int64_t lane = 0; lane < shape.lanes.active; ++lane)
-        copy_element(source, first + terms[term] + lane * strides.back(), packed, to + lane * shape.fold);
-    }
-  }
-  constant_ = p.elements.context().buffers.constant(packed);
+  const Lanes last = p.lanes_of(columns - 1);
+  const Packing packing{panel.element(),
+                        p.type,
+                        ir::to_dims(extents_of(p.panel_outer)),
+                        ir::to_dims(extents_of(p.summed)),
+                        strides,
+                        columns,
+                        column_stride().constant(),
+                        p.lanes,
+                        last.count,
+                        last.active,
+                        fold_};
+  Buffers& buffers = p.elements.context().buffers;
+  const auto* known = panel.as<ir::Constant>();
+  constant_ =
+      known ? buffers.constant(schedule::pack(packing, known->value))
+            : buffers.prepared({panel.as<ir::Weight>()->name, packing}, packing.count() * byte_width(p.type));
   return true;
 }
 

@@ -1,0 +1,33 @@
+// Chooses the arrays that outlast a call: what --state and --weights separate make of a model.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "driver/compile.hpp"
+
+namespace ferrule::driver {
+
+/// The file that a function came from.
+struct Source {
+  std::filesystem::path path;
+  std::vector<std::string> inputs;  ///< With those that became constants.
+};
+
+/// Links the inputs and outputs that the job and the files ask for, and gives the state its first initial
+/// values. There is a source for each function.
+void choose_state(Program& program, const std::vector<Source>& sources, const Job& job);
+/// Once the functions have their final types.
+void settle_state(Program& program);
+
+/// The weights that the functions use, and those among `given` that they hold.
+std::vector<NamedTensor> gather_weights(const std::vector<ir::Function>& functions,
+                                        const std::set<std::string>& given);
+
+/// The link of a function's input or output, if that lies in the state.
+const ir::StateLink* find_link(const ir::Residents& residents, const std::string& function,
+                               const std::string& name, std::string ir::StateLink::* side);
+const Tensor& initial_value(const ir::Residents& residents, const ir::StateLink& link);
+
+}  // namespace ferrule::driver

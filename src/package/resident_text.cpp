@@ -1,0 +1,158 @@
+// What NAME.h and NAME.hpp gain with separate weights or state.
+#include "package/interfaces.hpp"
+#include "package/source_text.hpp"
+#include "support/error.hpp"
+#include "support/names.hpp"
+
+namespace ferrule::package {
+namespace {
+
+constexpr std::string_view kWeightsInC = R"(
+/* The weights, as ferrule_weights_info describes them. A call needs a set in its context.
+@ARRAYS@ */
+ferrule_status @NAME@_weights_load(ferrule_context* context, const char* path, const ferrule_weights** result);
+ferrule_status @NAME@_weights_create(ferrule_context* context, const void* const* arrays,
+    const ferrule_weights** result);
+void @NAME@_weights_release(const ferrule_weights* weights);
+)";
+
+constexpr std::string_view kStateInC = R"(
+/* The state, as ferrule_state_info describes it. A call needs one in its context.
+@ARRAYS@ */
+ferrule_status @NAME@_state_create(ferrule_context* context, ferrule_state** result);
+void @NAME@_state_release(ferrule_state* state);
+void @NAME@_state_reset(ferrule_state* state);
+void* @NAME@_state_array(ferrule_state* state, int32_t index);
+ferrule_status @NAME@_state_save(ferrule_context* context, const ferrule_state* state, const char* path);
+ferrule_status @NAME@_state_restore(ferrule_context* context, ferrule_state* state, const char* path);
+)";
+
+constexpr std::string_view kChecked = R"(
+template <class Action, class... Arguments>
+void checked_(Action action, Arguments... arguments) {
+  ferrule_context context;
+  ferrule_context_init(&context, nullptr, 0);
+  if (action(&context, arguments...) != FERRULE_OK) throw ::ferrule::Error(std::string("@NAME@: ") + context.message);
+}
+)";
+
+constexpr std::string_view kWeightsClass = R"(
+/// A set of weights, which never changes. Copies share it, and any number of threads may use it at once.
+class Weights {
+ public:
+  /// From a safetensors file, such as the package's params.safetensors.
+  static Weights load(const std::string& path) { return Weights(::@NAME@_weights_load, path.c_str()); }
+  /// From a copy of each array that @NAME@.h lists.
+  static Weights from_arrays(const std::array<const void*, @COUNT@>& arrays) {
+    return Weights(::@NAME@_weights_create, arrays.data());
+  }
+
+  const ferrule_weights* get() const { return handle_.get(); }
+
+ private:
+  template <class Action, class Source>
+  Weights(Action action, Source source) {
+    const ferrule_weights* made = nullptr;
+    checked_(action, source, &made);
+    handle_.reset(made, ::@NAME@_weights_release);
+  }
+
+  std::shared_ptr<const ferrule_weights> handle_;
+};
+)";
+
+constexpr std::string_view kStateClass = R"(
+/// The arrays that calls update in place, at first with their initial values. Copies are independent.
+class State {
+ public:
+  State() { checked_(::@NAME@_state_create, &handle_); }
+  State(const State& other) : State() { *this = other; }
+  State& operator=(const State& other) {
+    static constexpr std::size_t bytes[] = {@BYTES@};
+    for (int32_t i = 0; i < static_cast<int32_t>(std::size(bytes)); ++i) std::memmove(at_(i), other.at_(i), bytes[i]);
+    return *this;
+  }
+  ~State() { ::@NAME@_state_release(handle_); }
+
+  void reset() { ::@NAME@_state_reset(handle_); }
+  /// As a safetensors file, which appears whole or not at all.
+  void save(const std::string& path) const { checked_(::@NAME@_state_save, handle_, path.c_str()); }
+  /// If it throws, the state is as it was.
+  void restore(const std::string& path) { checked_(::@NAME@_state_restore, handle_, path.c_str()); }
+  ferrule_state* get() { return handle_; }
+
+  // The arrays themselves, to read or write between calls.
+@ARRAYS@
+ private:
+  void* at_(int32_t index) const { return ::@NAME@_state_array(handle_, index); }
+
+  ferrule_state* handle_ = nullptr;
+};
+)";
+
+constexpr std::string_view kWeightsMethods = R"(  const Weights& weights() const { return weights_; }
+  void set_weights(Weights weights) { weights_ = std::move(weights); }
+)";
+
+constexpr std::string_view kStateMethods = R"(  State& state() { return state_; }
+  const State& state() const { return state_; }
+)";
+
+std::string listed(const std::vector<NamedTensor>& arrays) {
+  std::string text;
+  for (size_t i = 0; i < arrays.size(); ++i)
+    text += fmt::format(" *   {}: \"{}\", {}\n", i, escaped(arrays[i].name), describe(arrays[i].value));
+  return text;
+}
+
+std::string state_class(const codegen::Library& library) {
+  UniqueNames names;
+  for (const char* own : {"reset", "save", "restore", "get", "State"}) names.claim(own);
+  std::vector<int64_t> bytes;
+  std::string arrays;
+  for (const auto& [name, value] : library.residents.state) {
+    arrays += fmt::format("  Span<{0}> {1}() {{ return {{static_cast<{0}*>(at_({2})), {3}}}; }}\n",
+                          cpp_type(value.type()), names.claim(to_safe_identifier(name, "array")),
+                          bytes.size(), value.count());
+    bytes.push_back(value.byte_count());
+  }
+  return fill(
+      kStateClass,
+      {{"NAME", library.name}, {"BYTES", fmt::to_string(fmt::join(bytes, ", "))}, {"ARRAYS", arrays}});
+}
+
+}  // namespace
+
+std::string resident_declarations(const codegen::Library& library) {
+  if (library.residents.empty()) return "";
+  const auto part = [&](std::string_view pattern, const std::vector<NamedTensor>& arrays) {
+    return arrays.empty() ? "" : fill(pattern, {{"NAME", library.name}, {"ARRAYS", listed(arrays)}});
+  };
+  return part(kWeightsInC, library.residents.weights) + part(kStateInC, library.residents.state) +
+         fmt::format("\nconst ferrule_resident_info* {}_resident(void);\n", library.name);
+}
+
+ResidentText resident_text(const codegen::Library& library) {
+  ResidentText text;
+  if (library.residents.empty()) return text;
+  text.includes = "#include <array>\n#include <cstring>\n#include <memory>\n";
+  text.classes = fill(kChecked, {{"NAME", library.name}});
+  if (!library.residents.weights.empty()) {
+    text.classes += fill(
+        kWeightsClass, {{"NAME", library.name}, {"COUNT", std::to_string(library.residents.weights.size())}});
+    text.parameter = "Weights weights, ";
+    text.initializer = "weights_(std::move(weights)), ";
+    text.methods += kWeightsMethods;
+    text.setup += "    context_.weights = weights_.get();\n";
+    text.members += "  Weights weights_;\n";
+  }
+  if (!library.residents.state.empty()) {
+    text.classes += state_class(library);
+    text.methods += kStateMethods;
+    text.setup += "    context_.state = state_.get();\n";
+    text.members += "  State state_;\n";
+  }
+  return text;
+}
+
+}  // namespace ferrule::package
