@@ -53,7 +53,8 @@ class FileReader {
   import::Model read(const std::filesystem::path& path) {
     sources_.push_back({path});
     std::set<std::string> bound;
-    import::Options options{[&](int, const ir::Port& input) -> std::optional<Tensor> {
+    import::Options options{[&](int place, const ir::Port& input) -> std::optional<Tensor> {
+      if (place == 0) bound.clear();  // A file may have several functions.
       sources_.back().inputs.push_back(input.name);
       const std::optional<size_t> position = find_name(names_, input.name);
       if (!position) {
@@ -69,6 +70,7 @@ class FileReader {
     options.for_derivatives = !job_.variants.derive.empty() || job_.variants.casadi;
     try {
       import::Model model = import::read_model(path, options);
+      for (const ir::Function& function : model.functions) package::check_signature_name(function.name);
       sources_.resize(sources_.size() + model.functions.size() - 1, Source{path});
       return model;
     } catch (const import::NeedsConstant& needed) {

@@ -2,6 +2,7 @@
 
 #include "derive/functions.hpp"
 #include "driver/residents.hpp"
+#include "import/saved_model/saved_model.hpp"
 #include "interpreter/interpreter.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -136,6 +137,7 @@ std::vector<NamedTensor> Invocation::results() const {
 }
 
 bool is_package(const std::filesystem::path& path) {
+  if (import::saved_model::recognises(path)) return false;
   std::error_code ignored;
   return std::filesystem::is_directory(path, ignored) || path.extension() == ".so";
 }

@@ -5,6 +5,7 @@
 #include "import/import.hpp"
 #include "import/jax/jax.hpp"
 #include "import/onnx/onnx.hpp"
+#include "import/saved_model/saved_model.hpp"
 #include "import/stablehlo/stablehlo.hpp"
 #include "import/torch/torch.hpp"
 #include "support/error.hpp"
@@ -110,6 +111,7 @@ Model read_file(const MappedFile& file, const Options& options) {
 
 Model read_model(const std::filesystem::path& path, const Options& options) {
   try {
+    if (saved_model::recognises(path)) return saved_model::read(path, options);
     return read_file(MappedFile(path), options);
   } catch (Error& error) {
     add_place(error, path.string());

@@ -57,15 +57,8 @@ ir::Value as_exported(ir::Value result, const ir::Shape& shape, const std::vecto
 
 ir::Values lower_module(const Exported& exported, const stablehlo::Module& module, ir::Function& function,
                         const ir::Values& inputs, const Options& options) {
-  const stablehlo::ModuleFunction& main = module.function(module.entry);
-  ir::Values arguments = pick(inputs, exported.kept_inputs);
-  if (exported.platforms.size() > 1 && !main.body->arguments.empty()) {
-    const size_t cpu = std::ranges::find(exported.platforms, "cpu") - exported.platforms.begin();
-    const ElementType type = module.value_types[main.body->arguments[0]].element;
-    arguments.insert(
-        arguments.begin(),
-        ir::integer(*function.graph, type, cpu < exported.platforms.size() ? static_cast<int64_t>(cpu) : 0));
-  }
+  const ir::Values arguments = stablehlo::with_platform_index(*function.graph, module, exported.platforms,
+                                                              pick(inputs, exported.kept_inputs));
   ir::Values results =
       stablehlo::lower_call(module, module.entry, function, arguments, stablehlo::ops_for(options));
   if (results.size() != exported.outputs.size()) {

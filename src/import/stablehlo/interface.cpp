@@ -4,6 +4,7 @@
 
 #include "import/stablehlo/lowering.hpp"
 #include "import/stablehlo/scanner.hpp"
+#include "ir/builder.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -156,6 +157,21 @@ std::vector<std::string> argument_paths(const Module& module, const ModuleFuncti
   return paths;
 }
 
+std::vector<ir::Shape> argument_shapes(const Module& module, const ModuleFunction& function) {
+  return input_shapes(*function.body,
+                      ValueType::tuple(pick(module.value_types, function.body->arguments)).leaves());
+}
+
+ir::Values with_platform_index(ir::Graph& graph, const Module& module,
+                               const std::vector<std::string>& platforms, ir::Values arguments) {
+  const std::vector<ValueId>& declared = module.function(module.entry).body->arguments;
+  if (platforms.size() <= 1 || declared.empty()) return arguments;
+  const auto cpu =
+      std::ranges::find_if(platforms, [](const std::string& name) { return name == "cpu" || name == "CPU"; });
+  const int64_t index = cpu == platforms.end() ? 0 : cpu - platforms.begin();
+  return joined({ir::integer(graph, module.value_types[declared[0]].element, index)}, arguments);
+}
+
 std::vector<std::string> readable_names(std::vector<std::string> paths, size_t count, std::string_view stem) {
   paths.resize(count);
   std::set<std::string> taken;
@@ -192,7 +208,7 @@ ir::Function lower_function(const Module& module, std::string_view function_name
   const ModuleFunction& source = module.function(function_name);
   const Block& body = *source.body;
   const std::vector<ValueType> types = ValueType::tuple(pick(module.value_types, body.arguments)).leaves();
-  const std::vector<ir::Shape> shapes = input_shapes(body, types);
+  const std::vector<ir::Shape> shapes = argument_shapes(module, source);
   const auto names = readable_names(leaf_paths(module, body.arguments, argument_paths(module, source)),
                                     types.size(), "input");
   std::vector<ir::Port> inputs;

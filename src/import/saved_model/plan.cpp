@@ -1,0 +1,142 @@
+// The numbers are those of the fields in function.proto, op_def.proto, node_def.proto and attr_value.proto.
+#include "import/saved_model/plan.hpp"
+
+#include <charconv>
+#include <set>
+
+#include "import/import.hpp"
+#include "import/saved_model/tensors.hpp"
+#include "import/stablehlo/module.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::import::saved_model {
+namespace {
+
+using Terms = std::vector<Term>;
+
+constexpr std::string_view kAdvice =
+    "only what jax2tf serialises natively is read; convert a model of TensorFlow's own ops to ONNX with "
+    "tf2onnx";
+/// Functions that each call the next twice would otherwise take for ever.
+constexpr int kMostInlinedFunctions = 100000;
+
+/// Each result of these is the operand at its position. A variable stands for its value.
+bool passes_on(std::string_view op) {
+  static const std::set<std::string_view> kOps{"Identity",        "IdentityN",      "NoOp",
+                                               "PreventGradient", "ReadVariableOp", "XlaSharding"};
+  return kOps.contains(op);
+}
+
+bool is_call(std::string_view op) { return op == "PartitionedCall" || op == "StatefulPartitionedCall"; }
+
+Message attribute_of(const Message& node, const std::string& name) {
+  return Message(entries_of(node, 5)[name]);
+}
+
+std::string callee_of(const Message& node) {
+  return std::string(attribute_of(node, "f").message(10).bytes(1));
+}
+
+class Planner {
+ public:
+  explicit Planner(const Library& library) : library_(library) {}
+
+  Plan plan(const std::string& name) {
+    check(name);
+    unsupported_.throw_if_any();
+    Terms arguments(definition_of(name).message(1).parts(2).size(), {Term::Kind::Argument});
+    for (size_t i = 0; i < arguments.size(); ++i) arguments[i].index = i;
+    plan_.results = inline_function(name, arguments);
+    return std::move(plan_);
+  }
+
+ private:
+  struct Scope {
+    std::map<std::string_view, std::string_view> nodes;
+    std::map<std::string_view, Terms> values;  ///< Of each argument, and of the nodes met so far.
+  };
+
+  Message definition_of(const std::string& name) const {
+    if (!library_.contains(name)) fail_damaged();
+    return Message(library_.at(name));
+  }
+
+  /// Also the nodes that no result needs, since they may have effects.
+  void check(const std::string& name) {
+    const stablehlo::NestingLevel level(depth_);
+    if (!checked_.insert(name).second) return;
+    for (const std::string_view part : definition_of(name).parts(3)) {
+      const Message node(part);
+      const std::string_view op = node.bytes(2);
+      if (is_call(op)) {
+        check(callee_of(node));
+      } else if (!passes_on(op) && op != "Const" && op != "XlaCallModule") {
+        unsupported_.add(op, fmt::format("node '{}'", node.bytes(1)), kAdvice);
+      }
+    }
+  }
+
+  Terms inline_function(const std::string& name, const Terms& arguments) {
+    const Message definition = definition_of(name);
+    const Message signature = definition.message(1);
+    const std::vector<std::string_view> parameters = signature.parts(2);
+    if (parameters.size() != arguments.size() || ++inlined_ > kMostInlinedFunctions) fail_damaged();
+    Scope scope;
+    for (size_t i = 0; i < arguments.size(); ++i)
+      scope.values[Message(parameters[i]).bytes(1)] = {arguments[i]};
+    for (const std::string_view node : definition.parts(3)) scope.nodes[Message(node).bytes(1)] = node;
+    auto returned = entries_of(definition, 4);
+    return map_each(signature.parts(3), [&](std::string_view result) {
+      return resolve(scope, returned[std::string(Message(result).bytes(1))]);
+    });
+  }
+
+  /// "argument", or "node:output:2". Each op that is read has one list of outputs.
+  Term resolve(Scope& scope, std::string_view reference) {
+    const stablehlo::NestingLevel level(depth_);
+    const std::string_view name = reference.substr(0, reference.find(':'));
+    size_t position = 0;
+    if (name != reference)
+      std::from_chars(reference.data() + reference.rfind(':') + 1, reference.data() + reference.size(),
+                      position);
+    if (!scope.values.contains(name)) {
+      if (!scope.nodes.contains(name)) fail_damaged();
+      Terms results = results_of(scope, Message(scope.nodes.at(name)));
+      scope.values[name] = std::move(results);
+    }
+    if (position >= scope.values.at(name).size()) fail_damaged();
+    return scope.values.at(name)[position];
+  }
+
+  Terms results_of(Scope& scope, const Message& node) {
+    Terms operands;
+    for (const std::string_view input : node.parts(3)) {
+      if (!input.starts_with('^')) operands.push_back(resolve(scope, input));
+    }
+    const std::string_view op = node.bytes(2);
+    if (passes_on(op)) return operands;
+    if (is_call(op)) return inline_function(callee_of(node), operands);
+    if (op == "Const") return {{.kind = Term::Kind::Constant, .proto = attribute_of(node, "value").bytes(8)}};
+    Terms results(attribute_of(node, "Tout").message(1).integers(6).size(),
+                  {Term::Kind::Result, plan_.calls.size()});
+    for (size_t i = 0; i < results.size(); ++i) results[i].result = i;
+    const std::vector<std::string_view> platforms = attribute_of(node, "platforms").message(1).parts(2);
+    plan_.calls.push_back(
+        {attribute_of(node, "module").bytes(2), {platforms.begin(), platforms.end()}, operands});
+    return results;
+  }
+
+  const Library& library_;
+  Plan plan_;
+  UnsupportedList unsupported_;
+  std::set<std::string> checked_;
+  int depth_ = 0;
+  int inlined_ = 0;
+};
+
+}  // namespace
+
+Plan plan_of(const Library& library, const std::string& function) { return Planner(library).plan(function); }
+
+}  // namespace ferrule::import::saved_model

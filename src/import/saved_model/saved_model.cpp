@@ -1,0 +1,137 @@
+#include "import/saved_model/saved_model.hpp"
+
+#include "import/saved_model/objects.hpp"
+#include "import/saved_model/tensors.hpp"
+#include "import/stablehlo/bytecode_parser.hpp"
+#include "import/stablehlo/interface.hpp"
+#include "import/stablehlo/jax_rules.hpp"
+#include "ir/builder.hpp"
+#include "support/error.hpp"
+#include "support/names.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::import::saved_model {
+namespace {
+
+constexpr const char* kFileName = "saved_model.pb";
+
+class FunctionReader {
+ public:
+  FunctionReader(Objects& objects, const ConcreteFunction& source, const Options& options)
+      : objects_(objects),
+        source_(source),
+        options_(options),
+        modules_(map_each(source.plan.calls,
+                          [](const ModuleCall& call) { return stablehlo::parse_bytecode(call.module); })) {}
+
+  ir::Function read() {
+    arguments_ = stablehlo::add_inputs(function_, inputs(), options_);
+    for (const int64_t node : source_.captured) {
+      const auto& [name, value] = objects_.captured_value(node);
+      arguments_.push_back(name.empty() ? constant(graph(), value) : weight(graph(), name, value));
+    }
+    for (size_t i = 0; i < modules_.size(); ++i)
+      results_.push_back(lower(source_.plan.calls[i], modules_[i]));
+    const auto paths = map_each(source_.outputs, std::mem_fn(&Leaf::path));
+    function_.output_names = stablehlo::readable_names(paths, paths.size(), "result");
+    graph().set_results(values_of(source_.plan.results));
+    return std::move(function_);
+  }
+
+ private:
+  ir::Graph& graph() const { return *function_.graph; }
+
+  /// TensorFlow knows only that an extent varies. A module that takes the input has JAX's name for it.
+  std::vector<ir::Port> inputs() const {
+    std::map<size_t, ir::Shape> in_jax;
+    if (!modules_.empty()) {
+      const std::vector<Term>& operands = source_.plan.calls[0].operands;
+      const std::vector<ir::Shape> shapes =
+          stablehlo::argument_shapes(modules_[0], modules_[0].function(modules_[0].entry));
+      if (shapes.size() < operands.size()) fail_damaged();
+      for (size_t i = 0; i < operands.size(); ++i) {
+        if (operands[i].kind == Term::Kind::Argument)
+          in_jax[operands[i].index] = shapes[shapes.size() - operands.size() + i];
+      }
+    }
+    const auto names = stablehlo::readable_names(map_each(source_.inputs, std::mem_fn(&Leaf::name)),
+                                                 source_.inputs.size(), "input");
+    std::vector<ir::Port> ports;
+    for (size_t i = 0; i < names.size(); ++i) {
+      const Dims& dims = source_.inputs[i].dims;
+      ir::Shape shape = ir::to_shape(dims);
+      for (size_t axis = 0; axis < dims.size(); ++axis) {
+        if (dims[axis] >= 0) continue;
+        shape[axis] =
+            in_jax[i].size() == dims.size()
+                ? in_jax[i][axis]
+                : ir::Size::variable(fmt::format("{}_dim{}", to_identifier(names[i], "input"), axis));
+      }
+      ports.push_back({names[i], {source_.inputs[i].element, shape}});
+    }
+    return ports;
+  }
+
+  ir::Values values_of(const std::vector<Term>& terms) const {
+    return map_each(terms, [&](const Term& term) {
+      if (term.kind == Term::Kind::Constant) return constant(graph(), tensor_of(Message(term.proto)));
+      if (term.kind == Term::Kind::Argument) return arguments_.at(term.index);
+      if (term.result >= results_.at(term.index).size()) fail_damaged();
+      return results_[term.index][term.result];
+    });
+  }
+
+  ir::Values lower(const ModuleCall& call, const stablehlo::Module& module) {
+    return stablehlo::lower_call(
+        module, module.entry, function_,
+        stablehlo::with_platform_index(graph(), module, call.platforms, values_of(call.operands)),
+        stablehlo::ops_for(options_));
+  }
+
+  Objects& objects_;
+  const ConcreteFunction& source_;
+  const Options& options_;
+  std::vector<stablehlo::Module> modules_;
+  ir::Function function_;
+  ir::Values arguments_;
+  std::vector<ir::Values> results_;  ///< Of each call.
+};
+
+Model read_folder(const std::filesystem::path& folder, const Options& options) {
+  const MappedFile file(folder / kFileName);
+  Objects objects(folder, file.bytes());
+  Model model{.format = "jax2tf SavedModel", .is_for_xla = true};
+  model.derivative_note =
+      "a SavedModel's stored gradient is not read, so apart from the rules of jax.nn the program is "
+      "differentiated as written";
+  UniqueNames names;
+  for (const ConcreteFunction& source : objects.functions()) {
+    const std::string name =
+        names.claim(model.functions.empty() ? "main" : to_identifier(source.name, "signature"));
+    try {
+      model.functions.push_back(FunctionReader(objects, source, options).read());
+    } catch (Error& error) {
+      add_place(error, fmt::format("signature '{}'", source.name));
+      throw;
+    }
+    model.functions.back().name = name;
+  }
+  return model;
+}
+
+}  // namespace
+
+bool recognises(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return path.filename() == kFileName || std::filesystem::is_regular_file(path / kFileName, ignored);
+}
+
+Model read(const std::filesystem::path& path, const Options& options) {
+  try {
+    return read_folder(std::filesystem::is_directory(path) ? path : path.parent_path(), options);
+  } catch (const protozero::exception&) {
+    fail_damaged();
+  }
+}
+
+}  // namespace ferrule::import::saved_model
