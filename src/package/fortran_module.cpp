@@ -287,6 +287,11 @@ std::string fortran_module(const codegen::Library& library) {
   Strings limits;
   std::map<std::string_view, std::string> parts{
       {"BINDINGS", ""}, {"INTERFACES", ""}, {"PROCEDURES", ""}, {"NEEDS", ""}, {"HELPERS", ""}};
+  for (const auto& [name, text] : resident_methods(library, type)) {
+    parts["BINDINGS"] +=
+        fmt::format("    procedure :: {} => ferrule_{}\n", binding_names.claim(name, "call"), name);
+    parts["PROCEDURES"] += text;
+  }
   size_t found = 1;
   for (size_t index = 0; index < library.functions.size(); ++index) {
     const ir::Signature& signature = library.functions[index].signature;

@@ -34,6 +34,13 @@ struct ResidentText {
 };
 ResidentText resident_text(const codegen::Library& library);
 
+/// A procedure of the Fortran model, and the source of the `ferrule_NAME` behind it.
+struct FortranMethod {
+  std::string name;
+  std::string text;
+};
+std::vector<FortranMethod> resident_methods(const codegen::Library& library, const std::string& type);
+
 /// What an array of `type` is an array of in C. A complex number is two of them.
 std::string_view c_type(ElementType type);
 std::string cpp_type(ElementType type);

@@ -10,7 +10,7 @@ import pytest
 from jax import export
 from resident_support import read_safetensors, run_program, save_export
 
-from support import ROOT, call, check_results, ferrule, refusal
+from support import ROOT, call, check_results, execute, ferrule, refusal
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(8, 20)).astype(np.float32)
@@ -175,4 +175,16 @@ def test_the_documented_programs_run(tmp_path):
         run_program(source, tmp_path / "smooth", kind) for kind, source in blocks if kind in ("c", "cpp")
     ]
     assert printed == ["5\n"] * 3
+    (tmp_path / "main.f90").write_text(dict(blocks)["fortran"])
+    execute(
+        "gfortran",
+        "-std=f2018",
+        "-Wall",
+        "-Werror",
+        "smooth/smooth.f90",
+        "main.f90",
+        "smooth/libsmooth.a",
+        cwd=tmp_path,
+    )
+    assert execute(tmp_path / "a.out", cwd=tmp_path).stdout == "5\n"
     run_program(GUARDS, tmp_path / "smooth")
