@@ -67,7 +67,8 @@ class FileReader {
       unused_.erase(names_[*position]);
       return constant_for(input, job_.constants[*position].value);
     }};
-    options.for_derivatives = !job_.variants.derive.empty() || job_.variants.casadi;
+    options.for_derivatives =
+        job_.keeps_derivative_rules || !job_.variants.derive.empty() || job_.variants.casadi;
     try {
       import::Model model = import::read_model(path, options);
       for (const ir::Function& function : model.functions) package::check_signature_name(function.name);

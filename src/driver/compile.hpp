@@ -23,6 +23,7 @@ struct Job {
   std::vector<std::pair<std::string, std::filesystem::path>> signatures;  ///< See CompileOptions.
   std::vector<std::string> state;
   bool separates_weights = false;
+  bool keeps_derivative_rules = false;  ///< Even if `variants` asks for no derivative.
 };
 
 /// The functions of all of a job's files, and the arrays that outlast their calls.

@@ -101,15 +101,19 @@ void at_destination(const fs::path& folder, const std::function<void(const fs::p
 
 void check_destination(const fs::path& folder) { at_destination(folder, check_place); }
 
-void write(const Contents& contents, const fs::path& folder) {
+void replace_folder(const fs::path& folder, const std::function<void(const fs::path&)>& fill) {
   at_destination(folder, [&](const fs::path& place) {
-    check_place(place);
     fs::create_directories(place.parent_path());
     const TemporaryFolder staging(place.parent_path());
     fs::create_directory(staging / "package");
-    write_files(contents, staging / "package");
+    fill(staging / "package");
     move_into_place(staging / "package", place, staging);
   });
+}
+
+void write(const Contents& contents, const fs::path& folder) {
+  check_destination(folder);
+  replace_folder(folder, [&](const fs::path& place) { write_files(contents, place); });
 }
 
 }  // namespace ferrule::package

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 
 #include "codegen/library.hpp"
@@ -16,6 +17,10 @@ struct Contents {
 
 /// Fails unless `folder` can be made, is empty, or holds an earlier package and nothing else.
 void check_destination(const std::filesystem::path& folder);
+
+/// `fill` writes into a new folder, which then takes the place of whatever `folder` is, in one step.
+void replace_folder(const std::filesystem::path& folder,
+                    const std::function<void(const std::filesystem::path&)>& fill);
 
 /// The folder appears whole or not at all.
 void write(const Contents& contents, const std::filesystem::path& folder);

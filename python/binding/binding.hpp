@@ -1,0 +1,62 @@
+// What the parts of the module `ferrule._core` share. python/ferrule/_core.pyi describes the module.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <memory>
+#include <string_view>
+
+#include "ferrule/array.hpp"
+
+namespace ferrule::python {
+
+namespace nb = nanobind;
+
+/// A model's names may be any bytes.
+nb::str to_text(std::string_view bytes);
+
+/// A Python object that keeps `value` alive.
+template <class Value>
+nb::capsule keep_alive(Value value) {
+  return nb::capsule(new Value(std::move(value)), [](void* p) noexcept { delete static_cast<Value*>(p); });
+}
+
+/// Uninitialised memory, aligned so that JAX and PyTorch take it with no copy.
+struct Block {
+  explicit Block(size_t bytes);
+
+  void* data;
+  nb::capsule owner;
+};
+
+nb::object to_numpy(ferrule_type type, const Extents& shape, void* data, nb::handle owner);
+
+/// Borrows the memory of a Python object, by the buffer protocol.
+class Borrowed {
+ public:
+  /// Empty unless `object` is dense, row-major, aligned and of this type. A bf16 is taken as a u16.
+  Borrowed(nb::handle object, ferrule_type type);
+
+  explicit operator bool() const { return view_ != nullptr; }
+  const void* data() const { return view_->buf; }
+  bool has_shape(const Extents& shape) const;
+  Input as_input(ferrule_type type) const;
+
+ private:
+  struct Release {
+    void operator()(Py_buffer* view) const;
+  };
+
+  std::unique_ptr<Py_buffer, Release> view_;
+};
+
+void bind_library(nb::module_& module);
+void bind_program(nb::module_& module);
+
+}  // namespace ferrule::python

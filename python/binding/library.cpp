@@ -1,0 +1,182 @@
+// A loaded package, and the path of a call.
+#include <algorithm>
+#include <functional>
+#include <mutex>
+
+#include "binding.hpp"
+#include "ferrule/model.hpp"
+#include "support/error.hpp"
+
+namespace ferrule::python {
+namespace {
+
+/// The interpreter's lock guards `model`, and `state_lock` the memory of its state.
+struct Library {
+  explicit Library(const std::filesystem::path& folder) : model(Model::load(folder)) {}
+
+  Model model;
+  std::mutex state_lock;
+};
+
+/// All that a call needs for one set of input shapes, so that only the first such call checks and allocates.
+struct Plan {
+  Plan(const Function& function, const std::vector<Input>& arrays)
+      : Plan(function, arrays, function.make_outputs(arrays)) {}
+
+  bool suits(const std::vector<Borrowed>& arrays) const {
+    return std::ranges::equal(arrays, input_shapes, std::mem_fn(&Borrowed::has_shape));
+  }
+
+  Call call;  ///< For its context and workspace; the arrays differ from call to call.
+  Extents sizes;
+  std::vector<Extents> input_shapes;
+  std::vector<size_t> output_bytes;
+  std::vector<const void*> inputs;
+  std::vector<void*> outputs;
+
+ private:
+  Plan(const Function& function, const std::vector<Input>& arrays, std::vector<Array> results)
+      : call(function.prepare(arrays, {results.begin(), results.end()})),
+        sizes(function.info().size_count),
+        inputs(arrays.size()),
+        outputs(results.size()) {
+    Extents dims;
+    for (const Input& array : arrays) {
+      input_shapes.push_back(array.shape);
+      dims.insert(dims.end(), array.shape.begin(), array.shape.end());
+    }
+    function.info().sizes_from_dims(dims.data(), sizes.data());
+    for (const Array& result : results)
+      output_bytes.push_back(result.size() * detail::type_info(result.type()).bytes);
+  }
+};
+
+class Entry {
+ public:
+  Entry(Library& library, const std::string& name)
+      : library_(library), function_(library.model.function(name)) {}
+  Entry(const Entry&) = delete;
+
+  nb::list call(const nb::list& values, nb::handle convert) {
+    const ferrule_function_info& info = function_.info();
+    const std::vector<Borrowed> arrays = borrow(values, convert);
+    std::unique_ptr<Plan> plan = take_plan(arrays);
+    std::vector<Block> blocks(plan->output_bytes.begin(), plan->output_bytes.end());
+    for (size_t i = 0; i < arrays.size(); ++i) plan->inputs[i] = arrays[i].data();
+    for (size_t i = 0; i < blocks.size(); ++i) plan->outputs[i] = blocks[i].data;
+    run(*plan);
+    nb::list results;
+    for (size_t i = 0; i < blocks.size(); ++i)
+      results.append(
+          to_numpy(info.outputs[i]->type, plan->call.output_shape(i), blocks[i].data, blocks[i].owner));
+    idle_plans_.push_back(std::move(plan));
+    return results;
+  }
+
+ private:
+  std::vector<Borrowed> borrow(const nb::list& values, nb::handle convert) const {
+    FERRULE_CHECK(values.size() == function_.info().input_count);
+    std::vector<Borrowed> arrays;
+    arrays.reserve(values.size());
+    for (const nb::handle value : values) {
+      const ferrule_type type = function_.info().inputs[arrays.size()]->type;
+      // A buffer of u16 must not pass for one of bf16 unless `convert` made it.
+      Borrowed array(type == FERRULE_BF16 ? nb::handle(Py_None) : value, type);
+      if (!array) array = Borrowed(convert(arrays.size(), value), type);
+      FERRULE_CHECK(array);
+      arrays.push_back(std::move(array));
+    }
+    return arrays;
+  }
+
+  /// There are never more plans than threads that have called at once.
+  std::unique_ptr<Plan> take_plan(const std::vector<Borrowed>& arrays) {
+    if (!idle_plans_.empty()) {
+      std::unique_ptr<Plan> plan = std::move(idle_plans_.back());
+      idle_plans_.pop_back();
+      if (plan->suits(arrays)) return plan;
+    }
+    std::vector<Input> inputs;
+    for (const Borrowed& array : arrays)
+      inputs.push_back(array.as_input(function_.info().inputs[inputs.size()]->type));
+    return std::make_unique<Plan>(function_, inputs);
+  }
+
+  void run(Plan& plan) const {
+    ferrule_context& context = plan.call.context();
+    const Weights weights = library_.model.weights();  // Another thread may replace them during the call.
+    context.weights = weights.get();
+    context.state = library_.model.state().get();
+    const nb::gil_scoped_release unlocked;
+    std::unique_lock lock(library_.state_lock, std::defer_lock);
+    if (context.state != nullptr) lock.lock();
+    if (function_.info().call(&context, plan.sizes.data(), plan.inputs.data(), plan.outputs.data()) !=
+        FERRULE_OK)
+      throw Error(context.message);
+  }
+
+  Library& library_;
+  Function function_;
+  std::vector<std::unique_ptr<Plan>> idle_plans_;
+};
+
+nb::dict state_arrays(const Library& library) {
+  nb::dict arrays;
+  const State state = library.model.state();
+  for (size_t i = 0; state && i < state.size(); ++i) {
+    const Output array = state.array(i);
+    arrays[to_text(state.info(i).name)] = to_numpy(array.type, array.shape, array.data, keep_alive(state));
+  }
+  return arrays;
+}
+
+template <class Action>
+void with_state(Library& library, const Action& action) {
+  State state = library.model.state();
+  if (!state) fail("this model has no state; compile it with `state=`");
+  const nb::gil_scoped_release unlocked;
+  const std::scoped_lock lock(library.state_lock);
+  action(state);
+}
+
+void set_weights(Library& library, const nb::list& values) {
+  const ferrule_weights_info* info = library.model.resident_info().weights;
+  FERRULE_CHECK(info != nullptr && values.size() == info->array_count);
+  std::vector<Borrowed> arrays;
+  std::vector<Input> inputs;
+  for (const nb::handle value : values) {
+    const ferrule_type type = info->arrays[arrays.size()]->type;
+    FERRULE_CHECK(arrays.emplace_back(value, type));
+    inputs.push_back(arrays.back().as_input(type));
+  }
+  library.model.set_weights(library.model.make_weights(inputs));
+}
+
+nb::list weight_names(const Library& library) {
+  const ferrule_weights_info* info = library.model.resident_info().weights;
+  nb::list names;
+  for (int i = 0; info != nullptr && i < info->array_count; ++i) names.append(to_text(info->arrays[i]->name));
+  return names;
+}
+
+}  // namespace
+
+void bind_library(nb::module_& module) {
+  using Path = const std::filesystem::path&;
+  nb::class_<Library>(module, "Library")
+      .def(nb::init<Path>())
+      .def("weight_names", weight_names)
+      .def("set_weights", set_weights)
+      .def("state", state_arrays)
+      .def("reset_state", [](Library& library) { with_state(library, [](State& state) { state.reset(); }); })
+      .def("save_state",
+           [](Library& library, Path file) { with_state(library, [&](State& state) { state.save(file); }); })
+      .def("restore_state", [](Library& library, Path file) {
+        with_state(library, [&](State& state) { state.restore(file); });
+      });
+  nb::class_<Entry>(module, "Entry")
+      .def(nb::init<Library&, const std::string&>(), nb::keep_alive<1, 2>())
+      .def("call", &Entry::call);
+}
+
+}  // namespace ferrule::python

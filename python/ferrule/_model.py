@@ -1,0 +1,230 @@
+"""A loaded package."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from ferrule import _core
+from ferrule._arrays import (
+    TYPE_NAMES,
+    Array,
+    as_bits,
+    is_inexact,
+    read_safetensors,
+    to_safetensors,
+    with_type,
+)
+from ferrule._core import Error
+from ferrule._interface import DERIVATIVES, Interface, from_ports, of_derivative
+from ferrule._trees import ARRAY, by_path, normal_path, unique
+
+StrPath = str | os.PathLike[str]
+
+MANIFEST = "manifest.json"
+WEIGHTS = "params.safetensors"
+PYTREES = "pytrees.json"
+PYTREES_VERSION = 1
+
+
+class Function:
+    """One function of a model. It takes arrays of any framework, and returns NumPy's."""
+
+    def __init__(self, library: _core.Library, entry: Mapping[str, Any], interface: Interface) -> None:
+        self._call = _core.Entry(library, entry["name"]).call
+        self._entry = entry
+        self._interface = interface
+        children = interface.arguments.children
+        self._flat_count = len(children) if all(child == ARRAY for child in children) else -1
+        self._gives_one = interface.result == ARRAY
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        is_flat = len(args) == self._flat_count and not kwargs
+        outputs = self._call(list(args) if is_flat else self._interface.flatten(args, kwargs), self._convert)
+        return outputs[0] if self._gives_one else self._interface.result.unflatten(iter(outputs))
+
+    def flat(self, *inputs: Any) -> list[Array]:
+        """Takes and returns the arrays one by one, as C does."""
+        if len(inputs) != len(self._entry["inputs"]):
+            raise Error(f"{len(inputs)} arrays were given to {self!r}")
+        return self._call(list(inputs), self._convert)
+
+    def _convert(self, position: int, value: Any) -> Array:
+        port = self._entry["inputs"][position]
+        return as_bits(with_type(value, port["type"], f"input '{port['name']}'", self._interface.narrows))
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(
+                f"{p['name']}: {p['type']}[{','.join(map(str, p['shape']))}]" for p in self._entry[role]
+            )
+            for role in ("inputs", "outputs")
+        )
+        return f"<ferrule.{type(self).__name__} {self._entry['name']}({inputs}) -> ({outputs})>"
+
+
+class Model(Function):
+    """What `compile`, `export` and `load` return. As a function, it is the package's `main`."""
+
+    def __init__(
+        self, folder: Path, interfaces: Mapping[str, Interface] | None = None, alias: str = "main"
+    ) -> None:
+        self._manifest = json.loads(_core.read_manifest(folder))
+        self._library = _core.Library(folder)
+        # Mapped, so that they can be saved whatever becomes of the folder.
+        self._files = {name: _core.map_file(folder / name) for name in _file_names(self._manifest, folder)}
+        if interfaces is None:
+            interfaces, alias = _read_pytrees(self._files.get(PYTREES), folder)
+        self._interfaces, self._alias = dict(interfaces), alias
+        self._weights = read_safetensors(self._files[WEIGHTS]) if WEIGHTS in self._files else {}
+        self._has_new_weights = False
+        self._functions: dict[str, Function] = {}
+        for entry in self._manifest["functions"]:
+            self._functions[entry["name"]] = Function(self._library, entry, self._interface_of(entry))
+        main = self._functions["main"]
+        super().__init__(self._library, main._entry, main._interface)
+
+    def _interface_of(self, entry: Mapping[str, Any]) -> Interface:
+        inputs, outputs = ([port["name"] for port in entry[role]] for role in ("inputs", "outputs"))
+        candidates = [self._interfaces.get(entry["name"])]
+        for name, base in self._functions.items():
+            kind = entry["name"].removeprefix("" if name == "main" else f"{name}_")
+            count, results = len(base._entry["inputs"]), base._entry["outputs"]
+            is_derived = kind in DERIVATIVES and (name == "main" or kind != entry["name"])
+            extends = entry["inputs"][:count] == base._entry["inputs"] and len(outputs) > len(results)
+            if is_derived and extends and not self._library.state():
+                inexact = {port["name"]: is_inexact(port["type"]) for port in results}
+                added = inputs[count:], outputs[len(results) :]
+                candidates.append(of_derivative(kind, base._interface, inexact, *added))
+        fitting = (each for each in candidates if each and each.has_counts(len(inputs), len(outputs)))
+        return next(fitting, None) or from_ports(inputs, outputs, self._manifest["source_format"])
+
+    @property
+    def functions(self) -> Mapping[str, Function]:
+        """`main`, further signatures and derivatives, by name."""
+        aliases = {
+            self._alias if name == "main" else f"{self._alias}_{name}": function
+            for name, function in self._functions.items()
+            if self._alias != "main" and name in ("main", *DERIVATIVES)
+        }
+        return MappingProxyType(aliases | self._functions)
+
+    def function(self, name: str) -> Function:
+        function = self._functions.get(name) or self.functions.get(name)
+        if function is None:
+            raise Error(f"there is no function '{name}'; there is: {', '.join(self.functions)}")
+        return function
+
+    @property
+    def weights(self) -> dict[str, Array]:
+        """The separate weights, by name. They are read-only: use `set_weights`."""
+        return dict(self._weights)
+
+    def set_weights(self, weights: Any) -> None:
+        """Replaces all of them, by a dict like `weights` or a pytree like the exported parameters.
+
+        After an error the old weights stay in use.
+        """
+        if not self._weights:
+            raise Error('the weights of this model are embedded; compile it with weights="separate"')
+        names = {normal_path(name): name for name in self._weights}
+        given = unique((normal_path(path), leaf) for path, leaf in by_path(weights).items())
+        if not given.keys() & names.keys() and all(path.split(".")[0] == "params" for path in names):
+            given = {f"params.{path}".removesuffix("."): leaf for path, leaf in given.items()}
+        faults = [f"'{name}' is missing" for path, name in names.items() if path not in given]
+        faults += [f"'{path}' is no weight of this model" for path in given if path not in names]
+        if faults:
+            raise Error(f"cannot set the weights: {'; '.join(faults[:8])}")
+        arrays = {}
+        for path, name in names.items():
+            old = self._weights[name]
+            new = with_type(
+                given[path], TYPE_NAMES[old.dtype], f"weight '{name}'", self._interface.narrows
+            ).copy()
+            if new.shape != old.shape:
+                raise Error(f"weight '{name}' must have the shape {old.shape}, but has {new.shape}")
+            new.flags.writeable = False
+            arrays[name] = new
+        ordered = [arrays[names[normal_path(name)]] for name in self._library.weight_names()]
+        self._library.set_weights([as_bits(array) for array in ordered])
+        self._weights, self._has_new_weights = arrays, True
+
+    @property
+    def state(self) -> Mapping[str, Array]:
+        """Views of the resident arrays, by name. Calls change them, and so may you, between calls."""
+        return MappingProxyType(self._library.state())
+
+    def reset_state(self) -> None:
+        self._library.reset_state()
+
+    def save_state(self, file: StrPath) -> None:
+        self._library.save_state(Path(file))
+
+    def restore_state(self, file: StrPath) -> None:
+        self._library.restore_state(Path(file))
+
+    def _contents(self) -> dict[str, Any]:
+        files: dict[str, Any] = {name: data.data for name, data in self._files.items()}
+        if self._has_new_weights:
+            files[WEIGHTS] = to_safetensors(self._weights)
+        if self._interfaces:
+            functions = {name: interface.to_json() for name, interface in self._interfaces.items()}
+            pytrees = {"format_version": PYTREES_VERSION, "alias": self._alias, "functions": functions}
+            files[PYTREES] = json.dumps(pytrees).encode()
+        files[MANIFEST] = json.dumps({**self._manifest, "files": list(files)}, indent=2).encode() + b"\n"
+        return files
+
+    def save(self, folder: StrPath) -> None:
+        """Writes the package, with the present weights. It appears whole or not at all."""
+        _core.check_destination(Path(folder))
+        _core.replace_folder(Path(folder), lambda place: _write_files(place, self._contents()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        files = {name: bytes(data) for name, data in self._contents().items()}
+        state = {name: array.copy() for name, array in self.state.items()}
+        return _unpickle, (files, self._interfaces, self._alias, state)
+
+
+def load(folder: StrPath) -> Model:
+    """Loads a package. It is native code: load only those that you trust."""
+    return Model(Path(folder))
+
+
+def _file_names(manifest: Mapping[str, Any], folder: Path) -> list[str]:
+    """Those that are there: only the library is needed for calls."""
+    return [name for name in manifest["files"] if Path(name).name == name and (folder / name).is_file()]
+
+
+def _read_pytrees(data: Array | None, folder: Path) -> tuple[dict[str, Interface], str]:
+    if data is None:
+        return {}, "main"
+    try:
+        stored = json.loads(data.tobytes())
+        if stored["format_version"] == PYTREES_VERSION:
+            return {name: Interface.from_json(each) for name, each in stored["functions"].items()}, stored[
+                "alias"
+            ]
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise Error(f"{folder / PYTREES} is damaged ({error!r}); save the model again") from None
+    raise Error(f"{folder}: the package comes from a later release; upgrade Ferrule")
+
+
+def _write_files(folder: Path, files: Mapping[str, Any]) -> None:
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+
+
+def _unpickle(
+    files: Mapping[str, bytes], interfaces: Mapping[str, Interface], alias: str, state: Mapping[str, Array]
+) -> Model:
+    with tempfile.TemporaryDirectory() as folder:
+        _write_files(Path(folder), files)
+        model = Model(Path(folder), interfaces, alias)
+    for name, array in model.state.items():
+        array[...] = state[name]
+    return model

@@ -1,0 +1,62 @@
+"""The Python package on live PyTorch modules."""
+
+import pickle
+
+import jax
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from torch import nn
+
+import ferrule
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(3, 8), nn.BatchNorm1d(8), nn.GELU(), nn.Linear(8, 2))
+
+    def forward(self, batch, scale):
+        y = self.layers(batch["x"] - batch["centre"]) * scale
+        return {"y": y, "parts": (y.sum(), None)}
+
+
+def batch_of(rows):
+    return {"x": torch.randn(3, rows).T, "centre": torch.randn(3, requires_grad=True)}
+
+
+SHAPES = {"x": {0: torch.export.Dim.AUTO}, "centre": None}, None
+
+
+def test_a_module_keeps_its_pytrees():
+    net, batch = Net().eval(), batch_of(7)
+    model = pickle.loads(pickle.dumps(ferrule.compile(net, batch_of(4), 2.0, dynamic_shapes=SHAPES)))
+    got = model(batch, 2.0)
+    assert got["parts"][1] is None
+    assert_allclose(got["y"], net(batch, 2.0)["y"].detach(), 1e-4, 1e-6)
+    assert torch.from_dlpack(got["y"]).data_ptr() == got["y"].ctypes.data
+    with pytest.raises(ferrule.Error, match=r"scale was 2\.0"):
+        model(batch, 3.0)
+
+
+def test_bfloat16():
+    x = torch.randn(5).bfloat16()
+    assert np.array_equal(ferrule.compile(nn.ReLU(), x)(x).astype(np.float32), x.relu().float())
+
+
+def test_gradients_in_jax_are_those_of_pytorch():
+    net, batch = Net().eval(), batch_of(7)
+    fn, params = ferrule.to_jax(net, batch_of(4), 2.0, dynamic_shapes=SHAPES)
+    slopes = jax.grad(lambda params: fn(params, batch, 2.0)["parts"][0])(params)
+    net(batch, 2.0)["parts"][0].backward()
+    for name, parameter in net.named_parameters():
+        assert_allclose(slopes[name], parameter.grad, 1e-4, 1e-5)
+
+
+def test_changed_buffers_are_state():
+    norm, x = nn.BatchNorm1d(3), torch.randn(5, 3)
+    model = ferrule.compile(norm, x)
+    for _ in range(2):
+        assert_allclose(model(x), norm(x).detach(), 1e-4, 1e-5)
+    assert_allclose(model.state["running_mean"], norm.running_mean, 1e-5)
