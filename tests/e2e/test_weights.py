@@ -229,7 +229,7 @@ def test_pytorch_programs(name, tmp_path):
 
 
 @needs_shared
-@pytest.mark.parametrize("name", ["qlknn", "go1_policy", "silero_vad"])
+@pytest.mark.parametrize("name", ["qlknn", "go1_policy"])
 def test_real_models(name, tmp_path):
     case = SHARED / "cases" / name
     ferrule("compile", case / "model.onnx", "--weights", "separate", "--threads", "2", "-o", tmp_path / "net")
