@@ -4,10 +4,10 @@
 
 #define INLINE __attribute__((always_inline))
 
-/* The default mode rounds to nearest, keeps subnormals and traps on nothing. */
+/* The IEEE mode rounds to nearest, keeps subnormals and traps on nothing. */
 #if defined(__x86_64__)
 typedef uint32_t float_mode;
-enum { DEFAULT_MODE = 0x1f80, MODE_BITS = 0xffc0 };
+enum { IEEE_MODE = 0x1f80, FLUSH_BITS = 0x8040, MODE_BITS = 0xffc0 };
 INLINE static inline float_mode read_mode(void) {
   float_mode mode;
   __asm__ volatile("stmxcsr %0" : "=m"(mode));
@@ -18,7 +18,7 @@ INLINE static inline void write_mode(float_mode mode) {
 }
 #elif defined(__aarch64__)
 typedef uint64_t float_mode;
-enum { DEFAULT_MODE = 0, MODE_BITS = 0x7ffffff };
+enum { IEEE_MODE = 0, FLUSH_BITS = 0x1000000, MODE_BITS = 0x7ffffff };
 INLINE static inline float_mode read_mode(void) {
   float_mode mode;
   __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
@@ -29,7 +29,7 @@ INLINE static inline void write_mode(float_mode mode) {
 }
 #elif defined(__arm__)
 typedef uint32_t float_mode;
-enum { DEFAULT_MODE = 0, MODE_BITS = 0x7c00000 };
+enum { IEEE_MODE = 0, FLUSH_BITS = 0x1000000, MODE_BITS = 0x7c00000 };
 INLINE static inline float_mode read_mode(void) {
   float_mode mode;
   __asm__ volatile("vmrs %0, fpscr" : "=r"(mode));
@@ -39,3 +39,7 @@ INLINE static inline void write_mode(float_mode mode) {
   __asm__ volatile("vmsr fpscr, %0" : : "r"(mode) : "memory");
 }
 #endif
+
+/* The back end defines it. */
+extern const uint8_t ferrule_flushes_subnormals;
+#define DEFAULT_MODE ((float_mode)(IEEE_MODE | (ferrule_flushes_subnormals ? FLUSH_BITS : 0)))

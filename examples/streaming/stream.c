@@ -1,5 +1,5 @@
-/* A real-time loop round a recurrent cell whose memory stays in the library. Before the loop it asks Linux to kill
- * the process on any system call but reading the clock, writing and leaving.
+/* A real-time loop round a recurrent cell whose memory stays in the library. Before the loop it asks Linux to
+ * kill the process on any system call but reading the clock, writing and leaving.
  *
  *   python export.py .
  *   ferrule compile cell.jaxexport -o cell --state memory=result.memory
@@ -23,14 +23,16 @@ static struct {
 } recording[FRAMES];
 static unsigned char workspace[cell_main_WORKSPACE_BYTES];
 
-#define ALLOW(call) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+#define ALLOW(call) \
+  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
 
 static int forbid_system_calls(void) {
   struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
                                 ALLOW(SYS_clock_gettime), ALLOW(SYS_write), ALLOW(SYS_exit_group),
                                 BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
   const struct sock_fprog program = {sizeof rules / sizeof *rules, rules};
-  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
 }
 
 static double microseconds(void) {
@@ -48,7 +50,7 @@ int main(int count, char** words) {
   ferrule_context context;
   ferrule_context_init(&context, workspace, sizeof workspace);
   ferrule_status status = cell_state_create(&context, &context.state);
-  printf("system calls are ");  /* The first use of a stream makes some of its own. */
+  printf("system calls are "); /* The first use of a stream makes some of its own. */
   puts(forbid_system_calls() ? "forbidden" : "not policed here");
   double longest = 0;
   float largest_error = 0;
@@ -62,7 +64,8 @@ int main(int count, char** words) {
     if (!(error <= largest_error)) largest_error = error;
   }
   if (status != FERRULE_OK) printf("%s\n", context.message);
-  printf("the worst of %d calls took %.1f us; the largest error against JAX is %.1e\n", FRAMES, longest, largest_error);
+  printf("the worst of %d calls took %.1f us; the largest error against JAX is %.1e\n", FRAMES, longest,
+         largest_error);
   fflush(stdout);
   _exit(status);
 }

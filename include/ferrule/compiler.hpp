@@ -59,6 +59,8 @@ struct CompileOptions {
   std::vector<std::pair<std::string, std::filesystem::path>> signatures{};
   /// What stays resident between calls: "INPUT=OUTPUT", "SIGNATURE:INPUT=OUTPUT" or "donated".
   std::vector<std::string> state{};
+  /// Subnormal operands and results count as zeros, which some CPUs are much faster with.
+  bool flush_subnormals = false;
 };
 
 namespace package {

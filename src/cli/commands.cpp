@@ -56,6 +56,7 @@ driver::Job make_job(const Arguments& arguments, Progress& progress) {
   job.pipeline.threads = arguments.threads;
   job.pipeline.most_turns = arguments.most_turns;
   job.pipeline.is_reproducible = arguments.is_reproducible;
+  job.pipeline.flushes_subnormals = arguments.flushes_subnormals;
   job.separates_weights = arguments.weights == "separate";
   for (const std::string& text : arguments.signatures)
     job.signatures.emplace_back(split_assignment(text, "--signature NAME=MODEL"));
@@ -71,9 +72,9 @@ bool names_a_package(const Arguments& arguments) {
   if (!arguments.name.empty() || arguments.target != "native" || !arguments.constants.empty() ||
       !arguments.params.empty() || !arguments.dims.empty() || arguments.variants != driver::Variants{} ||
       arguments.checks_derivatives || arguments.interpret || !arguments.after.empty() || arguments.profiles ||
-      arguments.threads != 1 || arguments.is_reproducible || arguments.most_turns != 0 ||
-      arguments.elsewhere || !arguments.weights.empty() || !arguments.signatures.empty() ||
-      !arguments.state.empty()) {
+      arguments.threads != 1 || arguments.is_reproducible || arguments.flushes_subnormals ||
+      arguments.most_turns != 0 || arguments.elsewhere || !arguments.weights.empty() ||
+      !arguments.signatures.empty() || !arguments.state.empty()) {
     throw UsageError(
         fmt::format("{} is already compiled; the options for compiling, --check-derivatives, --interpret, "
                     "--profile, --remote, --launcher and "

@@ -30,6 +30,7 @@ struct Arguments {
   bool profiles = false;
   int threads = 1;
   bool is_reproducible = false;
+  bool flushes_subnormals = false;
   int64_t most_turns = 0;
   driver::Elsewhere elsewhere;
   std::string weights;

@@ -51,6 +51,10 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
   add("--max-iterations", arguments.most_turns, "N",
       "Fails a call in which a loop that depends on data needs more")
       ->check(CLI::PositiveNumber);
+  command
+      .add_flag("--flush-subnormals", arguments.flushes_subnormals,
+                "Treats subnormal numbers as zeros, as XLA does")
+      ->group("Compiling");
   driver::Variants& variants = arguments.variants;
   add("--derive", variants.derive, "KIND,...", "Adds derivatives as further functions")
       ->delimiter(',')

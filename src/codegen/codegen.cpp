@@ -122,7 +122,12 @@ Library compile(const loop::Program& program, const Target& target, const std::s
     auto stop = module.getOrInsertFunction("ferrule_stop_threads", llvm::Type::getVoidTy(context));
     llvm::appendToGlobalDtors(module, llvm::cast<llvm::Function>(stop.getCallee()), kDefaultPriority);
   }
+  llvm::Type* byte = llvm::Type::getInt8Ty(context);
+  auto* flushes = new llvm::GlobalVariable(module, byte, true, llvm::GlobalValue::ExternalLinkage,
+                                           llvm::ConstantInt::get(byte, target.flushes_subnormals ? 1 : 0),
+                                           "ferrule_flushes_subnormals");
   link_runtime(module, target);
+  flushes->setLinkage(llvm::GlobalValue::InternalLinkage);
   machine.optimize(module);
   module.appendModuleInlineAsm(data_placeholder(name + ".data", data_section_bytes(library)));
 

@@ -185,6 +185,7 @@ Package compile(const std::filesystem::path& model, const CompileOptions& option
   job.notes = options.on_note;
   job.pipeline.threads = options.threads;
   job.pipeline.is_reproducible = options.reproducible;
+  job.pipeline.flushes_subnormals = options.flush_subnormals;
   if (options.weights != "embedded" && options.weights != "separate")
     fail("weights cannot be '{}'; choose embedded or separate", options.weights);
   job.separates_weights = options.weights == "separate";

@@ -84,6 +84,7 @@ schedule::Target target_of(const PipelineOptions& options) {
   target.most_turns = options.most_turns;
   target.threads = options.threads;
   target.is_reproducible = options.is_reproducible;
+  target.flushes_subnormals = options.flushes_subnormals;
   return target;
 }
 

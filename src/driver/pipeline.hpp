@@ -26,6 +26,7 @@ struct PipelineOptions {
   std::function<void(std::string_view stage)> on_stage;
   int threads = 1;
   bool is_reproducible = false;
+  bool flushes_subnormals = false;
   int64_t most_turns = 0;    ///< See schedule::Target.
   bool adds_runner = false;  ///< See runtime/runner.h.
   std::vector<casadi::External> externals;

@@ -31,6 +31,7 @@ struct Target {
   int64_t parallel_effort = int64_t{1} << 20;
   /// Every sum takes its terms in order, and only a product of matrices fuses multiplications into it.
   bool is_reproducible = false;
+  bool flushes_subnormals = false;
 
   /// If not 0, a call fails rather than let a loop that depends on data take more turns.
   int64_t most_turns = 0;

@@ -53,6 +53,13 @@ def linear_algebra(a, v):
             jnp.linalg.lstsq(a[:, :3], v)[0],
         ),
         (jsp.linalg.expm(a), jsp.linalg.sqrtm(gram), jnp.sort(jnp.abs(jnp.linalg.eigvals(a)))),
+        (
+            lax.linalg.hessenberg(a),
+            lax.linalg.tridiagonal(gram),
+            lax.linalg.tridiagonal(gram + 0j, lower=False),
+        ),
+        (jnp.trace(jsp.linalg.schur(a)[0]), jnp.sort(jnp.abs(jnp.linalg.eigvals(a + 1j * gram)))),
+        jsp.linalg.solve_triangular(gram + 1j * a, a + 0j, trans=2, unit_diagonal=True),
         lax.linalg.tridiagonal_solve(v.at[0].set(0), v + 2, v.at[-1].set(0), a),
     )
 

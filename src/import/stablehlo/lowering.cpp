@@ -41,6 +41,7 @@ const OpTable& standard_ops() {
     add_indexing_ops(table);
     add_normalization_ops(table);
     add_linear_algebra_ops(table);
+    add_legacy_lapack_ops(table);
     add_product_ops(table);
     add_random_ops(table);
     add_reduction_ops(table);

@@ -41,6 +41,10 @@ class Site {
   Site(const Site& site, ir::Values others)
       : op(site.op), operands(std::move(others)), lowering_(site.lowering_) {}
 
+  /// Another op in the same place.
+  Site(const Site& site, const Operation& other, ir::Values its_operands)
+      : op(other), operands(std::move(its_operands)), lowering_(site.lowering_) {}
+
   const Operation& op;
   const ir::Values operands;  ///< With tuples flattened, and no tokens.
 
@@ -102,6 +106,7 @@ void add_fourier_ops(OpTable& table);
 void add_indexing_ops(OpTable& table);
 void add_normalization_ops(OpTable& table);
 void add_linear_algebra_ops(OpTable& table);
+void add_legacy_lapack_ops(OpTable& table);  ///< After those.
 void add_product_ops(OpTable& table);
 void add_random_ops(OpTable& table);
 void add_reduction_ops(OpTable& table);
