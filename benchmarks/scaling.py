@@ -120,6 +120,17 @@ def weights(cases: list[Path], scratch: Path) -> Lines:
             yield compared(workload.label, *pair)
 
 
+def variants(cases: list[Path], scratch: Path) -> Lines:
+    yield ["Workload", "`x86-64`, us", "`native`, us", "Ratio"]
+    chosen = [Workload("qlknn", f"batch {rows:,}", "_2", rows=rows) for rows in (25, 1024)]
+    for workload in (*chosen, Workload("attention_block", "256 tokens"), Workload("cartpole_rollout")):
+        if folder := find_case(cases, workload.case):
+            yield compared(
+                workload.label,
+                *(start(workload, folder, scratch, "--target", t) for t in ("x86-64", "native")),
+            )
+
+
 def derivatives(cases: list[Path], scratch: Path) -> Lines:
     yield ["Workload", "Its time, us", "`main`, us", "Ratio"]
     for case, size in (("mlp_surrogate", "batch 25"), ("cartpole_rollout", "")):
@@ -163,7 +174,7 @@ def is_plain(model: Path) -> bool:
 
 
 PARTS: dict[str, Callable[[list[Path], Path], Lines]] = {
-    part.__name__: part for part in (products, sizes, threads, weights, derivatives, compiling)
+    part.__name__: part for part in (products, sizes, threads, weights, variants, derivatives, compiling)
 }
 
 

@@ -146,3 +146,13 @@ def test_a_cpu_that_lacks_the_instructions_gets_a_status(tmp_path):
     assert done.returncode == 6
     assert b"needs an x86-64-v3 CPU, and this one is x86-64-v2" in done.stderr
     assert emulate(tmp_path, EXAMPLE / "model.onnx", "x86-64-v3", inputs, "-cpu", "max").returncode == 0
+
+
+def test_a_library_of_a_newer_abi_is_refused(tmp_path):
+    (tmp_path / "next.c").write_text(
+        '#include "ferrule/abi.h"\n'
+        "static const ferrule_library_info info = {sizeof info, FERRULE_ABI_VERSION + 1};\n"
+        "const ferrule_library_info* ferrule_library(void) { return &info; }\n"
+    )
+    execute("cc", "-shared", "-fPIC", "-I", ROOT / "include", "next.c", "-o", "libnext.so", cwd=tmp_path)
+    assert "ABI version 2, and this program 1" in refusal("run", tmp_path / "libnext.so")
