@@ -1,14 +1,24 @@
 import json
 import pickle
-import resource
 import shutil
-import signal
 import zipfile
 
 import numpy as np
 import pytest
 
-from support import EXAMPLE, SHARED, call, contents, ferrule, needs_shared, node, refusal, save_model
+from support import (
+    EXAMPLE,
+    FERRULE,
+    SHARED,
+    call,
+    contents,
+    execute,
+    ferrule,
+    needs_shared,
+    node,
+    refusal,
+    save_model,
+)
 
 MODEL = EXAMPLE / "model.onnx"
 REFERENCE = np.loadtxt(EXAMPLE / "reference.txt", dtype=np.float32)
@@ -162,10 +172,7 @@ def test_only_a_package_is_replaced(eos, tmp_path):
 
 
 def test_a_failed_write_leaves_the_earlier_package(eos, tmp_path):
-    def limit_file_size():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
     package = shutil.copytree(eos, tmp_path / "eos")
-    refusal("compile", MODEL, "-o", package, "--name", "other", preexec_fn=limit_file_size)
+    with_small_files = ["sh", "-c", 'trap "" XFSZ; ulimit -f 2; exec "$@"', "sh", FERRULE]
+    execute(*with_small_files, "compile", MODEL, "-o", package, "--name", "other", status=1)
     assert contents(package) == contents(eos) and list(tmp_path.iterdir()) == [package]
