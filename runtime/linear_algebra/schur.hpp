@@ -143,7 +143,7 @@ void schur(const Call& call) {
   const Matrix<T> h = call.copied<T>(0, 1, n, n);
   const Real<T> undo = normalize(h);
   *call.array<int32_t>(4) =
-      undo == undo && reduce_to_schur(h, {call.array<T>(2), n, n}, call.array<T>(5)) ? 0 : 1;
+      !__builtin_isnan(undo) && reduce_to_schur(h, {call.array<T>(2), n, n}, call.array<T>(5)) ? 0 : 1;
   scale(n * n, undo, h.data);
   read_eigenvalues(h, call.array<Complex<Real<T>>>(3));
 }
@@ -217,8 +217,8 @@ void general_eigen(const Call& call) {
   const Matrix<T> z{h.at(0, n), call.option != 0 ? n : 0, n};
   R* factors = reinterpret_cast<R*>(h.at(0, 2 * n));
   const R undo = normalize(h);
-  if (undo == undo) balance(h, factors);
-  const bool converged = undo == undo && reduce_to_schur(h, z, h.at(0, 2 * n + 1));
+  if (!__builtin_isnan(undo)) balance(h, factors);
+  const bool converged = !__builtin_isnan(undo) && reduce_to_schur(h, z, h.at(0, 2 * n + 1));
   *call.array<int32_t>(4) = converged ? 0 : 1;
   read_eigenvalues(h, values);
 

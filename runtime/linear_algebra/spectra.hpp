@@ -37,7 +37,7 @@ Real<T> normalize(Matrix<T> a) {
   using R = Real<T>;
   constexpr R kStep = 0x1p16;
   R largest = largest_part(a.rows * a.columns, a.data);
-  if (!__builtin_isfinite(largest)) return largest - largest;
+  if (!__builtin_isfinite(largest)) return static_cast<R>(__builtin_nan(""));
   R undo = 1;
   while (largest > kStep || (largest > 0 && largest < 1 / kStep)) {
     const R factor = largest > 1 ? 1 / kStep : kStep;
@@ -121,7 +121,8 @@ void hermitian_eigen(const Call& call) {
   const R undo = normalize(a);
   reduce_to_tridiagonal(a, values, beside, taus, a.at(0, n + 2));
   form_product(a, taus, n - 1, 1, vectors);
-  *call.array<int32_t>(3) = undo == undo && diagonalize_tridiagonal(n, values, beside, vectors) ? 0 : 1;
+  *call.array<int32_t>(3) =
+      !__builtin_isnan(undo) && diagonalize_tridiagonal(n, values, beside, vectors) ? 0 : 1;
   scale(n, undo, values);
   sort_values<R>(n, values, 1, [&](Index i, Index j) { vectors.exchange_columns(i, j); });
 }
@@ -216,7 +217,7 @@ void singular_values(const Call& call) {
     form_product(a, column_taus, n, 0, u);
     form_product(row_reflections, row_taus, n - 1, 1, v);
   }
-  *call.array<int32_t>(4) = undo == undo && diagonalize_bidiagonal(n, d, e, u, v) ? 0 : 1;
+  *call.array<int32_t>(4) = !__builtin_isnan(undo) && diagonalize_bidiagonal(n, d, e, u, v) ? 0 : 1;
   for (Index k = 0; k < n; ++k) {
     if (d[k] < 0) scale(v.rows, R(-1), v.at(0, k));
     d[k] = magnitude(d[k]) * undo;
