@@ -222,7 +222,7 @@ template <class T>
 Real<T> largest_part(Index count, const T* x) {
   Real<T> largest = 0;
   for (Index i = 0; i < count; ++i) {
-    if (!(x[i] == x[i])) return real(x[i]) + imaginary(x[i]);
+    if (__builtin_isnan(real(x[i])) || __builtin_isnan(imaginary(x[i]))) return real(x[i]) + imaginary(x[i]);
     largest = larger(largest, larger(magnitude(real(x[i])), magnitude(imaginary(x[i]))));
   }
   return largest;
