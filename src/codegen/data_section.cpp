@@ -64,6 +64,7 @@ std::string expecting_data(std::string elf, int64_t bytes) {
 }
 
 void write_with_data(const std::filesystem::path& path, std::string_view head, const Library& library) {
+  const FileLimitAsError limit;
   std::ofstream stream(path, std::ios::binary);
   stream << head;
   int64_t written = 0;
@@ -74,7 +75,7 @@ void write_with_data(const std::filesystem::path& path, std::string_view head, c
   }
   stream << std::string(data_section_bytes(library) - written, '\0');
   stream.close();
-  if (stream.fail()) fail("{}: cannot be written: {}", path.string(), last_system_error());
+  if (stream.fail()) fail_to_write(path);
 }
 
 }  // namespace ferrule::codegen

@@ -1,13 +1,14 @@
 // Makes shared and static libraries from an object, with LLD in this process.
+#include <fcntl.h>
 #include <lld/Common/Driver.h>
 #include <llvm/Object/ArchiveWriter.h>
 
-#include <fstream>
 #include <mutex>
 
 #include "codegen/data_section.hpp"
+#include "codegen/piped_output.hpp"
 #include "support/error.hpp"
-#include "support/mapped_file.hpp"
+#include "support/files.hpp"
 #include "support/utility.hpp"
 
 LLD_HAS_DRIVER(elf)
@@ -15,59 +16,47 @@ LLD_HAS_DRIVER(elf)
 namespace ferrule::codegen {
 namespace {
 
-/// LLD reads only files.
-class ScratchFile {
- public:
-  ScratchFile(const std::filesystem::path& beside, const char* suffix, const std::string& bytes)
-      : path_(std::filesystem::absolute(beside) += suffix) {
-    std::ofstream stream(path_, std::ios::binary);
-    stream.write(bytes.data(), std::ssize(bytes));
-    stream.close();
-    if (stream.fail()) {
-      const std::string reason = std::generic_category().message(errno);
-      remove();
-      fail("{}: cannot be written: {}", beside.string(), reason);
-    }
-  }
+struct ScratchFile {
+  explicit ScratchFile(std::string name) : path(std::move(name)) {}
   ScratchFile(const ScratchFile&) = delete;
   ScratchFile& operator=(const ScratchFile&) = delete;
-  ~ScratchFile() { remove(); }
-
-  const std::filesystem::path& path() const { return path_; }
-
- private:
-  void remove() const {
+  ~ScratchFile() {
     std::error_code ignored;
-    std::filesystem::remove(path_, ignored);
+    std::filesystem::remove(path, ignored);
   }
 
-  std::filesystem::path path_;
+  std::string path;
 };
 
-/// Links with these further arguments.
-void link(const Library& library, const std::filesystem::path& path,
-          const std::vector<std::string>& arguments) {
-  const ScratchFile object(path, ".o", library.object);
-  const ScratchFile script(path, ".ld", data_linker_script(data_section_bytes(library)));
-  // A mapped output file would turn a full disk into a crash.
-  std::vector<std::string> words{
-      "ld.lld",      "--eh-frame-hdr",        "-z", "noexecstack",
-      "--threads=1", "--no-mmap-output-file",
-
-      "-T",          script.path(),           "-o", std::filesystem::absolute(path),
-      object.path()};
-  words = joined(std::move(words), arguments);
+void run_linker(const std::vector<std::string>& words, const std::filesystem::path& product) {
   std::string messages;
   llvm::raw_string_ostream stream(messages);
   static std::mutex one_at_a_time;  // LLD keeps its state in globals.
   const std::scoped_lock lock(one_at_a_time);
   const auto pointers = map_each(words, [](const std::string& word) { return word.c_str(); });
-  if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode == 0) {
-    return write_with_data(
-        path, expecting_data(std::string(MappedFile(path).bytes()), data_section_bytes(library)), library);
-  }
+  if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode == 0) return;
   if (messages.find("undefined symbol") != std::string::npos) FERRULE_BUG("{}", messages);
-  fail("{}: cannot be written: {}", path.string(), messages);
+  fail("cannot write {}: {}", product.string(), messages);
+}
+
+/// Links with these further arguments.
+void link(const Library& library, const std::filesystem::path& path,
+          const std::vector<std::string>& arguments) {
+  // LLD reads only files.
+  const std::string stem = std::filesystem::absolute(path);
+  const ScratchFile object(stem + ".o");
+  const ScratchFile script(stem + ".ld");
+  write_file(object.path, library.object);
+  write_file(script.path, data_linker_script(data_section_bytes(library)));
+  // It ends the process if a write fails, so it is kept away from the disk.
+  std::string linked = piped_output(path, [&](const std::string& output) {
+    run_linker(joined({"ld.lld", "--eh-frame-hdr", "-z", "noexecstack", "--threads=1",
+                       "--no-mmap-output-file", "-T", script.path, "-o", output, object.path},
+                      arguments),
+               path);
+  });
+  const Descriptor executable(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0777));
+  write_with_data(path, expecting_data(std::move(linked), data_section_bytes(library)), library);
 }
 
 }  // namespace

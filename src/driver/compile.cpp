@@ -155,6 +155,7 @@ package::Contents compile_model(Program model, const Job& job) {
 }
 
 Model load_library(const codegen::Library& library) {
+  const FileLimitAsError limit;
   const TemporaryFolder folder;
   const std::filesystem::path file = folder / ("lib" + library.name + ".so");
   codegen::write_shared_library(library, file);

@@ -5,5 +5,7 @@ ferrule_embed(ferrule_header_text resident_header ${PROJECT_SOURCE_DIR}/include/
 ferrule_embed(ferrule_header_text error_header ${PROJECT_SOURCE_DIR}/include/ferrule/error.hpp)
 
 find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
 target_link_libraries(ferrule_core PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(ferrule PRIVATE ZLIB::ZLIB)
 target_link_libraries(ferrule PRIVATE ferrule_header_text)

@@ -1,5 +1,7 @@
 #include "package/manifest.hpp"
 
+#include <zlib.h>
+
 #include <nlohmann/json.hpp>
 
 #include "support/error.hpp"
@@ -83,30 +85,47 @@ std::string port_lines(std::string_view role, const Json& ports) {
     for (const Json& extent : port.at("shape")) extents.push_back(plain(extent));
     for (const Json& axis : port.value("axes_from_data", Json::array()))
       extents.at(axis.get<size_t>()).insert(0, "<=");
-    text += fmt::format("  {:<10} {}: {}[{}]\n", role, printable(plain(port.at("name"))),
-                        plain(port.at("type")), fmt::join(extents, ","));
+    text += fmt::format("  {:<10} {}: {}[{}]\n", role, plain(port.at("name")), plain(port.at("type")),
+                        fmt::join(extents, ","));
   }
   return text;
 }
 
-}  // namespace
-
-std::string manifest_text(const Contents& contents, const std::vector<std::string>& files) {
+Json manifest_json(const Contents& contents, const std::vector<std::string>& files) {
   const codegen::Library& library = contents.library;
   Json functions = Json::array();
   for (const auto& function : library.functions) functions.push_back(function_json(library.name, function));
-  return to_text({{"format", kFormat},
-                  {"format_version", kFormatVersion},
-                  {"abi_version", FERRULE_ABI_VERSION},
-                  {"ferrule_version", FERRULE_VERSION},
-                  {"name", library.name},
-                  {"source_format", contents.source_format},
-                  {"target", library.target},
-                  {"weight_bytes", library.weight_bytes},
-                  {"separate_weights", arrays_json(library.residents.weights)},
-                  {"state", arrays_json(library.residents.state)},
-                  {"functions", functions},
-                  {"files", files}});
+  return {{"format", kFormat},
+          {"format_version", kFormatVersion},
+          {"abi_version", FERRULE_ABI_VERSION},
+          {"ferrule_version", FERRULE_VERSION},
+          {"name", library.name},
+          {"source_format", contents.source_format},
+          {"target", library.target},
+          {"weight_bytes", library.weight_bytes},
+          {"separate_weights", arrays_json(library.residents.weights)},
+          {"state", arrays_json(library.residents.state)},
+          {"functions", functions},
+          {"files", files}};
+}
+
+Json checksum_json(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  const std::string_view bytes = file.bytes();
+  return {{"bytes", bytes.size()},
+          {"crc32", ::crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size())}};
+}
+
+}  // namespace
+
+std::string manifest_text(const Contents& contents) { return to_text(manifest_json(contents, {})); }
+
+std::string manifest_text(const Contents& contents, const std::filesystem::path& folder,
+                          const std::vector<std::string>& files) {
+  Json manifest = manifest_json(contents, files);
+  if (!contents.library.is_bare_metal)
+    manifest["shared_library"] = checksum_json(folder / ("lib" + contents.library.name + ".so"));
+  return to_text(manifest);
 }
 
 std::string unsupported_text(const import::Unsupported& unsupported) {
@@ -151,7 +170,7 @@ std::string summary(const std::string& manifest) {
                       port_lines("output", function.at("outputs")), plain(function.at("workspace_bytes")),
                       plain(function.at("stack_bytes")), plain(function.at("flops")));
     }
-    return text;
+    return printable(text);
   } catch (const Json::exception& error) {
     fail("{} is damaged ({}); compile the model again", kManifestName, error.what());
   }

@@ -1,12 +1,10 @@
 #include "package/package.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
-
-#include <cstdio>
 
 #include "package/interfaces.hpp"
 #include "package/manifest.hpp"
+#include "package/staging.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/safetensors.hpp"
@@ -43,6 +41,7 @@ void check_replaceable(const fs::path& folder) {
 }
 
 void check_place(const fs::path& folder) {
+  clear_abandoned_staging(folder.parent_path());
   if (fs::exists(folder)) check_replaceable(folder);
   fs::path parent = folder.parent_path();
   while (!fs::exists(parent)) parent = parent.parent_path();
@@ -65,24 +64,14 @@ void write_files(const Contents& contents, const fs::path& folder) {
   write_file(add(library.name + ".pc"), pkg_config(library));
   if (!library.residents.weights.empty()) write_safetensors(add(kWeightsName), library.residents.weights);
   const fs::path manifest = add(kManifestName);
-  write_file(manifest, manifest_text(contents, files));
+  write_file(manifest, manifest_text(contents, folder, files));
 }
 
-/// What was at `folder` ends up inside `staging`, to be removed with it.
-void move_into_place(const fs::path& made, const fs::path& folder, const TemporaryFolder& staging) {
-  if (!fs::exists(folder)) {
-    fs::rename(made, folder);
-    return;
-  }
-  if (::renameat2(AT_FDCWD, made.c_str(), AT_FDCWD, folder.c_str(), RENAME_EXCHANGE) == 0) return;
-  // Some file systems, NFS among them, cannot exchange two folders in one step.
-  fs::rename(folder, staging / "earlier");
-  try {
-    fs::rename(made, folder);
-  } catch (const fs::filesystem_error&) {
-    fs::rename(staging / "earlier", folder);
-    throw;
-  }
+/// People know a package's files by their names, not by where they are staged.
+std::string without_folder(std::string message, const fs::path& folder) {
+  const std::string prefix = (folder / "").string();
+  for (size_t at = 0; (at = message.find(prefix)) != std::string::npos;) message.erase(at, prefix.size());
+  return message;
 }
 
 void at_destination(const fs::path& folder, const std::function<void(const fs::path&)>& action) {
@@ -103,11 +92,14 @@ void check_destination(const fs::path& folder) { at_destination(folder, check_pl
 
 void replace_folder(const fs::path& folder, const std::function<void(const fs::path&)>& fill) {
   at_destination(folder, [&](const fs::path& place) {
-    fs::create_directories(place.parent_path());
-    const TemporaryFolder staging(place.parent_path());
-    fs::create_directory(staging / "package");
-    fill(staging / "package");
-    move_into_place(staging / "package", place, staging);
+    const FileLimitAsError limit;
+    const Staging staging(place);
+    try {
+      fill(staging.draft());
+    } catch (const Error& error) {
+      throw Error(without_folder(error.what(), staging.draft()));
+    }
+    staging.commit();
   });
 }
 

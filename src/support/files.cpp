@@ -19,10 +19,18 @@ fs::path system_temporary_folder() {
   return folder;
 }
 
+sigset_t set_of(std::initializer_list<int> signals) {
+  sigset_t set;
+  ::sigemptyset(&set);
+  for (const int signal : signals) ::sigaddset(&set, signal);
+  return set;
+}
+
 void write_as(const fs::path& path, std::string_view bytes, const fs::path& shown) {
   const auto check = [&](bool succeeded) {
-    if (!succeeded) fail("cannot write {}: {}", shown.string(), last_system_error());
+    if (!succeeded) fail_to_write(shown);
   };
+  const FileLimitAsError limit;
   const Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   check(file.get() >= 0);
   while (!bytes.empty()) {
@@ -42,6 +50,19 @@ Descriptor::~Descriptor() {
   if (number_ >= 0) ::close(number_);
 }
 
+HeldSignals::HeldSignals(std::initializer_list<int> signals) {
+  const sigset_t held = set_of(signals);
+  ::pthread_sigmask(SIG_BLOCK, &held, &earlier_);
+}
+
+HeldSignals::~HeldSignals() { ::pthread_sigmask(SIG_SETMASK, &earlier_, nullptr); }
+
+FileLimitAsError::~FileLimitAsError() {
+  const sigset_t dropped = set_of({SIGXFSZ});
+  const timespec no_wait{};
+  ::sigtimedwait(&dropped, nullptr, &no_wait);
+}
+
 TemporaryFolder::TemporaryFolder() : TemporaryFolder(system_temporary_folder()) {}
 
 TemporaryFolder::TemporaryFolder(const fs::path& parent) {
@@ -56,6 +77,13 @@ TemporaryFolder::TemporaryFolder(const fs::path& parent) {
 TemporaryFolder::~TemporaryFolder() {
   std::error_code ignored;
   fs::remove_all(path_, ignored);
+}
+
+void fail_to_write(const fs::path& path) {
+  const bool lacks_room = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
+  const std::string cause = last_system_error();
+  fail("cannot write {}: {}{}", path.string(), cause,
+       lacks_room ? "; make room, or choose another place" : "");
 }
 
 void write_file(const fs::path& path, std::string_view bytes) { write_as(path, bytes, path); }

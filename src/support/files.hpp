@@ -1,7 +1,9 @@
 // Writing files so that a failure leaves nothing half-made.
 #pragma once
 
+#include <csignal>
 #include <filesystem>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 
@@ -23,6 +25,27 @@ class Descriptor {
   int number_;
 };
 
+/// These signals wait, as far as this thread goes, until the object's end.
+class HeldSignals {
+ public:
+  HeldSignals(std::initializer_list<int> signals);
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+  ~HeldSignals();
+
+ private:
+  sigset_t earlier_{};
+};
+
+/// While it lives, a write of this thread that passes `ulimit -f` fails as on a full disk, with no SIGXFSZ.
+class FileLimitAsError {
+ public:
+  ~FileLimitAsError();
+
+ private:
+  HeldSignals held_{SIGXFSZ};
+};
+
 /// A new, private folder that is removed with all it holds.
 class TemporaryFolder {
  public:
@@ -40,6 +63,9 @@ class TemporaryFolder {
  private:
   std::filesystem::path path_;
 };
+
+/// Reports `errno`, after a failed write.
+[[noreturn]] void fail_to_write(const std::filesystem::path& path);
 
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 /// Afterwards `path` holds all of `bytes`, or what it held before. A pipe or a device is just written to.
