@@ -21,6 +21,7 @@ include(cmake/Embed.cmake)
 
 add_subdirectory(src)
 add_subdirectory(src/package)
+add_subdirectory(src/serve)
 add_subdirectory(src/cli)
 include(cmake/Install.cmake)
 if(FERRULE_BUILD_PYTHON)

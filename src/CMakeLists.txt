@@ -1,6 +1,6 @@
-# Everything but the back end, which alone sees LLVM, and the command.
+# Everything but the back end, which alone sees LLVM, the server and the command.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/src/(codegen|cli)/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/src/(codegen|cli|serve)/[^/]*$")
 add_library(ferrule_core OBJECT ${core_sources})
 target_link_libraries(ferrule_core PUBLIC ferrule_settings)
 find_library(FERRULE_LIBZIP zip REQUIRED)

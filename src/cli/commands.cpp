@@ -1,6 +1,5 @@
 #include "cli/commands.hpp"
 
-#include <charconv>
 #include <cmath>
 
 #include "cli/profile_report.hpp"
@@ -12,6 +11,7 @@
 #include "package/source_text.hpp"
 #include "support/error.hpp"
 #include "support/names.hpp"
+#include "support/numbers.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::cli {
@@ -39,9 +39,8 @@ void parse_dims(const std::string& text, std::map<std::string, std::vector<int64
     start += item.size() + 1;
     if (name.empty() || contains(item, '='))
       std::tie(name, item) = split_assignment(item, "--dim NAME=N,...");
-    int64_t value = 0;
-    const auto [end, error] = std::from_chars(item.data(), item.data() + item.size(), value);
-    if (error != std::errc() || end != item.data() + item.size() || value < 0 || value > ir::kMaxSize) {
+    const int64_t value = parse_number<int64_t>(item).value_or(-1);
+    if (value < 0 || value > ir::kMaxSize) {
       throw UsageError(fmt::format("--dim {}: '{}' is not a size from 0 to {}", name, item, ir::kMaxSize));
     }
     if (!contains(dims[name], value)) dims[name].push_back(value);
@@ -183,14 +182,15 @@ std::string report_on_model(const Arguments& arguments) {
 
 }  // namespace
 
+std::string folder_name(const std::string& path) {
+  return (fs::absolute(path) / "").lexically_normal().parent_path().filename().string();
+}
+
 void compile(const Arguments& arguments) {
   Progress progress;
   driver::Job job = make_job(arguments, progress);
   package::check_destination(arguments.output);
-  if (arguments.name.empty()) {
-    const fs::path folder = (fs::absolute(arguments.output) / "").lexically_normal().parent_path();
-    job.pipeline.name = package::to_package_name(folder.filename().string());
-  }
+  if (arguments.name.empty()) job.pipeline.name = package::to_package_name(folder_name(arguments.output));
   const package::Contents contents = driver::compile_model(driver::import_model(job), job);
   progress.begin("link");
   package::write(contents, arguments.output);

@@ -44,6 +44,9 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The last part of a path such as `a/b/` or `.`.
+std::string folder_name(const std::string& path);
+
 void compile(const Arguments& arguments);
 void run(const Arguments& arguments);
 void bench(const Arguments& arguments);

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "cli/commands.hpp"
+#include "cli/serve_command.hpp"
 #include "derive/functions.hpp"
 #include "driver/pipeline.hpp"
 #include "support/error.hpp"
@@ -127,6 +128,47 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->excludes(json);
 }
 
+void add_serve_command(CLI::App& app, ServeArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("serve", "Serve packages over HTTP");
+  command.callback([&arguments] { run_server(arguments); });
+  serve::Settings& settings = arguments.settings;
+  const auto add = [&](const char* flag, auto& value, const char* form, const char* help) {
+    return command.add_option(flag, value, help)->type_name(form);
+  };
+  const auto within = [](auto low, auto high) { return CLI::Range(low, high).description(""); };
+  const auto as_bytes = CLI::AsSizeValue(false).description("");
+  add("DIR", arguments.folders, "",
+      "A package, or a folder of packages called 1, 2, ...; it names the model");
+  add("--host", settings.host, "HOST", "The address to listen on (default: 127.0.0.1)");
+  add("--port", arguments.port, "PORT", "The port (default: 8501; 0 picks a free one)")
+      ->check(within(0, 65535));
+  add("--token", arguments.token, "TEXT", "Requires this bearer token (default: $FERRULE_TOKEN)");
+  add("--workers,--rest_api_num_threads", settings.workers, "N",
+      "Inferences at a time (default: one for each CPU)")
+      ->check(within(1, 4096));
+  add("--queue", settings.queue, "N", "Inferences that may wait; further ones get 503 (default: 1024)")
+      ->check(within(0, 1 << 20));
+  add("--max-body", settings.limits.body_bytes, "BYTES", "The longest request body (default: 64M)")
+      ->transform(as_bytes)
+      ->check(within(int64_t{1}, int64_t{2} << 30));
+  add("--max-memory", settings.limits.memory_bytes, "BYTES",
+      "The most that one call's outputs and workspace, or its reply, may take (default: 2G)")
+      ->transform(as_bytes)
+      ->check(within(int64_t{1}, INT64_MAX));
+  add("--timeout", settings.timeout_seconds, "SECONDS", "How long a client may stall (default: 10)")
+      ->check(within(0.01, 1e6));
+  add("--poll,--file_system_poll_wait_seconds", settings.poll_seconds, "SECONDS",
+      "How often to look for new versions (default: 1; 0 for never)")
+      ->check(within(0.0, 1e6));
+  const char* const group = "As in TensorFlow Serving";
+  add("--model_base_path", arguments.model_base_path, "DIR", "The same as DIR")->group(group);
+  add("--model_name", arguments.model_name, "NAME", "Names the model (default: after the folder)")
+      ->group(group);
+  add("--rest_api_port", arguments.rest_api_port, "PORT", "The same as --port")
+      ->check(within(0, 65535))
+      ->group(group);
+}
+
 int report(ExitStatus status, const std::string& message) {
   std::fputs(("ferrule: " + printable(message) + "\n").c_str(), stderr);
   return status;
@@ -138,6 +180,8 @@ int execute(int count, char** words) {
   app.set_version_flag("--version", "ferrule " FERRULE_VERSION);
   app.require_subcommand(0, 1);
   add_commands(app, arguments);
+  ServeArguments serve_arguments;
+  add_serve_command(app, serve_arguments);
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {

@@ -1,0 +1,192 @@
+#include "serve/connection.hpp"
+
+#include <boost/asio/post.hpp>
+
+namespace ferrule::serve {
+namespace {
+
+using namespace std::chrono_literals;
+using boost::system::error_code;
+
+/// Longer than load balancers keep a connection, so that it is they who close it.
+constexpr auto kIdleTime = 15min;
+/// In a drain, a request that is already on its way gets this long to arrive, and a reply to be read.
+constexpr auto kLastCall = 500ms;
+/// A body that moves more slowly than this, in bytes a second, uses up its time.
+constexpr int64_t kSlowestRate = 8 << 10;
+/// All bodies together may take this many times the limit for one, or this many bytes if that is more.
+constexpr int64_t kBodiesHeld = 16;
+constexpr int64_t kLeastBudget = 64 << 20;
+/// Bodies up to this length are bounded by the number of connections, and are taken whatever else is held.
+constexpr int64_t kSmallBody = 64 << 10;
+
+}  // namespace
+
+Connection::Connection(Hub& hub, Socket socket)
+    : hub_(hub),
+      socket_(std::move(socket)),
+      reader_(hub.service.settings.limits.body_bytes),
+      timeout_(std::chrono::round<Clock::duration>(
+          std::chrono::duration<double>(hub.service.settings.timeout_seconds))) {}
+
+void Connection::start() {
+  hub_.connections.insert(shared_from_this());
+  hub_.service.metrics.connections = std::ssize(hub_.connections);
+  error_code ignored;
+  socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
+  socket_.non_blocking(true, ignored);
+  enter(Phase::Idle, timeout_);
+  read();
+}
+
+void Connection::close() {
+  const std::shared_ptr<Connection> self = shared_from_this();
+  error_code ignored;
+  socket_.close(ignored);
+  hold(0);
+  hub_.connections.erase(self);
+  hub_.service.metrics.connections = std::ssize(hub_.connections);
+}
+
+void Connection::enter(Phase phase, Clock::duration time_allowed) {
+  phase_ = phase;
+  phase_start_ = Clock::now();
+  deadline_ = phase_start_ + time_allowed;
+}
+
+/// Progress buys time, but never more than the timeout at once.
+void Connection::credit(size_t bytes) {
+  deadline_ = std::min(deadline_ + Clock::duration(1s) * static_cast<int64_t>(bytes) / kSlowestRate,
+                       Clock::now() + timeout_);
+}
+
+void Connection::hold(int64_t bytes) { hub_.held_bytes += bytes - std::exchange(held_bytes_, bytes); }
+
+Clock::time_point Connection::waiting_since() const {
+  return phase_ == Phase::Working ? Clock::time_point::max() : phase_start_;
+}
+
+void Connection::check_time(Clock::time_point now) {
+  if (hub_.service.is_draining && (phase_ == Phase::Idle || phase_ == Phase::Closing))
+    deadline_ = std::min(deadline_, now + kLastCall);
+  if (phase_ == Phase::Working || now < deadline_) return;
+  if (phase_ != Phase::Head && phase_ != Phase::Body) return close();
+  is_late_ = true;
+  error_code ignored;
+  socket_.cancel(ignored);
+}
+
+void Connection::read() {
+  socket_.async_read_some(
+      asio::buffer(received_), [this, self = shared_from_this()](error_code error, size_t count) {
+        if (!socket_.is_open()) return;
+        if (std::exchange(is_late_, false)) {
+          return refuse_and_close(error_response(
+              Status::RequestTimeout, "the request came too slowly; send it at once, or raise --timeout"));
+        }
+        if (error) return close();
+        if (phase_ == Phase::Closing) return read();
+        if (phase_ == Phase::Body) credit(count);
+        reader_.receive({received_.data(), count});
+        advance();
+      });
+}
+
+void Connection::advance() {
+  try {
+    if (!read_request()) return read();
+  } catch (const std::exception&) {
+    return refuse_and_close(response_to_exception());
+  }
+  dispatch();
+}
+
+bool Connection::read_request() {
+  const Request& request = reader_.request();
+  if (phase_ == Phase::Idle && reader_.has_begun()) enter(Phase::Head, timeout_);
+  const bool has_new_head = phase_ != Phase::Body;
+  if (has_new_head) {
+    if (!reader_.read_head()) return false;
+    authorize(hub_.service, request);
+    enter(Phase::Body, timeout_);
+  }
+  const bool is_whole = reader_.read_body();
+  hold(std::ssize(request.body));
+  if (held_bytes_ > kSmallBody &&
+      hub_.held_bytes > std::max(kBodiesHeld * hub_.service.settings.limits.body_bytes, kLeastBudget))
+    refuse(Status::Unavailable, "the server holds too many large requests; try again");
+  if (has_new_head && !is_whole && request.expects_continue) {
+    constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
+    error_code error;
+    if (socket_.write_some(asio::buffer(kContinue.data(), kContinue.size()), error) != kContinue.size())
+      fail("read the earlier replies before you ask to continue");
+  }
+  return is_whole;
+}
+
+void Connection::dispatch() {
+  Request& request = reader_.request();
+  keeps_alive_ = request.keeps_alive;
+  Route route = find_route(hub_.service, request);
+  if (!route.work) return respond(std::move(route.response), route.model);
+  if (hub_.service.metrics.inferences >= hub_.most_inferences) {
+    return respond(error_response(Status::Unavailable, "the queue is full; try again, or raise --queue"),
+                   route.model);
+  }
+  ++hub_.service.metrics.inferences;
+  enter(Phase::Working, {});
+  // Nothing closes a connection in this phase, so the hub keeps it alive.
+  asio::post(hub_.workers, [this, home = socket_.get_executor(), route = std::move(route),
+                            whole = std::exchange(request, {})]() mutable {
+    asio::post(home, [this, model = route.model, response = route.work(std::move(whole))]() mutable {
+      Metrics& metrics = hub_.service.metrics;
+      --metrics.inferences;
+      metrics.time_inference(*model, std::chrono::duration<double>(Clock::now() - phase_start_).count());
+      respond(std::move(response), model);
+    });
+  });
+}
+
+/// Where the next request begins is not known.
+void Connection::refuse_and_close(Response response) {
+  keeps_alive_ = false;
+  respond(std::move(response), nullptr);
+}
+
+void Connection::respond(Response response, const ServedModel* model) {
+  hub_.service.metrics.count_response(model, response.status);
+  keeps_alive_ = keeps_alive_ && !hub_.service.is_draining;
+  head_ = head_of(response, keeps_alive_);
+  if (reader_.request().method != "HEAD") body_ = std::move(response.body);
+  reader_.begin_next();
+  hold(std::ssize(body_));
+  enter(Phase::Writing, timeout_);
+  write(0);
+}
+
+void Connection::write(size_t done) {
+  const std::array<asio::const_buffer, 2> rest{asio::buffer(head_) + done,
+                                               asio::buffer(body_) + (done - std::min(done, head_.size()))};
+  socket_.async_write_some(rest, [this, done, self = shared_from_this()](error_code error, size_t count) {
+    if (error || !socket_.is_open()) return close();
+    if (done + count == head_.size() + body_.size()) return finish_response();
+    credit(count);
+    write(done + count);
+  });
+}
+
+void Connection::finish_response() {
+  std::string().swap(body_);
+  hold(0);
+  if (keeps_alive_) {
+    enter(Phase::Idle, kIdleTime);
+    return advance();
+  }
+  // Closing with bytes unread would reset the connection, and could destroy the response on its way.
+  error_code ignored;
+  socket_.shutdown(Socket::shutdown_send, ignored);
+  enter(Phase::Closing, timeout_);
+  read();
+}
+
+}  // namespace ferrule::serve

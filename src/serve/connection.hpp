@@ -1,0 +1,79 @@
+// One client's socket. One thread serves all of them, and never runs a model, so it is always quick to answer
+// a probe or to say that the queue is full.
+#pragma once
+
+#include <array>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <chrono>
+#include <memory>
+#include <set>
+
+#include "serve/request_reader.hpp"
+#include "serve/routes.hpp"
+
+namespace ferrule::serve {
+
+namespace asio = boost::asio;
+using Clock = std::chrono::steady_clock;
+using Socket = asio::basic_stream_socket<asio::ip::tcp, asio::io_context::executor_type>;
+
+class Connection;
+
+/// What all connections share.
+struct Hub {
+  Hub(const Settings& settings, const Catalog& catalog, int worker_count)
+      : service{settings, catalog},
+        workers(worker_count),
+        most_inferences(worker_count + int64_t{settings.queue}) {}
+
+  Service service;
+  asio::thread_pool workers;
+  int64_t most_inferences;
+  int64_t held_bytes = 0;  ///< Of the bodies of requests and responses.
+  std::set<std::shared_ptr<Connection>> connections;
+};
+
+class Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  Connection(Hub& hub, Socket socket);
+
+  void start();
+  /// Ends it if the client is late. Call it often.
+  void check_time(Clock::time_point now);
+  /// Since when it has waited for its client. The end of time, if the client is waiting for us.
+  Clock::time_point waiting_since() const;
+  void close();
+
+ private:
+  enum class Phase : uint8_t { Idle, Head, Body, Working, Writing, Closing };
+
+  void enter(Phase phase, Clock::duration time_allowed);
+  void credit(size_t bytes);
+  void hold(int64_t bytes);
+
+  void read();
+  void advance();
+  bool read_request();
+  void dispatch();
+  void respond(Response response, const ServedModel* model);
+  void refuse_and_close(Response response);
+  void write(size_t done);
+  void finish_response();
+
+  Hub& hub_;
+  Socket socket_;
+  RequestReader reader_;
+  const Clock::duration timeout_;
+  Phase phase_ = Phase::Idle;
+  Clock::time_point phase_start_;
+  Clock::time_point deadline_;
+  bool is_late_ = false;
+  bool keeps_alive_ = false;
+  int64_t held_bytes_ = 0;
+  std::string head_;
+  std::string body_;
+  std::array<char, 16 << 10> received_;
+};
+
+}  // namespace ferrule::serve

@@ -1,0 +1,69 @@
+// Requests and responses, apart from any socket.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "support/error.hpp"
+
+namespace ferrule::serve {
+
+enum class Status : uint16_t {
+  Ok = 200,
+  BadRequest = 400,
+  Unauthorized = 401,
+  NotFound = 404,
+  MethodNotAllowed = 405,
+  RequestTimeout = 408,
+  ContentTooLarge = 413,
+  UnsupportedMediaType = 415,
+  HeadTooLarge = 431,
+  InternalError = 500,
+  Unavailable = 503,
+};
+
+struct Request {
+  std::string method;
+  std::string target;
+  std::string authorization;
+  std::string content_encoding;
+  std::string json_length;  ///< Inference-Header-Content-Length: where binary tensors begin in the body.
+  std::string body;
+  bool keeps_alive = false;
+  bool expects_continue = false;
+};
+
+struct Response {
+  Status status = Status::Ok;
+  std::string body;
+  std::string_view content_type = "application/json";
+  std::string fields;  ///< Further header lines, each with its line end.
+};
+
+/// An error with a status of its own. Any other ferrule::Error is a bad request.
+class Refusal : public Error {
+ public:
+  Refusal(Status own_status, const std::string& message) : Error(message), status(own_status) {}
+  Status status;
+};
+
+template <class... Args>
+[[noreturn]] void refuse(Status status, fmt::format_string<Args...> format, Args&&... args) {
+  throw Refusal(status, fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// `{"error": message}`, which both protocols use.
+Response error_response(Status status, std::string_view message);
+/// The same for the exception that is being handled.
+Response response_to_exception();
+
+/// The status line and the header lines, up to the body.
+std::string head_of(const Response& response, bool keeps_alive);
+
+/// Undoes the body's Content-Encoding, if it has one.
+void inflate_body(Request& request, int64_t most_bytes);
+
+[[noreturn]] void refuse_long_body(int64_t most_bytes);
+
+}  // namespace ferrule::serve

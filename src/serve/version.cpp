@@ -1,0 +1,130 @@
+#include "serve/version.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <zlib.h>
+
+#include "package/manifest.hpp"
+#include "serve/json.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
+#include "support/mapped_file.hpp"
+#include "support/names.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::serve {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Copies `file` into `memory`, and gives the copy's path. Writing into a loaded library, as `cp` does, would
+/// end the process. Where the system has no such memory, the file itself has to do.
+fs::path private_copy(const fs::path& file, const Descriptor& memory) {
+  const fs::path copy = fmt::format("/proc/self/fd/{}", memory.get());
+  if (memory.get() < 0 || !fs::exists(copy)) return file;
+  const Descriptor source(::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  ssize_t count = source.get() < 0 ? -1 : 1;
+  while (count > 0) count = ::sendfile(memory.get(), source.get(), nullptr, size_t{1} << 30);
+  if (count < 0) fail("cannot read {}: {}", file.filename().string(), last_system_error());
+  return copy;
+}
+
+void check_whole(const fs::path& library, Json manifest) {
+  const std::optional<Json> expected = manifest.find("shared_library");
+  if (!expected) return;
+  const MappedFile file(library);
+  const std::string_view bytes = file.bytes();
+  const int64_t checksum = expected->object("'shared_library'").at("crc32").count("'crc32'");
+  if (crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != checksum)
+    fail(
+        "the library is damaged or only partly copied, as its checksum is not the manifest's; copy it again");
+}
+
+std::string manifest_of(const fs::path& folder) {
+  if (fs::exists(folder / "saved_model.pb"))
+    fail("{}: this is a SavedModel; make a package of it with `ferrule compile`", folder.string());
+  return package::read_manifest(folder);
+}
+
+/// The clients of a SavedModel know the output `result.scores` as `scores`.
+std::string_view hidden_prefix(Json manifest) {
+  const std::optional<Json> format = manifest.find("source_format");
+  return format && format->string("'source_format'").ends_with("SavedModel") ? "result." : "";
+}
+
+Model load(const fs::path& folder, Json manifest) {
+  const Descriptor memory(::memfd_create("ferrule-package", MFD_CLOEXEC));
+  fs::path library;
+  try {
+    library = private_copy(folder / fmt::format("lib{}.so", manifest.at("name").string("'name'")), memory);
+    check_whole(library, manifest);
+    const std::optional<Json> weights = manifest.find("separate_weights");
+    return Model::load(library, weights && weights->size() > 0 ? folder / package::kWeightsName : fs::path());
+  } catch (const Error& error) {
+    std::string_view cause = error.what();
+    if (const std::string place = library.string() + ": "; cause.starts_with(place))
+      cause.remove_prefix(place.size());
+    fail("{}: {}", folder.string(), cause);
+  }
+}
+
+}  // namespace
+
+Version::Version(int64_t number, const fs::path& folder)
+    : Version(number, folder, JsonDocument(manifest_of(folder)).root()) {}
+
+Version::Version(int64_t number, const fs::path& folder, Json manifest)
+    : number_(number), model_(load(folder, manifest)) {
+  model_.set_state({});
+  const ferrule_library_info& library = model_.library_info();
+  for (const ferrule_function_info* function : std::span(library.functions, library.function_count))
+    signatures_.emplace_back(model_.function(function->name), hidden_prefix(manifest));
+  try {
+    check_cpu();
+  } catch (Error& error) {
+    add_place(error, folder.string());
+    throw;
+  }
+}
+
+/// A library looks at the CPU before its arguments, so a call with none that are valid tells, and runs
+/// nothing.
+void Version::check_cpu() const {
+  const ferrule_function_info& function = model_.info();
+  const Dims sizes(function.size_count, -1);
+  const std::vector<void*> arrays(std::max(function.input_count, function.output_count));
+  Dims extents;
+  for (const Port& output : signature("main").outputs()) extents = joined(std::move(extents), output.dims);
+  const State state = initial_state();
+  ferrule_context context{.struct_size = sizeof context,
+                          .weights = model_.weights().get(),
+                          .state = state.get(),
+                          .output_sizes = extents.data(),
+                          .output_sizes_count = extents.size()};
+  if (function.call(&context, sizes.data(), arrays.data(), arrays.data()) == FERRULE_UNSUPPORTED_CPU)
+    throw Error(context.message);
+}
+
+State Version::initial_state() const {
+  return model_.resident_info().state != nullptr ? model_.make_state() : State();
+}
+
+const Signature& Version::signature(std::string_view name) const {
+  // A SavedModel's signatures became identifiers when it was compiled.
+  const std::string identifier = to_identifier(name, "signature");
+  const bool is_default = name.empty() || name == kDefaultSignature;
+  for (const std::string_view wanted : {name, is_default ? "main" : std::string_view(identifier)}) {
+    const auto found = std::ranges::find(signatures_, wanted, &Signature::name);
+    if (found != signatures_.end()) return *found;
+  }
+  fail("Serving signature name: \"{}\" not found in signature def; there is: {}", excerpt(name),
+       fmt::join(map_each(signatures_, std::mem_fn(&Signature::name)), ", "));
+}
+
+std::vector<Result> Version::call(const Signature& signature, const std::vector<Argument>& arguments,
+                                  int64_t most_bytes) const {
+  return signature.call(arguments, initial_state(), most_bytes);
+}
+
+}  // namespace ferrule::serve
