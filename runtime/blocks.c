@@ -10,6 +10,7 @@ int getpid(void);
 int fflush(FILE* file);
 int ferror(FILE* file);
 int fsync(int descriptor);
+int link(const char* from, const char* to);
 int rename(const char* from, const char* to);
 int unlink(const char* path);
 
@@ -71,4 +72,13 @@ bool ferrule_finish_draft(struct draft* draft, const char* path, bool durably) {
   unlink(draft->name);
   *__errno_location() = cause;
   return false;
+}
+
+void ferrule_offer_draft(struct draft* draft, const char* path) {
+  if (fflush(draft->file) == 0 && !ferror(draft->file)) link(draft->name, path);
+}
+
+void ferrule_drop_draft(struct draft* draft) {
+  fclose(draft->file);
+  unlink(draft->name);
 }

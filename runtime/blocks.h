@@ -69,6 +69,9 @@ struct draft {
 };
 bool ferrule_begin_draft(struct draft* draft, const char* path);
 bool ferrule_finish_draft(struct draft* draft, const char* path, bool durably);
+/* Gives a whole draft the further name `path`, unless that is taken. It must still be finished or dropped. */
+void ferrule_offer_draft(struct draft* draft, const char* path);
+void ferrule_drop_draft(struct draft* draft);
 
 /* In read_arrays.c and write_arrays.c: safetensors files. */
 

@@ -76,8 +76,14 @@ static struct block* share(const struct recipe* recipe, const char* path, struct
   if (!ferrule_begin_draft(&draft, path)) return prepared;
   prepared->check = hash_of(prepared);
   fwrite(prepared, 1, (size_t)prepared->bytes, draft.file);
-  struct block* mapped =
-      ferrule_finish_draft(&draft, path, false) ? map_cache(recipe, path, prepared->source) : NULL;
+  /* Processes that load at once must all map one file, so only a cache that is of no use is replaced. */
+  ferrule_offer_draft(&draft, path);
+  struct block* mapped = map_cache(recipe, path, prepared->source);
+  if (mapped != NULL) {
+    ferrule_drop_draft(&draft);
+  } else if (ferrule_finish_draft(&draft, path, false)) {
+    mapped = map_cache(recipe, path, prepared->source);
+  }
   if (mapped == NULL) return prepared;
   ferrule_release_block(prepared);
   return mapped;
