@@ -1,10 +1,11 @@
 #include "driver/arrays.hpp"
 
-#include <charconv>
 #include <cmath>
 
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/names.hpp"
+#include "support/numbers.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::driver {
@@ -28,12 +29,6 @@ bool is_exact(ElementType type) { return type == Bool || is_integer(type); }
 
 bool same_integer(const Tensor& a, const Tensor& b, int64_t i) {
   return a.integer_at(i) == b.integer_at(i) && (a.double_at(i) < 0) == (b.double_at(i) < 0);
-}
-
-template <class Number>
-bool parse_whole(std::string_view text, Number& value) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && end == text.data() + text.size();
 }
 
 class LiteralParser {
@@ -70,13 +65,12 @@ class LiteralParser {
   }
 
   Dims item(int depth) {
-    constexpr int kMaxDepth = 32;
     if (!accept('[')) {
       number();
       return {};
     }
     if (accept(']')) return {0};
-    if (depth > kMaxDepth) reject();
+    limits::check_rank(depth + 1);
     Dims dims = list(depth + 1);
     if (!accept(']')) reject();
     return dims;

@@ -38,7 +38,7 @@ std::vector<NamedTensor> read_changed_buffers(const std::filesystem::path& path,
   if (names.empty() || !std::filesystem::is_regular_file(path)) return {};
   const MappedFile file(path);
   if (!torch::recognises(file.bytes())) return {};
-  const torch::Archive archive(file);
+  torch::Archive archive(file);
   std::vector<NamedTensor> buffers;
   for (const torch::Role& role : archive.program().input_roles) {
     if ((role.kind == "buffer" || role.kind == "parameter") && contains(names, role.name))

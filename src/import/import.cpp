@@ -3,6 +3,7 @@
 
 #include "ir/builder.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import {
@@ -48,6 +49,7 @@ int to_axis(int64_t axis, int rank) {
 }
 
 ir::Axes to_axes(const Dims& axes, int rank) {
+  limits::check_rank(rank);
   ir::Axes result;
   for (const int64_t axis : axes) {
     if (contains(result, to_axis(axis, rank))) fail("the axes [{}] are not distinct", fmt::join(axes, ","));

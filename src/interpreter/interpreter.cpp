@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "interpreter/arrays.hpp"
+#include "interpreter/bounded.hpp"
 #include "interpreter/elementwise.hpp"
 #include "interpreter/routines.hpp"
 #include "ir/signature.hpp"
@@ -25,9 +26,32 @@ struct Step {
   std::vector<bool> can_move;  ///< For each operand: this is its last use of all.
 };
 
+struct OutOfWork {};
+
+/// What entering a region costs, and so does each of its steps, in elements.
+constexpr int64_t kOverhead = 64;
+
+/// In elements. One takes about as long as this many terms of a product.
+double work_of(const Step& step, const Tensors& operands) {
+  constexpr double kTermsPerElement = 16;
+  const Node& node = *step.node;
+  if (node.as<Constant>() || node.as<Weight>()) return kOverhead;
+  double work = static_cast<double>(element_count(step.dims));
+  for (const Tensor& operand : operands) work = std::max(work, static_cast<double>(operand.count()));
+  if (const auto* op = node.as<Dot>()) {
+    const auto depth = static_cast<double>(element_count(pick(operands[0].dims(), op->left_contracted)));
+    work += static_cast<double>(element_count(step.dims)) * depth / kTermsPerElement;
+  }
+  if (const auto* op = std::get_if<Routine>(&step.op))
+    work *= static_cast<double>(std::max(op->rows.constant(), op->columns.constant()));
+  return kOverhead + work;
+}
+
 class Machine {
  public:
-  explicit Machine(const SizeBindings& sizes) : sizes_(sizes) {}
+  /// With `work_left`, it throws OutOfWork where that is not enough.
+  explicit Machine(const SizeBindings& sizes, int64_t* work_left = nullptr)
+      : sizes_(sizes), work_left_(work_left) {}
 
   Step prepare(const Node& node) const;
   Tensors execute(const Step& step, Tensors operands);
@@ -41,7 +65,10 @@ class Machine {
     return map_sizes(op, [&](const Size& size) { return size.substitute(sizes_); });
   }
 
+  void spend(double work);
+
   const SizeBindings& sizes_;
+  int64_t* work_left_;
   std::unordered_map<Value, Tensor> values_;
   std::unordered_map<const Region*, std::vector<Step>> steps_;
 };
@@ -151,11 +178,18 @@ const std::vector<Step>& Machine::steps_of(const Region& region) {
   return steps_[&region] = std::move(steps);
 }
 
+void Machine::spend(double work) {
+  if (work > static_cast<double>(*work_left_)) throw OutOfWork();
+  *work_left_ -= static_cast<int64_t>(work);
+}
+
 Tensors Machine::execute(const Step& step, Tensors operands) {
+  if (work_left_ != nullptr) spend(work_of(step, operands));
   return std::visit(Primitives(*this, step, std::move(operands)), step.op);
 }
 
 Tensors Machine::run(const Region& region, Tensors arguments) {
+  if (work_left_ != nullptr) spend(kOverhead);
   const std::vector<Step>& steps = steps_of(region);
   for (int i = 0; i < arguments.size(); ++i) define(region.parameters[i], std::move(arguments[i]));
   for (const Step& step : steps) {
@@ -173,6 +207,14 @@ Tensors Machine::run(const Region& region, Tensors arguments) {
     if (value.node->parent == &region) values_.erase(value);
   }
   return results;
+}
+
+Tensors evaluate_on(Machine machine, const Node& node, Tensors inputs) {
+  const Values captured = captured_values(node);
+  FERRULE_CHECK(inputs.size() == node.operands.size() + captured.size());
+  for (int i = 0; i < captured.size(); ++i) machine.define(captured[i], inputs[node.operands.size() + i]);
+  inputs.resize(node.operands.size());
+  return machine.execute(machine.prepare(node), std::move(inputs));
 }
 
 bool is_empty(const Shape& shape) {
@@ -202,12 +244,16 @@ Tensors run(const Function& function, const Tensors& inputs) {
 }
 
 Tensors evaluate(const Node& node, Tensors inputs, const SizeBindings& sizes) {
-  Machine machine(sizes);
-  const Values captured = captured_values(node);
-  FERRULE_CHECK(inputs.size() == node.operands.size() + captured.size());
-  for (int i = 0; i < captured.size(); ++i) machine.define(captured[i], inputs[node.operands.size() + i]);
-  inputs.resize(node.operands.size());
-  return machine.execute(machine.prepare(node), std::move(inputs));
+  return evaluate_on(Machine(sizes), node, std::move(inputs));
+}
+
+std::optional<Tensors> evaluate_within(int64_t& work_left, const Node& node, Tensors inputs) {
+  const SizeBindings none;
+  try {
+    return evaluate_on(Machine(none, &work_left), node, std::move(inputs));
+  } catch (const OutOfWork&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace ferrule::interpreter

@@ -2,9 +2,10 @@
 
 #include <unordered_set>
 
-#include "interpreter/interpreter.hpp"
+#include "interpreter/bounded.hpp"
 #include "interpreter/symbolic.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::interpreter {
@@ -69,13 +70,33 @@ void finish_in_order(const Node& root, const IsDone& is_done, const Finish& fini
 
 }  // namespace
 
+KnownValues::KnownValues(Purpose purpose) : purpose_(purpose), work_left_(limits::kFreeElements) {}
+
 std::optional<Tensor> KnownValues::constant(Value value) {
   if (state_of(*value.node) != State::Constant) return std::nullopt;
-  const auto tensor_of = [&](Value known) { return tensors_.at(known.node)[known.index]; };
-  finish_in_order(
-      *value.node, [&](const Node& node) { return tensors_.contains(&node); },
-      [&](const Node& node) { tensors_[&node] = evaluate(node, map_each(inputs_of(node), tensor_of)); });
-  return tensor_of(value);
+  const auto is_done = [&](const Node& node) {
+    return tensors_.contains(&node) || states_.at(&node) == State::Unknown;
+  };
+  finish_in_order(*value.node, is_done, [&](const Node& node) { compute(node); });
+  if (!tensors_.contains(value.node)) return std::nullopt;
+  return tensors_.at(value.node)[value.index];
+}
+
+void KnownValues::compute(const Node& node) {
+  const Values inputs = inputs_of(node);
+  std::optional<std::vector<Tensor>> results;
+  if (std::ranges::all_of(inputs, [&](Value x) { return tensors_.contains(x.node); })) {
+    work_left_ += 4 * kMostElements;  // So small tensors never use it up.
+    results = evaluate_within(work_left_, node,
+                              map_each(inputs, [&](Value x) { return tensors_.at(x.node)[x.index]; }));
+  }
+  if (!results) {
+    states_[&node] = State::Unknown;
+    return;
+  }
+  if (node.as<Constant>() || node.as<Weight>())
+    work_left_ += results->front().count() * limits::kElementsPerStored;
+  tensors_[&node] = *std::move(results);
 }
 
 std::optional<Sizes> KnownValues::sizes(Value value) {

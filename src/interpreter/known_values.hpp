@@ -15,14 +15,14 @@ namespace ferrule::interpreter {
 class KnownValues {
  public:
   enum class Purpose : uint8_t {
-    /// Weights are known, and any amount of work is done. I32 and I64 arithmetic on size variables is taken
-    /// not to overflow, as the framework that traced the shapes took it.
+    /// Weights are known, and as much work is done as support/limits.hpp allows. I32 and I64 arithmetic on
+    /// size variables is taken not to overflow, as the framework that traced the shapes took it.
     Shapes,
     /// Weights are unknown, only small tensors are evaluated, and never a loop. Nothing is assumed.
     Folding,
   };
 
-  explicit KnownValues(Purpose purpose = Purpose::Shapes) : purpose_(purpose) {}
+  explicit KnownValues(Purpose purpose = Purpose::Shapes);
 
   /// The value, if it is the same in every call.
   std::optional<Tensor> constant(ir::Value value);
@@ -40,10 +40,14 @@ class KnownValues {
   /// For a node whose inputs have their states.
   State classify(const ir::Node& node);
   State classify_sizes(const ir::Node& node);
+  /// For a constant node whose inputs are computed or given up on. It becomes unknown if that is too much
+  /// work.
+  void compute(const ir::Node& node);
   bool may_evaluate(const ir::Node& node) const;
   bool fits(const ir::Size& size, ElementType type) const;
 
   Purpose purpose_;
+  int64_t work_left_;
   std::unordered_map<const ir::Node*, State> states_;
   std::unordered_map<const ir::Node*, std::vector<Tensor>> tensors_;
   std::unordered_map<const ir::Node*, std::vector<ir::Size>> sizes_;

@@ -134,9 +134,10 @@ Tensor pad(const ir::Pad& op, const Tensor& x, const Tensor& fill, const Dims& d
     const int64_t first = ceil_div(std::max<int64_t>(-low, 0), step);
     const int64_t end = std::min(ceil_div(std::max<int64_t>(dims[k] - low, 0), step), x.dims()[k]);
     kept[k] = std::max<int64_t>(end - first, 0);
+    if (kept[k] == 0) return result;
     source.offset += first * source.strides[k];
     target.offset += (low + first * step) * target.strides[k];
-    target.strides[k] *= step;
+    target.strides[k] *= kept[k] == 1 ? 0 : step;
   }
   copy(kept, x, source, result, target);
   return result;
@@ -153,10 +154,11 @@ Tensor concat(const ir::Concat& op, const std::vector<Tensor>& pieces, const Dim
 }
 
 Tensor windows(const ir::Windows& op, const Tensor& x, const Dims& dims) {
+  if (contains(dims, 0)) return {x.type(), dims};
   Layout layout = dense(x.dims());
-  for (int k = 0; k < op.axes.size(); ++k) {
-    layout.strides.push_back(layout.strides[op.axes[k]] * op.dilations[k]);
-    layout.strides[op.axes[k]] *= op.strides[k];
+  for (int k = 0; k < op.axes.size(); ++k) {  // A step that is never taken may be of any length.
+    layout.strides.push_back(dims[x.rank() + k] == 1 ? 0 : layout.strides[op.axes[k]] * op.dilations[k]);
+    layout.strides[op.axes[k]] *= dims[op.axes[k]] == 1 ? 0 : op.strides[k];
   }
   return read(x, layout, dims);
 }

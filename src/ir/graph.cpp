@@ -4,6 +4,7 @@
 
 #include "ir/shape_rules.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::ir {
@@ -36,6 +37,12 @@ Graph::Graph() : cursor_(&regions_.emplace_back()) {}
 
 Node& Graph::create(Op op, Values operands, std::vector<const Region*> regions) {
   for (const Value operand : operands) FERRULE_CHECK(operand && operand.node->graph == this);
+  if (node_count() >= limits::kMostNodes) {
+    throw limits::Exceeded(
+        fmt::format("the program grows past the limit of {} primitives; write repeated work as a loop, or "
+                    "split the model",
+                    limits::kMostNodes));
+  }
   std::vector<Type> types = infer_types(op, operands, regions);
   return nodes_.emplace_back(Node{std::move(op), std::move(operands), std::move(regions), std::move(types),
                                   origin_, this, cursor_, node_count()});

@@ -2,6 +2,7 @@
 
 #include "ir/routines.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::ir {
@@ -69,7 +70,7 @@ class ShapeRules {
       if (result.empty() || result.back() != to / from) reject("needs a last axis of {}", to / from);
       result.pop_back();
     }
-    return {{op.to, result}};
+    return {checked({op.to, result})};
   }
 
   Types operator()(const Broadcast& op) const {
@@ -119,6 +120,10 @@ class ShapeRules {
     expect(type(1) == Type{type(0).element, {}}, "needs a scalar fill of the operand's element type");
     expect_per_axis(rank(0), op.low, op.high, op.interior);
     expect_at_least(op.interior, 0, "interior padding");
+    for (const Size& amount : joined(joined(op.low, op.high), to_shape(op.interior))) {
+      if (amount.bounds().high < -limits::kMostElements || amount.bounds().low > limits::kMostElements)
+        reject("cannot pad by {}", to_string(amount));
+    }
     Shape result;
     for (int k = 0; k < rank(0); ++k) {
       result.push_back(padded_extent(shape(0)[k], op.low[k], op.high[k], op.interior[k]));
@@ -335,7 +340,9 @@ class ShapeRules {
     for (const Size& extent : result.shape) {
       if (extent.bounds().high < 0) reject("would give {}, with a negative extent", to_string(result));
     }
-    if (is_static(result.shape)) ferrule::element_count(to_dims(result.shape));  // Fails if far too large.
+    // Fails if it is too large at any sizes.
+    ferrule::element_count(
+        map_each(result.shape, [](const Size& extent) { return std::max<int64_t>(extent.bounds().low, 0); }));
     return result;
   }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::ir {
@@ -36,6 +37,33 @@ std::strong_ordering monomial_order(const Term& a, const Term& b) {
   if (a.factors.size() != b.factors.size()) return b.factors.size() <=> a.factors.size();
   return std::lexicographical_compare_three_way(a.factors.begin(), a.factors.end(), b.factors.begin(),
                                                 b.factors.end(), atom_order);
+}
+
+[[noreturn]] void refuse_growth() {
+  fail(
+      "a size grows past the limit of {} parts or {} levels; export the model with the sizes that it depends "
+      "on fixed",
+      limits::kMostSizeParts, limits::kDeepestSize);
+}
+
+/// Adds the atoms of `size` to `count`, at all levels, for as long as both are within their limits.
+void count_parts(const Size& size, int64_t& count, int depth = 0) {
+  for (const Term& term : size.terms()) {
+    for (const AtomPointer& atom : term.factors) {
+      if (++count > limits::kMostSizeParts || depth > limits::kDeepestSize) refuse_growth();
+      if (atom->kind == Atom::Kind::Variable) continue;
+      count_parts(atom->first, count, depth + 1);
+      count_parts(atom->second, count, depth + 1);
+    }
+  }
+}
+
+void check_product(const Size& a, const Size& b) {
+  int64_t in_a = 0;
+  int64_t in_b = 0;
+  count_parts(a, in_a);
+  count_parts(b, in_b);
+  if (in_a * std::ssize(b.terms()) + in_b * std::ssize(a.terms()) > limits::kMostSizeParts) refuse_growth();
 }
 
 Term product(const Term& a, const Term& b) {
@@ -85,7 +113,12 @@ Size Size::variable(std::string name, int64_t low, const Size& high) {
   return of(std::make_shared<Atom>(Atom{Atom::Kind::Variable, std::move(name), low, high, bounds}));
 }
 
-Size Size::of(AtomPointer atom) { return sum(0, {Term{1, {std::move(atom)}}}); }
+Size Size::of(AtomPointer atom) {
+  Size size = sum(0, {Term{1, {std::move(atom)}}});
+  int64_t count = 0;
+  count_parts(size, count);
+  return size;
+}
 
 Size Size::sum(int64_t constant, std::vector<Term> terms) {
   std::ranges::sort(terms, [](const Term& a, const Term& b) { return monomial_order(a, b) < 0; });
@@ -231,6 +264,7 @@ Size operator*(const Size& a, const Size& b) {
   if (a.is_constant() && b.is_constant()) return constant;
   if (a == 1) return b;
   if (b == 1) return a;
+  if (!a.is_constant() && !b.is_constant()) check_product(a, b);
   std::vector<Term> terms;
   for (const Term& x : a.terms()) {
     for (const Term& y : b.terms()) terms.push_back(product(x, y));

@@ -110,7 +110,7 @@ bool is_below(const Size& value, const Size& limit) {
 
 /// `term / divisor`, if that is exact.
 std::optional<Term> divide_term(Term term, const Term& divisor) {
-  if (term.coefficient % divisor.coefficient != 0) return std::nullopt;
+  if (term.coefficient == INT64_MIN || term.coefficient % divisor.coefficient != 0) return std::nullopt;
   term.coefficient /= divisor.coefficient;
   for (const auto& factor : divisor.factors) {
     const auto found = std::ranges::find_if(
@@ -137,7 +137,7 @@ Size divide_by_constant(const Size& a, int64_t b) {
   if (is_below(rest, b)) return quotient;
   // (4*i + j)/8 is i/2 if j is below 4.
   for (const Term& term : rest.terms()) {
-    const int64_t common = std::gcd(term.coefficient, b);
+    const int64_t common = std::gcd(term.coefficient % b, b);
     if (common == 1) continue;
     const Size coarse = exact_part(rest, {common, {}});
     if (is_below(rest - coarse * common, common)) return quotient + floor_div(coarse, b / common);

@@ -8,6 +8,7 @@
 
 #include "library/floats.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::library {
@@ -167,6 +168,11 @@ Value transform_composite(std::string name, Value x, int axis_count, const Size&
   }
   const Type type{result, joined(subrange(x.shape(), 0, x.rank() - 1), {length})};
   if (contains(x.shape(), 0) || length == 0) return full(x.graph(), type, 0);
+  for (const int64_t n : to_dims(joined(subrange(x.shape(), first), {length}))) {
+    if (n > limits::kLongestTransform)
+      fail("a Fourier transform of length {} passes the limit of {}; split it into shorter ones", n,
+           limits::kLongestTransform);
+  }
   return composite(std::move(name), {{"axis_count", int64_t{axis_count}}}, {x},
                    [&](const Values& operands) { return Values{definition(operands[0], first)}; })[0];
 }

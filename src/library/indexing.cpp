@@ -2,6 +2,7 @@
 
 #include "library/matrices.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::library {
@@ -142,12 +143,14 @@ Values split(Value x, int axis, const Shape& lengths) {
 }
 
 Shape equal_lengths(const Size& extent, const Size& length) {
-  constexpr int64_t kMostParts = 1 << 16;
   const Size count = ceil_div(extent, length);
-  if (!provably_at_most(1, length) || !count.is_constant() || count.constant() > kMostParts) {
+  if (!provably_at_most(1, length) || !count.is_constant()) {
     fail("cannot tell how many parts of {} an axis of {} has; export the model with that size fixed",
          to_string(length), to_string(extent));
   }
+  if (count.constant() > limits::kMostSplitParts)
+    fail("a split into {} parts passes the limit of {}; reshape the tensor instead", count.constant(),
+         limits::kMostSplitParts);
   Shape lengths(count.constant(), length);
   if (!lengths.empty()) lengths.back() = extent - length * (count - 1);
   return lengths;

@@ -2,6 +2,7 @@
 
 #include "interpreter/interpreter.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::optimize {
@@ -13,6 +14,10 @@ using namespace ir;
 constexpr int64_t kSmallConstant = 1024;
 /// A broadcast or an iota of up to this many elements is written out, if that yields a small constant.
 constexpr int64_t kLargestExpansion = int64_t{1} << 16;
+/// No folded constant outgrows all that the folder was given by more than this factor,
+constexpr int64_t kLargestGrowth = 4;
+/// and this share of the free elements.
+constexpr int64_t kFreeConstants = 16;
 
 size_t hash_of(const Op& op, const Values& operands) {
   size_t hash = std::hash<std::string_view>()(name_of(op));
@@ -98,6 +103,7 @@ Value Folder::make(Op op, const Values& operands) {
   const size_t hash = hash_of(op, operands);
   if (const Entry* entry = find(hash, op, operands)) return entry->result;
   const Node& node = graph_.add(std::move(op), operands);
+  if (const auto* constant = node.as<Constant>()) given_elements_ += constant->value.count();
   Value result;
   try {
     result = simplest(node);
@@ -149,8 +155,18 @@ Values Folder::fold_constants(const Node& node) {
     stored += *count;
   }
   if (!runs_at_once(node) || !is_modest_to_fold(stored, types_of(inputs), node.types)) return {};
-  return map_each(interpreter::evaluate(node, map_each(inputs, expanded)),
-                  [&](const Tensor& tensor) { return make(Constant{tensor}); });
+  // Each step of a long chain may be modest, and still double a constant or copy a large one.
+  int64_t count = 0;
+  for (const Type& type : node.types) count += count_of(type) > kSmallConstant ? count_of(type) : 0;
+  const int64_t given = given_elements_;
+  if (count > limits::kFreeElements / kFreeConstants + kLargestGrowth * given ||
+      folded_elements_ + count > limits::kFreeElements + limits::kElementsPerStored * given)
+    return {};
+  folded_elements_ += count;
+  Values results = map_each(interpreter::evaluate(node, map_each(inputs, expanded)),
+                            [&](const Tensor& tensor) { return make(Constant{tensor}); });
+  given_elements_ = given;
+  return results;
 }
 
 Value Folder::fold_sizes(const Node& node) {

@@ -53,6 +53,8 @@ class Folder {
   ir::Value fold_index(const ir::Node& node);
 
   ir::Graph& graph_;
+  int64_t given_elements_ = 0;   ///< Of the constants that were not folded here.
+  int64_t folded_elements_ = 0;  ///< Of the large ones that were.
   Rules further_rules_;
   interpreter::KnownValues known_{interpreter::KnownValues::Purpose::Folding};
   std::map<ir::Size, ir::Value, ir::SizeOrder> indices_;  ///< By the variable that stands for each.

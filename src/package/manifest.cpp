@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/mapped_file.hpp"
 #include "support/names.hpp"
 #include "support/utility.hpp"
@@ -67,7 +68,9 @@ Json load(const std::filesystem::path& folder) {
         "compile` wrote",
         kManifestName);
   }
-  Json manifest = Json::parse(MappedFile(folder / kManifestName).bytes(), nullptr, false);
+  const MappedFile file(folder / kManifestName);
+  limits::check_json_depth(file.bytes());
+  Json manifest = Json::parse(file.bytes(), nullptr, false);
   if (!manifest.is_object() || manifest["format"] != kFormat) {
     fail("its {} is damaged, or is not Ferrule's; compile the model again", kManifestName);
   }
@@ -83,8 +86,9 @@ std::string port_lines(std::string_view role, const Json& ports) {
   for (const Json& port : ports) {
     std::vector<std::string> extents;
     for (const Json& extent : port.at("shape")) extents.push_back(plain(extent));
-    for (const Json& axis : port.value("axes_from_data", Json::array()))
-      extents.at(axis.get<size_t>()).insert(0, "<=");
+    for (const Json& axis : port.value("axes_from_data", Json::array())) {
+      if (axis.get<size_t>() < extents.size()) extents[axis.get<size_t>()].insert(0, "<=");
+    }
     text += fmt::format("  {:<10} {}: {}[{}]\n", role, plain(port.at("name")), plain(port.at("type")),
                         fmt::join(extents, ","));
   }

@@ -7,9 +7,14 @@
 
 #include <array>
 #include <string>
+#include <vector>
 
 #include "support/error.hpp"
 #include "support/files.hpp"
+
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
 
 namespace ferrule {
 namespace {
@@ -47,6 +52,12 @@ MappedFile::MappedFile(std::filesystem::path path) : path_(std::move(path)) {
   if (start == MAP_FAILED) fail("cannot map the file: {}", last_system_error());
   owner_ = std::shared_ptr<void>(start, [length](void* mapping) { ::munmap(mapping, length); });
   bytes_ = {static_cast<const char*>(start), length};
+#if __has_feature(address_sanitizer)
+  // AddressSanitizer sees a read past the end only on the heap.
+  const auto copy = std::make_shared<std::vector<char>>(bytes_.begin(), bytes_.end());
+  bytes_ = {copy->data(), length};
+  owner_ = copy;
+#endif
 }
 
 }  // namespace ferrule

@@ -11,7 +11,14 @@ namespace ferrule {
 /// "params['a']['b']" gives "params_a_b". `fallback` stands in, or in front, where `text` has no such start.
 std::string to_identifier(std::string_view text, std::string_view fallback);
 
-/// `text` with control characters, other than newlines, spelled out, so that it cannot steer a terminal.
+/// True if `word` stands in `list`, whose words spaces or newlines divide.
+bool has_word(std::string_view list, std::string_view word);
+
+/// Of ASCII letters alone.
+std::string to_lower(std::string text);
+
+/// `text` with all that could steer a terminal spelled out: controls other than newlines, those that turn the
+/// direction of writing, and bytes that are no UTF-8.
 std::string printable(std::string_view text);
 
 /// Hands out names that differ from each other: `x`, `x_2`, `x_3`.

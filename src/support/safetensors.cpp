@@ -6,6 +6,7 @@
 
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule {
@@ -51,6 +52,7 @@ std::vector<NamedTensor> read_safetensors(const MappedFile& file) {
   std::memcpy(&length, file.bytes().data(), kLengthBytes);
   const std::string_view rest = file.bytes().substr(kLengthBytes);
   if (length > rest.size()) fail("the safetensors header is truncated; copy or download the file again");
+  limits::check_json_depth(rest.substr(0, length));
   std::vector<NamedTensor> tensors;
   try {
     const nlohmann::json header = nlohmann::json::parse(rest.substr(0, length));

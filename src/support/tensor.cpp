@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule {
@@ -26,17 +27,18 @@ int64_t saturate(double value, ElementType type) {
 }  // namespace
 
 int64_t element_count(const Dims& dims) {
-  constexpr int64_t kLimit = int64_t{1} << 56;
+  limits::check_rank(dims.size());
   if (std::ranges::any_of(dims, [](int64_t dim) { return dim < 0; })) {
     fail("the shape [{}] has a negative extent", fmt::join(dims, ","));
   }
-  if (contains(dims, 0)) return 0;
   int64_t count = 1;
   for (const int64_t dim : dims) {
-    if (dim > kLimit / count) fail("the shape [{}] has too many elements", fmt::join(dims, ","));
-    count *= dim;
+    if (dim > limits::kMostElements / count)
+      fail("the shape [{}] has too many elements; the limit is {}", fmt::join(dims, ","),
+           limits::kMostElements);
+    count *= std::max<int64_t>(dim, 1);
   }
-  return count;
+  return contains(dims, 0) ? 0 : count;
 }
 
 Tensor::Tensor(ElementType type, Dims dims) : Tensor(type, std::move(dims), nullptr) {

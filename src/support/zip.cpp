@@ -6,6 +6,7 @@
 #include <ctime>
 
 #include "support/error.hpp"
+#include "support/limits.hpp"
 
 namespace ferrule {
 namespace {
@@ -65,10 +66,17 @@ ZipReader::ZipReader(std::string_view bytes) : source_(std::make_shared<Source>(
     fail("the ZIP archive is truncated or damaged; copy or write it again");
   }
   archive_.reset(archive, zip_discard);
+  limits::Unfolding unfolding(bytes.size());
   for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); ++i) {
     const char* name = zip_get_name(archive, i, 0);
     names_.emplace_back(name != nullptr ? name : "");
+    unfolding.add(length(i));
   }
+}
+
+uint64_t ZipReader::length(size_t index) const {
+  zip_stat_t status;
+  return zip_stat_index(archive_.get(), index, 0, &status) == 0 ? status.size : 0;
 }
 
 void ZipReader::stream(size_t index, const std::function<void(std::string_view)>& take) const {
@@ -76,11 +84,13 @@ void ZipReader::stream(size_t index, const std::function<void(std::string_view)>
                                                                zip_fclose);
   if (!file) fail("cannot read the entry '{}': {}", names_.at(index), zip_strerror(archive_.get()));
   std::array<char, 1 << 16> buffer{};
+  uint64_t left = length(index);
   while (const zip_int64_t count = zip_fread(file.get(), buffer.data(), buffer.size())) {
-    if (count < 0) {
+    if (count < 0 || count > left) {
       fail("the entry '{}' is damaged ({}); copy or write the file again", names_.at(index),
-           zip_file_strerror(file.get()));
+           count < 0 ? zip_file_strerror(file.get()) : "it is longer than the archive says");
     }
+    left -= count;
     take({buffer.data(), static_cast<size_t>(count)});
   }
 }
@@ -98,6 +108,7 @@ std::optional<std::string_view> ZipReader::locate(size_t index) const {
     return std::nullopt;
   size_t length = 0;
   stream(index, [&](std::string_view piece) { length += piece.size(); });
+  if (length > source_->position) return std::nullopt;
   return source_->bytes.substr(source_->position - length, length);
 }
 

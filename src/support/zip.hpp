@@ -21,6 +21,8 @@ class ZipReader {
 
   /// In the archive's order.
   const std::vector<std::string>& names() const { return names_; }
+  /// No entry inflates to more than the archive declares.
+  uint64_t length(size_t index) const;
   /// Inflates an entry and checks its checksum.
   std::string read(size_t index) const;
 

@@ -4,6 +4,7 @@
 
 #include "import/stablehlo/text_attributes.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::hlo {
@@ -117,8 +118,13 @@ void ModuleBuilder::add(Instruction instruction) {
   } else if (op.name == "func.call" && !instruction.computations.empty()) {
     op.attributes.emplace_back("callee", Attribute{instruction.computations[0]});
   } else {
-    op.regions = map_each(instruction.computations,
-                          [&](const std::string& key) { return module_.function(key).body; });
+    op.regions = map_each(instruction.computations, [&](const std::string& key) {
+      // Freeing a block frees those in it, by recursion, even if no lowering ever reaches them.
+      int depth = depths_[key];
+      const limits::NestingLevel level(depth);
+      depth_ = std::max(depth_, depth);
+      return module_.function(key).body;
+    });
   }
   block_.operations.push_back(std::move(op));
 }
@@ -149,6 +155,7 @@ void ModuleBuilder::end_computation(const std::string& key, const std::string& r
   block_.results = {value(root)};
   function.body = std::make_shared<Block>(std::exchange(block_, {}));
   module_.functions[key] = std::move(function);
+  depths_[key] = std::exchange(depth_, 0);
   values_.clear();
 }
 

@@ -53,6 +53,8 @@ class ModuleBuilder {
   void add_cases(const Instruction& instruction, stablehlo::Operation& op);
 
   stablehlo::Module module_;
+  std::map<std::string, int> depths_;  ///< Of the computations within each.
+  int depth_ = 0;                      ///< Of the one under way.
   stablehlo::Block block_;
   std::unordered_map<std::string, stablehlo::ValueId> values_;
   std::map<int64_t, std::pair<stablehlo::ValueId, std::string>> parameters_;

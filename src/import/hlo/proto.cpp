@@ -8,6 +8,7 @@
 #include "import/stablehlo/stablehlo.hpp"
 #include "interpreter/arrays.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::hlo {
@@ -40,7 +41,7 @@ enum ShapeField : uint8_t { kElementType = 2, kDimensions, kTupleShapes, kLayout
 ValueType read_type(const Message& shape, int& depth) {
   constexpr int64_t kTuple = 13;
   constexpr int64_t kToken = 17;
-  const NestingLevel level(depth);
+  const limits::NestingLevel level(depth);
   const int64_t code = shape.integer(kElementType);
   if (code == kTuple || code == kToken) {
     return ValueType::tuple(map_each(shape.parts(kTupleShapes),

@@ -5,6 +5,7 @@
 #include "import/stablehlo/stablehlo.hpp"
 #include "import/stablehlo/text_attributes.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::hlo {
@@ -202,7 +203,7 @@ class TextParser {
         {"pred", Bool}, {"s8", I8},   {"s16", I16}, {"s32", I32}, {"s64", I64},
         {"u8", U8},     {"u16", U16}, {"u32", U32}, {"u64", U64}, {"f16", F16},
         {"bf16", BF16}, {"f32", F32}, {"f64", F64}, {"c64", C64}, {"c128", C128}};
-    const NestingLevel level(depth_);
+    const limits::NestingLevel level(depth_);
     if (scanner_.accept("(")) {
       std::vector<ValueType> parts;
       scanner_.list(")", [&] { parts.push_back(type()); });
@@ -288,7 +289,6 @@ class TextParser {
 
   void elements(Tensor& tensor, int axis, int64_t& next) {
     if (axis == tensor.rank()) return scanner_.read_element(tensor, next++);
-    const NestingLevel level(depth_);
     scanner_.expect("{");
     for (int64_t i = 0; i < tensor.dims()[axis]; ++i) {
       if (i > 0) scanner_.expect(",");

@@ -4,6 +4,7 @@
 
 #include "import/stablehlo/interface.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::jax {
@@ -42,24 +43,31 @@ void check(bool is_sound) {
   if (!is_sound) fail("this JAX export is truncated or corrupt; export or download the model again");
 }
 
+struct Buffer {
+  flatbuffers::Verifier verifier;
+  limits::Unfolding unfolding;  ///< Tables may share their children, and each use is a copy.
+};
+
 /// A table whose every field is verified as it is read. A missing list is empty.
 class Table {
  public:
-  Table(const flatbuffers::Table* table, flatbuffers::Verifier& verifier, int depth)
-      : table_(table), verifier_(&verifier), depth_(depth) {
-    constexpr int kDeepest = 200;
-    check(depth < kDeepest && table->VerifyTableStart(verifier) && verifier.EndTable());
+  Table(const flatbuffers::Table* table, Buffer& buffer, int depth)
+      : table_(table), buffer_(&buffer), depth_(depth) {
+    const limits::NestingLevel level(depth);
+    check(table->VerifyTableStart(buffer.verifier) && buffer.verifier.EndTable());
   }
+
+  void count_copy(size_t bytes) const { buffer_->unfolding.add(bytes); }
 
   template <class Number>
   Number number(int field) const {
-    check(table_->VerifyField<Number>(*verifier_, slot(field), sizeof(Number)));
+    check(table_->VerifyField<Number>(buffer_->verifier, slot(field), sizeof(Number)));
     return table_->GetField<Number>(slot(field), 0);
   }
 
   std::optional<Table> table(int field) const {
     const auto* child = pointer<flatbuffers::Table>(field);
-    return child != nullptr ? std::optional(Table(child, *verifier_, depth_ + 1)) : std::nullopt;
+    return child != nullptr ? std::optional(Table(child, *buffer_, depth_ + 1)) : std::nullopt;
   }
 
   std::string_view bytes(int field) const {
@@ -73,16 +81,17 @@ class Table {
   }
 
   std::vector<std::string> strings(int field) const {
-    return each<flatbuffers::Offset<flatbuffers::String>, std::string>(field,
-                                                                       [&](const flatbuffers::String* text) {
-                                                                         check(verifier_->VerifyString(text));
-                                                                         return text->str();
-                                                                       });
+    return each<flatbuffers::Offset<flatbuffers::String>, std::string>(
+        field, [&](const flatbuffers::String* text) {
+          check(buffer_->verifier.VerifyString(text));
+          count_copy(text->size());
+          return text->str();
+        });
   }
 
   std::vector<Table> tables(int field) const {
     return each<flatbuffers::Offset<flatbuffers::Table>, Table>(
-        field, [&](const flatbuffers::Table* child) { return Table(child, *verifier_, depth_ + 1); });
+        field, [&](const flatbuffers::Table* child) { return Table(child, *buffer_, depth_ + 1); });
   }
 
  private:
@@ -90,25 +99,27 @@ class Table {
 
   template <class Target>
   const Target* pointer(int field) const {
-    check(table_->VerifyOffset(*verifier_, slot(field)));
+    check(table_->VerifyOffset(buffer_->verifier, slot(field)));
     return table_->GetPointer<const Target*>(slot(field));
   }
 
   template <class Item>
   const flatbuffers::Vector<Item>* vector(int field) const {
     const auto* list = pointer<flatbuffers::Vector<Item>>(field);
-    check(verifier_->VerifyVector(list));
+    check(buffer_->verifier.VerifyVector(list));
     return list;
   }
 
   template <class Item, class Result, class Convert>
   std::vector<Result> each(int field, const Convert& convert) const {
     const auto* list = vector<Item>(field);
-    return list != nullptr ? map_each(*list, convert) : std::vector<Result>{};
+    if (list == nullptr) return {};
+    count_copy(list->size() * sizeof(Result));
+    return map_each(*list, convert);
   }
 
   const flatbuffers::Table* table_;
-  flatbuffers::Verifier* verifier_;
+  Buffer* buffer_;
   int depth_;
 };
 
@@ -134,6 +145,7 @@ ir::Type read_type(const Table& table) {
 
 void collect_leaves(const Table& node, const std::string& root, const std::string& path,
                     std::vector<Leaf>& leaves) {
+  node.count_copy(sizeof(Leaf) + root.size() + path.size());
   if (node.number<int8_t>(tree::kKind) == tree::kLeafKind) leaves.push_back({{}, root, path});
   const std::vector<std::string> names = node.strings(tree::kChildNames);
   const std::vector<Table> children = node.tables(tree::kChildren);
@@ -218,9 +230,9 @@ bool looks_like_export(std::string_view bytes) {
 Exported decode_export(std::string_view bytes) {
   check(bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE);
   const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
-  flatbuffers::Verifier verifier(data, bytes.size());
-  check(verifier.VerifyOffset(0) != 0);
-  return read_exported({flatbuffers::GetRoot<flatbuffers::Table>(data), verifier, 0});
+  Buffer buffer{flatbuffers::Verifier(data, bytes.size()), limits::Unfolding(bytes.size())};
+  check(buffer.verifier.VerifyOffset(0) != 0);
+  return read_exported({flatbuffers::GetRoot<flatbuffers::Table>(data), buffer, 0});
 }
 
 }  // namespace ferrule::import::jax

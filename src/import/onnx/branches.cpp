@@ -1,6 +1,7 @@
 #include "import/onnx/branches.hpp"
 
 #include "import/draft.hpp"
+#include "support/limits.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
@@ -24,6 +25,8 @@ struct Side {
         return flat;
       });
     } catch (const NeedsConstant&) {
+      throw;
+    } catch (const limits::Exceeded&) {
       throw;
     } catch (const Error& error) {
       failure = error.what();

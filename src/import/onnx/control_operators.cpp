@@ -4,6 +4,7 @@
 #include "import/onnx/counted_loops.hpp"
 #include "library/found_sizes.hpp"
 #include "library/indexing.hpp"
+#include "support/limits.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
@@ -32,6 +33,8 @@ class Loop {
       try {
         draft_body(index_is_size);
         break;
+      } catch (const limits::Exceeded&) {
+        throw;
       } catch (const Error&) {
         if (!first_error) first_error = std::current_exception();
       }

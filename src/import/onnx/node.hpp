@@ -24,8 +24,9 @@ struct Context {
   const ir::Function& function;
   TensorReader tensors;
   interpreter::KnownValues known;
-  int depth = 0;  ///< Of subgraphs and calls.
-  int forks = 0;  ///< How often the rest of a graph was lowered for both sides of an `If`.
+  int depth = 0;           ///< Of subgraphs and calls.
+  int64_t operations = 0;  ///< Lowered so far.
+  int forks = 0;           ///< How often the rest of a graph was lowered for both sides of an `If`.
 };
 
 /// A tensor or a sequence of them. With neither, it is left out, or an empty optional.

@@ -4,14 +4,13 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "support/error.hpp"
+#include "support/limits.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
 
 using Message = protozero::pbf_reader;
 using Wire = protozero::pbf_wire_type;
-
-constexpr int kMaxGraphDepth = 100;
 
 // A field of the wrong wire type matches no case, and is skipped like an unknown one.
 constexpr uint32_t varint(int field) { return protozero::tag_and_type(field, Wire::varint); }
@@ -102,7 +101,7 @@ AttributeProto parse_attribute(Message message, int depth) {
       case bytes(5):
       case bytes(10): attribute.tensors.push_back(parse_tensor(message.get_message())); break;
       case bytes(6):
-      case bytes(11): attribute.graphs.push_back(parse_graph(message.get_message(), depth + 1)); break;
+      case bytes(11): attribute.graphs.push_back(parse_graph(message.get_message(), depth)); break;
       default: message.skip();
     }
   }
@@ -171,7 +170,7 @@ ValueInfoProto parse_value_info(Message message) {
 }
 
 GraphProto parse_graph(Message message, int depth) {
-  if (depth > kMaxGraphDepth) fail("subgraphs are nested more than {} deep", kMaxGraphDepth);
+  const limits::NestingLevel level(depth);
   GraphProto graph;
   while (message.next()) {
     switch (message.tag_and_type()) {

@@ -1,11 +1,10 @@
 #include "import/onnx/scope.hpp"
 
 #include "import/onnx/operators.hpp"
+#include "support/limits.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
-
-constexpr int kMaxDepth = 100;
 
 std::string full_name(const NodeProto& node) {
   return fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op_type);
@@ -107,9 +106,7 @@ struct Scope {
   Scope inner() const { return {context, opsets, arguments, this}; }
 
   Items lower(const GraphProto& graph, const Items& inputs) {
-    if (context.depth >= kMaxDepth) fail("functions and subgraphs are nested more than {} deep", kMaxDepth);
-    ++context.depth;
-    const std::shared_ptr<void> leave(nullptr, [&](void*) { --context.depth; });
+    const limits::NestingLevel level(context.depth);
     const std::vector<const ValueInfoProto*> declared = true_inputs(graph);
     if (declared.size() != inputs.size())
       fail("its graph takes {} input(s), but gets {}", declared.size(), inputs.size());
@@ -190,6 +187,7 @@ struct Scope {
       const NodeProto& node = graph.nodes[position];
       context.function.graph->set_origin(place_of(node));
       try {
+        limits::count_operation(context.operations);
         const bool refers = std::ranges::any_of(node.attributes,
                                                 [](const AttributeProto& a) { return !a.reference.empty(); });
         const Results results =

@@ -1,9 +1,9 @@
 #include "import/onnx/tensors.hpp"
 
 #include <array>
-#include <charconv>
 
 #include "support/error.hpp"
+#include "support/numbers.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
@@ -59,10 +59,8 @@ uint64_t external_number(const TensorProto& proto, std::string_view key, uint64_
   const auto entry = proto.external_data.find(key);
   if (entry == proto.external_data.end()) return value;
   const std::string_view text = entry->second;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) {
+  if (!parse_whole(text, value))
     fail("the {} of its external data is '{}', which is no byte count", key, text);
-  }
   return value;
 }
 

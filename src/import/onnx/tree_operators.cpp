@@ -2,6 +2,7 @@
 #include "import/onnx/operators.hpp"
 #include "import/onnx/scores.hpp"
 #include "library/indexing.hpp"
+#include "support/limits.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
@@ -93,6 +94,8 @@ Value evaluate(Node& node, const Forest& forest, int64_t targets, std::string_vi
   const BinaryOp op =
       aggregate == "MIN" ? BinaryOp::Min : (aggregate == "MAX" ? BinaryOp::Max : BinaryOp::Add);
   const double absent = identity_of(op, F64).double_at(0);
+  limits::Unfolding(forest.nodes.size() * sizeof(TreeNode))
+      .add(element_count({std::ssize(forest.nodes), targets}) * byte_width(x.element()));
   Tensor votes(x.element(), {std::ssize(forest.nodes), targets});
   for (int64_t i = 0; i < votes.count(); ++i) votes.set_double(i, absent);
   for (int64_t i = 0; i < forest.nodes.size(); ++i) {

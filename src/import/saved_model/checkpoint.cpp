@@ -11,7 +11,6 @@ namespace ferrule::import::saved_model {
 namespace {
 
 constexpr size_t kFooterBytes = 48;
-constexpr std::string_view kTableMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
 constexpr std::string_view kValueSuffix = "/.ATTRIBUTES/VARIABLE_VALUE";
 
 MappedFile map_file(const std::filesystem::path& path) {
@@ -47,21 +46,6 @@ uint32_t word_at(std::string_view bytes, uint64_t offset) {
   return word;
 }
 
-/// CRC-32C, masked as LevelDB does it.
-uint32_t checksum_of(std::string_view bytes) {
-  static const auto kTable = [] {
-    std::array<uint32_t, 256> table{};
-    for (uint32_t i = 0; i < table.size(); ++i) {
-      table[i] = i;
-      for (int bit = 0; bit < 8; ++bit) table[i] = table[i] >> 1 ^ (table[i] % 2 != 0 ? 0x82f63b78 : 0);
-    }
-    return table;
-  }();
-  uint32_t sum = UINT32_MAX;
-  for (const char byte : bytes) sum = sum >> 8 ^ kTable[static_cast<uint8_t>(sum ^ byte)];
-  return std::rotr(~sum, 15) + 0xa282ead8;
-}
-
 /// Takes a block's offset and length from `handle`. Each key shares its start with the one before.
 std::map<std::string, std::string_view> read_block(std::string_view table, std::string_view& handle) {
   const uint64_t offset = take_varint(handle);
@@ -82,6 +66,20 @@ std::map<std::string, std::string_view> read_block(std::string_view table, std::
 }
 
 }  // namespace
+
+uint32_t checksum_of(std::string_view bytes) {
+  static const auto kTable = [] {
+    std::array<uint32_t, 256> table{};
+    for (uint32_t i = 0; i < table.size(); ++i) {
+      table[i] = i;
+      for (int bit = 0; bit < 8; ++bit) table[i] = table[i] >> 1 ^ (table[i] % 2 != 0 ? 0x82f63b78 : 0);
+    }
+    return table;
+  }();
+  uint32_t sum = UINT32_MAX;
+  for (const char byte : bytes) sum = sum >> 8 ^ kTable[static_cast<uint8_t>(sum ^ byte)];
+  return std::rotr(~sum, 15) + 0xa282ead8;
+}
 
 Checkpoint::Checkpoint(const std::filesystem::path& model_folder)
     : folder_(model_folder / "variables"), index_(map_file(folder_ / "variables.index")) {

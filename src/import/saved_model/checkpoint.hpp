@@ -10,6 +10,11 @@
 
 namespace ferrule::import::saved_model {
 
+/// The index is a LevelDB table, which ends with this.
+constexpr std::string_view kTableMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
+/// CRC-32C, masked as LevelDB does it.
+uint32_t checksum_of(std::string_view bytes);
+
 class Checkpoint {
  public:
   explicit Checkpoint(const std::filesystem::path& model_folder);

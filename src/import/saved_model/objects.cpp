@@ -4,8 +4,9 @@
 
 #include "import/import.hpp"
 #include "import/saved_model/tensors.hpp"
-#include "import/stablehlo/module.hpp"
+#include "ir/builder.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::saved_model {
@@ -15,7 +16,7 @@ constexpr const char* kDefaultSignature = "serving_default";
 
 /// In the order of tf.nest.flatten. Python values, which a trace has built in, are left out.
 void collect_leaves(const Message& value, const std::string& path, std::vector<Leaf>& leaves, int& depth) {
-  const stablehlo::NestingLevel level(depth);
+  const limits::NestingLevel level(depth);
   const auto visit = [&](std::string_view part, std::string_view key) {
     collect_leaves(Message(part), fmt::format("{}[{}]", path, key), leaves, depth);
   };
@@ -113,20 +114,25 @@ std::vector<ConcreteFunction> Objects::functions() const {
   return all;
 }
 
-const NamedTensor& Objects::captured_value(int64_t node) {
-  if (values_.contains(node)) return values_.at(node);
+ir::Value Objects::captured_value(ir::Graph& graph, int64_t node) {
   const Message saved = object(node);
   if (saved.has(9)) {
     const auto found = std::ranges::find(graph_nodes_, saved.message(9).bytes(1),
                                          [](std::string_view each) { return Message(each).bytes(1); });
     if (found == graph_nodes_.end()) fail_damaged();
-    return values_[node] = {"", tensor_of(Message(entries_of(Message(*found), 5)["value"]).message(8))};
+    return constant_of(graph, Message(entries_of(Message(*found), 5)["value"]).message(8));
   }
   if (!saved.has(7))
     fail("a function uses a resource that is no variable, such as a table; save one of arrays alone");
+  const auto& [name, value] = variable_at(node);
+  return name.empty() ? constant(graph, value) : weight(graph, name, value);
+}
+
+const NamedTensor& Objects::variable_at(int64_t node) {
+  if (values_.contains(node)) return values_.at(node);
   if (!checkpoint_) checkpoint_.emplace(folder_);
   NamedTensor variable = checkpoint_->variable(node);
-  const std::string_view own = saved.message(7).bytes(6);
+  const std::string_view own = object(node).message(7).bytes(6);
   const auto has_that_name = [&](std::string_view other) {
     return Message(other).message(7).bytes(6) == own;
   };

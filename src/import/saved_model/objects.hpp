@@ -5,6 +5,7 @@
 
 #include "import/saved_model/checkpoint.hpp"
 #include "import/saved_model/plan.hpp"
+#include "ir/graph.hpp"
 
 namespace ferrule::import::saved_model {
 
@@ -30,11 +31,12 @@ class Objects {
 
   /// The signatures, with the default first, and then any other trace of the root object's functions.
   std::vector<ConcreteFunction> functions() const;
-  /// A variable has a name, and a constant none.
-  const NamedTensor& captured_value(int64_t node);
+  /// A weight for a variable, or else a constant.
+  ir::Value captured_value(ir::Graph& graph, int64_t node);
 
  private:
   Message object(int64_t node) const;
+  const NamedTensor& variable_at(int64_t node);
   std::map<std::string, int64_t> children_of(int64_t node) const;
   ConcreteFunction concrete(std::string name, std::string_view definition) const;
 

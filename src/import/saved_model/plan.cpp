@@ -1,13 +1,13 @@
 // The numbers are those of the fields in function.proto, op_def.proto, node_def.proto and attr_value.proto.
 #include "import/saved_model/plan.hpp"
 
-#include <charconv>
 #include <set>
 
 #include "import/import.hpp"
 #include "import/saved_model/tensors.hpp"
-#include "import/stablehlo/module.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
+#include "support/numbers.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::saved_model {
@@ -18,8 +18,6 @@ using Terms = std::vector<Term>;
 constexpr std::string_view kAdvice =
     "only what jax2tf serialises natively is read; convert a model of TensorFlow's own ops to ONNX with "
     "tf2onnx";
-/// Functions that each call the next twice would otherwise take for ever.
-constexpr int kMostInlinedFunctions = 100000;
 
 /// Each result of these is the operand at its position. A variable stands for its value.
 bool passes_on(std::string_view op) {
@@ -38,9 +36,15 @@ std::string callee_of(const Message& node) {
   return std::string(attribute_of(node, "f").message(10).bytes(1));
 }
 
+size_t bytes_in(const Library& library) {
+  size_t bytes = 0;
+  for (const auto& [name, definition] : library) bytes += definition.size();
+  return bytes;
+}
+
 class Planner {
  public:
-  explicit Planner(const Library& library) : library_(library) {}
+  explicit Planner(const Library& library) : library_(library), inlined_(bytes_in(library)) {}
 
   Plan plan(const std::string& name) {
     check(name);
@@ -64,7 +68,7 @@ class Planner {
 
   /// Also the nodes that no result needs, since they may have effects.
   void check(const std::string& name) {
-    const stablehlo::NestingLevel level(depth_);
+    const limits::NestingLevel level(depth_);
     if (!checked_.insert(name).second) return;
     for (const std::string_view part : definition_of(name).parts(3)) {
       const Message node(part);
@@ -81,7 +85,8 @@ class Planner {
     const Message definition = definition_of(name);
     const Message signature = definition.message(1);
     const std::vector<std::string_view> parameters = signature.parts(2);
-    if (parameters.size() != arguments.size() || ++inlined_ > kMostInlinedFunctions) fail_damaged();
+    if (parameters.size() != arguments.size()) fail_damaged();
+    inlined_.add(library_.at(name).size());
     Scope scope;
     for (size_t i = 0; i < arguments.size(); ++i)
       scope.values[Message(parameters[i]).bytes(1)] = {arguments[i]};
@@ -94,12 +99,11 @@ class Planner {
 
   /// "argument", or "node:output:2". Each op that is read has one list of outputs.
   Term resolve(Scope& scope, std::string_view reference) {
-    const stablehlo::NestingLevel level(depth_);
+    const limits::NestingLevel level(depth_);
     const std::string_view name = reference.substr(0, reference.find(':'));
     size_t position = 0;
-    if (name != reference)
-      std::from_chars(reference.data() + reference.rfind(':') + 1, reference.data() + reference.size(),
-                      position);
+    if (name != reference && !parse_whole(reference.substr(reference.rfind(':') + 1), position))
+      fail_damaged();
     if (!scope.values.contains(name)) {
       if (!scope.nodes.contains(name)) fail_damaged();
       Terms results = results_of(scope, Message(scope.nodes.at(name)));
@@ -132,7 +136,7 @@ class Planner {
   UnsupportedList unsupported_;
   std::set<std::string> checked_;
   int depth_ = 0;
-  int inlined_ = 0;
+  limits::Unfolding inlined_;  ///< Each call of a function reads it anew.
 };
 
 }  // namespace

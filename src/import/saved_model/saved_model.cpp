@@ -26,10 +26,7 @@ class FunctionReader {
 
   ir::Function read() {
     arguments_ = stablehlo::add_inputs(function_, inputs(), options_);
-    for (const int64_t node : source_.captured) {
-      const auto& [name, value] = objects_.captured_value(node);
-      arguments_.push_back(name.empty() ? constant(graph(), value) : weight(graph(), name, value));
-    }
+    for (const int64_t node : source_.captured) arguments_.push_back(objects_.captured_value(graph(), node));
     for (size_t i = 0; i < modules_.size(); ++i)
       results_.push_back(lower(source_.plan.calls[i], modules_[i]));
     const auto paths = map_each(source_.outputs, std::mem_fn(&Leaf::path));
@@ -74,7 +71,7 @@ class FunctionReader {
 
   ir::Values values_of(const std::vector<Term>& terms) const {
     return map_each(terms, [&](const Term& term) {
-      if (term.kind == Term::Kind::Constant) return constant(graph(), tensor_of(Message(term.proto)));
+      if (term.kind == Term::Kind::Constant) return constant_of(graph(), Message(term.proto));
       if (term.kind == Term::Kind::Argument) return arguments_.at(term.index);
       if (term.result >= results_.at(term.index).size()) fail_damaged();
       return results_[term.index][term.result];

@@ -1,5 +1,6 @@
 #include "import/saved_model/tensors.hpp"
 
+#include "ir/builder.hpp"
 #include "support/error.hpp"
 
 namespace ferrule::import::saved_model {
@@ -34,7 +35,7 @@ Dims dims_of(const Message& shape) {
   return shape.column(2, 1);
 }
 
-Tensor tensor_of(const Message& proto) {
+ir::Value constant_of(ir::Graph& graph, const Message& proto) {
   const auto [type, field, is_varint] = encoding_of(proto.integer(1));
   const Dims dims = dims_of(proto.message(2));
   const int64_t width = byte_width(type);
@@ -47,11 +48,14 @@ Tensor tensor_of(const Message& proto) {
     for (const std::string_view packed : proto.parts(field)) bytes += packed;
   }
   // The last element that is listed repeats.
-  Tensor tensor(type, dims);
-  const int64_t listed = std::ssize(bytes) / width;
-  for (int64_t i = 0; listed > 0 && i < tensor.count(); ++i)
-    std::memcpy(tensor.mutable_data() + i * width, bytes.data() + std::min(i, listed - 1) * width, width);
-  return tensor;
+  const int64_t count = element_count(dims);
+  const int64_t listed = std::min<int64_t>(std::ssize(bytes) / width, count);
+  if (listed == count) return ir::constant(graph, Tensor::from_bytes(type, dims, bytes.data()));
+  const ir::Value last = ir::constant(
+      graph, listed == 0 ? Tensor(type, {}) : Tensor::from_bytes(type, {}, &bytes[(listed - 1) * width]));
+  if (listed <= 1) return broadcast_to(last, ir::to_shape(dims));
+  const ir::Value first = ir::constant(graph, Tensor::from_bytes(type, {listed}, bytes.data()));
+  return reshape(pad(first, last, {0}, {count - listed}), ir::to_shape(dims));
 }
 
 std::map<std::string, std::string_view> entries_of(const Message& message, int field) {

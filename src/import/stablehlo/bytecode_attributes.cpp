@@ -73,17 +73,16 @@ Attribute enumerator(uint64_t code, ByteReader& in) {
 
 }  // namespace
 
-void BytecodeTables::charge() {
-  // Entries share their parts, so a few bytes could otherwise unfold into any amount of memory.
-  constexpr int64_t kMostParts = 1 << 20;
-  decoded_ = depth_ == 1 ? 0 : decoded_ + 1;
-  if (decoded_ > kMostParts) fail_corrupt("an attribute or a type has too many parts");
+std::string BytecodeTables::string_at(ByteReader& in) {
+  const std::string_view string = entry_at(strings_, in.varint());
+  unfolding_.add(string.size());
+  return std::string(string);
 }
 
 ValueType BytecodeTables::type(uint64_t index) {
-  const NestingLevel level(depth_);
-  charge();
+  const limits::NestingLevel level(depth_);
   const Entry& entry = entry_at(types_, index);
+  unfolding_.add(sizeof(ValueType) + sizeof(int64_t) * entry.bytes.size());
   if (!entry.is_binary) {
     Scanner scanner(reader(entry.bytes).terminated_text(), ".");
     return AttributeParser(scanner).type();
@@ -128,8 +127,8 @@ ValueType BytecodeTables::tensor_type(ByteReader& in) {
 }
 
 ValueType BytecodeTables::tuple_type(ByteReader& in) {
-  std::vector<ValueType> parts(in.count());
-  for (ValueType& part : parts) part = type(in.varint());
+  std::vector<ValueType> parts;
+  for (size_t left = in.count(); left > 0; --left) parts.push_back(type(in.varint()));
   return ValueType::tuple(std::move(parts));
 }
 
@@ -140,9 +139,9 @@ ValueType BytecodeTables::complex_type_of(ByteReader& in) {
 }
 
 Attribute BytecodeTables::attribute(uint64_t index) {
-  const NestingLevel level(depth_);
-  charge();
+  const limits::NestingLevel level(depth_);
   const Entry& entry = entry_at(attributes_, index);
+  unfolding_.add(sizeof(Attribute) + entry.bytes.size());
   if (entry.is_binary && entry.dialect == "vhlo") return vhlo_attribute(reader(entry.bytes));
   return entry.is_binary && entry.dialect == "builtin" ? builtin_attribute(reader(entry.bytes)) : Attribute{};
 }
@@ -151,15 +150,15 @@ Attribute BytecodeTables::vhlo_attribute(ByteReader in) {
   const uint64_t code = in.varint();
   switch (code_of<VhloAttribute>(code)) {
     case VhloAttribute::Array: {
-      AttributeList items(in.count());
-      for (Attribute& item : items) item = attribute(in.varint());
+      AttributeList items;
+      for (size_t left = in.count(); left > 0; --left) items.push_back(attribute(in.varint()));
       return {std::move(items)};
     }
     case VhloAttribute::Boolean: return {static_cast<int64_t>(in.varint())};
     case VhloAttribute::Dictionary: return dictionary(in);
     case VhloAttribute::Float:
     case VhloAttribute::Integer: return number(in);
-    case VhloAttribute::String: return {std::string(entry_at(strings_, in.varint()))};
+    case VhloAttribute::String: return {string_at(in)};
     case VhloAttribute::Tensor: {
       const ValueType declared = type(in.varint());
       if (declared.kind != ValueType::Kind::Tensor) return {};
@@ -172,7 +171,7 @@ Attribute BytecodeTables::vhlo_attribute(ByteReader in) {
 Attribute BytecodeTables::builtin_attribute(ByteReader in) {
   switch (code_of<BuiltinAttribute>(in.varint())) {
     case BuiltinAttribute::Dictionary: return dictionary(in);
-    case BuiltinAttribute::String: return {std::string(entry_at(strings_, in.varint()))};
+    case BuiltinAttribute::String: return {string_at(in)};
     default: return {};
   }
 }
@@ -202,11 +201,12 @@ std::string BytecodeTables::text(uint64_t attribute_index) {
 const Location& BytecodeTables::location(uint64_t index) {
   const Entry& entry = entry_at(attributes_, index);
   if (!locations_[index]) {
-    const NestingLevel level(depth_);
-    charge();
+    const limits::NestingLevel level(depth_);
     locations_[index] =
         entry.is_binary && entry.dialect == "builtin" ? decode_location(reader(entry.bytes)) : Location{};
   }
+  unfolding_.add(locations_[index]->source.empty() ? locations_[index]->name.size()
+                                                   : locations_[index]->source.size());
   return *locations_[index];
 }
 

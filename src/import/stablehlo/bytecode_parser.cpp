@@ -5,6 +5,7 @@
 #include "import/stablehlo/bytecode_tables.hpp"
 #include "import/stablehlo/vhlo_ops.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::stablehlo {
@@ -71,7 +72,7 @@ class BytecodeParser {
   }
 
   std::shared_ptr<const Block> block(ByteReader& in) {
-    const NestingLevel level(depth_);
+    const limits::NestingLevel level(depth_);
     auto result = std::make_shared<Block>();
     const auto [op_count, has_arguments] = in.flagged_varint();
     std::vector<std::string> names(has_arguments ? in.count() : 0);

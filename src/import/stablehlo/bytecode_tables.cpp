@@ -79,7 +79,7 @@ ByteReader::Section ByteReader::section() {
   return {header & ~kIsAligned, bytes(length)};
 }
 
-BytecodeTables::BytecodeTables(std::string_view file) : file_(file) {
+BytecodeTables::BytecodeTables(std::string_view file) : file_(file), unfolding_(file.size()) {
   ByteReader in = reader(file);
   if (in.bytes(kBytecodeMagic.size()) != kBytecodeMagic)
     fail_corrupt("it does not start as MLIR bytecode does");
@@ -131,6 +131,7 @@ void BytecodeTables::read_dialects(ByteReader in) {
     for (size_t left = in.count(); left > 0; --left) {
       op_names_.push_back(
           fmt::format("{}.{}", dialect, entry_at(strings_, reference(kFirstWithProperties).value)));
+      unfolding_.add(op_names_.back().size());
     }
   }
 }

@@ -6,6 +6,7 @@
 
 #include "import/stablehlo/module.hpp"
 #include "import/stablehlo/text_attributes.hpp"
+#include "support/limits.hpp"
 
 namespace ferrule::import::stablehlo {
 
@@ -75,8 +76,8 @@ class BytecodeTables {
   void read_strings(std::string_view section);
   void read_dialects(ByteReader in);
   void read_entries(ByteReader offsets, ByteReader data);
-  /// Counts one more entry as decoded for the same outermost one.
-  void charge();
+  /// A copy of the string that `in` refers to next.
+  std::string string_at(ByteReader& in);
 
   ValueType vhlo_type(ByteReader in);
   ValueType builtin_type(ByteReader in);
@@ -101,7 +102,7 @@ class BytecodeTables {
   std::vector<Entry> types_;
   std::vector<std::optional<Location>> locations_;
   int depth_ = 0;
-  int64_t decoded_ = 0;
+  limits::Unfolding unfolding_;  ///< Entries share their parts, and each use is a copy.
 };
 
 }  // namespace ferrule::import::stablehlo

@@ -6,6 +6,7 @@
 #include "import/stablehlo/scanner.hpp"
 #include "ir/builder.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::stablehlo {
@@ -18,7 +19,7 @@ class SizeParser {
   explicit SizeParser(Scanner& scanner) : scanner_(scanner) {}
 
   Size sum() {
-    const NestingLevel level(depth_);
+    const limits::NestingLevel level(depth_);
     Size total = scanner_.accept("-") ? -product() : product();
     while (scanner_.peek() == '+' || scanner_.peek() == '-') {
       const bool subtracts = scanner_.skip() == "-";

@@ -4,6 +4,7 @@
 
 #include "import/stablehlo/site.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::stablehlo {
@@ -71,7 +72,7 @@ Lowering::Lowering(const Module& module, const OpTable& table, ir::Function& tar
     : module_(module), table_(table), target_(target), values_(module.value_types.size()) {}
 
 ir::Values Lowering::inline_block(const Block& block, const ir::Values& arguments) {
-  const NestingLevel level(depth_);
+  const limits::NestingLevel level(depth_);
   const ir::Origin origin = target_.graph->origin();
   define(block.arguments, arguments);
   for (const Operation& op : block.operations) lower(op);
@@ -82,6 +83,7 @@ ir::Values Lowering::inline_block(const Block& block, const ir::Values& argument
 void Lowering::lower(const Operation& op) {
   target_.graph->set_origin(op.place());
   try {
+    limits::count_operation(operations_);
     const Handler* handler = find_handler(table_, op);
     if (handler == nullptr) fail("it is not supported");
     Site site(*this, op);

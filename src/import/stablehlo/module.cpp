@@ -1,6 +1,7 @@
 #include "import/stablehlo/module.hpp"
 
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::stablehlo {
@@ -103,6 +104,7 @@ void ModuleFunction::note_donations(const Dictionary& attributes) {
 }
 
 ValueId Module::add_value(ValueType type) {
+  limits::check_rank(type.dims.size());
   value_types.push_back(std::move(type));
   return static_cast<ValueId>(value_types.size()) - 1;
 }
@@ -111,13 +113,6 @@ const ModuleFunction& Module::function(std::string_view name) const {
   const auto found = functions.find(name);
   if (found == functions.end()) fail("the module has no function '{}'; export the whole program", name);
   return found->second;
-}
-
-NestingLevel::NestingLevel(int& depth) : depth_(depth) {
-  if (depth_ >= kDeepestNesting) {
-    fail("the program is nested more than {} levels deep, or a function calls itself", kDeepestNesting);
-  }
-  ++depth_;
 }
 
 }  // namespace ferrule::import::stablehlo

@@ -13,8 +13,6 @@
 
 namespace ferrule::import::stablehlo {
 
-/// Of regions, attributes, types and calls. Real programs stay far below it; it protects our stack.
-constexpr int kDeepestNesting = 200;
 /// An extent that only a call decides.
 constexpr int64_t kDynamic = -1;
 
@@ -126,18 +124,6 @@ struct Module {
   ValueId add_value(ValueType type);
   /// Fails if there is none of that name.
   const ModuleFunction& function(std::string_view name) const;
-};
-
-/// Counts one level of nesting for as long as it lives, and fails if there are too many.
-class NestingLevel {
- public:
-  explicit NestingLevel(int& depth);
-  NestingLevel(const NestingLevel&) = delete;
-  NestingLevel& operator=(const NestingLevel&) = delete;
-  ~NestingLevel() { --depth_; }
-
- private:
-  int& depth_;
 };
 
 }  // namespace ferrule::import::stablehlo

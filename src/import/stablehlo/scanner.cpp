@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "support/error.hpp"
+#include "support/numbers.hpp"
 
 namespace ferrule::import::stablehlo {
 namespace {
@@ -10,12 +11,6 @@ namespace {
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }
-
-template <class Number, class... Base>
-bool parse_whole(std::string_view text, Number& value, Base... base) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base...);
-  return error == std::errc() && end == text.data() + text.size();
-}
 
 /// Takes unsigned numbers too, for their bits.
 bool parse_integer(std::string_view text, int64_t& value) {

@@ -29,6 +29,7 @@ class Lowering {
   interpreter::KnownValues known_;
   std::vector<std::optional<ir::Values>> values_;
   int depth_ = 0;
+  int64_t operations_ = 0;  ///< Lowered so far.
   bool error_has_place_ = false;
 };
 

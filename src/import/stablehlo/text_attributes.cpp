@@ -42,7 +42,7 @@ std::string decode_hex(std::string_view text) {
 
 }  // namespace
 
-AttributeParser::AttributeParser(Scanner& scanner) : scanner_(scanner) {
+AttributeParser::AttributeParser(Scanner& scanner) : scanner_(scanner), unfolding_(scanner.text().size()) {
   // Aliases may be defined after their uses, each at the start of a line.
   const std::string_view text = scanner.text();
   for (size_t start = 0; start < text.size(); start = std::min(text.find('\n', start), text.size()) + 1) {
@@ -80,7 +80,7 @@ ValueType AttributeParser::tensor_type() {
 }
 
 ValueType AttributeParser::type() {
-  const NestingLevel level(depth_);
+  const limits::NestingLevel level(depth_);
   if (scanner_.accept("tensor<")) return tensor_type();
   if (!scanner_.accept("tuple<")) return element_type();
   std::vector<ValueType> parts;
@@ -101,7 +101,8 @@ std::string AttributeParser::symbol() {
 }
 
 Attribute AttributeParser::attribute() {
-  const NestingLevel level(depth_);
+  const limits::NestingLevel level(depth_);
+  unfolding_.add(sizeof(Attribute));
   if (scanner_.peek() == '"') return {scanner_.quoted()};
   if (scanner_.peek() == '@') return {symbol()};
   if (scanner_.next_is_number()) return number();
@@ -146,7 +147,6 @@ Attribute AttributeParser::number() {
 
 void AttributeParser::elements(Tensor& tensor, int axis, int64_t& next) {
   if (axis == tensor.rank()) return scanner_.read_element(tensor, next++);
-  const NestingLevel level(depth_);
   scanner_.expect("[");
   for (int64_t i = 0; i < tensor.dims()[axis]; ++i) {
     if (i > 0) scanner_.expect(",");
@@ -195,6 +195,7 @@ Attribute AttributeParser::resource(ValueType& declared) {
   const size_t end = scanner_.position();
   scanner_.move_to(found + key.size() - 1);
   const std::string bytes = decode_hex(scanner_.quoted_raw());
+  unfolding_.add(bytes.size());
   scanner_.move_to(end);
   const std::string_view data = std::string_view(bytes).substr(std::min(kAlignmentBytes, bytes.size()));
   return {Elements::from_bytes(declared.element, declared.dims, data)};
@@ -206,6 +207,7 @@ Attribute AttributeParser::dialect_attribute() {
     const size_t end = scanner_.position();
     scanner_.move_to(alias->second);
     Attribute value = attribute();
+    unfolding_.add(scanner_.position() - alias->second);
     scanner_.move_to(end);
     return value;
   }
@@ -283,7 +285,7 @@ Location AttributeParser::optional_location() {
 }
 
 Location AttributeParser::location() {
-  const NestingLevel level(depth_);
+  const limits::NestingLevel level(depth_);
   Location result;
   const auto skip_to = [&](std::string_view close) {
     while (!scanner_.accept(close)) scanner_.skip();

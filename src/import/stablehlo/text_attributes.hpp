@@ -5,6 +5,7 @@
 
 #include "import/stablehlo/module.hpp"
 #include "import/stablehlo/scanner.hpp"
+#include "support/limits.hpp"
 
 namespace ferrule::import::stablehlo {
 
@@ -47,6 +48,7 @@ class AttributeParser {
   std::unordered_map<std::string_view, size_t> aliases_;  ///< Where each `#name = ` goes on.
   std::unordered_map<std::string_view, Location> locations_;
   int depth_ = 0;
+  limits::Unfolding unfolding_;  ///< Each use of an alias or a resource is a copy.
 };
 
 }  // namespace ferrule::import::stablehlo

@@ -4,6 +4,7 @@
 
 #include "import/stablehlo/text_attributes.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::stablehlo {
@@ -63,7 +64,7 @@ class TextParser {
   using Arguments = std::vector<Argument>;
 
   void declarations() {
-    const NestingLevel level(depth_);
+    const limits::NestingLevel level(depth_);
     while (scanner_.peek() != '}' && scanner_.position() < scanner_.text().size()) {
       if (scanner_.accept_word("module") || scanner_.accept_word("builtin.module")) {
         pretty_module();
@@ -181,7 +182,7 @@ class TextParser {
   }
 
   std::shared_ptr<const Block> block(Arguments parameters, std::vector<std::string>* labels = nullptr) {
-    const NestingLevel level(depth_);
+    const limits::NestingLevel level(depth_);
     const size_t outer_names = defined_.size();
     auto result = std::make_shared<Block>();
     scanner_.expect("{");

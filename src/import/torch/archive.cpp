@@ -38,9 +38,11 @@ Tensor gather_strided(ElementType type, const Dims& dims, const Dims& strides, c
   for (int64_t i = 0, at = 0; i < tensor.count(); ++i) {
     std::memcpy(tensor.mutable_data() + i * width, first + at * width, width);
     for (size_t k = dims.size(); k-- > 0;) {
-      at += strides[k];
-      if (++index[k] < dims[k]) break;
-      at -= strides[k] * std::exchange(index[k], 0);
+      if (++index[k] < dims[k]) {
+        at += strides[k];
+        break;
+      }
+      at -= strides[k] * (std::exchange(index[k], 0) - 1);
     }
   }
   return tensor;
@@ -48,7 +50,8 @@ Tensor gather_strided(ElementType type, const Dims& dims, const Dims& strides, c
 
 }  // namespace
 
-Archive::Archive(MappedFile file) : file_(std::move(file)), zip_(file_.bytes()) {
+Archive::Archive(MappedFile file)
+    : file_(std::move(file)), zip_(file_.bytes()), copies_(file_.bytes().size()) {
   std::vector<std::string> models;
   for (size_t i = 0; i < zip_.names().size(); ++i) {
     const std::filesystem::path entry = zip_.names()[i].substr(zip_.names()[i].find('/') + 1);
@@ -69,7 +72,7 @@ Archive::Archive(MappedFile file) : file_(std::move(file)), zip_(file_.bytes()) 
     const std::string config = fmt::format("data/{0}/{1}_{0}_config.json", kind, model_);
     if (!entries_.contains(config))
       fail("its {} are pickled, as before PyTorch 2.9; export it again with 2.9 or later", kind);
-    for (auto& [name, stored] : parse_stored_tensors(read(config))) {
+    for (auto& [name, stored] : parse_stored_tensors(read_json(config))) {
       stored.entry = fmt::format("data/{}/{}", kind, stored.entry);
       tensors_[name] = stored;
     }
@@ -81,12 +84,17 @@ size_t Archive::index_of(const std::string& entry) const {
   return entries_.at(entry);
 }
 
+std::string Archive::read_json(const std::string& entry) const {
+  limits::Unfolding(file_.bytes().size(), limits::kJsonBytesPerStored).add(zip_.length(index_of(entry)));
+  return read(entry);
+}
+
 const StoredTensor& Archive::find(const std::string& name) const {
   if (!tensors_.contains(name)) fail("the archive does not hold it; export the model again");
   return tensors_.at(name);
 }
 
-Tensor Archive::load(const StoredTensor& stored) const {
+Tensor Archive::load(const StoredTensor& stored) {
   if (stored.is_pickled)
     fail("it is pickled, as tensor subclasses are, and is never loaded; export the model with plain tensors");
   const ElementType type = stored.meta.element();
@@ -99,8 +107,9 @@ Tensor Archive::load(const StoredTensor& stored) const {
   const int64_t offset = fixed({stored.meta.offset})[0];
   check_fits(dims, strides, offset, std::ssize(bytes) / byte_width(type));
   const std::string_view own = bytes.substr(offset * byte_width(type));
-  return in_place && is_row_major(dims, strides) ? Tensor(type, dims, file_.share(own))
-                                                 : gather_strided(type, dims, strides, own.data());
+  if (in_place && is_row_major(dims, strides)) return {type, dims, file_.share(own)};
+  copies_.add(element_count(dims) * byte_width(type));
+  return gather_strided(type, dims, strides, own.data());
 }
 
 }  // namespace ferrule::import::torch

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "import/torch/program.hpp"
+#include "support/limits.hpp"
 #include "support/mapped_file.hpp"
 #include "support/tensor.hpp"
 #include "support/zip.hpp"
@@ -12,18 +13,20 @@ class Archive {
  public:
   explicit Archive(MappedFile file);
 
-  Program program() const { return parse_program(read("models/" + model_ + ".json")); }
+  Program program() const { return parse_program(read_json("models/" + model_ + ".json")); }
   /// A parameter, buffer or constant. Two names for one tensor give equal results.
   const StoredTensor& find(const std::string& name) const;
   /// One that lies in row-major order is not copied.
-  Tensor load(const StoredTensor& stored) const;
+  Tensor load(const StoredTensor& stored);
 
  private:
   size_t index_of(const std::string& entry) const;
   std::string read(const std::string& entry) const { return zip_.read(index_of(entry)); }
+  std::string read_json(const std::string& entry) const;
 
   MappedFile file_;
   ZipReader zip_;
+  limits::Unfolding copies_;  ///< Tensors may share an entry, and strides may repeat its elements.
   std::map<std::string, size_t> entries_;  ///< Without the top folder.
   std::string model_;
   std::map<std::string, StoredTensor> tensors_;

@@ -4,6 +4,7 @@
 
 #include "import/ratio.hpp"
 #include "support/error.hpp"
+#include "support/limits.hpp"
 
 namespace ferrule::import::torch {
 namespace {
@@ -27,7 +28,7 @@ Size excess(const Ratio& a, const Ratio& b) { return subtract(a, b).numerator; }
 
 Ratio power(const Ratio& base, const Ratio& exponent) {
   const Size count = integral(exponent);
-  if (!count.is_constant() || std::abs(count.constant()) > 8) fail("a large power");
+  if (!count.is_constant() || count.constant() > 8 || count.constant() < -8) fail("a large power");
   Ratio result = whole(1);
   for (int64_t i = 0; i < std::abs(count.constant()); ++i) result = multiply(result, base);
   return count.constant() < 0 ? divide(whole(1), result) : result;
@@ -126,7 +127,7 @@ class Parser {
   }
 
   Ratio expression(int weakest) {
-    if (++depth_ > 200) fail("too deep");
+    const limits::NestingLevel level(depth_);
     Ratio left =
         takes("not ") ? whole(1 - integral(expression(3))) : (takes("-") ? negate(expression(7)) : operand());
     while (true) {
@@ -136,7 +137,6 @@ class Parser {
       takes(infix->spelling);
       left = infix->apply(left, expression(infix->strength));
     }
-    --depth_;
     return left;
   }
 

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/error.hpp"
+#include "support/limits.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::torch {
@@ -14,13 +15,11 @@ using Kind = Argument::Kind;
 
 constexpr int kSchemaVersion = 8;
 constexpr int kStridedLayout = 7;
-constexpr int kMaxDepth = 400;
 
-Json parse_json(std::string_view text) {
-  return Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
-    if (depth > kMaxDepth) fail("the program is nested too deeply");
-    return true;
-  });
+/// Without `must_parse`, what is no JSON gives a discarded value.
+Json parse_json(std::string_view text, bool must_parse = true) {
+  limits::check_json_depth(text);
+  return Json::parse(text, nullptr, must_parse);
 }
 
 std::pair<std::string, const Json&> choice_of(const Json& json) {
@@ -149,8 +148,7 @@ void name_leaves(const Json& tree, const Json& named_tuples, const std::string& 
   Json keys = tree.at("context");
   if (keys.is_string()) {
     const std::string text = keys;
-    keys = named_tuples.contains(text) ? named_tuples.at(text).at("field_names")
-                                       : Json::parse(text, nullptr, false);
+    keys = named_tuples.contains(text) ? named_tuples.at(text).at("field_names") : parse_json(text, false);
   }
   const Json& children = tree.at("children_spec");
   for (size_t i = 0; i < children.size(); ++i) {

@@ -17,11 +17,7 @@ using ir::Size;
 using ir::Value;
 
 /// How the export names the input at a path such as `L['batch']['image'][0]`: "batch_image_0".
-std::string input_name_of(std::string_view path) {
-  std::string name = to_identifier(path.substr(1), "");
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  return name;
-}
+std::string input_name_of(std::string_view path) { return to_lower(to_identifier(path.substr(1), "")); }
 
 class Reader {
  public:
@@ -89,14 +85,23 @@ class Reader {
     for (const auto& [earlier, handle] : stored_) {
       if (*earlier == stored) return handle;
     }
-    const Tensor tensor = archive_.load(stored);
+    return stored_.emplace_back(&stored, value_of(role, stored)).second;
+  }
+
+  Value value_of(const Role& role, StoredTensor stored) {
+    ir::Graph& graph = *function_.graph;
     if (changed_.contains(role.name))
-      return stored_.emplace_back(&stored, function_.add_input(role.name, ir::type_of(tensor))).second;
-    const bool is_weight = role.kind != "tensor_constant" && is_float(real_type(tensor.type()));
-    return stored_
-        .emplace_back(&stored, is_weight ? weight(*function_.graph, role.name, tensor)
-                                         : constant(*function_.graph, tensor))
-        .second;
+      return function_.add_input(role.name, ir::type_of(archive_.load(stored)));
+    if (role.kind != "tensor_constant" && !stored.is_pickled && is_float(real_type(stored.meta.element())))
+      return weight(graph, role.name, archive_.load(stored));
+    // What `expand` made stays a broadcast.
+    const ir::Shape shape =
+        map_each(stored.meta.sizes, [](const Extent& extent) { return Size(extent.example); });
+    for (size_t k = 0; k < std::min(shape.size(), stored.meta.strides.size()); ++k) {
+      int64_t& extent = stored.meta.sizes[k].example;
+      if (stored.meta.strides[k].example == 0) extent = std::min<int64_t>(extent, 1);
+    }
+    return broadcast_to(constant(graph, archive_.load(stored)), shape);
   }
 
   Handle add_input(const Role& role, const Argument& argument) {
