@@ -211,9 +211,11 @@ INLINE static inline ferrule_status run(const ferrule_function_info* info, measu
                                         void* const* outputs) {
   const int count = info->input_count + info->output_count;
   measure(sizes, bytes);
+  int64_t read = 0;
   int64_t written = 0;
+  for (int i = 0; i < info->input_count; ++i) read |= bytes[i];
   for (int i = info->input_count; i < count; ++i) written |= bytes[i];
-  if (bytes[count] < 0 || written < 0) {
+  if ((read | written | bytes[count]) < 0) {
     return ferrule_fail(context, FERRULE_BAD_SIZE,
                         "at these sizes an array would be too large, or have a negative extent", "", "", 0,
                         0);

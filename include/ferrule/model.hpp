@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <fstream>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -91,6 +92,18 @@ class Function : public Residents {
       outputs.emplace_back(info().outputs[outputs.size()]->type, shape);
     }
     return outputs;
+  }
+
+  /// What calling it with these inputs would allocate, for outputs and workspace; at most INT64_MAX.
+  std::int64_t bytes_needed(const std::vector<Input>& inputs) const {
+    const Binding binding = bind(inputs);
+    std::int64_t total = binding.workspace_bytes;
+    for (std::size_t i = 0; i < binding.output_shapes.size(); ++i) {
+      const auto bytes = static_cast<std::int64_t>(detail::count_elements(binding.output_shapes[i]) *
+                                                   detail::type_info(info().outputs[i]->type).bytes);
+      total = bytes > INT64_MAX - total ? INT64_MAX : total + bytes;
+    }
+    return total;
   }
 
   /// Checks and allocates once, for any number of calls. The arrays' memory must outlive the result.
@@ -299,8 +312,36 @@ class Model : public Function {
     return name + "/" + file.filename().string();
   }
 
+  /// dlopen maps an ELF file's segments even where the file ends before them, and reading there is SIGBUS.
+  /// Any other damage is left for dlopen to report.
+  static void check_segments(const std::filesystem::path& file) {
+    std::ifstream stream(file, std::ios::binary);
+    const auto field = [&](std::uint64_t offset, int bytes) {
+      std::uint64_t value = 0;
+      stream.seekg(static_cast<std::streamoff>(offset));
+      for (int i = 0; i < bytes; ++i) value |= static_cast<std::uint64_t>(stream.get() & 0xff) << 8 * i;
+      return value;
+    };
+    constexpr std::uint64_t kLittleEndianElf64 = 0x0102464c457f;
+    if (field(0, 6) != kLittleEndianElf64) return;
+    const std::uint64_t length = std::filesystem::file_size(file);
+    const std::uint64_t table = field(32, 8);
+    const std::uint64_t stride = field(54, 2);
+    const std::uint64_t count = field(56, 2);
+    bool is_whole = true;
+    for (std::uint64_t i = 0; stream && is_whole && i < count; ++i) {
+      const std::uint64_t start = field(table + i * stride + 8, 8);
+      const std::uint64_t bytes = field(table + i * stride + 32, 8);
+      is_whole = bytes == 0 || (start <= length && bytes <= length - start);
+    }
+    if (stream && is_whole) return;
+    throw Error(file.filename().string() + " is truncated, or damaged: it ends after " +
+                std::to_string(length) + " bytes; copy the package again, or compile the model again");
+  }
+
   static Opened open(const std::filesystem::path& file) {
     const std::string name = name_for_dlopen(file);
+    check_segments(file);
     void* handle = ::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (handle == nullptr) {
       std::string cause = ::dlerror();

@@ -6,6 +6,7 @@
 #include "binding.hpp"
 #include "ferrule/model.hpp"
 #include "support/error.hpp"
+#include "support/names.hpp"
 
 namespace ferrule::python {
 namespace {
@@ -122,10 +123,13 @@ class Entry {
 
 nb::dict state_arrays(const Library& library) {
   nb::dict arrays;
+  UniqueNames names;
   const State state = library.model.state();
   for (size_t i = 0; state && i < state.size(); ++i) {
     const Output array = state.array(i);
-    arrays[to_text(state.info(i).name)] = to_numpy(array.type, array.shape, array.data, keep_alive(state));
+    // Names that are no UTF-8 may become one text.
+    const std::string name = names.claim(to_text(state.info(i).name).c_str());
+    arrays[to_text(name)] = to_numpy(array.type, array.shape, array.data, keep_alive(state));
   }
   return arrays;
 }
@@ -152,20 +156,12 @@ void set_weights(Library& library, const nb::list& values) {
   library.model.set_weights(library.model.make_weights(inputs));
 }
 
-nb::list weight_names(const Library& library) {
-  const ferrule_weights_info* info = library.model.resident_info().weights;
-  nb::list names;
-  for (int i = 0; info != nullptr && i < info->array_count; ++i) names.append(to_text(info->arrays[i]->name));
-  return names;
-}
-
 }  // namespace
 
 void bind_library(nb::module_& module) {
   using Path = const std::filesystem::path&;
   nb::class_<Library>(module, "Library")
       .def(nb::init<Path>())
-      .def("weight_names", weight_names)
       .def("set_weights", set_weights)
       .def("state", state_arrays)
       .def("reset_state", [](Library& library) { with_state(library, [](State& state) { state.reset(); }); })

@@ -101,7 +101,7 @@ NB_MODULE(_core, module) {
   module.def("compiler_file", compiler_file);
   module.def("map_file", map_file);
   module.def("to_package_name",
-             [](const std::string& text) { return ferrule::package::to_package_name(text); });
+             [](const Path& text) { return ferrule::package::to_package_name(text.native()); });
   module.def("read_manifest", ferrule::package::read_manifest);
   module.def("check_destination", ferrule::package::check_destination);
   module.def("replace_folder", ferrule::package::replace_folder);

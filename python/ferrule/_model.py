@@ -132,8 +132,10 @@ class Model(Function):
         """
         if not self._weights:
             raise Error('the weights of this model are embedded; compile it with weights="separate"')
-        names = {normal_path(name): name for name in self._weights}
-        given = unique((normal_path(path), leaf) for path, leaf in by_path(weights).items())
+        # Where two names are one path, as "a.b" and "a/b" are, only their spelling tells them apart.
+        key = normal_path if len(set(map(normal_path, self._weights))) == len(self._weights) else str
+        names = {key(name): name for name in self._weights}
+        given = unique((key(path), leaf) for path, leaf in by_path(weights).items())
         if not given.keys() & names.keys() and all(path.split(".")[0] == "params" for path in names):
             given = {f"params.{path}".removesuffix("."): leaf for path, leaf in given.items()}
         faults = [f"'{name}' is missing" for path, name in names.items() if path not in given]
@@ -150,7 +152,7 @@ class Model(Function):
                 raise Error(f"weight '{name}' must have the shape {old.shape}, but has {new.shape}")
             new.flags.writeable = False
             arrays[name] = new
-        ordered = [arrays[names[normal_path(name)]] for name in self._library.weight_names()]
+        ordered = [arrays[weight["name"]] for weight in self._manifest["separate_weights"]]
         self._library.set_weights([as_bits(array) for array in ordered])
         self._weights, self._has_new_weights = arrays, True
 

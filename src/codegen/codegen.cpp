@@ -100,15 +100,16 @@ Library compile(const loop::Program& program, const Target& target, const std::s
   const Machine machine(target);
   machine.adopt(module);
 
+  const std::string own = name == "llvm" ? "llvm_" : name;  // LLVM keeps all of `llvm.*` for itself.
   auto* data_type = llvm::ArrayType::get(llvm::Type::getInt8Ty(context), program.data.bytes);
   auto* data = new llvm::GlobalVariable(module, data_type, true, llvm::GlobalValue::ExternalLinkage, nullptr,
-                                        name + ".data");
+                                        own + ".data");
   data->setAlignment(llvm::Align(loop::kAlignment));
   data->setDSOLocal(true);
   Unit unit{module, target, data};
   for (const loop::Function& kernel : program.kernels) {
     unit.kernels.push_back(translate_function(
-        unit_for(unit, kernel), kernel, fmt::format("{}.kernel{}", name, unit.kernels.size()), Cpu::Target));
+        unit_for(unit, kernel), kernel, fmt::format("{}.kernel{}", own, unit.kernels.size()), Cpu::Target));
   }
   Library library{name, target_name(target), {}, program.data.bytes};
   library.data = program.data;
@@ -129,7 +130,7 @@ Library compile(const loop::Program& program, const Target& target, const std::s
   link_runtime(module, target);
   flushes->setLinkage(llvm::GlobalValue::InternalLinkage);
   machine.optimize(module);
-  module.appendModuleInlineAsm(data_placeholder(name + ".data", data_section_bytes(library)));
+  module.appendModuleInlineAsm(data_placeholder(own + ".data", data_section_bytes(library)));
 
   Machine::Code code = machine.emit(module, as_assembly);
   std::map<const llvm::Function*, int64_t> depths;

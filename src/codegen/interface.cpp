@@ -24,7 +24,7 @@ class Interface : SymbolWriter {
     b_.CreateRet(library);
     if (!program_.residents.empty()) {
       llvm::Function* prepare =
-          program_.preparation ? add_call(*program_.preparation, name_ + ".prepare").call : nullptr;
+          program_.preparation ? add_call(*program_.preparation, name_ + "_.prepare").call : nullptr;
       add_residents(unit_, program_, name_, key_, prepare);
     }
     return std::move(typed_);

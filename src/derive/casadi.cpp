@@ -4,8 +4,8 @@
 
 #include "derive/functions.hpp"
 #include "ir/builder.hpp"
-#include "ir/rewriter.hpp"
 #include "ir/signature.hpp"
+#include "optimize/body_copier.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -40,14 +40,6 @@ Ports unused(const Ports& outputs) {
   });
 }
 
-class Copier : public Rewriter {
- public:
-  explicit Copier(Graph& graph) { set_graph(graph); }
-  Values copy_body(const Function& function, const Values& arguments) {
-    return inline_region(function.body(), arguments);
-  }
-};
-
 /// `inner`, less its first `dropped` outputs, between two conversions.
 Function wrapped(const Function& inner, const std::vector<Type>& inputs, const Conversion& before,
                  size_t dropped, const Conversion& after) {
@@ -56,7 +48,7 @@ Function wrapped(const Function& inner, const std::vector<Type>& inputs, const C
   for (const Type& type : inputs)
     arguments.push_back(
         before(result.add_input(fmt::format("i{}", arguments.size()), type), arguments.size()));
-  const Values outputs = subrange(Copier(*result.graph).copy_body(inner, arguments), dropped);
+  const Values outputs = subrange(optimize::BodyCopier().copy_body(*result.graph, inner, arguments), dropped);
   for (size_t i = 0; i < outputs.size(); ++i) result.add_output(fmt::format("o{}", i), after(outputs[i], i));
   return result;
 }

@@ -131,6 +131,7 @@ Program import_model(const Job& job, std::vector<std::string>* free_inputs) {
     check_names_differ(program.functions);
     settle_state(program);
     if (job.separates_weights) program.residents.weights = gather_weights(program.functions, given);
+    package::check_weight_names(map_each(program.residents.weights, std::mem_fn(&NamedTensor::name)));
   });
   if (job.separates_weights && program.residents.weights.empty() && job.notes)
     job.notes("the model has no named weights, so none are separate; --params makes weights of inputs");
@@ -149,6 +150,7 @@ PipelineOptions options_for(const Program& model, const Job& job) {
 package::Contents compile_model(Program model, const Job& job) {
   package::check_package_name(job.pipeline.name);
   return blaming_model(job, [&] {
+    package::check_symbols(job.pipeline.name, map_each(model.functions, std::mem_fn(&ir::Function::name)));
     return package::Contents{build_library(std::move(model.functions), options_for(model, job)),
                              std::move(model.format)};
   });

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "optimize/folder.hpp"
+#include "optimize/queries.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::optimize {
@@ -23,9 +24,6 @@ bool is_identity(Value value, BinaryOp reducer) {
   const Tensor* splat = splat_of(value);
   return splat != nullptr && *splat == identity_of(reducer, value.element());
 }
-
-bool is_unary(Value value, UnaryOp op) { return value.as<Unary>() && value.as<Unary>()->op == op; }
-bool is_binary(Value value, BinaryOp op) { return value.as<Binary>() && value.as<Binary>()->op == op; }
 
 /// Does the op on the axes along which some operand varies, and broadcasts the result.
 Value before_broadcast(Folder& folder, const Node& node) {

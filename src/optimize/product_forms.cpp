@@ -3,6 +3,7 @@
 #include "ir/residents.hpp"
 #include "ir/rewriter.hpp"
 #include "optimize/passes.hpp"
+#include "optimize/queries.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::optimize {
@@ -61,8 +62,6 @@ bool is_reduction_of(Value spread, BinaryOp op, Value x) {
   return total.as<Reduce>() && total.as<Reduce>()->op == op && total.operand(0) == x;
 }
 
-bool is_binary(Value x, BinaryOp op) { return x.as<Binary>() && x.as<Binary>()->op == op; }
-
 /// exp(x - max(x)), divided by its sum or multiplied by the reciprocal of that.
 bool is_softmax(Value p) {
   if (!p.as<Binary>() || !p.operand(1).as<Broadcast>()) return false;
@@ -77,23 +76,15 @@ bool is_softmax(Value p) {
   }
   const Value e = p.operand(0);
   if (!is_reduction_of(total, BinaryOp::Add, e)) return false;
-  return e.as<Unary>() && e.as<Unary>()->op == UnaryOp::Exp && is_binary(e.operand(0), BinaryOp::Subtract) &&
+  return is_unary(e, UnaryOp::Exp) && is_binary(e.operand(0), BinaryOp::Subtract) &&
          is_reduction_of(e.operand(0).operand(1), BinaryOp::Max, e.operand(0).operand(0));
 }
 
 class ProductFormer : public Rewriter {
  public:
-  explicit ProductFormer(const Function& function) { count_uses(function.body()); }
+  explicit ProductFormer(const Function& function) { count_uses(function.body(), uses_); }
 
  private:
-  void count_uses(const Region& region) {
-    for (const Node* node : region.nodes) {
-      for (const Value operand : node->operands) ++uses_[operand];
-      for (const Region* inner : node->regions) count_uses(*inner);
-    }
-    for (const Value result : region.results) ++uses_[result];
-  }
-
   Values rewrite(const Node& node, const Values& operands) override {
     if (const auto* op = node.as<Transpose>(); op && operands[0].as<Dot>() && uses_[node.operands[0]] == 1) {
       const Product product{operands[0].operand(0), operands[0].operand(1), *operands[0].as<Dot>()};
@@ -153,7 +144,7 @@ class ProductFormer : public Rewriter {
     return reshape(ordered, joined(ordered.shape(), Shape(product.right_free().size(), 1)));
   }
 
-  std::unordered_map<Value, int> uses_;
+  UseCounts uses_;
 };
 
 }  // namespace

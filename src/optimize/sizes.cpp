@@ -2,8 +2,8 @@
 #include <set>
 
 #include "ir/builder.hpp"
-#include "ir/rewriter.hpp"
 #include "ir/signature.hpp"
+#include "optimize/body_copier.hpp"
 #include "optimize/optimize.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -25,7 +25,7 @@ Value zeros(Graph& graph, const Type& type) {
   return graph.add(Broadcast{shape, {}}, {scalar(graph, type.element, 0)}).result();
 }
 
-class Substituter : public Rewriter {
+class Substituter : public BodyCopier {
  public:
   explicit Substituter(SizeBindings bindings) : bindings_(std::move(bindings)) {}
 
@@ -40,11 +40,10 @@ class Substituter : public Rewriter {
   }
 
   /// Copies the body of `function` to the cursor of `target`, under the shapes of the original.
-  Values copy_body(Graph& target, const Function& function, const Values& inputs) {
-    set_graph(target);
+  Values copy_as_case(Graph& target, const Function& function, const Values& inputs) {
     const Region& body = function.body();
-    Values results =
-        inline_region(body, map_each(inputs, [&](Value x) { return cast(x, rewrite_type(x.type()).shape); }));
+    Values results = copy_body(
+        target, function, map_each(inputs, [&](Value x) { return cast(x, rewrite_type(x.type()).shape); }));
     for (int i = 0; i < results.size(); ++i) results[i] = cast(results[i], body.results[i].shape());
     return results;
   }
@@ -174,7 +173,7 @@ Function specialize_sizes(const Function& function,
   cases.emplace_back();
   const auto regions = map_each(cases, [&](const Case& next) {
     return graph.make_region({}, [&](const Values& /*none*/) {
-      return Substituter(next.bindings).copy_body(graph, function, result.body().parameters);
+      return Substituter(next.bindings).copy_as_case(graph, function, result.body().parameters);
     });
   });
   graph.set_results(graph.add(Branch{}, {chosen}, regions).results());

@@ -1,6 +1,7 @@
 // Rules for views and reductions. In the form that they reach, the operand of a Broadcast has no
 // axis of extent 1, and a view that only adds, drops or moves such axes is a Reshape.
 #include "optimize/folder.hpp"
+#include "optimize/queries.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::optimize {
@@ -10,8 +11,6 @@ using namespace ir;
 
 /// Joining nested concatenations copies their operand lists, so without a bound a chain would be quadratic.
 constexpr size_t kMostJoinedPieces = 32;
-
-Shape squeezed(const Shape& shape) { return pick(shape, long_axes(shape)); }
 
 /// The position of each of `items` in `list`.
 Axes positions_in(const Axes& list, const Axes& items) {
@@ -45,7 +44,7 @@ class StructureRules {
     if (x_.shape() == op.shape) return x_;
     const Axes kept = long_axes(x_.shape());
     if (kept.size() < x_.rank()) {
-      return folder_.broadcast(folder_.reshape(x_, squeezed(x_.shape())), op.shape, pick(op.axes, kept));
+      return folder_.broadcast(folder_.reshape(x_, long_extents(x_.shape())), op.shape, pick(op.axes, kept));
     }
     if (const auto* inner = x_.as<Broadcast>()) {
       return folder_.broadcast(x_.operand(0), op.shape, pick(op.axes, inner->axes));
@@ -61,7 +60,7 @@ class StructureRules {
     const auto* inner = x_.as<Broadcast>();
     if (inner == nullptr) return {};
     if (inner->axes.empty()) return folder_.broadcast(x_.operand(0), op.shape);
-    if (squeezed(x_.shape()) != squeezed(op.shape)) return {};
+    if (long_extents(x_.shape()) != long_extents(op.shape)) return {};
     const Axes axes = pick(long_axes(op.shape), positions_in(long_axes(x_.shape()), inner->axes));
     return folder_.broadcast(x_.operand(0), op.shape, axes);
   }

@@ -22,6 +22,7 @@ constexpr std::string_view kHeader =
 
 #include <complex>
 #include <cstddef>
+#include <initializer_list>
 #include <iterator>
 #include <string>
 #include <type_traits>
@@ -31,7 +32,7 @@ constexpr std::string_view kHeader =
 #include "@NAME@.h"
 
 @ERROR@
-namespace @NAME@ {
+namespace @NAMESPACE@ {
 
 /// Contiguous elements: a vector, an array, a std::span, or `{pointer, count}`.
 template <class T>
@@ -65,7 +66,11 @@ class Model {
 
   void reserve_(int64_t bytes) {
     if (bytes < 0) fail_("a limit is negative or too large");
-    if (static_cast<std::size_t>(bytes) > workspace_.size()) workspace_.resize(static_cast<std::size_t>(bytes));
+    grow_(bytes);
+  }
+
+  void grow_(int64_t bytes) {
+    if (bytes > static_cast<int64_t>(workspace_.size())) workspace_.resize(static_cast<std::size_t>(bytes));
   }
 
   ferrule_context* ready_() {
@@ -80,9 +85,11 @@ class Model {
           std::to_string(limit));
   }
 
-  static void check_count_(const char* array, int64_t given, int64_t needed) {
-    if (given == needed) return;
-    fail_(array + (" needs " + std::to_string(needed)) + " elements, but has " + std::to_string(given));
+  static void check_count_(const char* array, int64_t given, std::initializer_list<int64_t> extents) {
+    uint64_t needed = 1;  // It may wrap on its way to an extent of 0, or at sizes that the call refuses.
+    for (const int64_t extent : extents) needed *= static_cast<uint64_t>(extent);
+    if (static_cast<uint64_t>(given) == needed) return;
+    fail_(array + (" needs " + std::to_string(static_cast<int64_t>(needed))) + " elements, but has " + std::to_string(given));
   }
 
 @MEMBERS@  Limits limits_;
@@ -90,7 +97,7 @@ class Model {
   ferrule_context context_;
 @SIZES_MEMBER@};
 
-}  // namespace @NAME@
+}  // namespace @NAMESPACE@
 
 #endif
 )";
@@ -125,16 +132,37 @@ constexpr std::string_view kSizesSetup = R"(    context_.output_sizes = output_s
 /// The member of Limits for each size variable.
 using LimitNames = std::map<std::string, std::string>;
 
+/// Functions whose names become one identifier overload it, unless their arrays have the same types.
+class MethodNames {
+ public:
+  explicit MethodNames(const ir::Residents& residents) : residents_(residents) {}
+
+  std::string claim(const ir::Signature& signature) {
+    if (signature.name == "main") return "operator()";
+    std::string name = to_method_name(signature.name, "call");
+    if ((name == "Weights" && !residents_.weights.empty()) || (name == "State" && !residents_.state.empty()))
+      name.insert(0, "call_");
+    const auto types = [](const std::vector<ir::Port>& ports) {
+      return map_each(ports, [](const ir::Port& port) { return cpp_type(port.type.element); });
+    };
+    return taken_[{types(signature.inputs), types(signature.outputs)}].claim(name);
+  }
+
+ private:
+  const ir::Residents& residents_;
+  std::map<std::pair<Strings, Strings>, UniqueNames> taken_;
+};
+
 class MethodWriter {
  public:
-  MethodWriter(const codegen::Library& library, int index, const LimitNames& limits)
+  MethodWriter(const codegen::Library& library, int index, const LimitNames& limits, std::string method)
       : library_(library),
         index_(index),
         limits_(limits),
         signature_(library.functions[index].signature),
         names_(signature_),
         ports_(joined(signature_.inputs, signature_.outputs)),
-        method_(signature_.name == "main" ? "operator()" : to_safe_identifier(signature_.name, "call")) {}
+        method_(std::move(method)) {}
 
   std::string pointer_method() const {
     Strings parameters = size_parameters();
@@ -149,7 +177,7 @@ class MethodWriter {
     }
     return fill(kPointerCall, {{"ARRAYS", array_comments(signature_, "  /// ")},
                                {"DECLARATION", declaration("  void " + method_, parameters)},
-                               {"CHECKS", size_checks()},
+                               {"CHECKS", size_checks() + room_check()},
                                {"SYMBOL", library_.name + "_" + signature_.name},
                                {"ARGUMENTS", fmt::to_string(fmt::join(arguments, ", "))}});
   }
@@ -189,6 +217,12 @@ class MethodWriter {
     return text;
   }
 
+  std::string room_check() const {
+    if (!may_shrink(library_.functions[index_].workspace_bytes)) return "";
+    return fmt::format("    grow_(::{}_{}_workspace_bytes({}));  // Smaller sizes may need more.\n",
+                       library_.name, signature_.name, fmt::join(names_.sizes, ", "));
+  }
+
   /// From an input whose length is a multiple of this size alone.
   std::optional<std::string> inferred_size(const ir::Size& size) const {
     for (int i = 0; i < signature_.inputs.size(); ++i) {
@@ -220,7 +254,7 @@ class MethodWriter {
       for (const ir::Size& extent : ports_[i].type.shape) {
         const auto size = std::ranges::find(signature_.sizes, extent);
         if (extent.is_constant()) {
-          factors.push_back(fmt::format("int64_t{{{}}}", extent.constant()));
+          factors.push_back(std::to_string(extent.constant()));
         } else if (size != signature_.sizes.end()) {
           factors.push_back(names_.sizes[size - signature_.sizes.begin()]);
         } else {
@@ -229,9 +263,8 @@ class MethodWriter {
         }
         ++dim_count;
       }
-      if (factors.empty()) factors.emplace_back("1");
-      text += fmt::format("    check_count_(\"{0}\", {0}.size, {1});\n", names_.arrays[i],
-                          fmt::join(factors, " * "));
+      text += fmt::format("    check_count_(\"{0}\", {0}.size, {{{1}}});\n", names_.arrays[i],
+                          fmt::join(factors, ", "));
     }
     if (!needs_dims) return text;
     return fill(kFindDims, {{"SIZES", fmt::to_string(fmt::join(names_.sizes, ", "))},
@@ -255,6 +288,7 @@ class MethodWriter {
 std::string cpp_header(const codegen::Library& library) {
   LimitNames limits;
   UniqueNames limit_names;
+  MethodNames method_names(library.residents);
   std::string members;
   std::string reserve;
   std::string methods;
@@ -273,12 +307,16 @@ std::string cpp_header(const codegen::Library& library) {
     }
     reserve += fmt::format("    reserve_(::{}_{}_workspace_bytes({}));\n", library.name, signature.name,
                            fmt::join(largest, ", "));
-    const MethodWriter writer(library, index, limits);
+    for (const std::string& sizes : lower_corners(library.functions[index].workspace_bytes, largest, "0"))
+      reserve +=
+          fmt::format("    grow_(::{}_{}_workspace_bytes({}));\n", library.name, signature.name, sizes);
+    const MethodWriter writer(library, index, limits, method_names.claim(signature));
     methods += writer.pointer_method() + writer.span_method();
   }
   const ResidentText resident = resident_text(library);
   return fill(kHeader,
               {{"NAME", library.name},
+               {"NAMESPACE", cpp_namespace(library.name, !library.residents.empty())},
                {"VERSION", FERRULE_VERSION},
                {"ERROR", std::string(embedded::error_header())},
                {"LIMITS", members},

@@ -39,6 +39,7 @@ module @MODULE@
     ! The extents that the last call found in its data, in the order that @NAME@.h gives.
     integer(c_int64_t) :: output_sizes(@FOUND@) = 0
     integer(c_int8_t), allocatable, private :: workspace(:)
+    integer(c_int64_t), private :: ferrule_limits(@LIMIT_COUNT@) = -1
   contains
     procedure :: init => ferrule_init
     procedure :: message => ferrule_message
@@ -59,6 +60,7 @@ contains
       call ferrule_refuse(self, "a limit is negative or too large", status)
       return
     end if
+@CORNERS@    self%ferrule_limits = [integer(c_int64_t) :: @LIMIT_VALUES@]
     if (allocated(self%workspace)) deallocate(self%workspace)
     allocate(self%workspace(maxval(ferrule_needs) + 1), stat=ferrule_failure)
     if (present(status)) status = 0
@@ -138,7 +140,7 @@ constexpr std::string_view kProcedure = R"(
 @COMMENTS@  recursive subroutine ferrule_run_@INDEX@(@PARAMETERS@)
     class(@TYPE@), intent(inout), target :: self
 @ARRAYS@    integer, intent(out), optional :: status
-@SIZES@@CHECKS@    call ferrule_prepare(self)
+@SIZES@@RANGE@@CHECKS@@ROOM@    call ferrule_prepare(self)
     call ferrule_finish(self, ferrule_call_@INDEX@(@ARGUMENTS@), status)
   end subroutine
 )";
@@ -149,6 +151,26 @@ constexpr std::string_view kLimitHelper = R"(
     ferrule_limit = 1
     if (present(ferrule_given)) ferrule_limit = ferrule_given
   end function
+)";
+
+constexpr std::string_view kRangeCheck = R"(    if (ferrule_bytes_@INDEX@(@SIZES@) < 0) then
+      call ferrule_refuse(self, "the arrays' shapes give sizes that are out of range", status)
+      return
+    end if
+)";
+
+constexpr std::string_view kGrowHelper = R"(
+  ! Sizes below the limits may need more than the limits do. If there is no memory, the call reports it.
+  recursive subroutine ferrule_grow(self, ferrule_count)
+    class(@TYPE@), intent(inout) :: self
+    integer(c_int64_t), intent(in) :: ferrule_count
+    integer :: ferrule_failure
+    if (allocated(self%workspace)) then
+      if (size(self%workspace, kind=c_int64_t) >= ferrule_count) return
+      deallocate(self%workspace)
+    end if
+    allocate(self%workspace(ferrule_count + 1), stat=ferrule_failure)
+  end subroutine
 )";
 
 constexpr std::string_view kFloorHelper = R"(
@@ -170,10 +192,13 @@ std::string_view fortran_type(ElementType type) {
 
 std::string list(const Strings& items) { return fmt::to_string(fmt::join(items, ", ")); }
 
+std::string limit_value(const std::string& limit) { return fmt::format("ferrule_limit({})", limit); }
+
 class FunctionWriter {
  public:
   FunctionWriter(const codegen::Library& library, size_t index, FortranNames names)
       : signature_(library.functions[index].signature),
+        workspace_(library.functions[index].workspace_bytes),
         symbol_(library.name + "_" + signature_.name),
         index_(std::to_string(index)),
         ports_(joined(signature_.inputs, signature_.outputs)) {
@@ -197,14 +222,17 @@ class FunctionWriter {
                  {"ARRAYS", declarations(false)}});
   }
 
-  std::string procedure(const std::string& type) const {
+  /// `limits` are the components that hold the limit of each size.
+  std::string procedure(const std::string& type, const Strings& limits) const {
     return fill(kProcedure, {{"INDEX", index_},
                              {"TYPE", type},
                              {"COMMENTS", comments()},
                              {"PARAMETERS", list(joined(joined({"self"}, arrays_), {"status"}))},
                              {"ARRAYS", declarations(true)},
                              {"SIZES", solved_sizes()},
+                             {"RANGE", range_check()},
                              {"CHECKS", shape_checks()},
+                             {"ROOM", room_check(limits)},
                              {"ARGUMENTS", list(joined(joined({"self%context"}, sizes_), arrays_))}});
   }
 
@@ -249,6 +277,20 @@ class FunctionWriter {
     return text;
   }
 
+  /// Where computing an extent could overflow.
+  std::string range_check() const {
+    const auto is_product = [](const ir::Size& extent) { return extent.bounds().high > INT64_MAX / 4; };
+    const bool has_products = std::ranges::any_of(
+        ports_, [&](const ir::Port& port) { return std::ranges::any_of(port.type.shape, is_product); });
+    return has_products ? fill(kRangeCheck, {{"INDEX", index_}, {"SIZES", list(sizes_)}}) : "";
+  }
+
+  std::string room_check(const Strings& limits) const {
+    if (!may_shrink(workspace_)) return "";
+    return fmt::format("    if (.not. any([{0}] > [{1}])) call ferrule_grow(self, ferrule_bytes_{2}({0}))\n",
+                       list(sizes_), list(limits), index_);
+  }
+
   std::string shape_checks() const {
     ir::SizeBindings renamed;
     for (size_t k = 0; k < sizes_.size(); ++k)
@@ -266,6 +308,7 @@ class FunctionWriter {
   }
 
   const ir::Signature& signature_;
+  ir::Size workspace_;
   std::string symbol_;
   std::string index_;
   std::vector<ir::Port> ports_;
@@ -283,10 +326,10 @@ std::string fortran_module(const codegen::Library& library) {
   FortranNames binding_names;
   for (const char* member : {"context", "output_sizes", "workspace", "init", "message"})
     binding_names.claim(member, "call");
-  std::map<std::string, std::string> limit_of;
+  std::map<std::string, size_t> limit_of;
   Strings limits;
-  std::map<std::string_view, std::string> parts{
-      {"BINDINGS", ""}, {"INTERFACES", ""}, {"PROCEDURES", ""}, {"NEEDS", ""}, {"HELPERS", ""}};
+  std::map<std::string_view, std::string> parts{{"BINDINGS", ""}, {"INTERFACES", ""}, {"PROCEDURES", ""},
+                                                {"NEEDS", ""},    {"CORNERS", ""},    {"HELPERS", ""}};
   for (const auto& [name, text] : resident_methods(library, type)) {
     parts["BINDINGS"] +=
         fmt::format("    procedure :: {} => ferrule_{}\n", binding_names.claim(name, "call"), name);
@@ -303,19 +346,29 @@ std::string fortran_module(const codegen::Library& library) {
       continue;
     }
     found = std::max(found, signature.findings.extents.size());
-    const Strings largest = map_each(signature.sizes, [&](const ir::Size& size) {
-      std::string& limit = limit_of[size.name()];
-      if (limit.empty()) limit = limits.emplace_back(limit_names.claim("max_" + size.name(), "size"));
-      return fmt::format("ferrule_limit({})", limit);
-    });
+    Strings largest;
+    Strings stored;
+    for (const ir::Size& size : signature.sizes) {
+      const auto [limit, is_new] = limit_of.try_emplace(size.name(), limits.size());
+      if (is_new) limits.push_back(limit_names.claim("max_" + size.name(), "size"));
+      largest.push_back(limit_value(limits[limit->second]));
+      stored.push_back(fmt::format("self%ferrule_limits({})", limit->second + 1));
+    }
+    for (const std::string& sizes :
+         lower_corners(library.functions[index].workspace_bytes, largest, "0_c_int64_t")) {
+      parts["CORNERS"] +=
+          fmt::format("    ferrule_needs({0}) = max(ferrule_needs({0}), ferrule_bytes_{1}({2}))\n", index + 1,
+                      index, sizes);
+    }
     parts["BINDINGS"] += fmt::format("    procedure :: {} => ferrule_run_{}\n",
                                      binding_names.claim(signature.name, "call"), index);
     parts["NEEDS"] +=
         fmt::format("    ferrule_needs({}) = ferrule_bytes_{}({})\n", index + 1, index, list(largest));
     parts["INTERFACES"] += writer.interface();
-    parts["PROCEDURES"] += writer.procedure(type);
+    parts["PROCEDURES"] += writer.procedure(type, stored);
   }
   if (!limits.empty()) parts["HELPERS"] += kLimitHelper;
+  if (!parts["CORNERS"].empty()) parts["HELPERS"] += fill(kGrowHelper, {{"TYPE", type}});
   if (parts["PROCEDURES"].find("ferrule_floor(") != std::string::npos) parts["HELPERS"] += kFloorHelper;
   parts.insert(
       {{"MODULE", module},
@@ -326,6 +379,8 @@ std::string fortran_module(const codegen::Library& library) {
        {"FUNCTION_COUNT", std::to_string(library.functions.size())},
        {"BAD_SIZE", std::to_string(int{FERRULE_BAD_SIZE})},
        {"LIMITS", list(joined(joined({"self"}, limits), {"status"}))},
+       {"LIMIT_COUNT", std::to_string(limits.size())},
+       {"LIMIT_VALUES", list(map_each(limits, limit_value))},
        {"LIMIT_TYPES",
         limits.empty() ? "" : fmt::format("    integer, intent(in), optional :: {}\n", list(limits))}});
   return with_continuations(fill(kModule, parts));

@@ -22,13 +22,24 @@ std::string atom_text(const ir::Atom& atom) {
   return fmt::format("{}({}, {})", function, fortran_expression(atom.first), fortran_expression(atom.second));
 }
 
+/// No line ends inside an escape: to a preprocessor, a last backslash would make the next line a comment too.
+std::string wrapped_comment(std::string_view line) {
+  constexpr std::string_view kNextLine = "\n  !     ";
+  std::string text;
+  for (size_t room = kLongestLine; line.size() > room; room = kLongestLine - kNextLine.size()) {
+    const size_t escape = line.substr(0, room).find('\\', room - 3);
+    const size_t cut = std::min(escape, room);
+    text.append(line.substr(0, cut)).append(kNextLine);
+    line.remove_prefix(cut);
+  }
+  return text.append(line).append("\n");
+}
+
 }  // namespace
 
 std::string FortranNames::claim(std::string_view text, std::string_view prefix) {
-  std::string name = to_identifier(text, prefix);
-  for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  if (name[0] == '_' || name.starts_with("ferrule_") || name.starts_with("c_") ||
-      kUsedWords.find(fmt::format(" {} ", name)) != std::string_view::npos) {
+  std::string name = to_lower(to_identifier(text, prefix));
+  if (name.starts_with("ferrule_") || name.starts_with("c_") || has_word(kUsedWords, name)) {
     name = fmt::format("{}_{}", prefix, name);
   }
   name.resize(std::min(name.size(), kLongestName));
@@ -60,7 +71,10 @@ std::string with_continuations(std::string_view source) {
   for (size_t end = 0; (end = source.find('\n')) != std::string_view::npos; source.remove_prefix(end + 1)) {
     std::string_view line = source.substr(0, end);
     const size_t start = line.find_first_not_of(' ');
-    if (start != std::string_view::npos && line[start] == '!') line = line.substr(0, kLongestLine);
+    if (start != std::string_view::npos && line[start] == '!') {
+      text += wrapped_comment(line);
+      continue;
+    }
     // Between two ampersands a line may break anywhere, even inside a name or a string.
     for (size_t room = kLongestLine; line.size() > room; room = kLongestLine - 10) {
       const size_t comma = line.rfind(", ", room - 3);

@@ -24,7 +24,7 @@ std::string fortran_expression(const ir::Size& size);
 /// For an identifier.
 std::string fortran_string(std::string_view text);
 
-/// Breaks the lines that are too long for Fortran, and cuts such comments short.
+/// Breaks the lines that are too long for Fortran.
 std::string with_continuations(std::string_view source);
 
 }  // namespace ferrule::package

@@ -41,6 +41,13 @@ struct FortranMethod {
 };
 std::vector<FortranMethod> resident_methods(const codegen::Library& library, const std::string& type);
 
+/// False if the workspace cannot shrink as a size grows, so that the one for the limits serves every call.
+bool may_shrink(const ir::Size& workspace);
+/// The arguments of NAME_F_workspace_bytes at which a model sizes its workspace, besides `limits`: if it may
+/// shrink, those with each limit in turn at `zero`.
+std::vector<std::string> lower_corners(const ir::Size& workspace, const std::vector<std::string>& limits,
+                                       const std::string& zero);
+
 /// What an array of `type` is an array of in C. A complex number is two of them.
 std::string_view c_type(ElementType type);
 std::string cpp_type(ElementType type);

@@ -112,8 +112,8 @@ std::string state_class(const codegen::Library& library) {
   std::string arrays;
   for (const auto& [name, value] : library.residents.state) {
     arrays += fmt::format("  Span<{0}> {1}() {{ return {{static_cast<{0}*>(at_({2})), {3}}}; }}\n",
-                          cpp_type(value.type()), names.claim(to_safe_identifier(name, "array")),
-                          bytes.size(), value.count());
+                          cpp_type(value.type()), names.claim(to_method_name(name, "array")), bytes.size(),
+                          value.count());
     bytes.push_back(value.byte_count());
   }
   return fill(

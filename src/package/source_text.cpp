@@ -1,5 +1,6 @@
 #include "package/source_text.hpp"
 
+#include "package/system_names.hpp"
 #include "support/error.hpp"
 #include "support/names.hpp"
 
@@ -37,17 +38,13 @@ constexpr std::string_view kSystemNames =
     "socket"
     " sqrt stat sync system tan tanh tgamma times tm trunc truncate wait write y0 y1 yn ";
 
-bool is_listed(std::string_view list, std::string_view word) {
-  return list.find(fmt::format(" {} ", word)) != std::string_view::npos;
-}
-
-std::string to_lower(std::string text) {
-  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return text;
-}
-
 bool is_all_capitals(std::string_view name) {
   return std::ranges::none_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
+}
+
+std::string to_parameter_name(std::string_view text, std::string_view fallback) {
+  const std::string name = to_safe_identifier(text, fallback);
+  return is_common_macro(name) ? fmt::format("{}_{}", fallback, name) : name;
 }
 
 }  // namespace
@@ -58,7 +55,7 @@ std::string to_package_name(std::string_view text) {
     return "model_" + name;
   constexpr std::string_view kMacros = " EOF I INFINITY NAN NULL FILE DOMAIN DEBUG NDEBUG ";
   const bool taken =
-      is_listed(kReservedWords, name) || is_listed(kSystemNames, name) || is_listed(kMacros, name);
+      has_word(kReservedWords, name) || has_word(kSystemNames, name) || has_word(kMacros, name);
   return taken ? name + "_model" : name;
 }
 
@@ -72,7 +69,7 @@ void check_package_name(std::string_view name) {
 void check_signature_name(std::string_view name) {
   constexpr std::string_view kOwnNames =
       " library resident limits weights state set_executor set_weights output_sizes ";
-  if (to_identifier(name, "f") != name || is_listed(kOwnNames, name) || name.starts_with("weights_") ||
+  if (to_identifier(name, "f") != name || has_word(kOwnNames, name) || name.starts_with("weights_") ||
       name.starts_with("state_") || name.ends_with("_workspace_bytes")) {
     fail(
         "'{}' cannot name a signature; choose an identifier that a package does not itself use, such as "
@@ -81,22 +78,61 @@ void check_signature_name(std::string_view name) {
   }
 }
 
+void check_symbols(const std::string& name, const std::vector<std::string>& functions) {
+  for (const std::string& function : functions) {
+    const std::string symbol = fmt::format("{}_{}", name, function);
+    const auto has_as_macro = [&](const std::string& other) {
+      return function == other + "_WORKSPACE_BYTES";
+    };
+    if (has_word(kReservedWords, symbol) || is_system_global(symbol, true) ||
+        is_system_function_macro(symbol) || (symbol.starts_with("FERRULE_") && is_all_capitals(symbol)) ||
+        std::ranges::any_of(functions, has_as_macro)) {
+      fail(
+          "the function '{}' would have the symbol '{}', which is taken in C; choose another --name, or "
+          "another name for the signature",
+          function, symbol);
+    }
+  }
+}
+
+void check_weight_names(const std::vector<std::string>& names) {
+  std::set<std::string> seen{"__metadata__"};
+  for (const std::string& name : names) {
+    if (seen.insert(name.substr(0, name.find('\0'))).second) continue;
+    fail(
+        "a file of weights cannot tell '{}' from its other entries; rename that weight in the model, or "
+        "embed the weights",
+        printable(name));
+  }
+}
+
+std::string cpp_namespace(const std::string& name, bool has_residents) {
+  return is_system_global(name, has_residents) ? name + "_model" : name;
+}
+
 std::string to_safe_identifier(std::string_view text, std::string_view fallback) {
   std::string name = to_identifier(text, fallback);
   if (is_all_capitals(name)) name = to_lower(name);  // Any of those may be a macro.
-  return is_listed(kReservedWords, name) || name.starts_with("ferrule_")
+  const bool is_ours = name.starts_with("ferrule_") || name.starts_with("FERRULE_PACKAGE_") ||
+                       name.ends_with("_WORKSPACE_BYTES");
+  return is_ours || has_word(kReservedWords, name) || is_system_macro(name)
              ? fmt::format("{}_{}", fallback, name)
              : name;
+}
+
+std::string to_method_name(std::string_view text, std::string_view fallback) {
+  const std::string name = to_safe_identifier(text, fallback);
+  return is_system_function_macro(name) ? fmt::format("{}_{}", fallback, name) : name;
 }
 
 ParameterNames::ParameterNames(const ir::Signature& signature) {
   UniqueNames names;
   for (const ir::Size& size : signature.sizes)
-    sizes.push_back(names.claim(to_safe_identifier(size.name(), "size")));
+    sizes.push_back(names.claim(to_parameter_name(size.name(), "size")));
   for (const ir::Port& port : signature.inputs)
-    arrays.push_back(names.claim(to_safe_identifier(port.name, "input")));
+    arrays.push_back(names.claim(to_parameter_name(port.name, "input")));
   for (const ir::Port& port : signature.outputs)
-    arrays.push_back(names.claim(to_safe_identifier(port.name, "output")));
+    arrays.push_back(names.claim(to_parameter_name(port.name, "output")));
 }
 
 std::string escaped(std::string_view text) {

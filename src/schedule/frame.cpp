@@ -200,12 +200,15 @@ Reg Frame::evaluate(const ir::Atom& atom, const Lanes& lanes, ElementType type) 
   Reg b = evaluate(atom.second, lanes, exact);
   if (atom.kind != ir::Atom::Kind::FloorDiv)
     return convert(atom.kind == ir::Atom::Kind::Min ? minimum(a, b) : maximum(a, b), type);
-  if (atom.second.bounds().low < 1) b = select(equal(b, 0), 1, b);
+  // With no bound, a caller's absurd sizes may wrap round to any value, and must still not trap.
+  const bool may_wrap = !atom.second.is_constant() && atom.second.bounds().high == INT64_MAX;
+  if (atom.second.bounds().low < 1 || may_wrap) b = select(equal(b, 0), 1, b);
   if (ir::provably_at_most(0, atom.first) && ir::provably_at_most(0, atom.second)) {
     const ElementType natural = unsigned_type(byte_width(exact));
     const Reg dividend = bitcast(a, natural);
     return convert(dividend / bitcast(b, natural), type);
   }
+  if (may_wrap) b = select(equal(b, -1) & equal(a, builder_.bits({exact}, {INT64_MIN})), 1, b);
   const Reg quotient = a / b;
   const Reg rest = a - quotient * b;
   const Reg inexact = not_equal(rest, 0);

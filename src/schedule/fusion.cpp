@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ir/residents.hpp"
+#include "optimize/queries.hpp"
 #include "schedule/scalars.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -241,17 +242,10 @@ class Fusion::Decisions {
 };
 
 Fusion::Fusion(const Function& function, const Target& target) : target_(target) {
-  count_uses(function.body());
-}
-
-void Fusion::count_uses(const Region& region) {
-  for (const Node* node : region.nodes) {
-    if (node->as<Constant>()) constant_bytes_ += node->as<Constant>()->value.byte_count();
-    if (node->as<Weight>()) constant_bytes_ += node->as<Weight>()->value.byte_count();
-    for (const Value operand : node->operands) ++use_counts_[operand];
-    for (const Region* inner : node->regions) count_uses(*inner);
+  optimize::count_uses(function.body(), use_counts_);
+  for (const auto& [value, count] : use_counts_) {
+    if (value.as<Constant>() || value.as<Weight>()) constant_bytes_ += byte_count(value.type()).constant();
   }
-  for (const Value result : region.results) ++use_counts_[result];
 }
 
 std::vector<Step> Fusion::plan(const Region& region) {

@@ -27,7 +27,6 @@ class Fusion {
  private:
   class Decisions;
 
-  void count_uses(const ir::Region& region);
   void find_reads(Step& step) const;
   static void gather_chains(std::vector<Step>& steps);
   bool join(Step& host, const Step& step) const;

@@ -23,6 +23,15 @@ Size flops_under(ir::Value value, const Step& step, std::unordered_set<ir::Value
   return node.as<ir::Dot>() || node.as<ir::Reduce>() ? total * element_count(reduced_extents(node)) : total;
 }
 
+const ir::Node& main_node(const Step& step) {
+  return step.anchors.empty() ? *step.results.back().node : *step.anchors[0];
+}
+
+/// For each position in the step's space.
+Size terms_of(const Step& step) {
+  return step.anchors.empty() ? 1 : element_count(reduced_extents(*step.anchors[0]));
+}
+
 void call(Body& body, Frame& caller, Frame& kernel, const Work& work) {
   loop::Builder& b = caller.builder();
   const Regs arguments = kernel.caller_values();
@@ -87,15 +96,19 @@ void launch(Body& body, Frame& caller, const Work& work, const std::function<voi
   }
 }
 
-Work work_of(const Step& step, const Size& elements) {
-  const ir::Node& main = step.anchors.empty() ? *step.results.back().node : *step.anchors[0];
-  const Size terms = step.anchors.empty() ? 1 : element_count(reduced_extents(main));
+Size effort_of(const Step& step, const Size& elements) {
+  return elements * terms_of(step) * (main_node(step).as<ir::Dot>() ? 1 : kElementEffort);
+}
+
+Work work_of(const Body& body, const Step& step, const Size& elements) {
+  Work work{.elements = elements, .effort = effort_of(step, elements)};
+  if (!body.counters) return work;
   std::unordered_set<ir::Value> seen;
-  Size flops = 0;
   for (const ir::Value value : step.written())
-    flops += flops_under(value, step, seen) * (contains(step.terms, value) ? terms : 1);
-  return {elements, flops * elements, elements * terms * (main.as<ir::Dot>() ? 1 : kElementEffort),
-          label_of(main)};
+    work.flops += flops_under(value, step, seen) * (contains(step.terms, value) ? terms_of(step) : 1);
+  work.flops *= elements;
+  work.label = label_of(main_node(step));
+  return work;
 }
 
 std::string label_of(const ir::Node& node) {

@@ -46,7 +46,9 @@ struct Work {
 void launch(Body& body, Frame& caller, const Work& work, const std::function<void(Frame&)>& fill);
 
 /// For `elements` positions in the space of a step that has no node.
-Work work_of(const Step& step, const Size& elements);
+Size effort_of(const Step& step, const Size& elements);
+/// Likewise. It has FLOPs and a label only if `body` is profiled.
+Work work_of(const Body& body, const Step& step, const Size& elements);
 
 /// "dot f32[n,64]: node 'dense_1' (Gemm)"
 std::string label_of(const ir::Node& node);

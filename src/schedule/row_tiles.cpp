@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/residents.hpp"
+#include "optimize/queries.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::schedule {
@@ -17,7 +18,7 @@ const ir::Dot* product_of(const Step& step) {
   return step.anchors.empty() ? nullptr : step.anchors[0]->as<ir::Dot>();
 }
 
-ir::Shape long_extents(const ir::Shape& shape) { return pick(shape, long_axes(shape)); }
+using optimize::long_extents;
 
 int batch_axes(const Step& step) {
   const ir::Dot* product = product_of(step);

@@ -1,6 +1,7 @@
 #include "schedule/size_functions.hpp"
 
 #include <cmath>
+#include <set>
 
 #include "schedule/fusion.hpp"
 #include "support/utility.hpp"
@@ -10,7 +11,7 @@ namespace {
 
 constexpr double kMostBytes = 0x1p60;
 
-/// A bound on the size and on every step of computing it, in floating point, where it cannot wrap.
+/// A bound on the size, in floating point, where it cannot wrap.
 Reg magnitude(Frame& frame, const Size& size) {
   const auto number = [&](int64_t value) {
     return frame.builder().number({ElementType::F64}, std::abs(static_cast<double>(value)));
@@ -19,29 +20,51 @@ Reg magnitude(Frame& frame, const Size& size) {
   for (const ir::Term& term : size.terms()) {
     Reg product = number(term.coefficient);
     for (const auto& atom : term.factors) {
-      if (atom->kind == ir::Atom::Kind::Variable) {
-        product = product * convert(frame.evaluate(Size::of(atom)), ElementType::F64);
-      } else {
-        const Reg first = magnitude(frame, atom->first);
-        product = product * (first + magnitude(frame, atom->second));
-      }
+      const Reg value = frame.evaluate(Size::of(atom));
+      product = product * abs(convert(value, ElementType::F64));
     }
     sum = sum + product;
   }
   return sum;
 }
 
-/// (variables, results). With `guarded`, the last result is -1 if any is too large.
+using SizeSet = std::set<Size, ir::SizeOrder>;
+
+/// Adds the operands of the divisions, minima and maxima in `size` that may wrap.
+void find_wrapping_operands(const Size& size, SizeSet& found) {
+  for (const ir::Term& term : size.terms()) {
+    for (const auto& atom : term.factors) {
+      if (atom->kind == ir::Atom::Kind::Variable) continue;
+      for (const Size& operand : {atom->first, atom->second}) {
+        const auto [low, high] = operand.bounds();
+        if (!operand.is_constant() && (low == INT64_MIN || high == INT64_MAX)) found.insert(operand);
+        find_wrapping_operands(operand, found);
+      }
+    }
+  }
+}
+
+/// What a call must test, to know that `sizes` are exact and not too large.
+SizeSet find_unbounded(const std::vector<Size>& sizes) {
+  SizeSet found;
+  for (const Size& size : sizes) {
+    const auto [low, high] = size.bounds();
+    if (std::max(static_cast<double>(high), -static_cast<double>(low)) > kMostBytes) found.insert(size);
+    find_wrapping_operands(size, found);
+  }
+  return found;
+}
+
+/// (variables, results). The last result is -1 if any of `guarded` is too large.
 loop::Function evaluator(const std::vector<Size>& variables, const std::vector<Size>& results,
-                         bool guarded = false) {
+                         const SizeSet& guarded = {}) {
   Frame frame;
   loop::Builder& b = frame.builder();
   bind_variables(frame, variables, b.argument(loop::kPointer));
   const Reg destination = b.argument(loop::kPointer);
   Reg safe;
+  for (const Size& size : guarded) safe = both(safe, magnitude(frame, size) <= kMostBytes);
   for (int i = 0; i < results.size(); ++i) {
-    if (guarded && static_cast<double>(results[i].bounds().high) > kMostBytes)
-      safe = both(safe, magnitude(frame, results[i]) <= kMostBytes);
     const Reg value = frame.evaluate(results[i]);
     b.store(safe && i + 1 == results.size() ? select(safe, value, -1) : value, {destination, b.index(i)});
   }
@@ -69,7 +92,9 @@ void add_size_functions(loop::Entry& entry) {
     for (int k = 0; k < input.type.rank(); ++k)
       given.push_back(Size::variable(fmt::format("\x01extent{}", given.size()), 0, INT64_MAX));
   }
-  entry.measure = evaluator(signature.sizes, joined(bytes, {entry.workspace_bytes}), true);
+  bytes.push_back(entry.workspace_bytes);
+  // An empty array, too, may have an extent that is too large.
+  entry.measure = evaluator(signature.sizes, bytes, find_unbounded(joined(bytes, extents)));
   entry.dims_from_sizes = evaluator(signature.sizes, extents);
   entry.sizes_from_dims = evaluator(given, solve_sizes(signature, given));
 }

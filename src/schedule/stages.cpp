@@ -1,5 +1,6 @@
 #include "schedule/stages.hpp"
 
+#include "optimize/queries.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::schedule {
@@ -7,7 +8,7 @@ namespace {
 
 void emit_kernel(Body& body, Frame& caller, const Task& task, const Size& elements) {
   const Step& step = task.step;
-  launch(body, caller, work_of(step, elements), [&](Frame& kernel) {
+  launch(body, caller, work_of(body, step, elements), [&](Frame& kernel) {
     Elements inside(body.context, kernel);
     if (step.anchors.empty()) return emit_map(inside, task.outputs, task.rows);
     step.anchors[0]->as<ir::Dot>() ? emit_product(inside, task) : emit_reduction(inside, task);
@@ -27,7 +28,7 @@ class StageEmitter {
     }
     if (body_.context.target.threads == 1) return cover(body_.frame);
     Work work{1};
-    for (const Step& step : steps_) work.effort += work_of(step, element_count(step.space())).effort;
+    for (const Step& step : steps_) work.effort += effort_of(step, element_count(step.space()));
     // With too few rows to go round, it is better for each kernel to spread its own work.
     const Size units = element_count(stage_.fixed) * ceil_div(element_count(stage_.tiled), quantum());
     work.effort *= at_least(units, int64_t{2} * body_.context.target.threads);
@@ -78,7 +79,7 @@ class StageEmitter {
   }
 
   ir::Shape row_of(const ir::Shape& shape) const {
-    return subrange(pick(shape, long_axes(shape)), stage_.fixed.size() + stage_.tiled.size());
+    return subrange(optimize::long_extents(shape), stage_.fixed.size() + stage_.tiled.size());
   }
 
   /// One that no step from `now` on still reads, if there is one.

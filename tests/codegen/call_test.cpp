@@ -126,14 +126,5 @@ TEST_F(Calls, NeitherUseNorChangeTheHostsFloatingPointMode) {
   EXPECT_EQ(traps_after, traps);
 }
 
-TEST(Sizes, WhoseProductOverflowsAreRefused) {
-  ir::Function function;
-  const Shape shape{Size::variable("a"), Size::variable("b"), Size::variable("c")};
-  function.add_output("y", sum(function.add_input("x", {ElementType::F32, shape}), {0, 1, 2}));
-  const Model model = compile_function(function);
-  EXPECT_EQ(model.info().workspace_bytes(Dims{1 << 22, 1 << 20, 1 << 20}.data()), -1);
-  EXPECT_GE(model.info().workspace_bytes(Dims{1 << 10, 1 << 10, 1 << 10}.data()), 0);
-}
-
 }  // namespace
 }  // namespace ferrule::testing

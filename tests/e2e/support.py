@@ -22,6 +22,12 @@ def execute(*words, status=0, **options):
     return done
 
 
+def fixed_addresses():
+    """Words before a command. ThreadSanitizer cannot cope with every kernel's random addresses, and not every
+    container lets them go."""
+    return ["setarch", "-R"] * (execute("setarch", "-R", "true", status=None).returncode == 0)
+
+
 def ferrule(*words, **options):
     return execute(FERRULE, *words, **options)
 

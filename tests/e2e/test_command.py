@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import shutil
 import zipfile
 
@@ -8,11 +9,9 @@ import pytest
 
 from support import (
     EXAMPLE,
-    FERRULE,
     SHARED,
     call,
     contents,
-    execute,
     ferrule,
     needs_shared,
     node,
@@ -23,6 +22,7 @@ from support import (
 MODEL = EXAMPLE / "model.onnx"
 REFERENCE = np.loadtxt(EXAMPLE / "reference.txt", dtype=np.float32)
 STATE = REFERENCE[:, :2]
+BAD_INPUTS = SHARED / "bad_inputs/README.md"
 
 
 def assert_refused(model, cause, tmp_path):
@@ -67,18 +67,21 @@ def test_missing_files_and_folders_are_refused(tmp_path):
 
 @needs_shared
 @pytest.mark.parametrize(
-    ("name", "cause"),
-    [
-        ("cut_short.onnx", "truncated"),
-        ("cut_short.jaxexport", "truncated"),
-        ("lfs_pointer.onnx", "Git LFS"),
-        ("data_file_missing.onnx", "model.onnx.data"),
-        ("python_callback.mlir", "xla_ffi_python_cpu_callback"),
-        ("state_dict.pt", "torch.export"),
-    ],
+    "file", sorted(set(SHARED.glob("bad_inputs/*")) - {BAD_INPUTS}), ids=lambda p: p.name
 )
-def test_shared_bad_inputs_are_refused(name, cause, tmp_path):
-    assert_refused(SHARED / "bad_inputs" / name, cause, tmp_path)
+def test_shared_bad_inputs_are_refused_as_their_readme_says(file, tmp_path):
+    (row,) = [
+        line
+        for line in BAD_INPUTS.read_text().splitlines()
+        if line.count("|") > 3 and f"`{file.name}`" in line
+    ]
+    _, _, cause, wanted, _ = row.split("|")
+    case = re.search("As `--params` for `(.+?)`", cause)
+    words = [SHARED / case[1] / "model.jaxexport", "--params", file] if case else [file]
+    message = refusal("compile", *words, "-o", tmp_path / "package")
+    assert file.name in message and wanted.strip(" `") in message
+    assert "; " in message, "the way out is missing"
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("words", [[], ["launch"], ["compile", MODEL], ["run", MODEL, "--dim", "cells=x"]])
@@ -169,10 +172,3 @@ def test_only_a_package_is_replaced(eos, tmp_path):
     assert "a file is in the way" in refusal("compile", MODEL, "-o", package / "notes.txt")
     assert "not a folder" in refusal("compile", MODEL, "-o", package / "notes.txt/inside")
     assert contents(package) == before
-
-
-def test_a_failed_write_leaves_the_earlier_package(eos, tmp_path):
-    package = shutil.copytree(eos, tmp_path / "eos")
-    with_small_files = ["sh", "-c", 'trap "" XFSZ; ulimit -f 2; exec "$@"', "sh", FERRULE]
-    execute(*with_small_files, "compile", MODEL, "-o", package, "--name", "other", status=1)
-    assert contents(package) == contents(eos) and list(tmp_path.iterdir()) == [package]

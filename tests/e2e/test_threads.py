@@ -1,11 +1,12 @@
 """--threads and --profile."""
 
 import json
+import os
 
 import numpy as np
 import pytest
 
-from support import ROOT, call, execute, ferrule, node, refusal, save_model
+from support import ROOT, call, execute, ferrule, fixed_addresses, node, refusal, save_model
 
 WIDTH = 96
 
@@ -37,6 +38,20 @@ def test_pool_and_executor(tmp_path, model):
     execute("cc", source, "-I", ROOT / "include", "-o", tmp_path / "caller", "-pthread", "-ldl", "-lm")
     printed = execute(tmp_path / "caller", tmp_path / "net/libnet.so", "1000", str(WIDTH)).stdout
     assert printed.splitlines() == ["executor 1", "pool 3", "unloaded 1", "reloaded 3"]
+
+
+def test_thread_sanitizer_finds_no_race_in_the_pool(tmp_path):
+    (tmp_path / "pool.c").write_text(
+        '#include "threads.c"\nconst uint8_t ferrule_flushes_subnormals = 0;\n'
+        "__attribute__((destructor)) static void unload(void) { ferrule_stop_threads(); }\n"
+    )
+    clang = ["clang-19", "-fsanitize=thread", "-O1", "-g", "-I", ROOT / "include", "-I", ROOT / "runtime"]
+    execute(*clang, "-ffreestanding", "-shared", "-fPIC", "pool.c", "-o", "pool.so", cwd=tmp_path)
+    execute(*clang, ROOT / "tests/e2e/pool_driver.c", "-o", "driver", cwd=tmp_path)
+    words = [*fixed_addresses(), tmp_path / "driver", tmp_path / "pool.so"]
+    assert execute(*words).stderr == ""
+    hasty = os.environ | {"TSAN_OPTIONS": "halt_on_error=1 symbolize=0"}
+    assert "data race" in execute(*words, "race", status=66, env=hasty).stderr
 
 
 @pytest.mark.parametrize("count", ["0", "1000"])

@@ -14,61 +14,101 @@
 namespace ferrule::testing {
 namespace {
 
+enum class Side : uint8_t { Start, End };
+
+/// Memory that touches unreadable pages on one side, and has a margin that must stay as it is on the other.
 class GuardedMemory {
  public:
-  explicit GuardedMemory(int64_t bytes)
-      : page_(sysconf(_SC_PAGESIZE)), length_(round_up(bytes, page_) + 2 * page_), bytes_(bytes) {
-    start_ = static_cast<std::byte*>(mmap(nullptr, length_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    FERRULE_CHECK(start_ != MAP_FAILED &&
-                  mprotect(start_ + page_, length_ - 2 * page_, PROT_READ | PROT_WRITE) == 0);
-    std::memset(start_ + page_, 0x7b, length_ - 2 * page_);
+  GuardedMemory(int64_t bytes, Side side)
+      : length_(round_up(bytes, sysconf(_SC_PAGESIZE))),
+        bytes_(bytes),
+        offset_(side == Side::End ? length_ - bytes : 0),
+        garbage_(side == Side::End ? std::byte{0x7b} : std::byte{0xff}) {
+    void* all = mmap(nullptr, length_ + 2 * kGuardBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    FERRULE_CHECK(all != MAP_FAILED);
+    start_ = static_cast<std::byte*>(all) + kGuardBytes;
+    FERRULE_CHECK(mprotect(start_, length_, PROT_READ | PROT_WRITE) == 0);
+    std::fill_n(start_, length_, garbage_);
   }
   GuardedMemory(const GuardedMemory&) = delete;
   GuardedMemory& operator=(const GuardedMemory&) = delete;
-  ~GuardedMemory() { munmap(start_, length_); }
+  ~GuardedMemory() { munmap(start_ - kGuardBytes, length_ + 2 * kGuardBytes); }
 
-  std::byte* data() const { return start_ + length_ - page_ - bytes_; }
+  std::byte* data() const { return start_ + offset_; }
+  void forbid_writes() const { FERRULE_CHECK(mprotect(start_, length_, PROT_READ) == 0); }
+  bool has_its_margin() const {
+    const std::vector<std::byte> margin(length_ - bytes_, garbage_);
+    return std::equal(margin.begin(), margin.end(), offset_ > 0 ? start_ : start_ + bytes_);
+  }
 
  private:
-  int64_t page_;
+  /// Many pages, since a stray index is multiplied by a stride.
+  static constexpr int64_t kGuardBytes = 16 << 20;
+
   int64_t length_;
   int64_t bytes_;
+  int64_t offset_;
+  std::byte garbage_;
   std::byte* start_;
 };
 
-std::vector<Tensor> run(const Model& model, const std::vector<Tensor>& inputs, bool aliased) {
+std::vector<Tensor> run_at(Side side, const Function& model, const std::vector<Tensor>& inputs,
+                           bool aliased) {
   std::list<GuardedMemory> memory;
   std::vector<Input> views;
   std::vector<const void*> input_addresses;
   std::multimap<int64_t, std::byte*> by_length;
   Dims dims;
   for (const Tensor& input : inputs) {
-    std::byte* data = memory.emplace_back(input.byte_count()).data();
+    std::byte* data = memory.emplace_back(input.byte_count(), side).data();
     std::copy_n(input.data(), input.byte_count(), data);
     views.emplace_back(static_cast<ferrule_type>(input.type()), data, input.dims());
     input_addresses.push_back(data);
     dims = joined(dims, input.dims());
-    if (aliased) by_length.emplace(input.byte_count(), data);
+    aliased ? void(by_length.emplace(input.byte_count(), data)) : memory.back().forbid_writes();
   }
   const std::vector<Array> shapes = model.make_outputs(views);
   std::vector<void*> output_addresses;
   for (const Array& shape : shapes) {
     const int64_t bytes = element_count(shape.shape()) * byte_width(static_cast<ElementType>(shape.type()));
     const auto shared = by_length.extract(bytes);
-    output_addresses.push_back(shared ? shared.mapped() : memory.emplace_back(bytes).data());
+    output_addresses.push_back(shared ? shared.mapped() : memory.emplace_back(bytes, side).data());
   }
   const ferrule_function_info& function = model.info();
   Dims sizes(function.size_count);
   function.sizes_from_dims(dims.data(), sizes.data());
   const int64_t workspace_bytes = function.workspace_bytes(sizes.data());
   ferrule_context context;
-  ferrule_context_init(&context, memory.emplace_back(workspace_bytes).data(), workspace_bytes);
-  if (function.call(&context, sizes.data(), input_addresses.data(), output_addresses.data()) != FERRULE_OK)
-    throw Error(context.message);
+  // A workspace is 63 bytes longer than a multiple of 64. At a page's end it so has the worst alignment, and
+  // no slack behind it; at a page's start it has none before it.
+  ferrule_context_init(&context, memory.emplace_back(workspace_bytes, side).data(), workspace_bytes);
+  context.weights = model.weights().get();
+  context.state = model.state().get();
+  for (int i = 0; i < function.output_count; ++i) {
+    const ferrule_array_info& output = *function.outputs[i];
+    context.output_sizes_count +=
+        std::count(output.dims, output.dims + output.rank, FERRULE_EXTENT_FROM_DATA);
+  }
+  context.output_sizes = reinterpret_cast<int64_t*>(
+      memory.emplace_back(context.output_sizes_count * sizeof(int64_t), side).data());
+  const ferrule_status status =
+      function.call(&context, sizes.data(), input_addresses.data(), output_addresses.data());
+  FERRULE_CHECK(std::ranges::all_of(memory, &GuardedMemory::has_its_margin));
+  if (status != FERRULE_OK) throw Error(context.message);
   std::vector<Tensor> outputs;
   for (const Array& shape : shapes) {
     outputs.push_back(Tensor::from_bytes(static_cast<ElementType>(shape.type()), shape.shape(),
                                          output_addresses[outputs.size()]));
+  }
+  return outputs;
+}
+
+std::vector<Tensor> run(const Function& model, const std::vector<Tensor>& inputs, bool aliased) {
+  std::vector<Tensor> outputs = run_at(Side::End, model, inputs, aliased);
+  const std::vector<Tensor> again = run_at(Side::Start, model, inputs, aliased);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i] != again[i])
+      FERRULE_BUG("the output '{}' depends on its memory's place or garbage", model.info().outputs[i]->name);
   }
   return outputs;
 }
@@ -99,10 +139,10 @@ Model compile_function(const ir::Function& function, const schedule::Target& tar
   return driver::load_library(driver::build_library(std::move(functions), {}, target));
 }
 
-std::vector<Tensor> run_guarded(const Model& model, const std::vector<Tensor>& inputs) {
+std::vector<Tensor> run_guarded(const Function& model, const std::vector<Tensor>& inputs) {
   return run(model, inputs, false);
 }
-std::vector<Tensor> run_aliased(const Model& model, const std::vector<Tensor>& inputs) {
+std::vector<Tensor> run_aliased(const Function& model, const std::vector<Tensor>& inputs) {
   return run(model, inputs, true);
 }
 

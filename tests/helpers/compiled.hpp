@@ -21,11 +21,12 @@ inline Model compile_function(const ir::Function& function, const std::string& t
   return compile_function(function, schedule::find_target(target));
 }
 
-/// Every array, and the workspace, ends at an unreadable page and starts out as garbage, so a stray access
-/// crashes and an element that is never written shows.
-std::vector<Tensor> run_guarded(const Model& model, const std::vector<Tensor>& inputs);
+/// Calls twice: with every array, and the workspace, ending at unreadable pages, and then beginning after
+/// them, so that a stray access crashes. The memory starts out as other garbage each time, and the results
+/// must have the same bits. An output whose size depends on data is returned with its padding.
+std::vector<Tensor> run_guarded(const Function& model, const std::vector<Tensor>& inputs);
 /// Likewise, but each output is the very buffer of an input of its length, where there is one.
-std::vector<Tensor> run_aliased(const Model& model, const std::vector<Tensor>& inputs);
+std::vector<Tensor> run_aliased(const Function& model, const std::vector<Tensor>& inputs);
 
 inline std::vector<Tensor> run_compiled(const ir::Function& function, const std::vector<Tensor>& inputs,
                                         const std::string& target = "native") {
