@@ -23,5 +23,14 @@ if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
   target_compile_options(ferrule_settings INTERFACE "SHELL:-Xclang -fno-pch-timestamp")
 endif()
 
+set(FERRULE_SANITIZERS "" CACHE STRING "What to give Clang's -fsanitize, such as address,undefined or thread")
+if(FERRULE_SANITIZERS)
+  # For every target, so that the C of the runtime is checked wherever it is built for this machine.
+  add_compile_options(-fsanitize=${FERRULE_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer
+                      -gline-tables-only)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${FERRULE_SANITIZERS})
+endif()
+
 set(FERRULE_COMMON_HEADERS <algorithm> <filesystem> <functional> <map> <memory> <optional> <set> <span>
     <string> <unordered_map> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)

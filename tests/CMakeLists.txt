@@ -1,10 +1,12 @@
 find_package(GTest REQUIRED)
+add_subdirectory(fuzz)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
 file(GLOB helper_sources CONFIGURE_DEPENDS helpers/*.cpp)
 add_executable(ferrule_tests ${test_sources} ${helper_sources})
 target_include_directories(ferrule_tests PRIVATE .)
-target_link_libraries(ferrule_tests PRIVATE ferrule ferrule_settings GTest::gmock GTest::gtest_main)
+target_link_libraries(ferrule_tests PRIVATE ferrule ferrule_serve ferrule_fuzz_targets GTest::gmock
+                      GTest::gtest_main)
 target_compile_definitions(ferrule_tests PRIVATE FERRULE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Test bodies spend their time in the library; optimising them would only slow the build.
 target_compile_options(ferrule_tests PRIVATE -O0)

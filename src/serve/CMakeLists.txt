@@ -8,7 +8,7 @@ find_package(ZLIB REQUIRED)
 
 add_library(ferrule_serve_settings INTERFACE)
 target_include_directories(ferrule_serve_settings SYSTEM INTERFACE ${FERRULE_RAPIDJSON})
-target_link_libraries(ferrule_serve_settings INTERFACE ferrule ferrule_settings Boost::headers
+target_link_libraries(ferrule_serve_settings INTERFACE ferrule_settings Boost::headers ${CMAKE_DL_LIBS}
                       nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -4,6 +4,8 @@
 #include <boost/beast/core/string.hpp>
 #include <boost/beast/http/parser.hpp>
 
+#include "support/names.hpp"
+
 namespace ferrule::serve {
 namespace {
 
@@ -32,11 +34,6 @@ struct AppendedBody {
     value_type& text;
   };
 };
-
-std::string lowered(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
-}
 
 [[noreturn]] void refuse_long_head() {
   refuse(Status::HeadTooLarge, "the request's header lines have more than {} bytes", kMostHeadBytes);
@@ -86,7 +83,7 @@ bool RequestReader::read_head() {
   request_.method = std::string(head.method_string());
   request_.target = std::string(head.target());
   request_.authorization = std::string(head[http::field::authorization]);
-  request_.content_encoding = lowered(std::string(head[http::field::content_encoding]));
+  request_.content_encoding = to_lower(std::string(head[http::field::content_encoding]));
   request_.json_length = std::string(head["Inference-Header-Content-Length"]);
   request_.keeps_alive = parser_->keep_alive();
   request_.expects_continue =

@@ -80,7 +80,11 @@ std::vector<Result> Signature::call(const std::vector<Argument>& arguments, Stat
     }
     inputs.emplace_back(type, arguments[i].bytes.data(), std::move(dims));
   }
-  (void)most_bytes;  // FOOTPRINT
+  if (const int64_t bytes = function_.bytes_needed(inputs); bytes > most_bytes) {
+    refuse(Status::ContentTooLarge,
+           "the call would need {} bytes, and may have {}; send smaller arrays, or raise --max-memory", bytes,
+           most_bytes);
+  }
   Function function = function_;
   function.set_state(std::move(state));
   std::vector<Result> results;

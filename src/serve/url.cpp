@@ -1,7 +1,7 @@
 #include "serve/url.hpp"
 
-#include <charconv>
 #include <utility>
+#include "support/numbers.hpp"
 
 namespace ferrule::serve {
 namespace {
@@ -18,9 +18,8 @@ std::string unescaped(std::string_view text) {
   std::string plain;
   for (size_t i = 0; i < text.size(); ++i) {
     unsigned char byte = 0;
-    const char* const digits = text.data() + i + 1;
-    const bool is_escape = text[i] == '%' && i + 2 < text.size() &&
-                           std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
+    const bool is_escape =
+        text[i] == '%' && i + 2 < text.size() && parse_whole(text.substr(i + 1, 2), byte, 16);
     plain += is_escape ? static_cast<char>(byte) : text[i];
     if (is_escape) i += 2;
   }

@@ -36,9 +36,11 @@ void check_whole(const fs::path& library, Json manifest) {
   const MappedFile file(library);
   const std::string_view bytes = file.bytes();
   const int64_t checksum = expected->object("'shared_library'").at("crc32").count("'crc32'");
-  if (crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != checksum)
+  if (crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != checksum) {
     fail(
-        "the library is damaged or only partly copied, as its checksum is not the manifest's; copy it again");
+        "the library is damaged or only partly copied, as its checksum is not the manifest's; copy it again "
+        "or, if you changed it on purpose, remove \"shared_library\" from the manifest");
+  }
 }
 
 std::string manifest_of(const fs::path& folder) {
