@@ -25,7 +25,7 @@ import ferrule
 
 MODEL = Path(__file__).resolve().parent.parent / "equation_of_state/model.onnx"
 WORKERS = 2
-BLOCK_ROWS = 250_000
+BLOCK_ROWS = 100_000
 
 Columns = dict[str, NDArray[Any]]
 
@@ -51,11 +51,14 @@ class Scorer:
 def score(package: Path, table: Path, scores: Path) -> None:
     import ray.data
 
-    ray.data.read_parquet(str(table)).map_batches(
+    # Otherwise the first scorer may have done all the work before the others start.
+    ray.data.DataContext.get_current().wait_for_min_actors_s = 120
+    blocks = ray.data.read_parquet(str(table)).repartition(target_num_rows_per_block=BLOCK_ROWS)
+    blocks.map_batches(
         Scorer,
         fn_constructor_args=[package],
         batch_size=50_000,
-        compute=ray.data.ActorPoolStrategy(size=WORKERS),
+        compute=ray.data.ActorPoolStrategy(size=WORKERS, max_tasks_in_flight_per_actor=1),
         resources={"scorer": 1},
     ).write_parquet(str(scores))
 
@@ -66,14 +69,14 @@ def loopback_cluster(scratch: Path) -> Iterator[None]:
     # Ray reads these as it is imported. Unless its home folder says where the cluster runs, it asks the
     # metadata addresses of several clouds, even with its usage reports turned off.
     (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    os.environ["PYTHONUSERBASE"] = site.getuserbase()
-    os.environ.update(HOME=str(scratch), RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    os.environ.update(PYTHONUSERBASE=site.getuserbase(), HOME=str(scratch), RAY_TMPDIR=str(scratch))
+    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
     import ray
     from ray.cluster_utils import Cluster
 
     cluster = Cluster()
     try:
-        cluster.add_node(num_cpus=0, include_dashboard=False, temp_dir=str(scratch / "ray"))
+        cluster.add_node(num_cpus=0, include_dashboard=False)
         for _ in range(WORKERS):
             cluster.add_node(num_cpus=2, resources={"scorer": 1})
         ray.init(cluster.address)
