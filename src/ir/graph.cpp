@@ -37,11 +37,13 @@ Graph::Graph() : cursor_(&regions_.emplace_back()) {}
 
 Node& Graph::create(Op op, Values operands, std::vector<const Region*> regions) {
   for (const Value operand : operands) FERRULE_CHECK(operand && operand.node->graph == this);
-  if (node_count() >= limits::kMostNodes) {
+  // The time and memory that a node takes grow with its rank, so a node of many axes may come less often.
+  const int64_t share = operands.empty() ? 1 : 1 + operands[0].rank() / limits::kAxesPerNode;
+  if (node_count() * share >= limits::kMostNodes) {
     throw limits::Exceeded(
         fmt::format("the program grows past the limit of {} primitives; write repeated work as a loop, or "
                     "split the model",
-                    limits::kMostNodes));
+                    limits::kMostNodes / share));
   }
   std::vector<Type> types = infer_types(op, operands, regions);
   return nodes_.emplace_back(Node{std::move(op), std::move(operands), std::move(regions), std::move(types),

@@ -31,6 +31,8 @@ constexpr int64_t kMostElements = int64_t{1} << 56;
 constexpr int64_t kMostOperations = work(1'000'000);
 /// Of one function's tensor IR, after any pass. A node takes about 400 bytes.
 constexpr int64_t kMostNodes = work(4'000'000);
+/// That limit is halved for a node with this many axes, cut to a third for twice as many, and so on.
+constexpr int kAxesPerNode = 8;
 /// The variables and operators in a size when it is written out. Sizes share their parts, so each operation
 /// can double that.
 constexpr int64_t kMostSizeParts = work(100'000);

@@ -180,7 +180,7 @@ def test_one_op_that_needs_too_many_primitives_is_refused(tmp_path):
     inputs = {"x": [1] * 26, "grid": [*[1] * 25, 24]}
     nodes = [node("GridSample", ["x", "grid"], ["y"])]
     model = save_model(tmp_path / "model.onnx", nodes, inputs, ["y"], opset=20)
-    check_refused(model, "limit of 4000000 primitives", memory=6 << 30)
+    check_refused(model, "primitives; write repeated work as a loop", memory=3 << 30)
 
 
 def test_a_size_that_doubles_in_each_step_is_refused(tmp_path):
