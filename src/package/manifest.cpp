@@ -2,10 +2,8 @@
 
 #include <zlib.h>
 
-#include <nlohmann/json.hpp>
-
 #include "support/error.hpp"
-#include "support/limits.hpp"
+#include "support/json.hpp"
 #include "support/mapped_file.hpp"
 #include "support/names.hpp"
 #include "support/utility.hpp"
@@ -13,7 +11,7 @@
 namespace ferrule::package {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = CheckedJson<nlohmann::ordered_map>;
 
 constexpr const char* kFormat = "ferrule-package";
 /// Changes only if a reader of an earlier version would misread a manifest; new keys do not count.
@@ -68,9 +66,7 @@ Json load(const std::filesystem::path& folder) {
         "compile` wrote",
         kManifestName);
   }
-  const MappedFile file(folder / kManifestName);
-  limits::check_json_depth(file.bytes());
-  Json manifest = Json::parse(file.bytes(), nullptr, false);
+  Json manifest = parse_json<Json>(MappedFile(folder / kManifestName).bytes(), false);
   if (!manifest.is_object() || manifest["format"] != kFormat) {
     fail("its {} is damaged, or is not Ferrule's; compile the model again", kManifestName);
   }

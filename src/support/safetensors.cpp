@@ -2,15 +2,16 @@
 #include "support/safetensors.hpp"
 
 #include <fstream>
-#include <nlohmann/json.hpp>
 
 #include "support/error.hpp"
 #include "support/files.hpp"
-#include "support/limits.hpp"
+#include "support/json.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule {
 namespace {
+
+using Json = CheckedJson<std::map>;
 
 constexpr size_t kLengthBytes = 8;
 
@@ -27,7 +28,7 @@ ElementType element_type(const std::string& name) {
   return static_cast<ElementType>(FERRULE_BOOL + (found - type_names().begin()));
 }
 
-Tensor read_tensor(const MappedFile& file, std::string_view data, const nlohmann::json& entry) {
+Tensor read_tensor(const MappedFile& file, std::string_view data, const Json& entry) {
   const ElementType type = element_type(entry.at("dtype"));
   const Dims dims = entry.at("shape");
   const int64_t begin = entry.at("data_offsets").at(0);
@@ -52,10 +53,9 @@ std::vector<NamedTensor> read_safetensors(const MappedFile& file) {
   std::memcpy(&length, file.bytes().data(), kLengthBytes);
   const std::string_view rest = file.bytes().substr(kLengthBytes);
   if (length > rest.size()) fail("the safetensors header is truncated; copy or download the file again");
-  limits::check_json_depth(rest.substr(0, length));
   std::vector<NamedTensor> tensors;
   try {
-    const nlohmann::json header = nlohmann::json::parse(rest.substr(0, length));
+    const auto header = parse_json<Json>(rest.substr(0, length));
     for (const auto& [name, entry] : header.items()) {
       if (name == "__metadata__") continue;
       try {

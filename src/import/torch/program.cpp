@@ -1,26 +1,18 @@
 // The keys are those of torch/_export/serde/schema.py. A union is an object with one key.
 #include "import/torch/program.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "support/error.hpp"
-#include "support/limits.hpp"
+#include "support/json.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::torch {
 namespace {
 
-using Json = nlohmann::json;
+using Json = CheckedJson<std::map>;
 using Kind = Argument::Kind;
 
 constexpr int kSchemaVersion = 8;
 constexpr int kStridedLayout = 7;
-
-/// Without `must_parse`, what is no JSON gives a discarded value.
-Json parse_json(std::string_view text, bool must_parse = true) {
-  limits::check_json_depth(text);
-  return Json::parse(text, nullptr, must_parse);
-}
 
 std::pair<std::string, const Json&> choice_of(const Json& json) {
   if (!json.is_object() || json.size() != 1) fail("the program is damaged; export it again");
@@ -148,7 +140,8 @@ void name_leaves(const Json& tree, const Json& named_tuples, const std::string& 
   Json keys = tree.at("context");
   if (keys.is_string()) {
     const std::string text = keys;
-    keys = named_tuples.contains(text) ? named_tuples.at(text).at("field_names") : parse_json(text, false);
+    keys =
+        named_tuples.contains(text) ? named_tuples.at(text).at("field_names") : parse_json<Json>(text, false);
   }
   const Json& children = tree.at("children_spec");
   for (size_t i = 0; i < children.size(); ++i) {
@@ -161,7 +154,7 @@ void name_leaves(const Json& tree, const Json& named_tuples, const std::string& 
 template <class Parse>
 auto parsed(std::string_view text, const Parse& parse) {
   try {
-    return parse(parse_json(text));
+    return parse(parse_json<Json>(text));
   } catch (const Json::exception& error) {
     fail(
         "the program is damaged, or of a form that Ferrule does not know ({}); export it again with PyTorch "
@@ -198,7 +191,7 @@ Program parse_program(std::string_view text) {
       fail("its signature does not match its graph; export it again");
     }
     const std::string results = module.at("module_call_graph").at(0).at("signature").at("out_spec");
-    name_leaves(parse_json(results).at(1), module.value("treespec_namedtuple_fields", Json::object()),
+    name_leaves(parse_json<Json>(results).at(1), module.value("treespec_namedtuple_fields", Json::object()),
                 "result", program.result_names);
     const auto bound = [](const Json& value) {
       return value.is_null() ? std::nullopt : std::optional(value.get<int64_t>());
