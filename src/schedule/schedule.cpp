@@ -15,6 +15,8 @@ using loop::kAlignment;
 using loop::Opcode;
 
 constexpr int64_t kMostScalarBytes = 256;
+/// With more, the comparisons are a loop. Written out, their number grows with the square of the arrays'.
+constexpr size_t kMostComparisons = 32;
 
 /// The constants of all entries, each once.
 class DataSection {
@@ -175,15 +177,44 @@ class EntryLowering {
                    {workspace_, body_.frame.evaluate(plan_.offsets[allocation_of_.at(buffer)])});
   }
 
+  /// Whether an input that is no state is an output that is written before its last read. One table serves
+  /// all inputs: the outputs in the order of their first writes.
+  Reg is_written_early(int input) {
+    const auto first_write = [&](int output) { return lifetimes_[output].first; };
+    std::vector<int> order = outputs_;
+    std::erase_if(order, [&](int output) { return first_write(output) < 0 || state_offset(output); });
+    std::ranges::sort(order, {}, [&](int output) { return std::pair(first_write(output), output); });
+    const auto late = std::ranges::lower_bound(order, lifetimes_[input].last, {}, first_write);
+    const Dims positions = map_each(order, [&](int output) { return int64_t{buffers()[output].position}; });
+    const Tensor table = Tensor::from_integers(ElementType::I32, {std::ssize(order)}, positions);
+    return b_.runtime("ferrule_is_output", loop::kIndex,
+                      {port_address(input), output_array_, constant_address(table),
+                       b_.index(late - order.begin())}) > 0;
+  }
+
+  Reg is_threatened(int input) {
+    std::vector<int> threats = threats_to(input);
+    Reg threatened;
+    if (threats.size() > kMostComparisons) {
+      threatened = is_written_early(input);
+      std::erase_if(threats, [&](int output) { return lifetimes_[output].first < lifetimes_[input].last; });
+    }
+    for (const int output : threats) {
+      const Reg same = equal(port_address(input), port_address(output));
+      threatened = threatened ? threatened | same : same;
+    }
+    return threatened;
+  }
+
+  Reg constant_address(const Tensor& contents) {
+    return b_.pure(Opcode::Data, loop::kPointer, {}, {data_.offset_of(contents)});
+  }
+
   /// The caller's array; or a copy of it, in a call where it is also an output that threatens it.
   Reg input_address(int buffer) {
     const Reg given = port_address(buffer);
     if (!allocation_of_.contains(buffer)) return given;
-    Reg threatened;
-    for (const int output : threats_to(buffer)) {
-      const Reg same = equal(given, port_address(output));
-      threatened = threatened ? threatened | same : same;
-    }
+    const Reg threatened = is_threatened(buffer);
     const Reg spare = in_workspace(buffer);
     b_.if_rarely(threatened, [&] {
       b_.runtime("ferrule_copy", loop::kIndex, {spare, given, body_.frame.evaluate(buffers()[buffer].bytes)});
@@ -200,8 +231,7 @@ class EntryLowering {
       case Buffer::Kind::Output: return port_address(buffer);
       case Buffer::Kind::Prepared:
         return in_block(offsetof(ferrule_context, weights), prepared_.offset_of(description));
-      case Buffer::Kind::Constant:
-        return b_.pure(Opcode::Data, loop::kPointer, {}, {data_.offset_of(description.contents)});
+      case Buffer::Kind::Constant: return constant_address(description.contents);
       case Buffer::Kind::Temporary: break;
     }
     return lives_in_registers(buffer) ? b_.stack(description.bytes.constant()) : in_workspace(buffer);

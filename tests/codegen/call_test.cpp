@@ -5,6 +5,7 @@
 #include <cfenv>
 #include <cmath>
 
+#include <numeric>
 #include <random>
 
 #include "helpers/compiled.hpp"
@@ -101,6 +102,34 @@ TEST(ManyArrays, AreRefusedExactlyWhenTwoOverlap) {
     const std::vector<void*> given(arrays.begin(), arrays.end());
     EXPECT_EQ(model.info().call(&context, nullptr, given.data(), given.data() + kPairs),
               overlaps ? FERRULE_OVERLAP : FERRULE_OK);
+  }
+}
+
+TEST(ManyArrays, MayEachOverwriteAnyInput) {
+  constexpr int kPairs = 100;
+  constexpr int kLength = 40;
+  ir::Function function;
+  for (int i = 0; i < kPairs; ++i) {
+    const ir::Value x = function.add_input("x", {ElementType::F32, {kLength}});
+    function.add_output("y", i % 2 == 0 ? -x : -reverse(x, {0}));
+  }
+  const Model model = compile_function(function);
+  std::vector<int> places = ir::axis_range(0, kPairs);
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 10; ++trial, std::ranges::shuffle(places, random)) {
+    std::vector<float> memory(size_t{kPairs} * kLength);
+    std::iota(memory.begin(), memory.end(), 1.0F);
+    std::vector<Input> inputs;
+    std::vector<Output> outputs;
+    for (size_t i = 0; i < kPairs; ++i) {
+      inputs.push_back({&memory[i * kLength], {kLength}});
+      outputs.push_back({&memory[places[i] * size_t{kLength}], {kLength}});
+    }
+    model.prepare(inputs, outputs)();
+    for (int i = 0; i < kPairs; ++i) {
+      for (int k = 0; k < kLength; ++k)
+        ASSERT_EQ(memory[places[i] * kLength + k], -(1 + i * kLength + (i % 2 == 0 ? k : kLength - 1 - k)));
+    }
   }
 }
 

@@ -101,7 +101,7 @@ ir::Shape Site::sizes(ir::Value value) const {
   if (std::optional<ir::Shape> known = lowering_.known_.sizes(value)) return *std::move(known);
   if (const auto input = lowering_.known_.deciding_input(lowering_.target_, value))
     throw NeedsConstant(*input);
-  fail("a size depends on values that only a call computes, but must follow from the inputs' shapes");
+  fail("a size depends on computed values, but must follow from the inputs' shapes");
 }
 
 ir::Shape Site::sizes(ir::Value value, size_t count) const {

@@ -120,9 +120,7 @@ ElementType Node::common_type(Key a, Key b) {
 
 void Node::fail_as_unknown(Value value) const {
   if (const auto name = known().deciding_input(scope_.context.function, value)) throw NeedsConstant(*name);
-  fail(
-      "a number that must be known when compiling varies, or takes too long to compute; export the model "
-      "with fixed sizes");
+  fail("a number that must be known when compiling varies; export the model with fixed sizes");
 }
 
 std::optional<ir::Size> Node::try_size(Key key) {
