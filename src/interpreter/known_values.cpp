@@ -1,7 +1,5 @@
 #include "interpreter/known_values.hpp"
 
-#include <unordered_set>
-
 #include "interpreter/bounded.hpp"
 #include "interpreter/symbolic.hpp"
 #include "support/error.hpp"
@@ -70,7 +68,7 @@ void finish_in_order(const Node& root, const IsDone& is_done, const Finish& fini
 
 }  // namespace
 
-KnownValues::KnownValues(Purpose purpose) : purpose_(purpose), work_left_(limits::kFreeElements) {}
+KnownValues::KnownValues(Purpose purpose) : purpose_(purpose), work_left_(limits::kElementsForSizes) {}
 
 std::optional<Tensor> KnownValues::constant(Value value) {
   if (state_of(*value.node) != State::Constant) return std::nullopt;
@@ -91,6 +89,7 @@ void KnownValues::compute(const Node& node) {
                               map_each(inputs, [&](Value x) { return tensors_.at(x.node)[x.index]; }));
   }
   if (!results) {
+    given_up_.insert(&node);
     states_[&node] = State::Unknown;
     return;
   }
@@ -120,6 +119,12 @@ std::optional<std::string> KnownValues::deciding_input(const Function& function,
       return function.input_names[input - inputs.begin()];
     }
     stack = joined(std::move(stack), inputs_of(*next.node));
+  }
+  if (std::ranges::any_of(seen, [&](const Node* node) { return given_up_.contains(node); })) {
+    fail(
+        "a value that is needed when compiling takes more than the limit of {} elements to compute; store it "
+        "in the model as a constant",
+        limits::kElementsForSizes);
   }
   return std::nullopt;
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "ir/graph.hpp"
@@ -29,6 +30,7 @@ class KnownValues {
   /// The elements of a small Bool or integer tensor in row-major order, if they follow from sizes alone.
   std::optional<std::vector<ir::Size>> sizes(ir::Value value);
   /// The name of an input of `function` whose elements keep `value` from being known, if there is one.
+  /// Fails if the cause is instead that it was too much work.
   std::optional<std::string> deciding_input(const ir::Function& function, ir::Value value);
   /// States that a scalar parameter, about which nothing has been asked yet, equals `size`.
   void assume(ir::Value parameter, const ir::Size& size);
@@ -48,6 +50,7 @@ class KnownValues {
 
   Purpose purpose_;
   int64_t work_left_;
+  std::unordered_set<const ir::Node*> given_up_;
   std::unordered_map<const ir::Node*, State> states_;
   std::unordered_map<const ir::Node*, std::vector<Tensor>> tensors_;
   std::unordered_map<const ir::Node*, std::vector<ir::Size>> sizes_;

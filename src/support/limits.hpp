@@ -41,11 +41,12 @@ constexpr int kDeepestSize = 2000;
 /// The tensors that one split gives.
 constexpr int64_t kMostSplitParts = work(1 << 16);
 /// Along one axis. The library holds tables as long as the transform.
-constexpr int64_t kLongestTransform = work(1 << 26);
+constexpr int64_t kLongestTransform = work(1 << 24);
 
-/// Elements that may be computed from nothing while compiling, for sizes or as folded constants. What would
-/// take more is left to the call.
+/// Elements that may be folded from nothing while compiling. What would take more is left to the call.
 constexpr int64_t kFreeElements = work(1 << 24);
+/// The same for the values that sizes depend on, which cannot be left to it.
+constexpr int64_t kElementsForSizes = work(1 << 26);
 /// Further ones, for each element that the file stores. Quantised weights pass through a dozen ops.
 constexpr int64_t kElementsPerStored = 64;
 

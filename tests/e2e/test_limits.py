@@ -2,7 +2,6 @@
 
 import io
 import json
-import resource
 import struct
 import zipfile
 
@@ -11,7 +10,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from support import ROOT, call, ferrule, node, ramp, save_model
+from support import FERRULE, ROOT, call, execute, node, ramp, save_model
 
 MEMORY_BYTES = 1 << 30
 CPU_SECONDS = 20
@@ -19,11 +18,7 @@ HUGE = 1 << 20
 
 
 def capped(*words, status=0, memory=MEMORY_BYTES):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
-        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
-
-    return ferrule(*words, status=status, preexec_fn=cap)
+    return execute("prlimit", f"--data={memory}", f"--cpu={CPU_SECONDS}", FERRULE, *words, status=status)
 
 
 def check_refused(model, cause, **options):
@@ -250,7 +245,19 @@ def test_a_size_is_not_computed_from_a_huge_constant(tmp_path):
         node("Reshape", ["x", "shape"], ["y"]),
     ]
     model = save_model(tmp_path / "model.onnx", nodes, {"x": []}, ["y"], {"n": [1 << 34]})
-    check_refused(model, "takes too long to compute")
+    check_refused(model, "limit of 67108864 elements")
+
+
+def test_a_size_is_computed_from_a_large_mask(tmp_path):
+    nodes = [
+        node("ConstantOfShape", ["n"], ["c"], value=numpy_helper.from_array(np.int64([1]))),
+        node("Trilu", ["c"], ["mask"]),
+        node("ReduceSum", ["mask"], ["total"], keepdims=0),
+        node("Unsqueeze", ["total", "first"], ["shape"]),
+        node("Expand", ["x", "shape"], ["y"]),
+    ]
+    model = save_model(tmp_path / "model.onnx", nodes, {"x": []}, ["y"], {"n": [2048, 2048], "first": [0]})
+    assert f"f32[{2048 * 2049 // 2}]" in capped("inspect", model).stdout
 
 
 def test_an_endless_loop_of_constants_is_left_to_the_call(tmp_path):

@@ -57,8 +57,8 @@ Tensor Node::known_tensor(ir::Value value, int position) const {
   if (std::optional<Tensor> tensor = context_.known.constant(value)) return *std::move(tensor);
   if (const auto name = context_.known.deciding_input(context_.function, value)) throw NeedsConstant(*name);
   fail(
-      "its input '{}' must be known when compiling, but varies with the sizes or takes too long to compute; "
-      "export the model with fixed sizes",
+      "its input '{}' must be known when compiling, but varies with the sizes; export the model with fixed "
+      "sizes",
       proto_.inputs[position]);
 }
 
