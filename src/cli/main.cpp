@@ -4,12 +4,12 @@
 #include <filesystem>
 
 #include "cli/commands.hpp"
+#include "cli/progress.hpp"
 #include "cli/serve_command.hpp"
 #include "derive/functions.hpp"
 #include "driver/pipeline.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
-#include "support/names.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -159,7 +159,7 @@ void add_serve_command(CLI::App& app, ServeArguments& arguments) {
       ->check(within(0.01, 1e6));
   add("--poll,--file_system_poll_wait_seconds", settings.poll_seconds, "SECONDS",
       "How often to look for new versions (default: 1; 0 for never)")
-      ->check(within(0.0, 1e6));
+      ->check(within(-1e6, 1e6));
   const char* const group = "As in TensorFlow Serving";
   add("--model_base_path", arguments.model_base_path, "DIR", "The same as DIR")->group(group);
   add("--model_name", arguments.model_name, "NAME", "Names the model (default: after the folder)")
@@ -167,10 +167,22 @@ void add_serve_command(CLI::App& app, ServeArguments& arguments) {
   add("--rest_api_port", arguments.rest_api_port, "PORT", "The same as --port")
       ->check(within(0, 65535))
       ->group(group);
+  add("--model_config_file", arguments.model_config_file, "FILE", "")->group("");
+  // These tune TensorFlow Serving, and change no answer.
+  for (const std::string flag :
+       {"--enable_batching", "--batching_parameters_file", "--enable_model_warmup",
+        "--flush_filesystem_caches", "--grpc_channel_arguments", "--grpc_max_threads",
+        "--load_retry_interval_micros", "--max_num_load_retries", "--monitoring_config_file",
+        "--num_load_threads", "--num_unload_threads", "--rest_api_timeout_in_ms",
+        "--tensorflow_inter_op_parallelism", "--tensorflow_intra_op_parallelism",
+        "--tensorflow_session_parallelism"}) {
+    command.add_flag(flag)->group("")->each(
+        [&arguments, flag](const std::string&) { arguments.ignored_flags.push_back(flag); });
+  }
 }
 
 int report(ExitStatus status, const std::string& message) {
-  std::fputs(("ferrule: " + printable(message) + "\n").c_str(), stderr);
+  print_line(message);
   return status;
 }
 

@@ -11,6 +11,10 @@
 
 namespace ferrule::cli {
 
+void print_line(const std::string& line) {
+  std::fputs(("ferrule: " + printable(line) + "\n").c_str(), stderr);
+}
+
 Progress::Progress() {
   if (::isatty(STDERR_FILENO) != 0) thread_ = std::thread([this] { show_until_finished(); });
 }
@@ -33,7 +37,7 @@ void Progress::begin(std::string_view stage) {
 void Progress::print_note(const std::string& note) {
   const std::scoped_lock lock(mutex_);
   erase();
-  fmt::print(stderr, "ferrule: note: {}\n", printable(note));
+  print_line("note: " + note);
 }
 
 void Progress::show_until_finished() {

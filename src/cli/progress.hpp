@@ -8,6 +8,9 @@
 
 namespace ferrule::cli {
 
+/// On standard error, after the command's name. It never throws for a closed stream.
+void print_line(const std::string& line);
+
 /// Once work has taken a second, shows its stage and time on one line of the terminal, and erases that line
 /// at the end. It shows nothing unless standard error is a terminal.
 class Progress {

@@ -1,18 +1,14 @@
 #include "cli/serve_command.hpp"
 
-#include <cstdio>
+#include <cstdlib>
 
 #include "cli/commands.hpp"
+#include "cli/progress.hpp"
 #include "serve/server.hpp"
 #include "support/error.hpp"
-#include "support/names.hpp"
 
 namespace ferrule::cli {
 namespace {
-
-void print_line(const std::string& line) {
-  std::fputs(("ferrule: " + printable(line) + "\n").c_str(), stderr);
-}
 
 std::vector<serve::Source> sources_of(const ServeArguments& arguments) {
   std::vector<std::string> folders = arguments.folders;
@@ -25,7 +21,8 @@ std::vector<serve::Source> sources_of(const ServeArguments& arguments) {
     const std::string name = arguments.model_name.empty() ? folder_name(folder) : arguments.model_name;
     if (std::ranges::count(sources, name, &serve::Source::name) > 0)
       throw UsageError(fmt::format("two folders are called '{}'; give one a link of another name", name));
-    sources.push_back({name, folder});
+    sources.push_back(
+        {name, folder, folder == arguments.model_base_path && arguments.settings.poll_seconds > 0});
   }
   return sources;
 }
@@ -43,12 +40,15 @@ std::string token_of(const ServeArguments& arguments) {
 }  // namespace
 
 void run_server(const ServeArguments& arguments) {
+  if (!arguments.model_config_file.empty())
+    throw UsageError("--model_config_file is not read; give the base_path of each model as a DIR");
   serve::Settings settings = arguments.settings;
   settings.sources = sources_of(arguments);
   settings.token = token_of(arguments);
   settings.port = arguments.rest_api_port.value_or(arguments.port.value_or(settings.port));
   if (arguments.port && arguments.rest_api_port)
     print_line("beside --rest_api_port, --port is TensorFlow Serving's port for gRPC, which is not served");
+  for (const std::string& flag : arguments.ignored_flags) print_line(flag + " has no effect here");
   serve::serve(settings, print_line);
 }
 

@@ -13,6 +13,8 @@ struct ServeArguments {
   std::vector<std::string> folders;
   std::string model_name;
   std::string model_base_path;
+  std::string model_config_file;
+  std::vector<std::string> ignored_flags;
   std::optional<int> port;
   std::optional<int> rest_api_port;
   std::optional<std::string> token;

@@ -109,22 +109,22 @@ Json manifest_json(const Contents& contents, const std::vector<std::string>& fil
           {"files", files}};
 }
 
-Json checksum_json(const std::filesystem::path& path) {
-  const MappedFile file(path);
-  const std::string_view bytes = file.bytes();
-  return {{"bytes", bytes.size()},
-          {"crc32", ::crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size())}};
-}
-
 }  // namespace
+
+uint32_t checksum_of(const std::filesystem::path& library) {
+  const MappedFile file(library);
+  return ::crc32_z(0, reinterpret_cast<const Bytef*>(file.bytes().data()), file.bytes().size());
+}
 
 std::string manifest_text(const Contents& contents) { return to_text(manifest_json(contents, {})); }
 
 std::string manifest_text(const Contents& contents, const std::filesystem::path& folder,
                           const std::vector<std::string>& files) {
   Json manifest = manifest_json(contents, files);
-  if (!contents.library.is_bare_metal)
-    manifest["shared_library"] = checksum_json(folder / ("lib" + contents.library.name + ".so"));
+  if (!contents.library.is_bare_metal) {
+    const std::filesystem::path library = folder / ("lib" + contents.library.name + ".so");
+    manifest["shared_library"] = {{"bytes", file_size(library)}, {"crc32", checksum_of(library)}};
+  }
   return to_text(manifest);
 }
 

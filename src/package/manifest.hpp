@@ -12,6 +12,9 @@ namespace ferrule::package {
 
 constexpr const char* kManifestName = "manifest.json";
 
+/// The CRC-32 that a manifest has for its shared library.
+uint32_t checksum_of(const std::filesystem::path& library);
+
 /// For a library that is not written.
 std::string manifest_text(const Contents& contents);
 /// For a package whose other `files` are in `folder`.

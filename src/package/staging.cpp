@@ -30,15 +30,6 @@ std::string lock_name() {
   return "lock_of_" + to_identifier(host.data(), "host");
 }
 
-/// Those that can be read.
-std::vector<fs::path> entries_of(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); entry != fs::directory_iterator(); entry.increment(error))
-    entries.push_back(entry->path());
-  return entries;
-}
-
 /// The lock goes last, so that a removal which is cut short can be taken up again. The folder stays if it
 /// holds the only copy of a package.
 void dismantle(const fs::path& folder, std::optional<Descriptor>& lock) {

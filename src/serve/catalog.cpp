@@ -7,6 +7,7 @@
 #include "package/manifest.hpp"
 #include "serve/json.hpp"
 #include "support/error.hpp"
+#include "support/files.hpp"
 #include "support/numbers.hpp"
 
 namespace ferrule::serve {
@@ -22,18 +23,6 @@ constexpr auto kRetry = 30s;
 
 using Folders = std::map<int64_t, fs::path, std::greater<>>;
 
-/// Nothing if the folder cannot be read just now.
-std::vector<fs::path> entries_of(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator at(folder, error); !error && at != fs::directory_iterator();
-       at.increment(error))
-    entries.push_back(at->path());
-  if (error) return {};
-  std::ranges::sort(entries);
-  return entries;
-}
-
 /// A package by itself is version 1.
 Folders versions_in(const fs::path& folder) {
   std::error_code ignored;
@@ -44,6 +33,19 @@ Folders versions_in(const fs::path& folder) {
     if (number >= 0 && fs::is_directory(entry, ignored)) folders.emplace(number, entry);
   }
   return folders;
+}
+
+void check_folder(const fs::path& folder) {
+  if (!fs::exists(folder)) fail("{}: there is no such folder; check the path", folder.string());
+  // A fresh volume has these, and so does a folder whose first package is being compiled.
+  const auto is_clutter = [](const fs::path& entry) {
+    return entry.filename() == "lost+found" || entry.filename().native().starts_with('.');
+  };
+  if (!fs::is_directory(folder) ||
+      (versions_in(folder).empty() && !std::ranges::all_of(entries_of(folder), is_clutter))) {
+    fail("{}: this is neither a package nor a folder of numbered packages; make one with `ferrule compile`",
+         folder.string());
+  }
 }
 
 /// It changes whenever a file that a load reads does.
@@ -65,14 +67,10 @@ std::string stamp_of(const fs::path& folder) {
 ServedModel::ServedModel(Source source, Log log)
     : source_(std::move(source)), quoted_name_(json_string(source_.name)), log_(std::move(log)) {
   const fs::path& folder = source_.folder;
-  if (!fs::exists(folder)) fail("{}: there is no such folder; check the path", folder.string());
-  if (!fs::is_directory(folder) || (versions_in(folder).empty() && !fs::is_empty(folder))) {
-    fail("{}: this is neither a package nor a folder of numbered packages; make one with `ferrule compile`",
-         folder.string());
-  }
+  if (!source_.is_awaited) check_folder(folder);
   refresh();
   if (standing_->live) return;
-  if (!failures_.empty()) fail("{}: no version can be loaded", folder.string());
+  if (!source_.is_awaited && !failures_.empty()) fail("{}: no version can be loaded", folder.string());
   log_(fmt::format("{} has no version yet; waiting for one in {}", name(), folder.string()));
 }
 

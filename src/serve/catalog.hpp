@@ -27,7 +27,7 @@ struct Standing {
 /// One thread refreshes it, while any others ask.
 class ServedModel {
  public:
-  /// Fails if the folder holds something, but no version that loads.
+  /// Unless the source is awaited, it fails if the folder holds something, but no version that loads.
   ServedModel(Source source, Log log);
 
   const std::string& name() const { return source_.name; }

@@ -41,14 +41,27 @@ Float to_float(Json value, ElementType type) {
   return number;
 }
 
+/// Clients that hold all numbers as floats write 3 as 3.0, or 1000 as 1e3. Empty unless the number is whole.
+std::string whole_digits(std::string_view text) {
+  constexpr int64_t kMostZeros = 20;
+  const size_t end = std::min(text.find_first_of("eE"), text.size());
+  int32_t exponent = 0;
+  if (end < text.size() && !parse_whole(text.substr(end + (text[end + 1] == '+' ? 2 : 1)), exponent))
+    return "";
+  std::string digits(text.substr(0, end));
+  int64_t zeros = exponent;
+  if (const size_t point = digits.find('.'); point != std::string::npos)
+    zeros -= static_cast<int64_t>(digits.erase(point, 1).size() - point);
+  if (digits.find_first_not_of("-0") == std::string::npos) return "0";
+  for (; zeros < 0 && digits.back() == '0'; ++zeros) digits.pop_back();
+  return zeros < 0 || zeros > kMostZeros ? "" : digits.append(zeros, '0');
+}
+
 template <class Integer>
 Integer to_integer(Json value, ElementType type) {
   if (value.kind() != Json::Kind::Number) reject(value, type);
-  std::string_view text = value.text();
-  // Clients that hold all numbers as floats write 3 as 3.0.
-  if (const size_t last = text.find_last_not_of('0'); last != std::string_view::npos && text[last] == '.')
-    text = text.substr(0, last);
-  const std::optional<Integer> number = parse_number<Integer>(text);
+  std::optional<Integer> number = parse_number<Integer>(value.text());
+  if (!number) number = parse_number<Integer>(whole_digits(value.text()));
   if (!number) reject(value, type);
   return *number;
 }

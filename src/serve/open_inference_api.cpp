@@ -37,7 +37,9 @@ std::optional<Json> parameter(Json owner, std::string_view name) {
 void refuse_extensions(Json owner) {
   for (const std::string_view name : {"classification", "sequence_id", "shared_memory_region"}) {
     const std::optional<Json> value = parameter(owner, name);
-    if (value && value->describe() != "0") fail("the parameter '{}' is not supported; leave it out", name);
+    const bool is_unset = !value || (value->kind() == Json::Kind::Number && value->text() == "0") ||
+                          (value->kind() == Json::Kind::String && value->text().empty());
+    if (!is_unset) fail("the parameter '{}' is not supported; leave it out", name);
   }
 }
 
@@ -149,8 +151,8 @@ size_t json_length(const Request& request) {
 }  // namespace
 
 Response server_metadata() {
-  return {.body =
-              R"({"name":"ferrule","version":")" FERRULE_VERSION R"(","extensions":["binary_tensor_data"]})"};
+  return {.body = R"({"name":"ferrule","version":")" FERRULE_VERSION
+                  R"(","extensions":["binary_tensor_data","model_configuration"]})"};
 }
 
 Response metadata(const ServedModel& model, const Version& version, std::string_view signature_name) {
@@ -159,6 +161,18 @@ Response metadata(const ServedModel& model, const Version& version, std::string_
               R"({{"name":{},"versions":["{}"],"platform":"ferrule_package","inputs":{},"outputs":{}}})",
               model.quoted_name(), version.number(), tensor_list(signature.inputs()),
               tensor_list(signature.outputs()))};
+}
+
+Response configuration(const ServedModel& model, const Version& version) {
+  const auto tensor = [](const Port& port) {
+    return fmt::format(R"({{"name":{},"data_type":"TYPE_{}","dims":[{}]}})", port.quoted,
+                       type_name(port.type), fmt::join(port.dims, ","));
+  };
+  const Signature& signature = version.signature(kDefaultSignature);
+  return {.body = fmt::format(
+              R"({{"name":{},"platform":"ferrule_package","max_batch_size":0,"input":[{}],"output":[{}]}})",
+              model.quoted_name(), fmt::join(map_each(signature.inputs(), tensor), ","),
+              fmt::join(map_each(signature.outputs(), tensor), ","))};
 }
 
 Response infer(const ServedModel& model, const Version& version, Request request, const Limits& limits) {

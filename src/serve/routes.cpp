@@ -84,7 +84,7 @@ Response examples(const ServedModel&, const Version&, Request, const Limits&) {
   fail("a package takes arrays, not tf.Example messages; use :predict");
 }
 
-constexpr std::array<Entry, 13> kEntries{{
+constexpr std::array<Entry, 14> kEntries{{
     {"v1/models/*:predict", nullptr,
      [](const ServedModel&, const Version& version, Request request, const Limits& limits) {
        return tensorflow::predict(version, std::move(request), limits);
@@ -99,6 +99,8 @@ constexpr std::array<Entry, 13> kEntries{{
      [](const Visit& v) {
        return open_inference::metadata(*v.model, *v.version(), v.address.url.parameter("signature_name"));
      }},
+    {"v2/models/*/config",
+     [](const Visit& v) { return open_inference::configuration(*v.model, *v.version()); }},
     {"v2/models/*/ready", model_readiness},
     {"v2/health/live", [](const Visit&) { return Response{.body = R"({"live":true})"}; }, nullptr, true},
     {"v2/health/ready", server_readiness, nullptr, true},
@@ -122,6 +124,8 @@ bool is_token(std::string_view guess, std::string_view token) {
 void resolve(const Service& service, const Request& request, Route& route) {
   const Address address(request.target);
   const Entry* entry = entry_for(address);
+  if (address.form.starts_with("v1/models/*/labels/"))
+    fail("versions have no labels here; use /versions/N, or neither");
   if (entry == nullptr) {
     refuse(Status::NotFound,
            "there is no route {}; call a model at /v1/models/NAME[/versions/N]:predict or "

@@ -11,6 +11,7 @@ namespace ferrule::serve {
 struct Source {
   std::string name;
   std::filesystem::path folder;
+  bool is_awaited = false;  ///< It may be missing, or hold nothing that loads, at the start.
 };
 
 /// What one request may cost.

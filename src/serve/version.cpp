@@ -3,13 +3,11 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
-#include <zlib.h>
 
 #include "package/manifest.hpp"
 #include "serve/json.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
-#include "support/mapped_file.hpp"
 #include "support/names.hpp"
 #include "support/utility.hpp"
 
@@ -18,8 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Copies `file` into `memory`, and gives the copy's path. Writing into a loaded library, as `cp` does, would
-/// end the process. Where the system has no such memory, the file itself has to do.
+/// Copies `file` into `memory`, and gives the copy's path. Writing into a mapped file, as `cp` does, would
+/// change results or end the process. Where the system has no such memory, the file itself has to do.
 fs::path private_copy(const fs::path& file, const Descriptor& memory) {
   const fs::path copy = fmt::format("/proc/self/fd/{}", memory.get());
   if (memory.get() < 0 || !fs::exists(copy)) return file;
@@ -33,10 +31,8 @@ fs::path private_copy(const fs::path& file, const Descriptor& memory) {
 void check_whole(const fs::path& library, Json manifest) {
   const std::optional<Json> expected = manifest.find("shared_library");
   if (!expected) return;
-  const MappedFile file(library);
-  const std::string_view bytes = file.bytes();
   const int64_t checksum = expected->object("'shared_library'").at("crc32").count("'crc32'");
-  if (crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != checksum) {
+  if (package::checksum_of(library) != checksum) {
     fail(
         "the library is damaged or only partly copied, as its checksum is not the manifest's; copy it again "
         "or, if you changed it on purpose, remove \"shared_library\" from the manifest");
@@ -55,18 +51,26 @@ std::string_view hidden_prefix(Json manifest) {
   return format && format->string("'source_format'").ends_with("SavedModel") ? "result." : "";
 }
 
+/// No cache can lie beside the copy of the weights, so they are packed into the server's own memory.
 Model load(const fs::path& folder, Json manifest) {
-  const Descriptor memory(::memfd_create("ferrule-package", MFD_CLOEXEC));
+  const Descriptor for_library(::memfd_create("ferrule-package", MFD_CLOEXEC));
+  const Descriptor for_weights(::memfd_create("ferrule-weights", MFD_CLOEXEC));
   fs::path library;
+  fs::path weights;
   try {
-    library = private_copy(folder / fmt::format("lib{}.so", manifest.at("name").string("'name'")), memory);
+    library =
+        private_copy(folder / fmt::format("lib{}.so", manifest.at("name").string("'name'")), for_library);
     check_whole(library, manifest);
-    const std::optional<Json> weights = manifest.find("separate_weights");
-    return Model::load(library, weights && weights->size() > 0 ? folder / package::kWeightsName : fs::path());
+    if (const std::optional<Json> separate = manifest.find("separate_weights");
+        separate && separate->size() > 0)
+      weights = private_copy(folder / package::kWeightsName, for_weights);
+    return Model::load(library, weights);
   } catch (const Error& error) {
-    std::string_view cause = error.what();
+    std::string cause = error.what();
     if (const std::string place = library.string() + ": "; cause.starts_with(place))
-      cause.remove_prefix(place.size());
+      cause.erase(0, place.size());
+    if (const size_t at = cause.find(weights.native()); !weights.empty() && at != std::string::npos)
+      cause.replace(at, weights.native().size(), package::kWeightsName);
     fail("{}: {}", folder.string(), cause);
   }
 }

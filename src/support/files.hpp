@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ferrule {
 
@@ -63,6 +64,9 @@ class TemporaryFolder {
  private:
   std::filesystem::path path_;
 };
+
+/// In order. None if the folder cannot be read just now.
+std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder);
 
 /// Reports `errno`, after a failed write.
 [[noreturn]] void fail_to_write(const std::filesystem::path& path);

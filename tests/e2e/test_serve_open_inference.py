@@ -61,7 +61,10 @@ def test_health_and_metadata(client):
     assert client.is_model_ready("layer", "7")
     assert not client.is_model_ready("layer", "8")
     assert not client.is_model_ready("other")
-    assert client.get_server_metadata()["extensions"] == ["binary_tensor_data"]
+    assert client.get_server_metadata()["extensions"] == ["binary_tensor_data", "model_configuration"]
+    config = client.get_model_config("layer")
+    assert config["max_batch_size"] == 0
+    assert config["input"] == [{"name": "x", "data_type": "TYPE_FP32", "dims": [-1, 3]}]
     assert client.get_model_metadata("layer", "7") == {
         "name": "layer",
         "versions": ["7"],

@@ -4,7 +4,6 @@ import contextlib
 import gzip
 import json
 import os
-import resource
 import select
 import shutil
 import signal
@@ -18,7 +17,7 @@ import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from resident_support import save_export
-from serve_support import Server, make_package, make_scaler, raw_request, read_response, wait_until
+from serve_support import SERVER, Server, make_package, make_scaler, raw_request, read_response, wait_until
 
 from support import ROOT, ferrule, fixed_addresses, node
 
@@ -177,11 +176,8 @@ def test_bodies_together_are_bounded(net):
 
 
 def test_idle_clients_cannot_shut_others_out(net):
-    def few_descriptors():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
-
     with (
-        Server(net, "--timeout", "600", preexec_fn=few_descriptors) as server,
+        Server(net, "--timeout", "600", command=["prlimit", "--nofile=64", SERVER]) as server,
         contextlib.ExitStack() as stack,
     ):
         for _ in range(200):

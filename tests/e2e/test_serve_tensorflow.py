@@ -134,6 +134,8 @@ def echo(server, name, text, **options):
 def test_special_and_awkward_numbers(server):
     assert '"float32_out":[NaN,Infinity,-Infinity]' in echo(server, "float32", "[NaN, Infinity, -Infinity]")
     assert '"float32_out":[Infinity,-0.0,100.0]' in echo(server, "float32", "[1e39, -1e-60, 1E+2]")
+    whole = "[3.0, 1e3, 1e+16, -1200E-2, 0.09e2, -0.0, 0e-9, 9.007199254740993e15]"
+    assert '"int64_out":[3,1000,10000000000000000,-12,9,0,0,9007199254740993]' in echo(server, "int64", whole)
     assert '"float64_out":[0.0]' in echo(server, "float64", "[1e-400]")
     # Just above the middle of two floats. By way of a double, it would round down.
     assert '"float32_out":[16777218.0]' in echo(server, "float32", "[16777217.000000001]")
@@ -146,6 +148,11 @@ def test_special_and_awkward_numbers(server):
         ("int8", "128"),
         ("uint8", "-1"),
         ("int32", "1.5"),
+        ("int32", "15e-1"),
+        ("int32", "1e10"),
+        ("int64", "1.00000000000000000001e3"),
+        ("int64", "1e300"),
+        ("int64", "NaN"),
         ("int32", "NaN"),
         ("int64", "9223372036854775808"),
         ("uint64", "18446744073709551616"),

@@ -5,10 +5,11 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 from serve_support import Server, make_scaler, wait_until
 
-from support import FERRULE, ROOT, execute, ferrule, refusal
+from support import FERRULE, ROOT, call, execute, ferrule, refusal
 
 
 @pytest.fixture(scope="module")
@@ -98,8 +99,41 @@ def test_writing_into_the_live_package(scalers, tmp_path):
         wait_until(lambda: gain_of(server) == 5)
 
 
+def test_writing_into_the_live_weights_and_their_cache(tmp_path):
+    package, retrained = (
+        make_scaler(tmp_path / name, gain, ["--weights", "separate"])
+        for name, gain in (("net", 2), ("new", 3))
+    )
+    for each in (package, retrained):
+        call(each, tmp_path, x=np.ones((1, 2), np.float32))
+    (cache,) = package.glob("*.cache")
+    with Server(package, "--poll", "0") as server:
+        shutil.copytree(retrained, package, dirs_exist_ok=True)
+        assert gain_of(server) == 2
+        os.truncate(cache, 0)
+        assert gain_of(server) == 2
+
+
+def test_a_launch_line_of_tensorflow_serving_waits_for_its_base_path(scalers, tmp_path):
+    flags = [
+        "--enable_batching",
+        "--enable_model_warmup=false",
+        "--monitoring_config_file=/a b.txt",
+        "--poll=0.02",
+    ]
+    with Server(f"--model_base_path={tmp_path}/models", "--model_name=net", *flags) as server:
+        assert "--monitoring_config_file has no effect" in server.log()
+        server.get("/v2/health/ready", status=400)
+        shutil.copytree(scalers[2], tmp_path / "models/1")
+        wait_until(lambda: server.send("GET", "/v2/health/ready", None).ok)
+        assert gain_of(server) == 2
+        assert "no labels" in server.post("/v1/models/net/labels/stable:predict", status=400)["error"]
+    assert "as a DIR" in ferrule("serve", "--model_config_file=models.config", status=2).stderr
+
+
 def test_an_empty_folder_is_waited_for(scalers, tmp_path):
-    (tmp_path / "net").mkdir()
+    (tmp_path / "net/lost+found").mkdir(parents=True)
+    (tmp_path / "net/.hidden").touch()
     with Server(tmp_path / "net", "--poll", "0.02") as server:
         server.get("/v2/health/live")
         server.get("/v2/health/ready", status=400)
