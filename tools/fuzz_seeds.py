@@ -81,7 +81,7 @@ def one_node_program(program: dict[str, Any], node: dict[str, Any]) -> bytes:
         "tensor_values": {name: {key: tensors[name][key] for key in keys} for name in used + made},
         "sym_int_values": {},
     }
-    signature = {
+    signature: dict[str, Any] = {
         "input_specs": [{"user_input": {}} for _ in inputs],
         "output_specs": [{"user_output": {}} for _ in outputs],
     }
@@ -159,7 +159,13 @@ def array_files() -> Seeds:
 
 def http_requests() -> Seeds:
     """For the models of tests/fuzz/served."""
-    row = {"arg0": True, "arg1": [-1, 2], "arg2": 2**63, "arg3": float("nan"), "arg4": [1e-3, float("-inf")]}
+    row: dict[str, Any] = {
+        "arg0": True,
+        "arg1": [-1, 2],
+        "arg2": 2**63,
+        "arg3": float("nan"),
+        "arg4": [1e-3, float("-inf")],
+    }
     columns = {name: [value] for name, value in row.items()}
     types = {"arg0": "BOOL", "arg1": "INT8", "arg2": "UINT64", "arg3": "FP16", "arg4": "FP64"}
     tensors = [

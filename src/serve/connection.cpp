@@ -1,5 +1,7 @@
 #include "serve/connection.hpp"
 
+#include <sched.h>
+
 #include <boost/asio/post.hpp>
 
 namespace ferrule::serve {
@@ -19,6 +21,15 @@ constexpr int64_t kBodiesHeld = 16;
 constexpr int64_t kLeastBudget = 64 << 20;
 /// Bodies up to this length are bounded by the number of connections, and are taken whatever else is held.
 constexpr int64_t kSmallBody = 64 << 10;
+
+/// A worker that wakes would otherwise take the core from the thread that woke it, for every request. Two
+/// such switches cost more than a small model does.
+void stop_preempting() {
+  thread_local bool is_done = false;
+  const sched_param no_priority{};
+  if (!std::exchange(is_done, true) && ::sched_getscheduler(0) == SCHED_OTHER)
+    ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
+}
 
 }  // namespace
 
@@ -138,6 +149,7 @@ void Connection::dispatch() {
   // Nothing closes a connection in this phase, so the hub keeps it alive.
   asio::post(hub_.workers, [this, home = socket_.get_executor(), route = std::move(route),
                             whole = std::exchange(request, {})]() mutable {
+    stop_preempting();
     asio::post(home, [this, model = route.model, response = route.work(std::move(whole))]() mutable {
       Metrics& metrics = hub_.service.metrics;
       --metrics.inferences;
