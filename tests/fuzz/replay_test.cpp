@@ -1,4 +1,4 @@
-// Each file in regressions/TARGET/ once broke that target.
+// Each file in regressions/TARGET/ once broke that target, or stands at an edge that did.
 #include "ferrule/compiler.hpp"
 #include "fuzz/requests.hpp"
 #include "fuzz/targets.hpp"
