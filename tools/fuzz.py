@@ -1,6 +1,6 @@
-"""Fuzzes the parsers with the build of the `sanitize` preset, and fails if an input breaks one.
+"""Fuzzes the parsers with the build of the `fuzz` preset, and fails if an input breaks one.
 
-Each target keeps its corpus, its log and its finds in build/sanitize/fuzz/TARGET, and a later run goes on
+Each target keeps its corpus, its log and its finds in build/fuzz/targets/TARGET, and a later run goes on
 from there. A find that no longer breaks its target joins the corpus.
 """
 
@@ -17,7 +17,7 @@ from pathlib import Path
 
 from fuzz_seeds import ROOT, SEEDS
 
-BUILD = ROOT / "build/sanitize"
+BUILD = ROOT / "build/fuzz"
 PACKAGES = BUILD / "packages"
 LIMITS = ["-rss_limit_mb=2048", "-malloc_limit_mb=512", "-timeout=600"]  # The fuzzer times each input itself.
 
@@ -44,7 +44,7 @@ def add_seeds(target: str, corpus: Path) -> None:
 
 
 def fuzz(fuzzer: Path, target: str, seconds: int) -> bool:
-    folder = BUILD / "fuzz" / target
+    folder = BUILD / "targets" / target
     corpus, finds, log = folder / "corpus", folder / "finds", folder / "log"
     corpus.mkdir(parents=True, exist_ok=True)
     finds.mkdir(exist_ok=True)
