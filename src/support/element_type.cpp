@@ -62,7 +62,8 @@ ElementType real_type(ElementType type) {
 }
 
 ElementType complex_type(ElementType part) {
-  FERRULE_CHECK(part == ElementType::F32 || part == ElementType::F64);
+  if (part != ElementType::F32 && part != ElementType::F64)
+    fail("a complex number has parts of f32 or f64, not of {}; cast the operand first", to_string(part));
   return part == ElementType::F32 ? ElementType::C64 : ElementType::C128;
 }
 

@@ -165,7 +165,7 @@ Value one_hot(Node& node) {
   const Value indices = convert(node.input(0), ElementType::I64);
   const Size depth = is_integer(node.input(1).element())
                          ? node.size(1)
-                         : static_cast<int64_t>(std::clamp<double>(node.known_number(1), 0, ir::kMaxSize));
+                         : std::clamp<int64_t>(node.known_integer(1), 0, ir::kMaxSize);
   const int axis = to_axis(node.integer("axis", -1), indices.rank() + 1);
   const Value choices = node.input_of_rank(2, 1);
   return select(library::one_hot(from_start(indices, depth), axis, depth), library::slice_at(choices, 0, 1),

@@ -74,6 +74,10 @@ double Node::known_number(int position) const {
   return known_tensor(scalar_input(position), position).double_at(0);
 }
 
+int64_t Node::known_integer(int position) const {
+  return known_tensor(convert(scalar_input(position), ElementType::I64), position).integer_at(0);
+}
+
 ir::Shape Node::sizes(int position) const {
   std::optional<ir::Shape> known = try_sizes(position);
   if (!known) known = derived_sizes(context_.known, input(position));

@@ -90,6 +90,8 @@ class Node {
   ir::Size size(int position) const;
   Dims known_integers(int position) const;
   double known_number(int position) const;
+  /// A float is rounded towards zero, and saturates.
+  int64_t known_integer(int position) const;
   std::vector<double> known_numbers(int position) const {
     return known_tensor(input(position), position).doubles();
   }

@@ -41,8 +41,8 @@ Value forward_transform(Value x, bool one_sided) {
 
 Value transform(Node& node) {
   const Value x = node.input(0);
-  const int64_t given = node.has_input(2) ? static_cast<int64_t>(node.known_number(2))
-                                          : node.integer("axis", node.opset() < 20 ? 1 : -2);
+  const int64_t given =
+      node.has_input(2) ? node.known_integer(2) : node.integer("axis", node.opset() < 20 ? 1 : -2);
   const int axis = to_axis(given, x.rank());
   const int last = x.rank() - 2;
   const bool inverse = node.flag("inverse", false);
@@ -66,7 +66,7 @@ Value short_time_transform(Node& node) {
   const Value given = node.input(0);
   const Value x = to_signal(given.rank() == 2 ? expand_axes(given, {2}) : node.input_of_rank(0, 3));
   const Size length = node.has_input(2) ? node.input_of_rank(2, 1).extent(0) : node.size(3);
-  Value frames = windows(x, {1}, {length}, {static_cast<int64_t>(node.known_number(1))}, {1});
+  Value frames = windows(x, {1}, {length}, {node.known_integer(1)}, {1});
   if (node.has_input(2)) frames = frames * broadcast_to(convert(node.input(2), x.element()), frames.shape());
   return from_signal(forward_transform(frames, node.flag("onesided", true)), given.element());
 }

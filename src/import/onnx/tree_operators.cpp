@@ -194,7 +194,12 @@ Value ensemble(Node& node) {
   const auto children = [&](const std::string& side) {
     Dims ids = node.integers("nodes_" + side + "nodeids");
     const Dims is_leaf = node.integers("nodes_" + side + "leafs");
-    for (size_t i = 0; i < ids.size(); ++i) ids[i] += entry(is_leaf, i) != 0 ? std::ssize(features) : 0;
+    for (size_t i = 0; i < ids.size(); ++i) {
+      const bool leads_to_leaf = entry(is_leaf, i) != 0;
+      if (ids[i] < 0 || ids[i] >= std::ssize(leads_to_leaf ? targets : features))
+        fail("a tree leads to a node that it lacks");
+      ids[i] += leads_to_leaf ? std::ssize(features) : 0;
+    }
     return ids;
   };
   const Dims if_true = children("true");
@@ -206,7 +211,8 @@ Value ensemble(Node& node) {
   }
   size_t member = 0;
   for (size_t i = 0; i < features.size(); ++i) {
-    const auto mode = static_cast<size_t>(entry(modes, i));
+    if (!(entry(modes, i) >= 0 && modes[i] <= kModes.size())) fail("there is no node mode {}", modes[i]);
+    const auto mode = static_cast<size_t>(modes[i]);
     const int outcomes =
         (mode < kModes.size() ? kModes[mode].second : 0) | (entry(missing, i) != 0 ? kMissing : 0);
     TreeNode test{features[i], entry(splits, i), outcomes, entry(if_true, i), entry(if_false, i)};
