@@ -47,7 +47,10 @@ class Replacement:
         for moment in itertools.count(1, stride):
             self.reset()
             mock = {"LD_PRELOAD": preload, "FAIL_AT": str(moment)} | {k: str(v) for k, v in settings.items()}
-            done = execute(*self.words, status=None, env=os.environ | mock)
+            # A shell starts its background jobs with SIGINT ignored.
+            done = execute(
+                "env", "--default-signal", *(f"{k}={v}" for k, v in mock.items()), *self.words, status=None
+            )
             if done.stdout != "reached":
                 assert moment > 20 and done.returncode == 0 and contents(self.package) == self.new
                 return
