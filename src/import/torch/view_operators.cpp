@@ -12,6 +12,9 @@ using namespace ir;
 
 using View = std::function<Results(Node& node, Value x)>;
 
+/// Unlike `Node::axis`, it takes a scalar to have none.
+int axis_in(Node& node, Value x, const char* key = "dim") { return to_axis(node.integer(key, 0), x.rank()); }
+
 Lowering view(const View& make) {
   return [make](Node& node) { return as_views(node, make(node, node.tensor(0))); };
 }
@@ -38,7 +41,7 @@ Value flatten(Node& node, Value /*x*/) {
 }
 
 Value unflatten(Node& node, Value x) {
-  return library::regroup(x, node.axis("dim"), node.axis("dim") + 1, node.sizes("sizes"));
+  return library::regroup(x, axis_in(node, x), axis_in(node, x) + 1, node.sizes("sizes"));
 }
 
 /// An extent that varies stays, as it did when the model was traced.
@@ -84,18 +87,18 @@ Value expand(Node& node, Value x) {
 }
 
 Value select_at(Node& node, Value x) {
-  const int axis = node.axis("dim");
+  const int axis = axis_in(node, x);
   if (const std::optional<Size> index = node.try_size("index")) return library::slice_at(x, axis, *index);
   return take(x, axis, library::from_start(node.tensor("index"), x.extent(axis)));
 }
 
 Value slice_range(Node& node, Value x) {
-  return library::slice_between(x, node.axis("dim"), node.size("start", 0), node.size("end", INT64_MAX),
+  return library::slice_between(x, axis_in(node, x), node.size("start", 0), node.size("end", INT64_MAX),
                                 node.integer("step", 1));
 }
 
 Value narrow(Node& node, Value x) {
-  const int axis = node.axis("dim");
+  const int axis = axis_in(node, x);
   if (const std::optional<Size> start = node.try_size("start")) {
     return slice_axis(x, axis, library::from_start(*start, x.extent(axis)), node.size("length"));
   }
@@ -106,7 +109,7 @@ Value narrow(Node& node, Value x) {
 
 /// As many parts as the export has results, each of `length` but the last.
 Values split_evenly(Node& node, Value x, const Size& length) {
-  const int axis = node.axis("dim");
+  const int axis = axis_in(node, x);
   Shape lengths(std::max<size_t>(node.call().outputs.size(), 1), length);
   lengths.back() = x.extent(axis) - length * (std::ssize(lengths) - 1);
   return library::split(x, axis, lengths);
@@ -114,20 +117,20 @@ Values split_evenly(Node& node, Value x, const Size& length) {
 
 Values split(Node& node, Value x) {
   if (node.argument(1).kind == Argument::Kind::List)
-    return library::split(x, node.axis("dim"), node.sizes(1));
+    return library::split(x, axis_in(node, x), node.sizes(1));
   return split_evenly(node, x, node.size(1));
 }
 
 Values chunk(Node& node, Value x) {
-  return split_evenly(node, x, ceil_div(x.extent(node.axis("dim")), node.size(1)));
+  return split_evenly(node, x, ceil_div(x.extent(axis_in(node, x)), node.size(1)));
 }
 
 Values unbind(Node& node, Value x) {
-  return map_each(split_evenly(node, x, 1), [&](Value part) { return squeeze(part, {node.axis("dim")}); });
+  return map_each(split_evenly(node, x, 1), [&](Value part) { return squeeze(part, {axis_in(node, x)}); });
 }
 
 Values split_at(Node& node, Value x) {
-  const int axis = node.axis("dim");
+  const int axis = axis_in(node, x);
   Shape cuts = node.sizes(1);
   if (node.argument(1).kind != Argument::Kind::List) {
     const Size count = std::ssize(node.call().outputs);
@@ -148,7 +151,7 @@ Value diagonal(Node& node, Value x) {
 }
 
 Value unfold(Node& node, Value x) {
-  return windows(x, {node.axis("dimension")}, {node.size("size")}, {node.integer("step")}, {1});
+  return windows(x, {axis_in(node, x, "dimension")}, {node.size("size")}, {node.integer("step")}, {1});
 }
 
 /// The axes from the slowest in memory to the fastest, for a tensor that fills its storage.
