@@ -3,6 +3,7 @@
 #include "library/indexing.hpp"
 #include "library/precision.hpp"
 #include "library/recurrent.hpp"
+#include "support/names.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
@@ -43,10 +44,8 @@ std::vector<Activation> activations(Node& node, const std::vector<std::string_vi
   }
   std::array lists{node.numbers("activation_alpha"), node.numbers("activation_beta")};
   return map_each(names, [&](std::string_view name) -> Activation {
-    const auto kind = std::ranges::find_if(activation_kinds(), [&](const ActivationKind& known) {
-      return std::ranges::equal(name, known.name,
-                                [](unsigned char a, char b) { return std::tolower(a) == b; });
-    });
+    const auto kind =
+        std::ranges::find(activation_kinds(), to_lower(std::string(name)), &ActivationKind::name);
     if (kind == activation_kinds().end()) fail("there is no activation '{}'", name);
     std::array<double, 2> numbers{};
     for (size_t k = 0; k < kind->defaults.size(); ++k) {
