@@ -161,7 +161,7 @@ void add_serve_command(CLI::App& app, ServeArguments& arguments) {
       "How often to look for new versions (default: 1; 0 for never)")
       ->check(within(-1e6, 1e6));
   const char* const group = "As in TensorFlow Serving";
-  add("--model_base_path", arguments.model_base_path, "DIR", "The same as DIR")->group(group);
+  add("--model_base_path", arguments.model_base_path, "DIR", "A DIR that is waited for")->group(group);
   add("--model_name", arguments.model_name, "NAME", "Names the model (default: after the folder)")
       ->group(group);
   add("--rest_api_port", arguments.rest_api_port, "PORT", "The same as --port")
