@@ -27,6 +27,11 @@ void collect_captures(const Region& region, std::unordered_set<Value>& seen, Val
 
 }  // namespace
 
+const Size& Value::extent(int axis) const {
+  if (axis < 0 || axis >= rank()) fail("a tensor of the type {} has too few axes", to_string(type()));
+  return shape()[axis];
+}
+
 Values Node::results() const {
   Values values;
   for (int i = 0; i < types.size(); ++i) values.push_back(result(i));

@@ -22,7 +22,8 @@ struct Value {
   const Type& type() const;
   ElementType element() const { return type().element; }
   const Shape& shape() const { return type().shape; }
-  const Size& extent(int axis) const { return shape().at(axis); }
+  /// Fails if there is no such axis: a model decides the ranks that a lowering meets.
+  const Size& extent(int axis) const;
   int rank() const { return type().rank(); }
   Graph& graph() const;
   /// The op that made this value, if it is a `Kind`.

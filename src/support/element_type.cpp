@@ -35,7 +35,8 @@ const Description& describe(ElementType type) {
 }
 
 ElementType widened(ElementType one_byte, int bytes) {
-  FERRULE_CHECK(bytes == 1 || bytes == 2 || bytes == 4 || bytes == 8);
+  if (bytes > 8) fail("it would need an integer of {} bits; use a type of at most 64", 8 * bytes);
+  FERRULE_CHECK(std::has_single_bit(static_cast<unsigned>(bytes)));
   return static_cast<ElementType>(static_cast<int>(one_byte) +
                                   std::countr_zero(static_cast<unsigned>(bytes)));
 }

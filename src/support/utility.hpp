@@ -45,7 +45,8 @@ std::vector<Item> pick(const std::vector<Item>& items, const std::vector<int>& p
 /// The items from `begin` up to `end`, or up to the last.
 template <class Item>
 std::vector<Item> subrange(const std::vector<Item>& items, size_t begin, size_t end = SIZE_MAX) {
-  return {items.begin() + std::min(begin, items.size()), items.begin() + std::min(end, items.size())};
+  end = std::min(end, items.size());
+  return {items.begin() + std::min(begin, end), items.begin() + end};
 }
 
 inline size_t hash_combine(size_t seed, size_t value) {

@@ -140,7 +140,7 @@ Value count_ngrams(Node& node) {
       count = count + occurrences(rows, grams, skip + 1);
     counts.push_back(count);
   }
-  const Value zeros = full(node.graph(), {F32, {std::ranges::max(places) + 1, rows.extent(0)}}, 0);
+  const Value zeros = full(node.graph(), {F32, {ir::Size(std::ranges::max(places)) + 1, rows.extent(0)}}, 0);
   Value y = transpose(library::put_points(zeros, {integer_list(node, places)},
                                           transpose(concat(counts, 1), {1, 0}), ir::BinaryOp::Add),
                       {1, 0});

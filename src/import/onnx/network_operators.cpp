@@ -154,6 +154,7 @@ Value norm_normalization(Node& node) {
 Value local_response_normalization(Node& node) {
   const Value x = library::widened(node.input(0));
   const int64_t size = node.integer("size");
+  if (size < 1) fail("its size must be positive, but is {}", size);
   const int last = x.rank() - 1;
   const Value squares = move_axis(
       library::sum_pool(move_axis(x * x, 1, last), {{size}, {1}, {1}, {(size - 1) / 2}, {size / 2}}), last,

@@ -80,6 +80,7 @@ Values recur(Node& node, const std::vector<std::string_view>& usual, int state_c
   };
   const Value x = move_axis(library::widened(node.input_of_rank(0, 3)), batch_first ? 1 : 0, 0);
   const ir::Type state_type{x.element(), {x.extent(1), node.input_of_rank(2, 3).extent(2)}};
+  if (!node.has_input(1)) fail("it lacks its weights W");
   std::vector<Values> results(1 + state_count);
   for (int d = 0; d < count; ++d) {
     const auto part = [&](int position, int rank, int axis = 0) {

@@ -99,7 +99,7 @@ Lowering triangle(bool upper) {
 Value embed_diagonal(Node& node, int64_t offset) {
   const Value x = node.tensor(0);
   const Axes axes = to_axes({node.integer("dim1", -2), node.integer("dim2", -1)}, x.rank() + 1);
-  const Size side = x.shape().back() + std::abs(offset);
+  const Size side = x.extent(x.rank() - 1) + max(Size(offset), -Size(offset));
   const Handle matrices(
       full(node.graph(), {x.element(), joined(subrange(x.shape(), 0, x.rank() - 1), {side, side})}, 0));
   matrices.alias(library::diagonal_of(matrices.read(), x.rank() - 1, x.rank(), offset)).write(x);

@@ -32,7 +32,8 @@ Size range_count(Node& node) {
   if (step == 0) fail("the step is 0");
   if (is_whole("start") && is_whole("end") && is_whole("step")) {
     const Size distance = node.size("end") - node.size("start", 0);
-    return max(ceil_div(step > 0 ? distance : -distance, std::abs(node.integer("step", 1))), 0);
+    const Size stride = node.integer("step", 1);
+    return max(step > 0 ? ceil_div(distance, stride) : ceil_div(-distance, -stride), 0);
   }
   const double count = std::ceil((node.number("end") - node.number("start", 0)) / step);
   if (!(count <= kMaxSize)) fail("the range would have {} elements", count);

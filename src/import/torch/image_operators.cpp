@@ -3,6 +3,7 @@
 #include "import/torch/operators.hpp"
 #include "library/indexing.hpp"
 #include "library/sampling.hpp"
+#include "support/limits.hpp"
 
 namespace ferrule::import::torch {
 namespace {
@@ -22,6 +23,13 @@ std::optional<double> given_scale(Node& node, int k, int count) {
   }
   const Key key = count == 1 ? "scales" : std::array{"scales_d", "scales_h", "scales_w"}.at(3 - count + k);
   return node.has(key) ? std::optional(node.number(key)) : std::nullopt;
+}
+
+Size scaled_extent(const Size& old, double scale) {
+  if (!old.is_constant()) return Ratio::near(scale).of(old);
+  const double extent = static_cast<double>(old.constant()) * scale;
+  if (extent > limits::kMostElements) fail("the scale {} is out of range", scale);
+  return static_cast<int64_t>(extent);
 }
 
 /// PyTorch computes coordinates in F32 unless the image is F64, and that decides which element is nearest.
@@ -60,12 +68,9 @@ Lowering resizing(Interpolation kind, Variant variant = Variant::Plain) {
       fail("cannot resize {} to {}", to_string(x.type()), to_string(extents));
     for (int k = 0; k < count; ++k) {
       const std::optional<double> scale = given_scale(node, k, count);
-      const Size& old = x.extent(k + 2);
       if (extents.empty() && !scale) fail("it has neither a size nor a scale factor");
-      const Size scaled =
-          !scale ? 0
-                 : (old.is_constant() ? static_cast<int64_t>(static_cast<double>(old.constant()) * *scale)
-                                      : Ratio::near(*scale).of(old));
+      if (scale && !(*scale > 0 && *scale < kMaxSize)) fail("the scale {} is out of range", *scale);
+      const Size scaled = scale ? scaled_extent(x.extent(k + 2), *scale) : 0;
       x = resize_axis(node, x, k + 2, extents.empty() ? scaled : extents[k], scale, kind, variant);
     }
     return is_integer(node.result_type()) && is_float(x.element()) ? unary(UnaryOp::RoundEven, x) : x;

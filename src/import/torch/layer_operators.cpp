@@ -38,8 +38,8 @@ Value embedding_gradient(Node& node) {
     gradient = gradient / along(take(uses, 0, indices), gradient, outer);
   }
   gradient = select(along(equal(indices, node.number("padding_idx")), gradient, outer), 0, gradient);
-  return library::put_points(full(node.graph(), {gradient.element(), {count, gradient.shape().back()}}, 0),
-                             {indices}, gradient, BinaryOp::Add);
+  const Type table{gradient.element(), {count, gradient.extent(gradient.rank() - 1)}};
+  return library::put_points(full(node.graph(), table, 0), {indices}, gradient, BinaryOp::Add);
 }
 
 /// The modes are 0 for a sum, 1 for a mean and 2 for a maximum. An empty bag gives zeros.
@@ -123,7 +123,7 @@ Lowering stacked(Cell cell) {
     const Values initial = widened_list(node, "hx");
     const Values weights = widened_list(node, "params");
     const int64_t plain = node.flag("has_biases") ? 4 : 2;
-    const int64_t each = layers < 1 ? 0 : std::ssize(weights) / (layers * directions);
+    const int64_t each = layers < 1 ? 0 : std::ssize(weights) / layers / directions;
     if (each != plain && each != plain + 1)
       fail("{} weights do not suit {} layer(s)", weights.size(), layers);
     Value x = move_axis(node.operand(0), time_axis, 0);

@@ -107,6 +107,7 @@ Backward through_standardization(Node& node, Value gradient, Value x, int first)
 Values layer_norm_gradients(Node& node) {
   node.ignore({"bias", "output_mask"});
   const Value gradient = library::widened(node.tensor(0));
+  if (gradient.rank() != node.tensor(1).rank()) fail("the gradient and the input differ in rank");
   const int first = normalized_axes(node, gradient)[0];
   const Value weighed =
       node.has("weight") ? gradient * broadcast_to(library::widened(node.tensor("weight")), gradient.shape())

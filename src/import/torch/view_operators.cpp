@@ -36,6 +36,7 @@ Value reshaped_like(Node& node, Value x) { return reshape(x, node.tensor(1).shap
 Value flatten(Node& node, Value /*x*/) {
   const int begin = node.axis("start_dim", 0);
   const int end = node.axis("end_dim", -1) + 1;
+  if (begin >= end) fail("start_dim comes after end_dim");
   const Value x = node.subject();
   return library::regroup(x, begin, end, {element_count(subrange(x.shape(), begin, end))});
 }
@@ -185,7 +186,8 @@ Value strided(Node& node, Value x) {
 
 Value stride(Node& node) {
   const Axes order = memory_order(node.meta(0));
-  const Axes faster(std::ranges::find(order, node.axis("dim")) + 1, order.end());
+  if (order.size() != node.tensor(0).rank()) fail("its argument does not declare a stride for each axis");
+  const Axes faster(std::ranges::find(order, axis_in(node, node.tensor(0))) + 1, order.end());
   return size_value(node.graph(), element_count(pick(node.tensor(0).shape(), faster)));
 }
 
@@ -213,11 +215,11 @@ Value reinterpret(Node& node, Value x) {
 }
 
 Value at_least_rank(Node& node, Value x) {
-  const size_t missing = node.result_meta().sizes.size() - x.rank();
-  return missing == 0 ? x
-                      : (node.result_meta().sizes.size() < 3 || x.rank() == 0
-                             ? reshape(x, joined(Shape(missing, 1), x.shape()))
-                             : expand_axes(x, x.rank() == 1 ? Axes{0, 2} : Axes{2}));
+  const size_t rank = node.result_meta().sizes.size();
+  if (rank < x.rank()) fail("its result has fewer axes than its argument");
+  if (rank == x.rank()) return x;
+  if (rank < 3 || x.rank() == 0) return reshape(x, joined(Shape(rank - x.rank(), 1), x.shape()));
+  return expand_axes(x, x.rank() == 1 ? Axes{0, 2} : Axes{2});
 }
 
 Value unsqueeze(Node& node, Value x) { return expand_axes(x, {to_axis(node.integer(1), x.rank() + 1)}); }
