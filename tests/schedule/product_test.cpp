@@ -107,21 +107,25 @@ TEST(Products, ChainThroughRowTilesAtEveryBatchSize) {
 }
 
 TEST(Products, EqualLayersShareTheirCodeAndRowsTheirWorkspace) {
-  const auto build = [](int depth) {
+  const auto build = [](int depth, int64_t width, const std::string& target) {
     std::mt19937 random(3);
     std::vector<ir::Function> functions(1);
     Value x = functions[0].add_input("x", {ElementType::F32, {Size::variable("b"), 24}});
     for (int i = 0; i < depth; ++i)
-      x = tanh(
-          matmul(x, weight(x.graph(), "w", eighths(random, ElementType::F32, {x.extent(1).constant(), 64}))));
+      x = tanh(matmul(
+          x, weight(x.graph(), "w", eighths(random, ElementType::F32, {x.extent(1).constant(), width}))));
     functions[0].add_output("y", x);
-    return driver::build_library(std::move(functions), {});
+    return driver::build_library(std::move(functions), {.target = target});
   };
-  const codegen::Library shallow = build(4);
-  const codegen::Library deep = build(12);
-  EXPECT_LT(deep.object.size(), shallow.object.size() + 1000);
-  EXPECT_TRUE(deep.functions[0].workspace_bytes.is_constant());
-  EXPECT_EQ(deep.functions[0].workspace_bytes, shallow.functions[0].workspace_bytes);
+  // The weights stay within half of each target's second-level cache. Beyond that, tiles take more rows.
+  for (const auto& [target, width] : {std::pair{"x86-64-v4", 64}, {"x86-64-v3", 48}, {"aarch64", 64}}) {
+    SCOPED_TRACE(target);
+    const codegen::Library shallow = build(4, width, target);
+    const codegen::Library deep = build(12, width, target);
+    EXPECT_LT(deep.object.size(), shallow.object.size() + 1000);
+    EXPECT_TRUE(deep.functions[0].workspace_bytes.is_constant());
+    EXPECT_EQ(deep.functions[0].workspace_bytes, shallow.functions[0].workspace_bytes);
+  }
 }
 
 }  // namespace
