@@ -1,6 +1,6 @@
 #include "schedule/size_functions.hpp"
 
-#include <cmath>
+#include <cstdlib>
 #include <set>
 
 #include "schedule/fusion.hpp"
@@ -9,21 +9,26 @@
 namespace ferrule::schedule {
 namespace {
 
-constexpr double kMostBytes = 0x1p60;
+constexpr int64_t kMostBytes = int64_t{1} << 60;
 
-/// A bound on the size, in floating point, where it cannot wrap.
+/// A bound on the size, or else kMostBytes + 1. It uses no floats, since the host's traps may be on.
 Reg magnitude(Frame& frame, const Size& size) {
+  loop::Builder& b = frame.builder();
+  const Reg cap = b.index(kMostBytes + 1);
+  const auto capped = [&](Reg x) { return minimum(abs(maximum(x, -cap)), cap); };
   const auto number = [&](int64_t value) {
-    return frame.builder().number({ElementType::F64}, std::abs(static_cast<double>(value)));
+    return b.index(std::abs(std::clamp(value, -kMostBytes - 1, kMostBytes + 1)));
+  };
+  const auto times = [&](Reg x, Reg y) {
+    // With so many leading zeros a product is below 2^62, and with fewer it is at least 2^61.
+    const Reg fits = unary(ir::UnaryOp::LeadingZeros, x) + unary(ir::UnaryOp::LeadingZeros, y) >= 66;
+    return minimum(select(fits, x, 1) * select(fits, y, cap), cap);
   };
   Reg sum = number(size.constant_term());
   for (const ir::Term& term : size.terms()) {
     Reg product = number(term.coefficient);
-    for (const auto& atom : term.factors) {
-      const Reg value = frame.evaluate(Size::of(atom));
-      product = product * abs(convert(value, ElementType::F64));
-    }
-    sum = sum + product;
+    for (const auto& atom : term.factors) product = times(product, capped(frame.evaluate(Size::of(atom))));
+    sum = minimum(sum + product, cap);
   }
   return sum;
 }
@@ -49,7 +54,7 @@ SizeSet find_unbounded(const std::vector<Size>& sizes) {
   SizeSet found;
   for (const Size& size : sizes) {
     const auto [low, high] = size.bounds();
-    if (std::max(static_cast<double>(high), -static_cast<double>(low)) > kMostBytes) found.insert(size);
+    if (high > kMostBytes || low < -kMostBytes) found.insert(size);
     find_wrapping_operands(size, found);
   }
   return found;
@@ -63,7 +68,7 @@ loop::Function evaluator(const std::vector<Size>& variables, const std::vector<S
   bind_variables(frame, variables, b.argument(loop::kPointer));
   const Reg destination = b.argument(loop::kPointer);
   Reg safe;
-  for (const Size& size : guarded) safe = both(safe, magnitude(frame, size) <= kMostBytes);
+  for (const Size& size : guarded) safe = both(safe, magnitude(frame, size) <= b.index(kMostBytes));
   for (int i = 0; i < results.size(); ++i) {
     const Reg value = frame.evaluate(results[i]);
     b.store(safe && i + 1 == results.size() ? select(safe, value, -1) : value, {destination, b.index(i)});

@@ -6,6 +6,7 @@
 #include "helpers/compiled.hpp"
 #include "helpers/files.hpp"
 #include "ir/builder.hpp"
+#include "schedule/schedule.hpp"
 
 namespace ferrule::testing {
 namespace {
@@ -49,6 +50,17 @@ TEST(HugeSizes, AreExactOrRefused) {
     const void* x = memory.data();
     void* y = &memory[1];
     ASSERT_EQ(info.call(&context, sizes.data(), &x, &y), FERRULE_BAD_SIZE);
+  }
+}
+
+/// They run in the host's floating-point mode, where a spare lane of a vector could set off a trap.
+TEST(HugeSizes, AreFoundWithoutFloats) {
+  std::vector<ir::Function> functions(1);
+  functions[0].add_output("y", -functions[0].add_input("x", {ElementType::F32, four_sizes()}));
+  const loop::Entry entry = schedule::lower(functions, schedule::find_target("native")).entries[0];
+  for (const loop::Function& function : {entry.measure, entry.dims_from_sizes, entry.sizes_from_dims}) {
+    EXPECT_FALSE(function.instructions.empty());
+    for (const loop::Instruction& each : function.instructions) EXPECT_FALSE(is_float(each.type.element));
   }
 }
 
