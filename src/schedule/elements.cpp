@@ -380,7 +380,10 @@ Size Elements::window_start(Value start, const Index& index, const Size& highest
 Reg Elements::load(const Place& place, const Index& index, ElementType type, const Lanes& lanes,
                    const Guard& guard, bool invariant) {
   const Size address = place.address(index);
-  if (survey_) survey_->addresses.push_back(address);
+  if (survey_) {
+    survey_->addresses.push_back(address);
+    survey_->loads.push_back(address);
+  }
   return frame_.load(place.buffer, address, type, lanes, guard, invariant);
 }
 

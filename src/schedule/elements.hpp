@@ -26,6 +26,7 @@ struct Survey {
   std::vector<Size> other_uses;  ///< Indices that are values or conditions.
   std::vector<Size> choices;     ///< Indices that choose between the pieces of a concatenation.
   std::vector<Size> margins;     ///< Among the other uses, those that are negative outside a piece.
+  std::vector<Size> loads;       ///< Among the addresses, those that are read.
   std::vector<Size> stores;      ///< Among the addresses, those that are written.
   int widest_element = 4;        ///< In bytes.
   int instructions = 0;

@@ -164,7 +164,7 @@ LoopAxes Domain::axes_of(int group) const {
 
 void Domain::substitute(const ir::SizeBindings& replacements) {
   for (Index* sizes : {&index_, &survey_.addresses, &survey_.scattered, &survey_.other_uses, &survey_.choices,
-                       &survey_.margins, &survey_.stores}) {
+                       &survey_.margins, &survey_.loads, &survey_.stores}) {
     *sizes = ir::substitute(*sizes, replacements);
   }
 }

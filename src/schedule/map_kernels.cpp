@@ -11,58 +11,102 @@ constexpr int64_t kScalarBudget = 250;
 constexpr int kLargestSquare = 16;
 constexpr int kLongestTransposed = 24;
 
-/// Where all that is read runs along one axis and all that is written along another, squares of vectors are
-/// turned over in registers. The last square along each axis overlaps the one before. False if that is not
-/// so.
-bool emit_transposing(Elements& elements, const Domain& domain, const Outputs& outputs) {
+/// Squares of vectors that are read along one axis, turned over in registers, and written along another.
+struct Squares {
+  LoopAxis read;
+  LoopAxis written;
+  int lanes;
+  /// The last square along each axis overlaps the one before. That is ruled out where an output may replace
+  /// an array that is read, since its elements would be changed twice.
+  bool overlap;
+};
+
+std::optional<Squares> find_squares(const Domain& domain, const Target& target) {
   const Survey& survey = domain.survey();
-  const int lanes = std::min(kLargestSquare, elements.context().target.lanes_of(survey.widest_element));
+  const int lanes = std::min(kLargestSquare, target.lanes_of(survey.widest_element));
+  const auto is_stored = [&](const Size& address) { return contains(survey.stores, address); };
   const auto find_axis = [&](bool is_written) {
     return std::ranges::find_if(domain.axes(), [&](const LoopAxis& axis) {
       return provably_at_most(lanes, axis.extent) &&
              std::ranges::all_of(survey.addresses, [&](const Size& address) {
                const std::optional<Size> slope = address.slope(axis.variable);
-               return contains(survey.stores, address) != is_written || slope == 1 ||
-                      (!is_written && slope == 0);
+               return is_stored(address) != is_written || slope == 1 || (!is_written && slope == 0);
              });
     });
   };
   const auto read = find_axis(false);
   const auto written = find_axis(true);
-  if (read == domain.axes().end() || written == domain.axes().end()) return false;
+  if (read == domain.axes().end() || written == domain.axes().end()) return std::nullopt;
   const auto is_strided = [&](const Size& address) {
     return address.slope(written->variable) != 0 && address.slope(written->variable) != 1;
   };
   if (lanes < 4 || !survey.scattered.empty() || survey.instructions > kLongestTransposed ||
       std::ranges::none_of(survey.addresses, is_strided) || read == written) {
-    return false;
+    return std::nullopt;
   }
+  return Squares{*read, *written, lanes, std::ranges::none_of(survey.loads, is_stored)};
+}
+
+/// Loops over the whole domain, but with these counts along the squares' two axes.
+Nest nest_with(const Domain& domain, const Squares& squares, const Size& across, const Size& down) {
   Nest nest{.outer = domain.axes(), .shared = true};
   for (LoopAxis& axis : nest.outer) {
-    if (axis.variable == read->variable || axis.variable == written->variable)
-      axis.extent = ceil_div(axis.extent, lanes);
+    if (axis.variable == squares.read.variable) axis.extent = across;
+    if (axis.variable == squares.written.variable) axis.extent = down;
   }
+  return nest;
+}
+
+void emit_squares(Elements& elements, const Domain& domain, const Squares& squares, const Outputs& outputs) {
   Frame& frame = elements.frame();
+  const int lanes = squares.lanes;
   const Lanes whole = Lanes::first(lanes, lanes);
+  const auto count = [&](const LoopAxis& axis) {
+    return squares.overlap ? ceil_div(axis.extent, lanes) : floor_div(axis.extent, lanes);
+  };
+  const Nest nest = nest_with(domain, squares, count(squares.read), count(squares.written));
   sweep(frame, nest, {}, [&](const std::vector<Point>& points) {
     const auto corner = [&](const LoopAxis& axis) {
       const Size last = axis.extent - lanes;
       return frame.name(frame.evaluate(min(points[0].values.at(axis.variable.name()) * lanes, last)), last);
     };
-    const Size across = corner(*read);
-    const Size down = corner(*written);
+    const Size across = corner(squares.read);
+    const Size down = corner(squares.written);
     const auto index = [&](const Size& i, const Size& j) {
-      return domain.index(points[0].with(*read, across + i).with(*written, down + j));
+      return domain.index(points[0].with(squares.read, across + i).with(squares.written, down + j));
     };
-    for (const Output& output : outputs) {
-      const Regs columns = transposed(map_each(ir::axis_range(0, lanes), [&](int row) {
+    const std::vector<Regs> columns = map_each(outputs, [&](const Output& output) {
+      return transposed(map_each(ir::axis_range(0, lanes), [&](int row) {
         return elements.at(output.value, index(whole.variable, row), whole);
       }));
+    });
+    for (size_t k = 0; k < outputs.size(); ++k) {
       for (int i = 0; i < lanes; ++i)
-        elements.store(output.place, index(i, whole.variable), output.value.element(), whole, columns[i]);
+        elements.store(outputs[k].place, index(i, whole.variable), outputs[k].value.element(), whole,
+                       columns[k][i]);
     }
   });
-  return true;
+}
+
+/// The two strips that squares leave out if they do not overlap.
+void emit_edges(Elements& elements, const Domain& domain, const Squares& squares, const Outputs& outputs) {
+  const auto strip = [&](const Size& first_across, const Size& first_down, const Size& end_across) {
+    const Size across = end_across - first_across;
+    const Size down = squares.written.extent - first_down;
+    if (across == 0 || down == 0) return;
+    sweep(elements.frame(), nest_with(domain, squares, across, down), {},
+          [&](const std::vector<Point>& points) {
+            Point point = points[0];
+            point.values.at(squares.read.variable.name()) += first_across;
+            point.values.at(squares.written.variable.name()) += first_down;
+            store_sites(elements, outputs, {{domain.index(point), {}}});
+          });
+  };
+  const auto covered = [&](const LoopAxis& axis) {
+    return floor_div(axis.extent, squares.lanes) * squares.lanes;
+  };
+  strip(0, covered(squares.written), covered(squares.read));
+  strip(covered(squares.read), 0, squares.read.extent);
 }
 
 }  // namespace
@@ -99,8 +143,11 @@ void emit_map(Elements& elements, const Outputs& outputs, const std::optional<Ro
     store_sites(inner, outputs, sites);
   };
   const Domain domain = domain_of(elements, outputs[0].value.shape(), rows, work);
-  if (!elements.frame().is_kernel() || !emit_transposing(elements, domain, outputs))
-    for_each_site(elements, domain, work);
+  const std::optional<Squares> squares =
+      elements.frame().is_kernel() ? find_squares(domain, elements.context().target) : std::nullopt;
+  if (!squares) return for_each_site(elements, domain, work);
+  emit_squares(elements, domain, *squares, outputs);
+  if (!squares->overlap) emit_edges(elements, domain, *squares, outputs);
 }
 
 bool suits_scalars(Elements& elements, const Outputs& outputs) {
