@@ -251,8 +251,22 @@ Elements::Key Elements::key(Value value, const Index& index, const Lanes& lanes,
   return result;
 }
 
-Reg Elements::at(Value value, const Index& index, const Lanes& lanes, const Guard& guard) {
+/// An element that all lanes share is read once, so their own conditions cannot guard it; its bounds do.
+Guard Elements::guard_for(Value value, const Index& index, const Lanes& lanes, const Guard& guard) {
+  if (!guard.per_lane) return guard;
+  const Index own = key(value, index, lanes, guard).index;
+  if (std::ranges::any_of(own, [&](const Size& size) { return frame_.varies(size, lanes); })) return guard;
+  Guard shared{guard.uniform};
+  for (int k = 0; k < own.size(); ++k) {
+    for (const Size& margin : {own[k], value.extent(k) - 1 - own[k]})
+      shared = shared.with(frame_.is_not_negative(margin, lanes));
+  }
+  return shared;
+}
+
+Reg Elements::at(Value value, const Index& index, const Lanes& lanes, const Guard& outer) {
   FERRULE_CHECK(index.size() == value.rank());
+  const Guard guard = guard_for(value, index, lanes, outer);
   if (const auto assumed = assumed_.find(value); assumed != assumed_.end()) return assumed->second;
   const Key wanted = key(value, index, lanes, guard);
   if (const auto known = known_.find(wanted);

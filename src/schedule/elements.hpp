@@ -73,6 +73,7 @@ class Elements {
   class Evaluator;
 
   Key key(ir::Value value, const Index& index, const Lanes& lanes, const Guard& guard) const;
+  Guard guard_for(ir::Value value, const Index& index, const Lanes& lanes, const Guard& guard);
   /// For an integer scalar that is a short sum of loop indices and sizes, and cannot have wrapped.
   std::optional<Size> as_size(ir::Value value, int depth = 4) const;
   Reg combine(const ir::Node& node, const Regs& operands);

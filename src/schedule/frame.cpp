@@ -262,7 +262,7 @@ loop::Access Frame::access(int buffer, const Size& address, const Lanes& lanes) 
 
 Reg Frame::load(int buffer, const Size& address, ElementType type, const Lanes& lanes, const Guard& guard,
                 bool invariant) {
-  if (!varies(address, lanes)) {
+  if (!varies(address, lanes) && !guard.per_lane) {
     return from_memory(builder_.load({memory_type(type)},
                                      {pointer(buffer), evaluate(address), {}, guard.uniform}, invariant),
                        type);
