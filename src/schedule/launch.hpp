@@ -4,6 +4,7 @@
 #include <set>
 
 #include "schedule/elements.hpp"
+#include "schedule/memory_plan.hpp"
 
 namespace ferrule::schedule {
 
@@ -27,6 +28,7 @@ struct Body {
   Elements scalars{context, frame};
   /// Pairs of buffers of which one kernel reads the first only at the index at which it writes the second.
   std::set<std::pair<int, int>> pointwise_pairs;
+  std::vector<RowPass> row_passes;  ///< In order.
   /// The buffer of loop::Entry::profile's counters, if there are to be any.
   std::optional<int> counters;
   std::vector<std::string> profile;

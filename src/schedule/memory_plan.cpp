@@ -10,23 +10,42 @@ using loop::Opcode;
 
 class LifetimeFinder {
  public:
-  LifetimeFinder(const loop::Function& function, size_t buffer_count)
-      : function_(function), lifetimes_(buffer_count) {}
+  LifetimeFinder(const loop::Function& function, const std::vector<Buffer>& buffers,
+                 const std::vector<RowPass>& passes)
+      : function_(function), buffers_(buffers), passes_(passes), lifetimes_(buffers.size()) {}
 
   std::vector<Lifetime> run(const loop::Block& body) {
     visit(body);
-    // A buffer that enters or leaves a loop holds its contents through every iteration. Inner loops come
-    // first.
-    for (Lifetime& life : lifetimes_) {
-      for (const auto& [begin, end] : loops_) {
-        if (life.first < begin && life.last > begin) life.last = std::max(life.last, end);
-        if (life.last > end && life.first < end) life.first = std::min(life.first, begin);
-      }
-    }
+    for (int buffer = 0; buffer < buffers_.size(); ++buffer) extend_over_loops(buffer);
     return std::move(lifetimes_);
   }
 
  private:
+  struct Loop {
+    int begin;
+    int end;
+    const RowPass* pass;
+  };
+
+  /// A buffer that enters or leaves a loop holds its contents through every iteration. An input enters every
+  /// loop, wherever it is first read.
+  void extend_over_loops(int buffer) {
+    Lifetime& life = lifetimes_[buffer];
+    const bool is_input = buffers_[buffer].kind == Buffer::Kind::Input;
+    life.last_read = life.last;
+    for (const auto& [begin, end, pass] : loops_) {
+      if (life.last_read > begin && !(pass && pass->buffers.contains(buffer)))
+        life.last_read = std::max(life.last_read, end);
+      if ((is_input || life.first < begin) && life.last > begin) life.last = std::max(life.last, end);
+      if (life.last > end && life.first < end) life.first = std::min(life.first, begin);
+    }
+  }
+
+  const RowPass* pass_of(loop::Id id) const {
+    const auto found = std::ranges::upper_bound(passes_, id, {}, &RowPass::end);
+    return found != passes_.end() && found->begin <= id ? &*found : nullptr;
+  }
+
   bool is_scalar_access(const loop::Instruction& instruction) const {
     const size_t offset = instruction.opcode == Opcode::Store ? 2 : 1;
     return (instruction.opcode == Opcode::Load || instruction.opcode == Opcode::Store) &&
@@ -47,13 +66,15 @@ class LifetimeFinder {
       }
       for (const loop::Block& inner : instruction.blocks) visit(inner);
       if (instruction.opcode == Opcode::For || instruction.opcode == Opcode::Forever)
-        loops_.emplace_back(position, position_++);
+        loops_.push_back({position, position_++, pass_of(id)});
     }
   }
 
   const loop::Function& function_;
+  const std::vector<Buffer>& buffers_;
+  const std::vector<RowPass>& passes_;
   std::vector<Lifetime> lifetimes_;
-  std::vector<std::pair<int, int>> loops_;
+  std::vector<Loop> loops_;  ///< Inner ones come first.
   int position_ = 0;
 };
 
@@ -119,8 +140,8 @@ Size place_symbolic(const std::vector<Allocation>& allocations, const std::vecto
 }  // namespace
 
 std::vector<Lifetime> find_lifetimes(const loop::Function& function, const loop::Block& body,
-                                     size_t buffer_count) {
-  return LifetimeFinder(function, buffer_count).run(body);
+                                     const std::vector<Buffer>& buffers, const std::vector<RowPass>& passes) {
+  return LifetimeFinder(function, buffers, passes).run(body);
 }
 
 MemoryPlan plan_memory(const std::vector<Allocation>& allocations, int64_t reserved) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "schedule/frame.hpp"
 
@@ -14,10 +15,20 @@ struct Lifetime {
   int last = -1;
   /// It is only ever touched one element at a time at fixed offsets, so it can live in registers.
   bool is_scalars = true;
+  /// Of an input: after this, an output that is the same memory may be written.
+  int last_read = -1;
+};
+
+/// The loops over a stage's row tiles, which are among the instructions from `begin` up to `end`.
+struct RowPass {
+  loop::Id begin;
+  loop::Id end;
+  /// The buffers of which each turn reads only the rows that it writes of its results.
+  std::set<int> buffers;
 };
 
 std::vector<Lifetime> find_lifetimes(const loop::Function& function, const loop::Block& body,
-                                     size_t buffer_count);
+                                     const std::vector<Buffer>& buffers, const std::vector<RowPass>& passes);
 
 struct Allocation {
   Size bytes;

@@ -83,7 +83,7 @@ class EntryLowering {
   }
 
   loop::Entry finish() {
-    lifetimes_ = find_lifetimes(b_.function(), b_.body(), buffers().size());
+    lifetimes_ = find_lifetimes(b_.function(), b_.body(), buffers(), body_.row_passes);
     plan_workspace();
     b_.prologue([&] {
       bind_variables(body_.frame, signature_.sizes, sizes_);
@@ -129,7 +129,7 @@ class EntryLowering {
     for (const int output : outputs_) {
       if (state_offset(input) != state_offset(output)) continue;
       const int written = lifetimes_[output].first;
-      const int read = lifetimes_[input].last;
+      const int read = lifetimes_[input].last_read;
       if (written < 0 || read < written ||
           (read == written && body_.pointwise_pairs.contains({input, output})))
         continue;
@@ -184,7 +184,7 @@ class EntryLowering {
     std::vector<int> order = outputs_;
     std::erase_if(order, [&](int output) { return first_write(output) < 0 || state_offset(output); });
     std::ranges::sort(order, {}, [&](int output) { return std::pair(first_write(output), output); });
-    const auto late = std::ranges::lower_bound(order, lifetimes_[input].last, {}, first_write);
+    const auto late = std::ranges::lower_bound(order, lifetimes_[input].last_read, {}, first_write);
     const Dims positions = map_each(order, [&](int output) { return int64_t{buffers()[output].position}; });
     const Tensor table = Tensor::from_integers(ElementType::I32, {std::ssize(order)}, positions);
     return b_.runtime("ferrule_is_output", loop::kIndex,
@@ -197,7 +197,8 @@ class EntryLowering {
     Reg threatened;
     if (threats.size() > kMostComparisons) {
       threatened = is_written_early(input);
-      std::erase_if(threats, [&](int output) { return lifetimes_[output].first < lifetimes_[input].last; });
+      std::erase_if(threats,
+                    [&](int output) { return lifetimes_[output].first < lifetimes_[input].last_read; });
     }
     for (const int output : threats) {
       const Reg same = equal(port_address(input), port_address(output));

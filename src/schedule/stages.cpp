@@ -26,7 +26,33 @@ class StageEmitter {
         if (const std::optional<Place> place = lasting(value)) lasting_.emplace(value, *place);
       }
     }
-    if (body_.context.target.threads == 1) return cover(body_.frame);
+    const auto next_id = [&] {
+      return static_cast<loop::Id>(body_.frame.builder().function().instructions.size());
+    };
+    const loop::Id begin = next_id();
+    body_.context.target.threads == 1 ? cover(body_.frame) : spread();
+    body_.row_passes.push_back({begin, next_id(), buffers_read_by_rows()});
+  }
+
+ private:
+  std::set<int> buffers_read_by_rows() const {
+    const auto depth = static_cast<int>(stage_.fixed.size() + stage_.tiled.size());
+    std::set<int> by_rows;
+    std::set<int> others;
+    for (const Step& step : steps_) {
+      for (const ir::Value value : step.written()) {
+        if (lasting_.contains(value) && step.local_axes(value) < depth) return {};
+      }
+      for (const Read& read : step.reads) {
+        if (const auto place = body_.context.places.find(read.value); place != body_.context.places.end())
+          (read.local_axes >= depth ? by_rows : others).insert(place->second.buffer);
+      }
+    }
+    std::erase_if(by_rows, [&](int buffer) { return others.contains(buffer); });
+    return by_rows;
+  }
+
+  void spread() {
     Work work{1};
     for (const Step& step : steps_) work.effort += effort_of(step, element_count(step.space()));
     // With too few rows to go round, it is better for each kernel to spread its own work.
@@ -35,7 +61,6 @@ class StageEmitter {
     launch(body_, body_.frame, work, [&](Frame& frame) { cover(frame); });
   }
 
- private:
   /// Threads divide the rows at multiples of this, which leaves each row the same arithmetic.
   int64_t quantum() const {
     const bool is_even = floor_mod(element_count(stage_.tiled), stage_.tile_rows) == 0;

@@ -1,4 +1,4 @@
-// Updates that must not copy the array that they change.
+// Arrays that are updated in place, by a loop or by a caller whose output is an input.
 #include <gtest/gtest.h>
 
 #include <random>
@@ -67,6 +67,50 @@ TEST(InPlace, AnUpdateFromATransposeChangesEachElementOnce) {
     EXPECT_TRUE(are_close(run_guarded(model, inputs), want)) << seed;
     EXPECT_TRUE(are_close(run_aliased(model, inputs), want)) << seed;
   }
+}
+
+void expect_agreement_in_place(const ir::Function& function) {
+  const std::vector<Tensor> inputs = random_inputs(function, 1);
+  const std::vector<Tensor> want = interpreter::run(function, inputs);
+  for (const std::string& target : runnable_targets())
+    EXPECT_TRUE(are_close(run_aliased(compile_function(function, target), inputs), want)) << target;
+}
+
+TEST(InPlace, AnInputOutlastsTheLoopThatReadsIt) {
+  ir::Function function;
+  const Value x = function.add_input("x", {ElementType::F32, {40}});
+  const auto turn = [&](Value i, const Values& state) {
+    const Value first = cumulative(BinaryOp::Max, x + convert(i, x.element()), 0);
+    return Values{put(state[0], 0, i * 13, sum(cumulative(BinaryOp::Min, -first, 0), {0})), first};
+  };
+  const Values results = repeat(*function.graph, 3, {full_like(x, 1), full_like(x, 2)}, turn);
+  function.add_output("y", results[0]);
+  function.add_output("z", results[1]);
+  expect_agreement_in_place(function);
+}
+
+/// Two products in row tiles. At 192 rows, the output is as long as the first one's left operand, or else its
+/// right.
+ir::Function tiled_products(const Size& rows, bool reads_by_rows) {
+  ir::Function function;
+  const auto input = [&](const Shape& shape) { return function.add_input("x", {ElementType::F32, shape}); };
+  const int64_t depth = reads_by_rows ? 8 : 24;
+  const Value left = input({rows, depth});
+  const Value hidden = matmul(left, input({depth, 64}));
+  const Value last =
+      weight(*function.graph, "w",
+             Tensor::from_integers(ElementType::I32, {64, 8},
+                                   map_each(axis_range(0, 512), [](int i) { return int64_t{i % 5}; })));
+  function.add_output("y", matmul(abs(hidden), convert(last, ElementType::F32)));
+  return function;
+}
+
+TEST(InPlace, RowTilesCopyOnlyAnInputThatEachOfThemReads) {
+  expect_agreement_in_place(tiled_products(192, false));
+  expect_agreement_in_place(tiled_products(192, true));
+  std::vector<ir::Function> functions;
+  functions.push_back(tiled_products(Size::variable("b"), true));
+  EXPECT_TRUE(driver::build_library(std::move(functions), {}).functions[0].workspace_bytes.is_constant());
 }
 
 }  // namespace
