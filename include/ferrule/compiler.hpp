@@ -55,12 +55,16 @@ struct CompileOptions {
   std::int64_t max_iterations = 0;
   /// "embedded", or "separate" for a params.safetensors beside the library.
   std::string weights = "embedded";
-  /// Further model files, each with the name of its function. All other options apply to them too.
+  /// Further model files, each with the name of its function. All options but `outputs` apply to them too.
   std::vector<std::pair<std::string, std::filesystem::path>> signatures{};
   /// What stays resident between calls: "INPUT=OUTPUT", "SIGNATURE:INPUT=OUTPUT" or "donated".
   std::vector<std::string> state{};
   /// Subnormal operands and results count as zeros, which some CPUs are much faster with.
   bool flush_subnormals = false;
+  /// The outputs of `main` to keep, in this order; `*` stands for any text. By default, all.
+  std::vector<std::string> outputs{};
+  /// If not 0, an extent may be computed from data, and a call fails if it is larger than this.
+  std::int64_t max_extent = 0;
 };
 
 namespace package {

@@ -84,6 +84,8 @@ void bind_options(nb::module_& module) {
       .def_rw("state", &CompileOptions::state)
       .def_rw("reproducible", &CompileOptions::reproducible)
       .def_rw("max_iterations", &CompileOptions::max_iterations)
+      .def_rw("outputs", &CompileOptions::outputs)
+      .def_rw("max_extent", &CompileOptions::max_extent)
       .def_rw("threads", &CompileOptions::threads);
 }
 

@@ -6,6 +6,7 @@ import os
 import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -40,6 +41,8 @@ def compile(
     target: str = "native",
     reproducible: bool = False,
     max_iterations: int | None = None,
+    outputs: Names = (),
+    max_extent: int | None = None,
 ) -> Model:
     """Compiles a model, or finds it in the cache, and loads it.
 
@@ -59,6 +62,8 @@ def compile(
             dynamic_shapes=dynamic_shapes,
             vjp_order=bool(kinds) + second_order,
         )
+        if outputs:  # The traced result has another structure.
+            source = replace(source, interface=None)
         options = {
             "name": name or _core.to_package_name(source.file.stem),
             "derive": kinds,
@@ -73,6 +78,8 @@ def compile(
             "target": target,
             "reproducible": reproducible,
             "max_iterations": max_iterations or 0,
+            "outputs": _as_list(outputs),
+            "max_extent": max_extent or 0,
         }
         return build({"main": source}, options, scratch, const)
 

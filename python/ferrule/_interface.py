@@ -34,6 +34,10 @@ class Interface:
             tree.flatten(value, leaves, name)
         return leaves
 
+    def with_argument(self, name: str) -> Interface:
+        arguments = Tree("dict", (*self.arguments.children, ARRAY), (*self.arguments.keys, name))
+        return Interface(arguments, self.result, self.narrows)
+
     def has_counts(self, inputs: int, outputs: int) -> bool:
         return (len(self.arguments.paths()), len(self.result.paths())) == (inputs, outputs)
 

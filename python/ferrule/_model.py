@@ -91,7 +91,8 @@ class Model(Function):
 
     def _interface_of(self, entry: Mapping[str, Any]) -> Interface:
         inputs, outputs = ([port["name"] for port in entry[role]] for role in ("inputs", "outputs"))
-        candidates = [self._interfaces.get(entry["name"])]
+        traced = self._interfaces.get(entry["name"])
+        candidates = [traced, traced.with_argument("seed") if traced and inputs[-1:] == ["seed"] else None]
         for name, base in self._functions.items():
             kind = entry["name"].removeprefix("" if name == "main" else f"{name}_")
             count, results = len(base._entry["inputs"]), base._entry["outputs"]

@@ -60,6 +60,8 @@ driver::Job make_job(const Arguments& arguments, Progress& progress) {
   for (const std::string& text : arguments.signatures)
     job.signatures.emplace_back(split_assignment(text, "--signature NAME=MODEL"));
   job.state = arguments.state;
+  job.outputs = arguments.outputs;
+  job.most_extent = arguments.most_extent;
   for (const std::string& text : arguments.dims) parse_dims(text, job.pipeline.specialized_sizes);
   job.pipeline.on_stage = [&progress](std::string_view stage) { progress.begin(stage); };
   job.notes = [&progress](const std::string& note) { progress.print_note(note); };
@@ -73,7 +75,8 @@ bool names_a_package(const Arguments& arguments) {
       arguments.checks_derivatives || arguments.interpret || !arguments.after.empty() || arguments.profiles ||
       arguments.threads != 1 || arguments.is_reproducible || arguments.flushes_subnormals ||
       arguments.most_turns != 0 || arguments.elsewhere || !arguments.weights.empty() ||
-      !arguments.signatures.empty() || !arguments.state.empty()) {
+      !arguments.signatures.empty() || !arguments.state.empty() || !arguments.outputs.empty() ||
+      arguments.most_extent != 0) {
     throw UsageError(
         fmt::format("{} is already compiled; the options for compiling, --check-derivatives, --interpret, "
                     "--profile, --remote, --launcher and "
@@ -134,7 +137,7 @@ void print_outputs(const std::vector<NamedTensor>& outputs) {
 }
 
 void check_outputs(const std::vector<NamedTensor>& outputs, const Arguments& arguments) {
-  const std::vector<NamedTensor> arrays = read_npz(arguments.expected);
+  const NpzContents arrays = read_npz_numbers(arguments.expected);
   try {
     const auto names = map_each(outputs, [](const NamedTensor& output) { return output.name; });
     const std::vector<Tensor> expected = driver::match_arrays(arrays, names, "output", {});

@@ -36,6 +36,8 @@ struct Arguments {
   std::string weights;
   std::vector<std::string> signatures;
   std::vector<std::string> state;
+  std::vector<std::string> outputs;
+  int64_t most_extent = 0;
 };
 
 /// Flags that are malformed, or make no sense together.

@@ -44,6 +44,10 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
       "Keeps a value between calls; 'donated' for JAX's donated arguments");
   add("--signature", arguments.signatures, "NAME=MODEL", "Adds a further model file as the function NAME");
   add("--dim", arguments.dims, "NAME=N,...", "Adds code for these values of a size; others still work");
+  add("--outputs", arguments.outputs, "NAME,...", "Keeps only these outputs, and the work that they need")
+      ->delimiter(',');
+  add("--max-extent", arguments.most_extent, "N", "Bounds each size that is computed from data")
+      ->check(CLI::PositiveNumber);
   add("--threads", arguments.threads, "N", "The most threads that one call may use (default: 1)");
   command
       .add_flag("--reproducible", arguments.is_reproducible,

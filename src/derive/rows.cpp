@@ -100,6 +100,12 @@ class RowTracker {
     return a;
   }
 
+  bool has_one_row(const Region& region) const {
+    return std::ranges::any_of(region.nodes, [&](const Node* node) {
+      return node->as<Require>() && node->as<Require>()->condition == equals(count_, 1);
+    });
+  }
+
   std::vector<RowMap> follow(const Node& node) {
     std::vector<RowMap> results(node.types.size());
     if (node.as<While>() || node.as<Repeat>()) {
@@ -110,7 +116,9 @@ class RowTracker {
         results = merged(node, results, run(*node.regions.back(), joined(index, results)));
       }
     } else if (node.as<Branch>()) {
-      for (const Region* region : node.regions) results = merged(node, results, run(*region, {}));
+      for (const Region* region : node.regions) {
+        if (!has_one_row(*region)) results = merged(node, results, run(*region, {}));
+      }
     } else if (node.as<Composite>() && find_rule(node) == nullptr) {
       results = run(*node.regions[0], find(node.operands));
     } else {

@@ -123,10 +123,15 @@ std::string some_of(const std::vector<std::string>& names) {
                      names.size() > kShown ? ", ..." : "");
 }
 
-std::vector<Tensor> match_arrays(const std::vector<NamedTensor>& arrays,
-                                 const std::vector<std::string>& names, std::string_view role,
-                                 const Notes& notes) {
+std::vector<Tensor> match_arrays(const NpzContents& file, const std::vector<std::string>& names,
+                                 std::string_view role, const Notes& notes) {
+  const std::vector<NamedTensor>& arrays = file.arrays;
   const auto given = map_each(arrays, [](const NamedTensor& array) { return array.name; });
+  for (const auto& [name, refusal] : file.others) {
+    const bool leaves_a_gap = name.starts_with("arr_") && given.size() < names.size();
+    if (leaves_a_gap || find_name(names, name)) fail("{}", refusal);
+    if (notes) notes(fmt::format("no {} is called {}", role, name));
+  }
   std::vector<std::string> wanted;
   while (wanted.size() < given.size()) wanted.push_back(fmt::format("arr_{}", wanted.size()));
   if (!std::ranges::is_permutation(given, wanted)) {

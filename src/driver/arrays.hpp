@@ -24,9 +24,8 @@ std::string some_of(const std::vector<std::string>& names);
 
 /// An array for each of `names`: by name, or by position if all are called `arr_0`, `arr_1`, .... `role` is
 /// "input" or "output".
-std::vector<Tensor> match_arrays(const std::vector<NamedTensor>& arrays,
-                                 const std::vector<std::string>& names, std::string_view role,
-                                 const Notes& notes);
+std::vector<Tensor> match_arrays(const NpzContents& file, const std::vector<std::string>& names,
+                                 std::string_view role, const Notes& notes);
 
 /// Floats may round, with a note. A value that an integer or a real type cannot hold is an error.
 Tensor convert_input(const Tensor& given, const std::string& name, ElementType type, const Notes& notes);

@@ -1,5 +1,6 @@
 #include "driver/compile.hpp"
 
+#include "driver/chosen_outputs.hpp"
 #include "driver/params.hpp"
 #include "driver/residents.hpp"
 #include "ferrule/compiler.hpp"
@@ -41,6 +42,7 @@ class FileReader {
       further.functions[0].name = name;
       program.functions.push_back(std::move(further.functions[0]));
       program.is_for_xla &= further.is_for_xla;
+      program.ranks_follow_sizes |= further.ranks_follow_sizes;
       if (program.derivative_note.empty()) program.derivative_note = further.derivative_note;
     }
     check_all_were_used();
@@ -48,6 +50,7 @@ class FileReader {
   }
 
   const std::vector<Source>& sources() const { return sources_; }
+  const std::vector<std::string>& outputs_left_out() const { return left_out_; }
 
  private:
   import::Model read(const std::filesystem::path& path) {
@@ -69,8 +72,20 @@ class FileReader {
     }};
     options.for_derivatives =
         job_.keeps_derivative_rules || !job_.variants.derive.empty() || job_.variants.casadi;
+    options.most_extent = job_.most_extent;
+    options.has_equal_extents = std::ranges::any_of(
+        job_.variants.derive, [](const std::string& kind) { return kind.starts_with("batch_"); });
+    options.call_sizes = job_.call_sizes;
+    if (sources_.size() == 1 && !job_.outputs.empty()) {
+      options.needs_output = [&](const std::string& name) {
+        if (may_need_output(job_, name)) return true;
+        left_out_.push_back(name);
+        return false;
+      };
+    }
     try {
       import::Model model = import::read_model(path, options);
+      if (job_.notes && !model.note.empty()) job_.notes(model.note);
       for (const ir::Function& function : model.functions) package::check_signature_name(function.name);
       sources_.resize(sources_.size() + model.functions.size() - 1, Source{path});
       return model;
@@ -92,6 +107,7 @@ class FileReader {
   std::vector<std::string> names_;
   std::set<std::string> unused_;
   std::vector<Source> sources_;
+  std::vector<std::string> left_out_;
 };
 
 void check_names_differ(const std::vector<ir::Function>& functions) {
@@ -116,11 +132,14 @@ auto blaming_model(const Job& job, const Action& action) {
 
 Program import_model(const Job& job, std::vector<std::string>* free_inputs) {
   if (job.pipeline.on_stage) job.pipeline.on_stage("import");
+  if (job.most_extent < 0 || job.most_extent > ir::kMaxSize)
+    fail("--max-extent must be from 1 to {}", ir::kMaxSize);
   FileReader reader(job, free_inputs);
   Program program = reader.read_all();
   blaming_model(job, [&] {
     check_names_differ(program.functions);
     choose_state(program, reader.sources(), job);
+    keep_chosen_outputs(program, job, reader.outputs_left_out());
   });
   std::set<std::string> given;
   if (!job.params.empty())
@@ -194,6 +213,8 @@ Package compile(const std::filesystem::path& model, const CompileOptions& option
   job.separates_weights = options.weights == "separate";
   job.signatures = options.signatures;
   job.state = options.state;
+  job.outputs = options.outputs;
+  job.most_extent = options.max_extent;
   return Package(std::make_shared<package::Contents>(driver::compile_model(driver::import_model(job), job)));
 }
 

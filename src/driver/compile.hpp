@@ -24,6 +24,9 @@ struct Job {
   std::vector<std::string> state;
   bool separates_weights = false;
   bool keeps_derivative_rules = false;  ///< Even if `variants` asks for no derivative.
+  std::vector<std::string> outputs;     ///< Of `main`, the ones to keep; all if there are none.
+  int64_t most_extent = 0;              ///< See import::Options.
+  ir::SizeBindings call_sizes;          ///< Likewise.
 };
 
 /// The functions of all of a job's files, and the arrays that outlast their calls.

@@ -14,8 +14,7 @@ namespace {
 class InputFile {
  public:
   explicit InputFile(const Request& request)
-      : request_(request),
-        arrays_(request.inputs.empty() ? std::vector<NamedTensor>{} : read_npz(request.inputs)) {}
+      : request_(request), file_(request.inputs.empty() ? NpzContents{} : read_npz_numbers(request.inputs)) {}
 
   template <class Action>
   auto blamed(const Action& action) const {
@@ -29,19 +28,31 @@ class InputFile {
 
   /// Removes the array of one of the inputs `names`.
   NamedTensor take(const std::vector<std::string>& names, const std::string& name) {
-    const std::vector<Tensor> values = matched(names);
+    // The model may yet gain a seed.
+    const std::string seed(import::kSeed);
+    const bool has_seed = !contains(names, seed) && file_.arrays.size() == names.size() + 1 &&
+                          (has(seed) || has(fmt::format("arr_{}", names.size())));
+    const std::vector<Tensor> values = matched(has_seed ? joined(names, {seed}) : names);
     FERRULE_CHECK(contains(names, name));
-    arrays_.clear();
-    for (int i = 0; i < names.size(); ++i) arrays_.push_back({names[i], values[i]});
-    const auto place = std::ranges::find(arrays_, name, &NamedTensor::name);
-    NamedTensor taken = *place;
-    arrays_.erase(place);
-    return taken;
+    const size_t position = std::ranges::find(names, name) - names.begin();
+    NpzContents rest;
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (i != position) rest.arrays.push_back({names[i], values[i]});
+    }
+    if (has_seed) rest.arrays.push_back({std::string(import::kSeed), values.back()});
+    file_ = std::move(rest);
+    return {name, values[position]};
   }
 
   /// In the order and the element types of `ports`.
   std::vector<Tensor> fitted(const std::vector<ir::Port>& ports) const {
-    std::vector<Tensor> values = matched(map_each(ports, [](const ir::Port& port) { return port.name; }));
+    std::vector<std::string> names = map_each(ports, [](const ir::Port& port) { return port.name; });
+    const std::optional<int> seed = missing_seed(ports);
+    if (seed) names.erase(names.begin() + *seed);
+    std::vector<Tensor> values = matched(names);
+    if (seed) values.insert(values.begin() + *seed, Tensor::from_integers(ElementType::I64, {}, {0}));
+    if (seed && request_.job.notes)
+      request_.job.notes(fmt::format("'{}' is not given, so it is 0", ports[*seed].name));
     for (int i = 0; i < values.size(); ++i) {
       values[i] = blamed(
           [&] { return convert_input(values[i], ports[i].name, ports[i].type.element, request_.job.notes); });
@@ -50,15 +61,33 @@ class InputFile {
   }
 
  private:
+  bool has(const std::string& name) const {
+    return file_.others.contains(name) ||
+           std::ranges::find(file_.arrays, name, &NamedTensor::name) != file_.arrays.end();
+  }
+
+  /// The position of the last input that looks like a random model's seed, if the file leaves it out.
+  std::optional<int> missing_seed(const std::vector<ir::Port>& ports) const {
+    for (int i = static_cast<int>(ports.size()) - 1; i >= 0; --i) {
+      const auto& [name, type] = ports[i];
+      if (type != ir::Type{ElementType::I64} ||
+          (name != import::kSeed && name != fmt::format("{}_2", import::kSeed)))
+        continue;
+      const bool is_given = has(name) || has(fmt::format("arr_{}", ports.size() - 1));
+      return is_given ? std::nullopt : std::optional(i);
+    }
+    return std::nullopt;
+  }
+
   std::vector<Tensor> matched(const std::vector<std::string>& names) const {
-    return blamed([&] { return match_arrays(arrays_, names, "input", request_.job.notes); });
+    return blamed([&] { return match_arrays(file_, names, "input", request_.job.notes); });
   }
 
   const Request& request_;
-  std::vector<NamedTensor> arrays_;
+  NpzContents file_;
 };
 
-Program import_with_deciding_inputs(Job job, InputFile& file) {
+Program import_with_deciding_inputs(Job& job, InputFile& file) {
   while (true) {
     std::vector<std::string> free_inputs;
     try {
@@ -94,6 +123,13 @@ BoundModel bind_model(const Request& request, InputFile& file) {
   });
   const auto dims = map_each(bound.inputs, [](const Tensor& input) { return input.dims(); });
   bound.sizes = file.blamed([&] { return bind_sizes(signature, dims); });
+  // The ranks of the outputs decide those of a derivative's inputs, which are bound by now.
+  if (bound.model.ranks_follow_sizes && job.variants.derive.empty() && job.variants.batch.empty() &&
+      !bound.sizes.empty()) {
+    job.call_sizes = bound.sizes;
+    job.notes = nullptr;
+    bound.model = import_model(job);
+  }
   return bound;
 }
 
@@ -101,7 +137,7 @@ Invocation prepare_package(const Request& request, const InputFile& file) {
   const Function function = Model::load(request.job.model).function(request.function);
   std::vector<ir::Port> ports;
   for (const ferrule_array_info* input : std::span(function.info().inputs, function.info().input_count)) {
-    ports.push_back({input->name, {static_cast<ElementType>(input->type)}});
+    ports.push_back({input->name, {static_cast<ElementType>(input->type), ir::Shape(input->rank)}});
   }
   const std::vector<Tensor> inputs = file.fitted(ports);
   return file.blamed([&] { return prepare(function, inputs); });

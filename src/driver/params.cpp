@@ -26,7 +26,8 @@ std::vector<NamedTensor> read_arrays(const std::filesystem::path& path) {
     add_place(error, path.string());
     throw;
   }
-  return read_npz(path);
+  // An array of text is no weight, whatever its name.
+  return read_npz_numbers(path).arrays;
 }
 
 /// The arrays under the model's paths, each of which it must have.

@@ -24,53 +24,67 @@ class Paster : public Rewriter {
   }
 };
 
-/// Where data picks the branch, an extent that differs is found at run time: each branch pads its result, and
-/// also gives its own extent.
-Values choose_by_data(Value condition, const Draft& if_true, const Draft& if_false) {
-  std::vector<std::tuple<int, int, Size>> uneven;
-  for (int i = 0; i < if_true.results().size(); ++i) {
-    for (int axis = 0; axis < if_true.results()[i].rank(); ++axis) {
-      const Size& a = if_true.results()[i].extent(axis);
-      const Size& b = if_false.results()[i].extent(axis);
-      if (equals(a, b) == 0 || (a != b && library::depends_on_data(a * a + b * b))) {
-        uneven.emplace_back(i, axis, max(library::at_bounds(a), library::at_bounds(b)));
-      }
-    }
-  }
-  const auto padded = [&](const Draft& draft) {
-    Values results = draft.paste();
-    for (const auto& [i, axis, bound] : uneven) {
-      results.push_back(size_value(condition.graph(), results[i].extent(axis)));
-      results[i] = library::with_length(results[i], axis, bound);
-    }
-    return results;
-  };
-  Values results = if_else(condition, [&] { return padded(if_true); }, [&] { return padded(if_false); });
-  size_t next = if_true.results().size();
-  for (const auto& [i, axis, bound] : uneven)
-    results[i] = slice_axis(results[i], axis, 0, library::found_size(results[next++], bound));
-  results.resize(if_true.results().size());
-  return results;
-}
+/// An extent of a Branch's result that is found at run time: each side pads its result, and also gives its
+/// own.
+struct Uneven {
+  int result;
+  int axis;
+  Size bound;
+};
 
 }  // namespace
+
+bool Draft::finds(const Size& extent) const {
+  return std::ranges::any_of(extent.variables(), [&](const Size& variable) {
+    return library::depends_on_data(variable) && library::finds(*region_, variable);
+  });
+}
 
 Values Draft::paste(const Values& arguments) const { return Paster().paste(*graph_, *region_, arguments); }
 
 Values choose(Value condition, const std::optional<Size>& known, const Draft& if_true,
               const Draft& if_false) {
-  if (!known) return choose_by_data(condition, if_true, if_false);
+  using library::depends_on_data;
+  std::vector<Shape> shapes;
+  std::vector<Uneven> uneven;
+  for (int i = 0; i < if_true.results().size(); ++i) {
+    Shape& shape = shapes.emplace_back(if_false.results()[i].shape());
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      const Size& a = if_true.results()[i].extent(axis);
+      const Size b = shape[axis];
+      if (a == b && !if_true.finds(a)) continue;
+      const bool has_data = depends_on_data(a) || depends_on_data(b) || (known && depends_on_data(*known));
+      if (has_data || (!known && equals(a, b) == 0)) {
+        shape[axis] = max(library::at_bounds(a), library::at_bounds(b));
+        uneven.push_back({i, axis, shape[axis]});
+      } else if (known) {
+        shape[axis] += *known * (a - b);
+      }
+    }
+  }
   const auto in_common_shapes = [&](const Draft& draft) {
     Values results = draft.paste();
-    for (int i = 0; i < results.size(); ++i) {
-      Shape shape = if_false.results()[i].shape();
-      for (int k = 0; k < shape.size(); ++k) shape[k] += *known * (if_true.results()[i].extent(k) - shape[k]);
-      results[i] = with_shape(results[i], shape);
+    for (const auto& [i, axis, bound] : uneven) {
+      results.push_back(size_value(condition.graph(), results[i].extent(axis)));
+      results[i] = library::with_length(results[i], axis, bound);
     }
+    for (size_t i = 0; i < shapes.size(); ++i) results[i] = with_shape(results[i], shapes[i]);
     return results;
   };
-  return if_else(
+  Values results = if_else(
       condition, [&] { return in_common_shapes(if_true); }, [&] { return in_common_shapes(if_false); });
+  // Extents that agree on both sides agree afterwards.
+  const auto on_both_sides = [&](const Uneven& at) {
+    return Shape{if_true.results()[at.result].extent(at.axis), if_false.results()[at.result].extent(at.axis)};
+  };
+  Shape found;
+  for (const Uneven& next : uneven) {
+    const size_t twin = std::ranges::find(uneven, on_both_sides(next), on_both_sides) - uneven.begin();
+    found.push_back(twin < found.size() ? found[twin]
+                                        : library::found_size(results[shapes.size() + twin], next.bound));
+    results[next.result] = slice_axis(results[next.result], next.axis, 0, found.back());
+  }
+  return subrange(results, 0, shapes.size());
 }
 
 Values stacks_for(const Values& items, const Size& count) {

@@ -12,6 +12,8 @@ class Draft {
 
   const ir::Values& parameters() const { return region_->parameters; }
   const ir::Values& results() const { return region_->results; }
+  /// True if the extent is found inside, and so has no meaning outside.
+  bool finds(const ir::Size& extent) const;
   /// Copies its nodes to the cursor.
   ir::Values paste(const ir::Values& arguments = {}) const;
 
@@ -20,8 +22,8 @@ class Draft {
   const ir::Region* region_;
 };
 
-/// A Branch between two drafts whose results have the same ranks and element types. If `known` gives the
-/// condition as a size, their extents may differ.
+/// A Branch between two drafts whose results have the same ranks and element types. `known` may give the
+/// condition as a size. Extents that differ then follow from that, and are otherwise sizes from data.
 ir::Values choose(ir::Value condition, const std::optional<ir::Size>& known, const Draft& if_true,
                   const Draft& if_false);
 

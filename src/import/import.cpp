@@ -21,11 +21,11 @@ std::string describe(const std::vector<Unsupported::Operation>& operations) {
 
 }  // namespace
 
-NeedsConstant::NeedsConstant(std::string input_name)
+NeedsConstant::NeedsConstant(std::string input_name, std::string_view other_way_out)
     : Error(
           fmt::format("the value of input '{0}' decides a size, so it must be known when compiling; give it "
-                      "with --const {0}=VALUE or --const {0}=FILE.npy",
-                      input_name)),
+                      "with --const {0}=VALUE or --const {0}=FILE.npy{1}{2}",
+                      input_name, other_way_out.empty() ? "" : ", or ", other_way_out)),
       input(std::move(input_name)) {}
 
 Unsupported::Unsupported(std::vector<Operation> all) : Error(describe(all)), operations(std::move(all)) {}

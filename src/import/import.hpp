@@ -20,7 +20,18 @@ struct Options {
   std::function<std::optional<Tensor>(int position, const ir::Port& input)> constant_for;
   /// Derivatives will be taken, so what the file says of them is read too.
   bool for_derivatives = false;
+  /// If it is set, a reader may leave out the outputs for which it is false, and all that only they need.
+  std::function<bool(const std::string& name)> needs_output;
+  /// The bound of each extent that is computed from data, or 0 to refuse those.
+  int64_t most_extent = 0;
+  /// Varying extents that meet are equal in every call, so none is broadcast.
+  bool has_equal_extents = false;
+  /// If the model is for one call, the sizes of that.
+  ir::SizeBindings call_sizes;
 };
+
+/// The name of the input that a model which draws random numbers gains.
+constexpr std::string_view kSeed = "seed";
 
 struct Model {
   std::string format;                   ///< For people: "ONNX (opset 17)", "StableHLO text".
@@ -28,12 +39,14 @@ struct Model {
   std::string derivative_note;          ///< What a user who asks for derivatives should know, if anything.
   bool is_for_xla = false;  ///< Its framework runs it with XLA, whose roundings are then the ones to keep.
   std::vector<casadi::External> externals;  ///< Of functions that were added for CasADi.
+  std::string note;                         ///< What any user should know, if anything.
+  bool ranks_follow_sizes = false;          ///< With `Options::call_sizes`, an output may have fewer axes.
 };
 
 /// The value of an input decides a size, so it must be bound to a constant.
 class NeedsConstant : public Error {
  public:
-  explicit NeedsConstant(std::string input_name);
+  explicit NeedsConstant(std::string input_name, std::string_view other_way_out = {});
   std::string input;
 };
 

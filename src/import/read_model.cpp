@@ -45,6 +45,11 @@ constexpr std::string_view kPickleAdvice =
     "which is never loaded, because that would run its code; export the model with torch.export, or with "
     "torch.onnx.export to an ONNX file";
 
+constexpr std::string_view kKerasAdvice =
+    "which holds layers and weights but no program; load it in Keras with the JAX backend, and give the "
+    "folder "
+    "that model.export(\"saved\") writes";
+
 struct ForeignFile {
   std::string_view prefix;
   std::string_view advice;
@@ -75,6 +80,7 @@ void refuse_archive(std::string_view bytes) {
     fail("this .pt2 archive is too old; export the model with PyTorch 2.9 or later");
   if (has("/constants.pkl")) fail("this is a TorchScript archive, {}", kPickleAdvice);
   if (has("/data.pkl")) fail("this is a pickled PyTorch checkpoint, {}", kPickleAdvice);
+  if (has("model.weights.h5") || has("model.weights.npz")) fail("this is a .keras file, {}", kKerasAdvice);
   if (has(".npy")) fail("this .npz file holds arrays but no program; give the exported model");
   fail("this ZIP archive is not a model; if it holds one, unpack it first");
 }
@@ -97,6 +103,12 @@ void refuse_known_foreign_file(std::string_view bytes) {
 
 Model read_file(const MappedFile& file, const Options& options) {
   if (file.bytes().empty()) fail("the file is empty; export or download the model again");
+  // It is a FlatBuffer, as a JAX export is.
+  if (file.bytes().substr(std::min<size_t>(file.bytes().size(), 4)).starts_with("TFL3")) {
+    fail(
+        "this is a TensorFlow Lite (LiteRT) file; convert it with `python -m tf2onnx.convert --tflite "
+        "MODEL.tflite --output model.onnx`");
+  }
   std::vector<std::string_view> names;
   for (const Format& format : formats()) {
     if (format.recognises(file.bytes())) return format.read(file, options);

@@ -110,6 +110,15 @@ std::optional<Size> size_found_by(const Node& node) {
   return node.regions[0]->results[0].as<SizeValue>()->size;
 }
 
+bool finds(const Region& region, const Size& variable) {
+  return std::ranges::any_of(region.nodes,
+                             [&](const Node* node) { return size_found_by(*node) == variable; });
+}
+
+void require_of_data(Value condition, std::string message) {
+  require(condition.graph(), found_size(condition, 1), std::move(message));
+}
+
 Value true_positions(Value mask) {
   Graph& graph = mask.graph();
   const Size length = mask.extent(0);

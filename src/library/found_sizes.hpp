@@ -14,6 +14,10 @@ bool depends_on_data(const ir::Size& size);
 ir::Size at_bounds(const ir::Size& size);
 /// The variable that `node` defines, if `found_size` made it. Its operand is the count.
 std::optional<ir::Size> size_found_by(const ir::Node& node);
+/// True if one of the region's own nodes defines this variable.
+bool finds(const ir::Region& region, const ir::Size& variable);
+/// Fails the calls in which this Bool scalar is false.
+void require_of_data(ir::Value condition, std::string message);
 
 /// The I64 positions at which a list of Bool is true.
 ir::Value true_positions(ir::Value mask);

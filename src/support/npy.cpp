@@ -26,14 +26,21 @@ std::string_view header_value(std::string_view header, std::string_view key) {
   return header.substr(start);
 }
 
+/// A sound array, but not of numbers that a tensor holds.
+class OtherType : public Error {
+ public:
+  using Error::Error;
+};
+
 ElementType parse_type(std::string_view code) {
-  if (code.starts_with('[')) fail("this is a structured array; save each field as an array of its own");
+  if (code.starts_with('['))
+    throw OtherType("this is a structured array; save each field as an array of its own");
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-  if (code.starts_with('O')) {
-    fail("the array holds pickled Python objects, which are never loaded; save arrays of numbers");
-  }
+  if (code.starts_with('O'))
+    throw OtherType("the array holds pickled Python objects, which are never loaded; save arrays of numbers");
   const auto* known = std::ranges::find(kTypeCodes, code);
-  if (known == kTypeCodes.end()) fail("the NumPy type '{}' is not supported; save arrays of numbers", code);
+  if (known == kTypeCodes.end())
+    throw OtherType(fmt::format("the NumPy type '{}' is not supported; save arrays of numbers", code));
   return static_cast<ElementType>(FERRULE_BOOL + (known - kTypeCodes.begin()));
 }
 
@@ -70,23 +77,26 @@ Tensor from_column_major(const Tensor& stored) {
   return tensor;
 }
 
-std::vector<NamedTensor> decode_npz(std::string_view bytes) {
+NpzContents decode_npz(std::string_view bytes) {
   if (bytes.empty()) fail("the file is empty; write it with numpy.savez");
-  if (looks_like_npy(bytes)) return {{"arr_0", decode_npy(bytes)}};
+  if (looks_like_npy(bytes)) return {{{"arr_0", decode_npy(bytes)}}};
   if (!looks_like_zip(bytes)) fail("this is not an .npz file; write it with numpy.savez");
   const ZipReader archive(bytes);
-  std::vector<NamedTensor> arrays;
+  NpzContents contents;
+  size_t position = 0;
   for (std::string name : archive.names()) {
-    const std::string entry = archive.read(arrays.size());
+    const std::string entry = archive.read(position++);
     if (name.ends_with(".npy")) name.resize(name.size() - 4);
     try {
-      arrays.push_back({name, decode_npy(entry)});
+      contents.arrays.push_back({name, decode_npy(entry)});
+    } catch (const OtherType& refusal) {
+      contents.others[name] = fmt::format("array '{}': {}", name, refusal.what());
     } catch (Error& error) {
       add_place(error, fmt::format("array '{}'", name));
       throw;
     }
   }
-  return arrays;
+  return contents;
 }
 
 template <class Decode>
@@ -138,7 +148,13 @@ std::string encode_npy(const Tensor& tensor) {
 
 Tensor read_npy(const std::filesystem::path& path) { return decode_file(path, decode_npy); }
 
-std::vector<NamedTensor> read_npz(const std::filesystem::path& path) { return decode_file(path, decode_npz); }
+NpzContents read_npz_numbers(const std::filesystem::path& path) { return decode_file(path, decode_npz); }
+
+std::vector<NamedTensor> read_npz(const std::filesystem::path& path) {
+  NpzContents contents = read_npz_numbers(path);
+  if (!contents.others.empty()) fail("{}: {}", path.string(), contents.others.begin()->second);
+  return std::move(contents.arrays);
+}
 
 void write_npz(const std::filesystem::path& path, const std::vector<NamedTensor>& arrays) {
   std::vector<std::pair<std::string, std::string>> entries;

@@ -15,6 +15,7 @@ from support import (
     ferrule,
     needs_shared,
     node,
+    ramp,
     refusal,
     save_model,
 )
@@ -172,3 +173,24 @@ def test_only_a_package_is_replaced(eos, tmp_path):
     assert "a file is in the way" in refusal("compile", MODEL, "-o", package / "notes.txt")
     assert "not a folder" in refusal("compile", MODEL, "-o", package / "notes.txt/inside")
     assert contents(package) == before
+
+
+def test_arrays_that_hold_no_numbers_may_lie_unused(tmp_path):
+    model = save_model(
+        tmp_path / "m.onnx", [node("Mul", ["x", "w"], ["y"])], {"x": [2]}, ["y"], {"w": ramp(2)}
+    )
+    extras = {"names": np.array(["a", "b"]), "notes": np.array([{}]), "day": np.datetime64("2026-01-01")}
+    np.savez(tmp_path / "params.npz", w=np.float32([3, 4]), **extras)
+    np.savez(tmp_path / "want.npz", y=np.float32([0, 4]), **extras)
+    flags = ["--params", tmp_path / "params.npz", "--expect", tmp_path / "want.npz"]
+    for arrays in [{"x": ramp(2)}, {"arr_0": ramp(2)}]:
+        assert call(model, tmp_path, *flags, **extras, **arrays)["y"].tolist() == [0, 4]
+
+
+def test_keras_and_tflite_files_are_named(tmp_path):
+    (tmp_path / "lite").write_bytes(b"\x1c\0\0\0TFL3" + bytes(40))
+    assert "tf2onnx.convert --tflite" in refusal("inspect", tmp_path / "lite")
+    with zipfile.ZipFile(tmp_path / "saved", "w") as archive:
+        for name in ["metadata.json", "config.json", "model.weights.h5"]:
+            archive.writestr(name, "{}")
+    assert ".keras file" in refusal("inspect", tmp_path / "saved")

@@ -130,3 +130,74 @@ def test_all_unsupported_operators_are_listed_at_once(tmp_path):
 def test_an_unknown_attribute_is_refused(tmp_path):
     model = save_model(tmp_path / "m.onnx", [node("Relu", ["x"], ["y"], ceiling=6.0)], {"x": [1]}, ["y"])
     assert "'ceiling'" in refusal("inspect", model)
+
+
+@pytest.mark.parametrize("versions", [(11, 13), (13, 11)])
+def test_a_domain_that_is_imported_twice_has_its_highest_version(versions, tmp_path):
+    nodes = [node("Softmax", ["x"], ["y"], axis=1)]
+    model = onnx.load(save_model(tmp_path / "m.onnx", nodes, {"x": [1, 2, 2]}, ["y"], opset=versions[0]))
+    model.opset_import.add(domain="ai.onnx", version=versions[1])
+    onnx.save(model, tmp_path / "m.onnx")
+    assert call(tmp_path / "m.onnx", tmp_path, x=0 * ramp(1, 2, 2))["y"].ravel().tolist() == [0.5] * 4
+
+
+@pytest.mark.parametrize(("length", "scale"), [(7, 0.5), (4, 0.6), (5, 1.5), (3, 0.4)])
+def test_aligned_corners_stay_corners(length, scale, tmp_path):
+    resize = node(
+        "Resize", ["x", "", "by"], ["y"], mode="linear", coordinate_transformation_mode="align_corners"
+    )
+    model = save_model(tmp_path / "m.onnx", [resize], {"x": ["n"]}, ["y"], {"by": np.float32([scale])})
+    want = np.linspace(0, length - 1, int(length * scale))
+    np.testing.assert_allclose(call(model, tmp_path, x=ramp(length))["y"], want, 1e-6)
+
+
+def test_unpooling_puts_each_maximum_back(tmp_path):
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    nodes = [
+        node("MaxPool", ["x"], ["peaks", "places"], **window),
+        node("Shape", ["x"], ["shape"]),
+        node("MaxUnpool", ["peaks", "places", "shape"], ["y"], **window),
+    ]
+    x = ramp(1, 2, 5, 5)
+    want = np.zeros_like(x)
+    want[..., 1::2, 1::2] = x[..., 1::2, 1::2]
+    model = save_model(tmp_path / "m.onnx", nodes, {"x": [1, 2, "h", "w"]}, ["y"])
+    np.testing.assert_array_equal(call(model, tmp_path, x=x)["y"], want)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_nodes_may_stand_in_any_order(seed, tmp_path):
+    inner = [node("Neg", ["sum"], ["negated"]), node("Add", ["late", "square"], ["sum"])]
+    sides = {
+        "then_branch": helper.make_graph(inner, "yes", [], [onnx.ValueInfoProto(name="negated")]),
+        "else_branch": helper.make_graph([], "no", [], [onnx.ValueInfoProto(name="square")]),
+    }
+    nodes = [
+        node("Mul", ["x", "x"], ["square"]),
+        node("Add", ["square", "x"], ["late"]),
+        node("If", ["c"], ["z"], **sides),
+        node("Sub", ["z", "x"], ["y"]),
+    ]
+    nodes = [nodes[i] for i in np.random.default_rng(seed).permutation(4)]
+    model = save_model(tmp_path / "m.onnx", nodes, {"x": [3], "c": (bool, [])}, ["y"])
+    assert call(model, tmp_path, x=ramp(3), c=True)["y"].tolist() == [0, -4, -12]
+
+
+def test_nodes_that_need_each_other_are_refused(tmp_path):
+    nodes = [node("Add", ["x", "y"], ["z"]), node("Neg", ["z"], ["y"])]
+    assert "need each other" in refusal("inspect", save_model(tmp_path / "m.onnx", nodes, {"x": [1]}, ["y"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "advice", "untrue"),
+    [
+        ("QLinearAdd", "QDQ", "optimiser"),
+        ("MatMulNBits", "quantised", "optimiser"),
+        ("FusedConv", "optimiser", "QDQ"),
+    ],
+)
+def test_advice_on_onnx_runtime_s_own_operators(name, advice, untrue, tmp_path):
+    nodes = [node(name, ["x"], ["y"], domain="com.microsoft")]
+    message = refusal("inspect", save_model(tmp_path / "m.onnx", nodes, {"x": [1]}, ["y"]))
+    assert advice in message
+    assert untrue not in message

@@ -4,22 +4,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
+from onnx_support import branch, graph
 
 from support import call, ferrule, node, ramp, refusal, save_model
-
-
-def graph(nodes, inputs, outputs):
-    return helper.make_graph(
-        nodes, "part", *([onnx.ValueInfoProto(name=name) for name in names] for names in (inputs, outputs))
-    )
-
-
-def branch(condition, result, if_true, if_false):
-    sides = {
-        f"{side}_branch": graph([only], [], only.output)
-        for side, only in [("then", if_true), ("else", if_false)]
-    }
-    return node("If", [condition], [result], **sides)
 
 
 def compiled(folder, *model, **options):

@@ -13,12 +13,12 @@ from support import ferrule, refusal
 DATA = Path(onnx.__file__).parent / "backend/test/data/node"
 CASES = [folder.name.removeprefix("test_") for folder in sorted(DATA.iterdir())]
 
-# The tests that must be refused, and what the message says. docs/onnx.md has the same list.
-REFUSED = {
-    r"image_decoder": "decode the image before the call",
-    r"bernoulli": "keeps no random state",
-    r"training_dropout(_default)?(_mask)?$": "evaluation mode",
-}
+# The tests that must be refused, and what the message says. docs/onnx.md lists these and the two sets below.
+REFUSED = {r"image_decoder": "decode the image before the call"}
+# Their stored results are NumPy's random numbers; test_random_numbers.py checks the distributions.
+RANDOM = r"bernoulli|training_dropout(_default)?(_mask)?$"
+# Their stored results differ from those of PyTorch and ONNX Runtime, which test_onnx.py has.
+DISPUTED = r"resize_downsample_scales_(linear|cubic)_align_corners|maxunpool_export_with_output_shape"
 TYPES = set(range(TensorProto.FLOAT, TensorProto.BFLOAT16 + 1)) - {TensorProto.STRING}
 
 
@@ -76,6 +76,8 @@ def test_node(case, tmp_path, flags=()):
         is_bfloat = want.dtype.name == "bfloat16"
         got = got.view(want.dtype) if is_bfloat else got
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
+        if re.match(f"{RANDOM}|{DISPUTED}", case):
+            continue
         if is_bfloat or want.dtype.kind == "f":
             # The tolerances of ONNX's own runner.
             np.testing.assert_allclose(

@@ -5,6 +5,7 @@ import json
 import zipfile
 from pathlib import Path
 
+import eager_programs
 import layers  # noqa: F401
 import numpy as np
 import torch
@@ -58,6 +59,7 @@ def main():
     example = {"left": torch.ones(4, 3), "right": torch.ones(8)}, torch.ones(2), 2.0
     save(torch.export.export(Interface(), example, dynamic_shapes=varying), "interface")
     save(torch.export.export(nn.BatchNorm1d(2), (torch.ones(3, 2),)), "training")
+    eager_programs.write(FOLDER, save)
 
 
 if __name__ == "__main__":

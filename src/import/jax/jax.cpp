@@ -3,6 +3,7 @@
 #include "import/stablehlo/bytecode_parser.hpp"
 #include "import/stablehlo/interface.hpp"
 #include "import/stablehlo/jax_rules.hpp"
+#include "import/stablehlo/needed_results.hpp"
 #include "library/slopes.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -102,8 +103,8 @@ ir::Values lower_with_rules(const Exported& exported, const stablehlo::Module& m
 
 }  // namespace
 
-ir::Function lower_export(const Exported& exported, const Options& options) {
-  const stablehlo::Module module = stablehlo::parse_bytecode(exported.module);
+ir::Function lower_export(Exported exported, const Options& options) {
+  stablehlo::Module module = stablehlo::parse_bytecode(exported.module);
   const stablehlo::ModuleFunction& main = module.function(module.entry);
   const size_t count = exported.inputs.size();
   const Names names = stablehlo::readable_names(
@@ -112,19 +113,25 @@ ir::Function lower_export(const Exported& exported, const Options& options) {
   for (size_t i = 0; i < count; ++i) inputs.push_back({names[i], exported.inputs[i].type});
 
   ir::Function function;
-  const ir::Values results =
-      lower_with_rules(exported, module, function, stablehlo::add_inputs(function, inputs, options), options);
-  function.output_names =
-      stablehlo::readable_names(output_paths(exported, main.result_names), results.size(), "result");
-  function.graph->set_results(results);
+  Names outputs =
+      stablehlo::readable_names(output_paths(exported, main.result_names), exported.outputs.size(), "result");
+  // A stored VJP takes a cotangent for every output.
+  if (options.needs_output && !(options.for_derivatives && exported.vjp)) {
+    const std::vector<int> kept = keep_needed_results(module, module.entry, outputs, options);
+    outputs = pick(outputs, kept);
+    exported.outputs = pick(exported.outputs, kept);
+  }
+  function.graph->set_results(lower_with_rules(exported, module, function,
+                                               stablehlo::add_inputs(function, inputs, options), options));
+  function.output_names = outputs;
   return function;
 }
 
 Model read_export(std::string_view bytes, const Options& options) {
-  const Exported exported = decode_export(bytes);
+  Exported exported = decode_export(bytes);
   Model model{.format = "JAX export", .is_for_xla = true};
-  model.functions.push_back(lower_export(exported, options));
   if (!exported.vjp) model.derivative_note = stablehlo::kLostRulesNote;
+  model.functions.push_back(lower_export(std::move(exported), options));
   return model;
 }
 

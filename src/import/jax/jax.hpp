@@ -11,6 +11,6 @@ namespace ferrule::import::jax {
 Model read_export(std::string_view bytes, const Options& options = {});
 
 /// The function of an export, or of its stored `vjp`.
-ir::Function lower_export(const Exported& exported, const Options& options = {});
+ir::Function lower_export(Exported exported, const Options& options = {});
 
 }  // namespace ferrule::import::jax

@@ -1,4 +1,5 @@
 #include "import/draft.hpp"
+#include "import/onnx/broadcasting.hpp"
 #include "import/onnx/operators.hpp"
 #include "library/attention.hpp"
 #include "library/einsum.hpp"
@@ -61,7 +62,8 @@ Values attention(Node& node) {
   const Value capped = cap > 0 ? tanh(raw / cap) * cap : raw;
   Value masked = capped;
   if (node.has_input(3))
-    masked = library::mask_scores(masked, full_length_mask(node.input(3), key.extent(2)));
+    masked = library::mask_scores(
+        masked, stretched(node, full_length_mask(node.input(3), key.extent(2)), masked.shape()));
   if (node.flag("is_causal", false))
     masked = library::mask_future(masked, node.has_input(4) ? node.input(4).extent(2) : 0);
   if (node.has_input(6))

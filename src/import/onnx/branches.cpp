@@ -20,8 +20,10 @@ struct Side {
       draft.emplace(graph, std::vector<ir::Type>{}, [&](const Values&) {
         items = lower();
         Values flat;
-        for (const Item& item : items)
-          flat = joined(flat, item.tensor ? Values{item.tensor} : item.sequence.value_or(Values{}));
+        for (const Item& item : items) {
+          if (item.tensor || item.stacked) flat.push_back(item.tensor ? item.tensor : item.stacked);
+          if (item.sequence) flat = joined(std::move(flat), *item.sequence);
+        }
         return flat;
       });
     } catch (const NeedsConstant&) {
@@ -39,6 +41,7 @@ struct Side {
     auto next = tensors.begin();
     for (Item& item : result) {
       if (item.tensor) item.tensor = *next++;
+      if (item.stacked) item.stacked = *next++;
       for (size_t i = 0; item.sequence && i < item.sequence->size(); ++i) (*item.sequence)[i] = *next++;
     }
     return result;
@@ -46,7 +49,7 @@ struct Side {
 
   bool matches(const Side& other) const {
     const auto same_kind = [](const Item& a, const Item& b) {
-      return !a.tensor == !b.tensor &&
+      return !a.tensor == !b.tensor && !a.stacked == !b.stacked &&
              a.sequence.value_or(Values{}).size() == b.sequence.value_or(Values{}).size();
     };
     const auto same_rank = [](Value a, Value b) {
@@ -119,6 +122,8 @@ class Choice {
 
   Items settle(const Side& yes, const Side& no, bool takes_yes) {
     constexpr std::string_view kCause = "its branches give results of different rank";
+    if (std::ranges::any_of(joined(yes.items, no.items), [](const Item& item) { return !!item.stacked; }))
+      fail("its branches leave a loop's sequence at different lengths; collect results in a tensor instead");
     if (known_) return only(takes_yes ? yes : no, takes_yes, kCause);
     if (const auto name = node_.context().known.deciding_input(node_.context().function, condition_))
       throw NeedsConstant(*name);
@@ -132,12 +137,14 @@ class Choice {
       require(node_.graph(), is_yes ? *known_ : 1 - *known_, message);
       return side.filled(side.draft->paste());
     }
-    const auto refuse = [&] {
+    const Draft refusal(node_.graph(), {}, [&](const Values&) {
       require(node_.graph(), 0, message);
-      return map_each(side.draft->results(), [](Value like) { return full_like(like, 0); });
-    };
-    return side.filled(
-        if_else(is_yes ? ~condition_ : condition_, refuse, [&] { return side.draft->paste(); }));
+      return map_each(side.draft->results(), [&](Value like) {
+        const auto outside = [&](const Size& extent) { return side.draft->finds(extent) ? 0 : extent; };
+        return full(node_.graph(), {like.element(), map_each(like.shape(), outside)}, 0);
+      });
+    });
+    return side.filled(choose(is_yes ? ~condition_ : condition_, std::nullopt, refusal, *side.draft));
   }
 
   Node& node_;

@@ -1,6 +1,7 @@
 // Arithmetic, comparisons, logic and casts.
 #include <limits>
 
+#include "import/onnx/broadcasting.hpp"
 #include "import/onnx/operators.hpp"
 #include "library/arithmetic.hpp"
 #include "library/elementary.hpp"
@@ -25,7 +26,7 @@ Lowering mapping(Value (*function)(Value)) {
 }
 
 std::pair<Value, Value> two_operands(Node& node) {
-  const ir::Values operands = ir::broadcast_together({node.input(0), node.input(1)});
+  const ir::Values operands = stretched_together(node, {node.input(0), node.input(1)});
   return {operands[0], operands[1]};
 }
 
@@ -44,7 +45,7 @@ Lowering comparing(CompareOp op) {
 }
 
 Value combine_all(Node& node, BinaryOp op) {
-  const ir::Values operands = ir::broadcast_together(node.inputs());
+  const ir::Values operands = stretched_together(node, node.inputs());
   Value result = operands[0];
   for (const Value operand : subrange(operands, 1)) result = binary(op, result, operand);
   return result;
@@ -82,7 +83,7 @@ Value is_infinite(Node& node) {
 }
 
 Value where(Node& node) {
-  const ir::Values operands = ir::broadcast_together({node.input(0), node.input(1), node.input(2)});
+  const ir::Values operands = stretched_together(node, {node.input(0), node.input(1), node.input(2)});
   return select(operands[0], operands[1], operands[2]);
 }
 

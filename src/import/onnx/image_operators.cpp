@@ -91,12 +91,14 @@ class Resize {
     const Value exact = number(old_extent(k) * scales_[k].numerator) / number(scales_[k].denominator);
     if (placing_ == "asymmetric") return unscaled(i);
     if (placing_ == "tf_half_pixel_for_nn") return unscaled(i + 0.5);
-    if (placing_ == "align_corners") return select(exact > 1, i * last / (exact - 1), 0);
+    // ONNX's reference takes the exact length here, but PyTorch and ONNX Runtime take the whole one.
+    const Value steps = number(extents_[k] - 1);
+    if (placing_ == "align_corners") return select(steps > 0, i * last / steps, 0);
     if (placing_ == "tf_crop_and_resize") {
       const Value region = convert(node_.input_of_rank(1, 1), F64);
       const Value start = slice_at(region, 0, static_cast<int64_t>(k));
       const Value length = (slice_at(region, 0, static_cast<int64_t>(k + axes_.size())) - start) * last;
-      return start * last + select(exact > 1, i * length / (exact - 1), length * 0.5);
+      return start * last + select(steps > 0, i * length / steps, length * 0.5);
     }
     const Value centred = unscaled(i + 0.5) - 0.5;
     if (placing_ == "pytorch_half_pixel") return select(number(extents_[k]) > 1, centred, 0);

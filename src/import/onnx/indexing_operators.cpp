@@ -35,15 +35,28 @@ ir::Values split(Node& node) {
 
 Value slice_axes(Node& node) {
   Value x = node.input(0);
-  const Shape starts = node.sizes_from("starts", 1);
-  const Shape ends = node.sizes_from("ends", 2);
+  const auto list = [&](std::string_view name, int position) {
+    if (node.has_input(position)) return library::flattened(node.input(position));
+    const Dims numbers = node.integers(name, {});
+    return constant(node.graph(), Tensor::from_integers(ElementType::I64, {std::ssize(numbers)}, numbers));
+  };
+  const Value starts = list("starts", 1);
+  const Value ends = list("ends", 2);
+  if (!starts.extent(0).is_constant()) node.sizes(1);
+  const int64_t count = starts.extent(0).constant();
   Axes axes = to_axes(node.integers_from("axes", 3), x.rank());
-  if (axes.empty()) axes = ir::axis_range(0, std::min(static_cast<int>(starts.size()), x.rank()));
+  if (axes.empty()) axes = ir::axis_range(0, static_cast<int>(std::min<int64_t>(count, x.rank())));
   const Dims steps = node.has_input(4) ? node.known_integers(4) : Dims(axes.size(), 1);
-  if (starts.size() != axes.size() || ends.size() != axes.size() || steps.size() != axes.size()) {
+  if (count != axes.size() || ends.extent(0) != count || steps.size() != axes.size()) {
     fail("the starts, ends, axes and steps differ in number");
   }
-  for (int k = 0; k < axes.size(); ++k) x = library::slice_between(x, axes[k], starts[k], ends[k], steps[k]);
+  for (int k = 0; k < axes.size(); ++k) {
+    const auto bound = [&](Value all) {
+      return node.context().finder.slice_bound(all, k, x.extent(axes[k]), steps[k]);
+    };
+    const Size start = bound(starts);
+    x = library::slice_between(x, axes[k], start, bound(ends), steps[k]);
+  }
   return x;
 }
 

@@ -1,4 +1,5 @@
 // Products, activations and normalisation.
+#include "import/onnx/broadcasting.hpp"
 #include "import/onnx/operators.hpp"
 #include "library/activations.hpp"
 #include "library/arithmetic.hpp"
@@ -30,7 +31,7 @@ Value gemm(Node& node) {
   const Value product = scaled(dot(a, b, axes), node.number("alpha", 1));
   const double beta = node.number("beta", 1);
   if (!node.has_input(2) || beta == 0) return product;
-  return product + broadcast_to(scaled(node.input(2), beta), product.shape());
+  return product + stretched(node, scaled(node.input(2), beta), product.shape());
 }
 
 Lowering activation(Value (*function)(Value)) {
@@ -57,7 +58,7 @@ Value hard_sigmoid(Node& node) {
 
 Value parametric_relu(Node& node) {
   const Value x = node.input(0);
-  const Value sloped = x * broadcast_to(node.input(1), x.shape());
+  const Value sloped = x * stretched(node, node.input(1), x.shape());
   return select(x > 0, x, sloped);
 }
 
@@ -164,22 +165,12 @@ Value local_response_normalization(Node& node) {
   return convert(x / pow(base, node.number("beta", 0.75)), node.input(0).element());
 }
 
-ir::Values dropout(Node& node) {
-  node.ignore({"ratio", "seed"});
-  const auto is_set = [&](int position) { return node.known_number(position) != 0; };
-  if (node.has_input(2) && is_set(2) && (!node.has_input(1) || is_set(1))) {
-    fail("training mode is not supported; export the model in evaluation mode");
-  }
-  const Value x = node.input(0);
-  return {x, full(node.graph(), {node.opset() < 10 ? x.element() : ElementType::Bool, x.shape()}, 1)};
-}
-
 }  // namespace
 
 OperatorTable network_operators() {
   return {
       {"Gemm", 7, gemm},
-      {"MatMul", 1, [](Node& node) { return matmul(node.input(0), node.input(1)); }},
+      {"MatMul", 1, [](Node& node) { return multiply_matrices(node, node.input(0), node.input(1)); }},
       {"Einsum", 12, [](Node& node) { return library::einsum(node.text("equation"), node.inputs()); }},
       {"Det", 11, [](Node& node) { return library::determinant(node.input(0)); }},
       {"Relu", 1, activation(library::relu)},
@@ -208,7 +199,6 @@ OperatorTable network_operators() {
       {"MeanVarianceNormalization", 9, mean_variance_normalization},
       {"LpNormalization", 1, norm_normalization},
       {"LRN", 1, local_response_normalization},
-      {"Dropout", 7, dropout},
   };
 }
 

@@ -1,6 +1,6 @@
 #include "import/onnx/node.hpp"
 
-#include "import/onnx/derived_sizes.hpp"
+#include "library/indexing.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
@@ -12,6 +12,22 @@ const Item& only(const std::vector<Item>& items, std::string_view name, std::str
 }
 
 }  // namespace
+
+ir::Size Item::length() const { return (stacked ? stacked.extent(0) : 0) + std::ssize(*sequence); }
+
+ir::Values Item::elements() const {
+  if (!stacked) return *sequence;
+  if (!stacked.extent(0).is_constant())
+    fail("the length of a sequence varies from call to call; stack it into one tensor before exporting");
+  const ir::Values rows = library::split(stacked, 0, library::equal_lengths(stacked.extent(0), 1));
+  return joined(map_each(rows, [](ir::Value row) { return squeeze(row, {0}); }), *sequence);
+}
+
+ir::Value Item::as_stack() const {
+  if (stacked && sequence->empty()) return stacked;
+  const ir::Value rest = stack(*sequence, 0);
+  return stacked ? ir::concat({stacked, rest}, 0) : rest;
+}
 
 Items to_items(const ir::Values& tensors) {
   return map_each(tensors, [](ir::Value tensor) { return Item{tensor}; });
@@ -48,9 +64,9 @@ ir::Values Node::inputs() const {
                   [&](int position) { return input(position); });
 }
 
-const ir::Values& Node::sequence(int position) const {
+const Item& Node::sequence(int position) const {
   if (!has_input(position) || !inputs_[position].sequence) fail("its input {} must be a sequence", position);
-  return *inputs_[position].sequence;
+  return inputs_[position];
 }
 
 Tensor Node::known_tensor(ir::Value value, int position) const {
@@ -76,12 +92,6 @@ double Node::known_number(int position) const {
 
 int64_t Node::known_integer(int position) const {
   return known_tensor(convert(scalar_input(position), ElementType::I64), position).integer_at(0);
-}
-
-ir::Shape Node::sizes(int position) const {
-  std::optional<ir::Shape> known = try_sizes(position);
-  if (!known) known = derived_sizes(context_.known, input(position));
-  return known ? *std::move(known) : ir::to_shape(known_integers(position));
 }
 
 ir::Size Node::size(int position) const {

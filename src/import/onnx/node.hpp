@@ -8,6 +8,8 @@
 #include "import/import.hpp"
 #include "import/onnx/proto.hpp"
 #include "import/onnx/tensors.hpp"
+#include "import/rank_cases.hpp"
+#include "import/size_finder.hpp"
 #include "interpreter/known_values.hpp"
 #include "ir/builder.hpp"
 #include "support/error.hpp"
@@ -17,13 +19,13 @@ namespace ferrule::import::onnx {
 
 /// What all the nodes of a model share.
 struct Context {
-  Context(const ModelProto& proto, const ir::Function& into, const MappedFile& file)
-      : model(proto), function(into), tensors(file) {}
-
   const ModelProto& model;
   const ir::Function& function;
+  const Options& options;
+  RankCase& rank_case;
   TensorReader tensors;
-  interpreter::KnownValues known;
+  interpreter::KnownValues known{};
+  SizeFinder finder{function, known, options.most_extent};
   int depth = 0;           ///< Of subgraphs and calls.
   int64_t operations = 0;  ///< Lowered so far.
   int forks = 0;           ///< How often the rest of a graph was lowered for both sides of an `If`.
@@ -33,8 +35,16 @@ struct Context {
 struct Item {
   ir::Value tensor;
   std::optional<ir::Values> sequence;
+  ir::Value
+      stacked;  ///< If a loop has made them: elements that come before `sequence`, along its first axis.
 
   bool is_present() const { return tensor || sequence; }
+  // Of a sequence.
+  ir::Size length() const;
+  /// Fails unless the length is fixed.
+  ir::Values elements() const;
+  /// Fails unless there are elements, and of one shape.
+  ir::Value as_stack() const;
 };
 using Items = std::vector<Item>;
 
@@ -79,14 +89,15 @@ class Node {
   ir::Value input_of_rank(int position, int rank) const;
   /// All of them, and at least one.
   ir::Values inputs() const;
-  const ir::Values& sequence(int position) const;
+  const Item& sequence(int position) const;
   const Items& items() const { return inputs_; }
   /// An input of one element, with no axes.
   ir::Value scalar_input(int position) const { return reshape(input(position), {}); }
 
-  // Inputs that decide a size. All but the first throw NeedsConstant if that takes a model input's value.
+  // Inputs that decide a size. All but the first throw NeedsConstant if that takes a model input's value;
+  // `sizes` and `size` only if no call may find it.
   std::optional<ir::Shape> try_sizes(int position) const { return context_.known.sizes(input(position)); }
-  ir::Shape sizes(int position) const;
+  ir::Shape sizes(int position) const { return context_.finder.extents(input(position)); }
   ir::Size size(int position) const;
   Dims known_integers(int position) const;
   double known_number(int position) const;

@@ -1,8 +1,9 @@
 // An ONNX model's inputs and outputs.
 #include "import/onnx/onnx.hpp"
 
+#include "import/eager_model.hpp"
+#include "import/onnx/node_order.hpp"
 #include "import/onnx/scope.hpp"
-#include "import/pad_found_sizes.hpp"
 #include "support/names.hpp"
 
 namespace ferrule::import::onnx {
@@ -10,16 +11,15 @@ namespace {
 
 class Reader {
  public:
-  Reader(const MappedFile& file, const Options& options)
-      : model_(parse_model(file.bytes())), options_(options), context_(model_, function_, file) {}
+  Reader(const ModelProto& model, const MappedFile& file, const Options& options, RankCase& rank_case)
+      : model_(model),
+        options_(options),
+        context_{model, function_, options, rank_case, TensorReader(file)} {}
 
-  Model read() {
-    check_supported(model_);
+  ir::Function read() {
     const Items outputs = lower_main_graph(context_, add_inputs());
     for (size_t i = 0; i < outputs.size(); ++i) add_output(model_.graph.outputs[i].name, outputs[i]);
-    Model model{fmt::format("ONNX (opset {})", model_.opsets[""])};
-    model.functions.push_back(pad_found_sizes(std::move(function_)));
-    return model;
+    return std::move(function_);
   }
 
  private:
@@ -63,17 +63,38 @@ class Reader {
   void add_output(std::string_view name, const Item& item) {
     if (!item.is_present()) fail("the output '{}' is an empty optional; export the model without it", name);
     if (item.tensor) function_.add_output(std::string(name), item.tensor);
-    for (size_t i = 0; item.sequence && i < item.sequence->size(); ++i)
-      function_.add_output(fmt::format("{}.{}", name, i), (*item.sequence)[i]);
+    const ir::Values elements = item.sequence ? item.elements() : ir::Values{};
+    for (size_t i = 0; i < elements.size(); ++i)
+      function_.add_output(fmt::format("{}.{}", name, i), elements[i]);
   }
 
-  ModelProto model_;
+  const ModelProto& model_;
   const Options& options_;
   ir::Function function_;
   Context context_;
   std::map<std::string_view, ir::Size> named_sizes_;
   UniqueNames size_names_;
 };
+
+bool is_tensor_of_numbers(const ValueInfoProto& input) {
+  try {
+    element_type(input.data_type);
+    return input.shape.has_value();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// An input that is no longer needed keeps its place, unless it would be refused.
+void keep_needed_outputs(GraphProto& graph, const Options& options) {
+  std::erase_if(graph.outputs,
+                [&](const ValueInfoProto& y) { return !options.needs_output(std::string(y.name)); });
+  remove_unused_nodes(graph);
+  std::set<std::string_view> used;
+  collect_used_names(graph, used);
+  std::erase_if(graph.inputs,
+                [&](const ValueInfoProto& x) { return !used.contains(x.name) && !is_tensor_of_numbers(x); });
+}
 
 }  // namespace
 
@@ -85,6 +106,16 @@ bool recognises(std::string_view bytes) {
          contains(kSecondKeys, bytes[2]);
 }
 
-Model read(const MappedFile& file, const Options& options) { return Reader(file, options).read(); }
+Model read(const MappedFile& file, const Options& options) {
+  ModelProto model = parse_model(file.bytes());
+  for (FunctionProto& function : model.functions) sort_nodes(function.body);
+  sort_nodes(model.graph);
+  if (options.needs_output) keep_needed_outputs(model.graph, options);
+  merge_equal_searches(model.graph);
+  check_supported(model);
+  return read_eager_model(
+      fmt::format("ONNX (opset {})", model.opsets[""]), options,
+      [&](const Options& own, RankCase& rank_case) { return Reader(model, file, own, rank_case).read(); });
+}
 
 }  // namespace ferrule::import::onnx

@@ -46,6 +46,8 @@ OperatorTable control_operators();
 OperatorTable sequence_operators();
 OperatorTable ml_operators();
 OperatorTable tree_operators();
+OperatorTable support_vector_operators();
+OperatorTable random_operators();
 OperatorTable training_operators();
 
 /// The rows of each operator, oldest first.

@@ -185,7 +185,8 @@ GraphProto parse_graph(Message message, int depth) {
   return graph;
 }
 
-std::pair<std::string_view, int64_t> parse_opset(Message message) {
+/// Of a domain that is imported twice, the highest version holds.
+void add_opset(Message message, Opsets& opsets) {
   std::pair<std::string_view, int64_t> opset;
   while (message.next()) {
     switch (message.tag_and_type()) {
@@ -194,7 +195,7 @@ std::pair<std::string_view, int64_t> parse_opset(Message message) {
       default: message.skip();
     }
   }
-  return opset;
+  opsets[opset.first] = std::max(opsets[opset.first], opset.second);
 }
 
 FunctionProto parse_function(Message message) {
@@ -205,7 +206,7 @@ FunctionProto parse_function(Message message) {
       case bytes(4): function.body.inputs.push_back({text(message)}); break;
       case bytes(5): function.body.outputs.push_back({text(message)}); break;
       case bytes(7): function.body.nodes.push_back(parse_node(message.get_message(), 0)); break;
-      case bytes(9): function.opsets.insert(parse_opset(message.get_message())); break;
+      case bytes(9): add_opset(message.get_message(), function.opsets); break;
       case bytes(10): function.call.domain = domain(message); break;
       case bytes(11): function.call.attributes.push_back(parse_attribute(message.get_message(), 0)); break;
       case bytes(13): function.call.overload = text(message); break;
@@ -224,7 +225,7 @@ ModelProto parse_model(std::string_view file) {
     for (Message message(file.data(), file.size()); message.next();) {
       switch (message.tag_and_type()) {
         case bytes(7): model.graph = parse_graph(message.get_message(), 0); break;
-        case bytes(8): model.opsets.insert(parse_opset(message.get_message())); break;
+        case bytes(8): add_opset(message.get_message(), model.opsets); break;
         case bytes(25): model.functions.push_back(parse_function(message.get_message())); break;
         default: message.skip();
       }

@@ -1,4 +1,5 @@
 // Quantisation to integers of 8 and 16 bits, and products of such integers.
+#include "import/onnx/broadcasting.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/windows.hpp"
 #include "library/indexing.hpp"
@@ -77,7 +78,7 @@ Value requantized(Node& node, Value total, int64_t left_axis, int64_t right_axis
 }
 
 Value quantized_product(Node& node) {
-  return requantized(node, matmul(centred(node, 0, 2, -2), centred(node, 3, 5, -1)), -2, -1);
+  return requantized(node, multiply_matrices(node, centred(node, 0, 2, -2), centred(node, 3, 5, -1)), -2, -1);
 }
 
 Value quantized_convolution(Node& node) {
@@ -93,7 +94,7 @@ OperatorTable quantization_operators() {
       {"DequantizeLinear", 10, dequantize},
       {"DynamicQuantizeLinear", 11, quantize_dynamically},
       {"MatMulInteger", 10,
-       [](Node& node) { return matmul(centred(node, 0, 2, -2), centred(node, 1, 3, -1)); }},
+       [](Node& node) { return multiply_matrices(node, centred(node, 0, 2, -2), centred(node, 1, 3, -1)); }},
       {"ConvInteger", 10,
        [](Node& node) { return convolve(node, centred(node, 0, 2, 1), centred(node, 1, 3, 0), {}); }},
       {"QLinearMatMul", 10, quantized_product},

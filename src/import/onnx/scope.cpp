@@ -1,5 +1,6 @@
 #include "import/onnx/scope.hpp"
 
+#include "import/onnx/node_order.hpp"
 #include "import/onnx/operators.hpp"
 #include "support/limits.hpp"
 
@@ -50,9 +51,13 @@ std::string advice_for(const NodeProto& node) {
   if (is_any({"String", "Regex", "CategoryMapper", "DictVectorizer"}))
     return "strings are not supported; turn them into numbers before the call";
   if (is_any({"ImageDecoder"})) return "decode the image before the call, and pass its pixels";
-  if (is_any({"Random", "Bernoulli", "Multinomial"}))
-    return "a compiled function keeps no random state; pass the random numbers as an input";
-  return node.domain == "com.microsoft" ? "use the model as it was before ONNX Runtime optimised it" : "";
+  if (node.domain != "com.microsoft" && node.domain != "com.microsoft.nchwc") return "";
+  if (is_any({"QLinear", "QGemm", "QAttention", "QEmbed", "QOrdered", "QMoE", "Quantize", "Dequantize",
+              "DynamicQuantize", "MatMulInteger", "MatMulNBits", "MatMulBnb4", "MatMulFpQ4",
+              "GatherBlockQuantized"}))
+    return "use the model as it was before it was quantised, or quantise it to 8 bits in the QDQ format";
+  return "this is an operator of ONNX Runtime's own; export the model with standard operators, and do not "
+         "save it through ONNX Runtime's optimiser";
 }
 
 class Survey {
@@ -84,16 +89,6 @@ class Survey {
   std::vector<const FunctionProto*> called_;
   UnsupportedList unsupported_;
 };
-
-void collect_used_names(const GraphProto& graph, std::set<std::string_view>& names) {
-  for (const ValueInfoProto& output : graph.outputs) names.insert(output.name);
-  for (const NodeProto& node : graph.nodes) {
-    names.insert(node.inputs.begin(), node.inputs.end());
-    for (const AttributeProto& attribute : node.attributes) {
-      for (const GraphProto& subgraph : attribute.graphs) collect_used_names(subgraph, names);
-    }
-  }
-}
 
 /// The names of one graph.
 struct Scope {

@@ -1,4 +1,5 @@
-// Sequences and optionals, which exist only while a model is imported: their lengths must be known.
+// Sequences and optionals, which exist only while a model is imported. A sequence's length must be fixed,
+// unless a loop has made it.
 #include "import/onnx/operators.hpp"
 #include "library/indexing.hpp"
 
@@ -12,7 +13,7 @@ Items sequence_of(Values tensors) { return {Item{.sequence = std::move(tensors)}
 
 /// An input, or else `last`, which is also the highest allowed.
 int64_t position_in_sequence(Node& node, int input, int64_t last) {
-  const int64_t length = std::ssize(node.sequence(0));
+  const int64_t length = node.sequence(0).length().constant();
   const Dims given = node.has_input(input) ? node.known_integers(input) : Dims{last};
   if (given.size() != 1 || given[0] < -length || given[0] > last || last < 0) {
     fail("there is no position {} in a sequence of {}", fmt::join(given, ","), length);
@@ -21,7 +22,15 @@ int64_t position_in_sequence(Node& node, int input, int64_t last) {
 }
 
 Value element_at(Node& node) {
-  const Values& tensors = node.sequence(0);
+  if (const Item& list = node.sequence(0); list.stacked) {
+    // What was just appended is read without joining it to the others.
+    const std::optional<ir::Shape> known = node.try_sizes(1);
+    const ir::Size behind = known && known->size() == 1 ? -known->front() : 0;
+    if (provably_at_most(1, behind) && behind.is_constant() && behind.constant() <= list.sequence->size())
+      return list.sequence->end()[-behind.constant()];
+    return take(list.as_stack(), 0, library::from_start(node.scalar_input(1), list.length()));
+  }
+  const Values tensors = node.sequence(0).elements();
   const bool is_even = !tensors.empty() &&
                        std::ranges::all_of(tensors, [&](Value x) { return x.type() == tensors[0].type(); });
   if (is_even && !node.context().known.constant(node.input(1))) {
@@ -31,13 +40,17 @@ Value element_at(Node& node) {
 }
 
 Items insert(Node& node) {
-  Values tensors = node.sequence(0);
+  if (Item list = node.sequence(0); !node.has_input(2)) {
+    list.sequence->push_back(node.input(1));
+    return {list};
+  }
+  Values tensors = node.sequence(0).elements();
   tensors.insert(tensors.begin() + position_in_sequence(node, 2, std::ssize(tensors)), node.input(1));
   return sequence_of(tensors);
 }
 
 Items erase(Node& node) {
-  Values tensors = node.sequence(0);
+  Values tensors = node.sequence(0).elements();
   tensors.erase(tensors.begin() + position_in_sequence(node, 1, std::ssize(tensors) - 1));
   return sequence_of(tensors);
 }
@@ -54,20 +67,31 @@ Items split_to_sequence(Node& node) {
 }
 
 Value concatenate(Node& node) {
-  const Values& tensors = node.sequence(0);
-  if (tensors.empty()) fail("the sequence is empty");
+  const Item& list = node.sequence(0);
+  const Values& tensors = *list.sequence;
+  if (tensors.empty() && !list.stacked) fail("the sequence is empty");
   const bool is_new = node.flag("new_axis", false);
-  const int axis = to_axis(node.integer("axis"), tensors[0].rank() + (is_new ? 1 : 0));
-  return is_new ? stack(tensors, axis) : concat(tensors, axis);
+  const int rank = list.stacked ? list.stacked.rank() - 1 : tensors[0].rank();
+  const int axis = to_axis(node.integer("axis"), rank + (is_new ? 1 : 0));
+  Values pieces = is_new ? map_each(tensors, [&](Value x) { return expand_axes(x, {axis}); }) : tensors;
+  if (list.stacked) {
+    const Value moved = move_axis(list.stacked, 0, axis);
+    pieces.insert(pieces.begin(), is_new ? moved
+                                         : library::regroup(moved, axis, axis + 2,
+                                                            {moved.extent(axis) * moved.extent(axis + 1)}));
+  }
+  return concat(pieces, axis);
 }
 
 Items map_sequence(Node& node) {
   const Subgraph body = node.subgraph("body");
+  const size_t length = node.sequence(0).elements().size();
+  const Items given = map_each(
+      node.items(), [](const Item& item) { return item.sequence ? sequence_of(item.elements())[0] : item; });
   Items results(node.output_count(), Item{.sequence = Values{}});
-  for (size_t i = 0; i < node.sequence(0).size(); ++i) {
-    const Values made = to_tensors(body(map_each(node.items(), [&](const Item& item) {
-      if (item.sequence && item.sequence->size() != node.sequence(0).size())
-        fail("its sequences differ in length");
+  for (size_t i = 0; i < length; ++i) {
+    const Values made = to_tensors(body(map_each(given, [&](const Item& item) {
+      if (item.sequence && item.sequence->size() != length) fail("its sequences differ in length");
       return item.sequence ? Item{(*item.sequence)[i]} : item;
     })));
     if (made.size() != results.size()) fail("its body gives {} results, not {}", made.size(), results.size());
@@ -97,8 +121,7 @@ OperatorTable sequence_operators() {
   return {
       {"SequenceEmpty", 11, empty_sequence},
       {"SequenceConstruct", 11, [](Node& node) { return sequence_of(node.inputs()); }},
-      {"SequenceLength", 11,
-       [](Node& node) { return size_value(node.graph(), std::ssize(node.sequence(0))); }},
+      {"SequenceLength", 11, [](Node& node) { return size_value(node.graph(), node.sequence(0).length()); }},
       {"SequenceAt", 11, element_at},
       {"SequenceInsert", 11, insert},
       {"SequenceErase", 11, erase},

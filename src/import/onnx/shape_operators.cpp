@@ -1,6 +1,7 @@
 // Constants, shapes, and the operators that only rearrange elements.
 #include <cmath>
 
+#include "import/onnx/broadcasting.hpp"
 #include "import/onnx/operators.hpp"
 #include "library/indexing.hpp"
 #include "library/matrices.hpp"
@@ -49,17 +50,9 @@ Value shape(Node& node) {
 }
 
 Size range_count(Node& node) {
-  const double delta = node.known_number(2);
-  if (delta == 0) fail("the step is 0");
-  if (is_integer(node.input(0).element())) {
-    const Size start = node.size(0);
-    const Size distance = node.size(1) - start;
-    return max(delta > 0 ? ceil_div(distance, node.size(2)) : ceil_div(-distance, -node.size(2)), 0);
-  }
-  const double start = node.known_number(0);
-  const double count = std::ceil((node.known_number(1) - start) / delta);
-  if (std::isnan(count) || count > ir::kMaxSize) fail("the range would have {} elements", count);
-  return static_cast<int64_t>(std::max(count, 0.0));
+  const Value start = node.scalar_input(0);
+  const Value limit = node.scalar_input(1);
+  return node.context().finder.range_length(start, limit, node.scalar_input(2));
 }
 
 Value range(Node& node) {
@@ -94,12 +87,7 @@ Value squeeze_axes(Node& node) {
     return squeeze(x, to_axes(axes, x.rank()));
   Axes ones;
   for (int k = 0; k < x.rank(); ++k) {
-    if (x.extent(k) == 1) {
-      ones.push_back(k);
-    } else {
-      require(node.graph(), 1 - equals(x.extent(k), 1),
-              "an extent of 1 would change the result's rank here; export the model with the axes named");
-    }
+    if (node.context().rank_case.is_one(node.graph(), x.extent(k))) ones.push_back(k);
   }
   return squeeze(x, ones);
 }
@@ -118,7 +106,7 @@ Value permute(Node& node) {
 }
 
 Value expand(Node& node) {
-  return broadcast_to(node.input(0), ir::broadcast_shape({node.input(0).shape(), node.sizes(1)}));
+  return stretched(node, node.input(0), common_shape(node, {node.input(0).shape(), node.sizes(1)}));
 }
 
 Value eye_like(Node& node) {

@@ -150,20 +150,18 @@ ir::Values max_pool(Node& node) {
           place + plane * size_value(node.graph(), element_count(subrange(x.shape(), 2)))};
 }
 
-/// The indices refer to the shape that was pooled, whatever larger one is asked for.
+/// The indices count through the shape that is asked for, as in PyTorch and ONNX Runtime but not in ONNX's
+/// reference.
 Value max_unpool(Node& node) {
   const Sliding form = checked_form(node, ir::to_shape(node.integers("kernel_shape")));
   const Value x = node.input_of_rank(0, form.count() + 2);
   Shape shape = x.shape();
   for (int k = 0; k < form.count(); ++k)
     shape[k + 2] = (shape[k + 2] - 1) * form.strides[k] + form.span(k) - form.low[k] - form.high[k];
+  if (node.has_input(2)) shape = node.sizes(2);
+  if (shape.size() != x.rank()) fail("the shape {} does not suit {}", to_string(shape), to_string(x.type()));
   const Value zeros = full(node.graph(), {x.element(), {element_count(shape)}}, 0);
-  Value y = reshape(library::put_points(zeros, {node.input(1)}, x, std::nullopt), shape);
-  const Shape wanted = node.has_input(2) ? node.sizes(2) : shape;
-  if (wanted.size() != shape.size())
-    fail("the shape {} does not suit {}", to_string(wanted), to_string(x.type()));
-  for (int k = 0; k < y.rank(); ++k) y = library::with_length(y, k, wanted[k]);
-  return y;
+  return reshape(library::put_points(zeros, {node.input(1)}, x, std::nullopt), shape);
 }
 
 double norm_order(Node& node) { return static_cast<double>(node.integer("p", 2)); }

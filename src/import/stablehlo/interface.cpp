@@ -3,6 +3,7 @@
 #include <set>
 
 #include "import/stablehlo/lowering.hpp"
+#include "import/stablehlo/needed_results.hpp"
 #include "import/stablehlo/scanner.hpp"
 #include "ir/builder.hpp"
 #include "support/error.hpp"
@@ -215,12 +216,17 @@ ir::Function lower_function(const Module& module, std::string_view function_name
   std::vector<ir::Port> inputs;
   for (size_t i = 0; i < types.size(); ++i) inputs.push_back({names[i], {types[i].element, shapes[i]}});
 
+  const std::vector<std::string> paths = leaf_paths(module, body.results, source.result_names);
   ir::Function function;
-  const ir::Values results =
-      lower_call(module, function_name, function, add_inputs(function, inputs, options), table);
-  function.output_names =
-      readable_names(leaf_paths(module, body.results, source.result_names), results.size(), "result");
-  function.graph->set_results(results);
+  function.output_names = readable_names(paths, paths.size(), "result");
+  std::optional<Module> pruned;
+  if (options.needs_output) {
+    function.output_names =
+        pick(function.output_names,
+             keep_needed_results(pruned.emplace(module), function_name, function.output_names, options));
+  }
+  function.graph->set_results(lower_call(pruned ? *pruned : module, function_name, function,
+                                         add_inputs(function, inputs, options), table));
   return function;
 }
 

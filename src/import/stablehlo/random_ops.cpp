@@ -3,6 +3,7 @@
 #include <array>
 
 #include "import/stablehlo/site.hpp"
+#include "library/random.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -11,6 +12,7 @@ namespace {
 
 using namespace ir;
 using enum ElementType;
+using library::from_words;
 
 struct Generated {
   Values state;  ///< U64 scalars: the key, then the counter.
@@ -19,27 +21,6 @@ struct Generated {
 
 Value low_word(Value x) { return convert(x, U32); }
 Value high_word(Value x) { return convert(x >> 32, U32); }
-Value from_words(Value low, Value high) {
-  const Value upper = convert(high, U64) << 32;
-  return upper | convert(low, U64);
-}
-
-Values threefry(Value key, Value counter) {
-  constexpr std::array kRotations{13, 15, 26, 6, 17, 29, 16, 24};
-  constexpr uint32_t kParity = 0x1BD11BDA;
-  Values keys{low_word(key), high_word(key)};
-  keys.push_back(keys[0] ^ keys[1] ^ kParity);
-  Values x{low_word(counter) + keys[0], high_word(counter) + keys[1]};
-  for (int round = 0; round < 20; ++round) {
-    x[0] = x[0] + x[1];
-    const Value raised = x[1] << kRotations[round % 8];
-    x[1] = (raised | (x[1] >> (32 - kRotations[round % 8]))) ^ x[0];
-    if (round % 4 != 3) continue;
-    const int injection = round / 4 + 1;
-    x = {x[0] + keys[injection % 3], x[1] + keys[(injection + 1) % 3] + injection};
-  }
-  return x;
-}
 
 Values philox(Value key, Value counter_low, Value counter_high) {
   constexpr std::array<uint32_t, 2> kMultipliers{0xD2511F53, 0xCD9E8D57};
@@ -89,7 +70,7 @@ Generated generate_threefry(const Values& state, Shape shape, bool wide) {
   Shape blocks = shape;
   if (!wide) blocks[axis] = ceil_div(shape[axis], Size(2));
   const Value counters = reshape(iota(graph, {U64, {element_count(blocks)}}, 0), blocks) + state[1];
-  const Values words = threefry(state[0], counters);
+  const Values words = library::threefry(state[0], counters);
   const Values next =
       joined({state[0], state[1] + size_value(graph, element_count(blocks), U64)}, subrange(state, 2));
   if (wide) return {next, from_words(words[0], words[1])};

@@ -1,4 +1,4 @@
-// Activations, softmax and dropout.
+// Activations and softmax.
 #include "import/torch/operators.hpp"
 #include "library/activations.hpp"
 #include "library/attention.hpp"
@@ -53,18 +53,6 @@ Value parametric_relu(Node& node) {
   return select(x > 0, x, x * slope);
 }
 
-void refuse_training(bool is_training) {
-  if (is_training)
-    fail("it draws random numbers in training mode; call eval() on the model before exporting it");
-}
-
-Value randomized_relu(Node& node) {
-  refuse_training(node.flag("training"));
-  node.ignore({"noise"});
-  return library::leaky_relu(node.tensor(0),
-                             (node.number("lower", 1.0 / 8) + node.number("upper", 1.0 / 3)) / 2);
-}
-
 Value gated_linear_unit(Node& node) {
   const int axis = node.axis("dim", -1);
   const Values halves =
@@ -79,12 +67,6 @@ Lowering normalizing(Value (*function)(Value, const Axes&)) {
   };
 }
 
-Handles dropout(Node& node) {
-  node.ignore({"p", "train"});
-  refuse_training(node.number("p") != 0 && node.flag("train", true));
-  return {node.handle(0), Handle(full(node.graph(), {ElementType::Bool, node.tensor(0).shape()}, 1))};
-}
-
 }  // namespace
 
 OperatorTable activation_operators() {
@@ -97,7 +79,6 @@ OperatorTable activation_operators() {
        }},
       {"leaky_relu", activation(library::leaky_relu, "negative_slope", 0.01)},
       {"prelu _prelu_kernel", parametric_relu},
-      {"rrelu", randomized_relu},
       {"elu", elu},
       {"celu", activation(library::celu, "alpha", 1)},
       {"selu",
@@ -122,7 +103,6 @@ OperatorTable activation_operators() {
       {"log_softmax _log_softmax special_log_softmax", normalizing(library::log_softmax)},
       {"_safe_softmax",
        normalizing([](Value x, const Axes& axes) { return library::masked_softmax(x, axes[0]); })},
-      {"dropout native_dropout feature_dropout alpha_dropout feature_alpha_dropout", dropout},
   };
 }
 

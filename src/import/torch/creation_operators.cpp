@@ -27,17 +27,12 @@ Lowering filled(const char* key) {
 }
 
 Size range_count(Node& node) {
-  const auto is_whole = [&](Key key) { return !node.has(key) || is_integer(node.tensor(key).element()); };
-  const double step = node.number("step", 1);
-  if (step == 0) fail("the step is 0");
-  if (is_whole("start") && is_whole("end") && is_whole("step")) {
-    const Size distance = node.size("end") - node.size("start", 0);
-    const Size stride = node.integer("step", 1);
-    return max(step > 0 ? ceil_div(distance, stride) : ceil_div(-distance, -stride), 0);
-  }
-  const double count = std::ceil((node.number("end") - node.number("start", 0)) / step);
-  if (!(count <= kMaxSize)) fail("the range would have {} elements", count);
-  return static_cast<int64_t>(std::max(count, 0.0));
+  const auto number = [&](Key key, int64_t fallback) {
+    return node.has(key) ? reshape(node.tensor(key), {}) : integer(node.graph(), I64, fallback);
+  };
+  const Value start = number("start", 0);
+  const Value end = number("end", 0);
+  return node.scope().context.finder.range_length(start, end, number("step", 1));
 }
 
 Value arange(Node& node) {
@@ -60,12 +55,6 @@ Value linspace(Node& node) {
 Value eye(Node& node) {
   return library::identity_like(
       full(node.graph(), {node.result_type(), {node.size("n"), node.size("m", node.size("n"))}}, 0));
-}
-
-Value one_hot(Node& node) {
-  const Size count = node.size("num_classes", -1);
-  if (count == -1) fail("the number of classes comes from data; give one_hot its num_classes");
-  return library::one_hot(node.tensor(0), node.tensor(0).rank(), count);
 }
 
 /// It is the same tensor unless something about it changes.
@@ -96,7 +85,6 @@ OperatorTable creation_operators() {
       {"linspace", linspace},
       {"logspace", [](Node& node) { return pow(node.number("base", 10), linspace(node)); }},
       {"eye", eye},
-      {"one_hot", one_hot},
       {"clone _to_copy lift_fresh_copy alias_copy item _local_scalar_dense",
        [](Node& node) { return node.tensor(0); }},
       {"to type_as contiguous", converted},

@@ -34,18 +34,17 @@ Match find_operator(const std::string& target) {
 }
 
 std::string_view advice_for(const std::string& target) {
-  for (const char* start : {"aten.rand", "aten.bernoulli", "aten.normal", "aten.uniform", "aten.multinomial",
-                            "aten.exponential"}) {
+  for (const char* start :
+       {"aten.poisson", "aten.binomial", "aten._standard_gamma", "aten._sample_dirichlet"}) {
     if (target.starts_with(start))
-      return "a compiled function keeps no random state; pass the random numbers as an input";
+      return "draw from this distribution before the call, and pass the numbers as an input";
   }
   return "try run_decompositions() on the exported program before saving it";
 }
 
 void list_unsupported(const Graph& graph, UnsupportedList& unsupported) {
   for (const Call& call : graph.calls) {
-    if (find_operator(call.target).lower == nullptr)
-      unsupported.add(call.target, call.place, advice_for(call.target));
+    if (!is_supported(call)) unsupported.add(call.target, call.place, advice_for(call.target));
     for (const auto& [name, argument] : call.arguments) {
       if (argument.graph) list_unsupported(*argument.graph, unsupported);
     }
@@ -62,6 +61,16 @@ Value as_declared(Value x, const TensorMeta& meta) {
     if (meta.sizes[k].expression.empty()) shape[k] = meta.sizes[k].example;
   }
   return with_shape(x, shape);
+}
+
+/// `x` in the declared element type and its own shape, less the axis that a lowering lends to a scalar.
+Value as_computed(Node& node, Value x, const TensorMeta& meta) {
+  const bool has_subject = node.has(0) && node.argument(0).kind == Argument::Kind::Tensor;
+  const bool is_lent = has_subject && node.tensor(0).rank() == 0 && x.shape() == ir::Shape{1} &&
+                       meta.sizes.size() <= node.meta(0).sizes.size() && !node.has("size") &&
+                       !node.has("shape") && !node.call().target.starts_with("aten.flatten") &&
+                       !node.has("other");
+  return convert(is_lent ? reshape(x, {}) : x, meta.element());
 }
 
 /// Sizes that pass through floats are lost to the known values, but the export has their formula.
@@ -94,7 +103,8 @@ void lower_call(Scope& scope, const Call& call) {
     const Value made = results[i].read();
     const Value x =
         output.kind == Argument::Kind::Tensor
-            ? as_declared(made, scope.meta_of(output))
+            ? (scope.context.has_other_ranks ? as_computed(node, made, scope.meta_of(output))
+                                             : as_declared(made, scope.meta_of(output)))
             : as_declared_number(scope, convert(reshape(made, {}), node.result_type(i)), output.text);
     scope.handles[output.text] = results[i].is_shared() ? results[i].alias(x) : Handle(x);
   }
@@ -105,10 +115,11 @@ void lower_call(Scope& scope, const Call& call) {
 const std::map<std::string, Lowering>& all_operators() {
   static const auto kOperators = [] {
     std::map<std::string, Lowering> operators;
-    for (const auto family : {elementwise_operators, activation_operators, creation_operators, view_operators,
-                              arranging_operators, indexing_operators, reduction_operators, product_operators,
-                              window_operators, image_operators, norm_operators, layer_operators,
-                              loss_operators, signal_operators, control_operators}) {
+    for (const auto family :
+         {elementwise_operators, activation_operators, creation_operators, view_operators,
+          arranging_operators, indexing_operators, reduction_operators, product_operators, window_operators,
+          image_operators, norm_operators, layer_operators, loss_operators, signal_operators,
+          control_operators, counting_operators, random_operators}) {
       for (const Operator& row : family()) {
         std::istringstream names{std::string(row.names)};
         for (std::string name; names >> name;) FERRULE_CHECK(operators.emplace(name, row.lower).second);
@@ -118,6 +129,8 @@ const std::map<std::string, Lowering>& all_operators() {
   }();
   return kOperators;
 }
+
+bool is_supported(const Call& call) { return find_operator(call.target).lower != nullptr; }
 
 void check_supported(const Graph& graph) {
   UnsupportedList unsupported;

@@ -1,5 +1,6 @@
 #include "import/torch/node.hpp"
 
+#include "library/found_sizes.hpp"
 #include "library/precision.hpp"
 
 namespace ferrule::import::torch {
@@ -133,9 +134,8 @@ ir::Size Node::size_of(const Argument& argument) {
   if (argument.kind == Kind::Int || argument.kind == Kind::Bool) return argument.integer;
   if (!argument.is_named()) fail("expected an integer");
   const Value value = scope_.handle_of(argument).read();
-  const auto sizes = known().sizes(value);
-  if (!sizes || sizes->size() != 1) fail_as_unknown(value);
-  return sizes->front();
+  if (element_count(value.shape()) != 1) fail("expected one integer, but found {}", to_string(value.type()));
+  return scope_.context.finder.extent(value);
 }
 
 ir::Shape Node::sizes(Key key) {
@@ -145,6 +145,8 @@ ir::Shape Node::sizes(Key key) {
 }
 
 int64_t Node::fixed(const ir::Size& size) {
+  if (library::depends_on_data(size))
+    fail("a number that must be fixed comes from data; give the input that decides it with --const");
   if (!size.is_constant())
     fail("a number that must be fixed is {}; export the model with that size fixed", to_string(size));
   return size.constant();

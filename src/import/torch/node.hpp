@@ -3,6 +3,8 @@
 #include <set>
 
 #include "import/import.hpp"
+#include "import/rank_cases.hpp"
+#include "import/size_finder.hpp"
 #include "import/torch/handle.hpp"
 #include "interpreter/known_values.hpp"
 #include "ir/builder.hpp"
@@ -14,7 +16,12 @@ namespace ferrule::import::torch {
 /// What all the nodes of a program share.
 struct Context {
   const ir::Function& function;
+  const Options& options;
+  RankCase& rank_case;
   interpreter::KnownValues known{};
+  SizeFinder finder{function, known, options.most_extent};
+  /// A squeeze has dropped an axis that the export's example kept, so the declared shapes no longer hold.
+  bool has_other_ranks = false;
   std::map<std::string, ir::Size> symbols{};
 };
 

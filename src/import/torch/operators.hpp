@@ -40,11 +40,14 @@ OperatorTable layer_operators();
 OperatorTable loss_operators();
 OperatorTable signal_operators();
 OperatorTable control_operators();
+OperatorTable counting_operators();
+OperatorTable random_operators();
 
 const std::map<std::string, Lowering>& all_operators();
 
 /// Lowers a graph at the cursor, from its inputs to its outputs.
 Handles lower_graph(Context& context, const Graph& graph, const Handles& inputs);
+bool is_supported(const Call& call);
 /// Fails, naming them all, if the graph needs operators that have no lowering.
 void check_supported(const Graph& graph);
 

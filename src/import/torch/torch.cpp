@@ -4,9 +4,10 @@
 #include <regex>
 
 #include "import/declared_state.hpp"
-#include "import/pad_found_sizes.hpp"
+#include "import/eager_model.hpp"
 #include "import/torch/archive.hpp"
 #include "import/torch/expressions.hpp"
+#include "import/torch/needed_calls.hpp"
 #include "import/torch/operators.hpp"
 #include "support/names.hpp"
 
@@ -22,11 +23,15 @@ std::string input_name_of(std::string_view path) { return to_lower(to_identifier
 class Reader {
  public:
   /// The stored tensors among `changed` become inputs, and any other that the model changes is added to it.
-  Reader(const MappedFile& file, const Options& options, std::set<std::string>& changed)
-      : archive_(file), program_(archive_.program()), options_(options), changed_(changed) {}
+  Reader(Archive& archive, const Program& program, const Options& options, RankCase& rank_case,
+         std::set<std::string>& changed)
+      : archive_(archive),
+        program_(program),
+        options_(options),
+        changed_(changed),
+        context_{function_, options, rank_case} {}
 
-  Model read() {
-    check_supported(program_.graph);
+  ir::Function read() {
     Handles inputs;
     for (size_t i = 0; i < program_.input_roles.size(); ++i)
       inputs.push_back(add_input(program_.input_roles[i], program_.graph.inputs[i]));
@@ -38,9 +43,7 @@ class Reader {
       if (inputs[i] && inputs[i].read() != before[i])
         add_change(program_.input_roles[i], program_.graph.inputs[i], inputs[i].read());
     }
-    Model model{fmt::format("PyTorch {} exported program", printable(program_.torch_version))};
-    model.functions.push_back(pad_found_sizes(std::move(function_)));
-    return model;
+    return std::move(function_);
   }
 
  private:
@@ -189,12 +192,12 @@ class Reader {
     function_.add_output(role.name + std::string(kNextValue), value);
   }
 
-  Archive archive_;
-  Program program_;
+  Archive& archive_;
+  const Program& program_;
   const Options& options_;
   std::set<std::string>& changed_;
   ir::Function function_;
-  Context context_{function_};
+  Context context_;
   int position_ = 0;
   std::map<std::string, Value> user_inputs_;
   std::vector<std::pair<const StoredTensor*, Handle>> stored_;
@@ -211,19 +214,20 @@ bool recognises(std::string_view bytes) {
 
 /// Only lowering shows which stored tensors change, so a model with any is read twice.
 Model read(const MappedFile& file, const Options& options) {
-  std::map<int, std::optional<Tensor>> answers;
-  Options asking_once = options;
-  asking_once.constant_for = [&](int position, const ir::Port& input) {
-    if (!answers.contains(position) && options.constant_for)
-      answers[position] = options.constant_for(position, input);
-    return answers[position];
-  };
+  Archive archive(file);
+  Program program = archive.program();
+  keep_needed_calls(program, options);
+  check_supported(program.graph);
   std::set<std::string> changed;
-  while (true) {
-    const size_t known = changed.size();
-    Model model = Reader(file, asking_once, changed).read();
-    if (changed.size() == known) return model;
-  }
+  const auto read_case = [&](const Options& own, RankCase& rank_case) {
+    for (const RankCase unasked = rank_case;; rank_case = unasked) {
+      const size_t known = changed.size();
+      ir::Function function = Reader(archive, program, own, rank_case, changed).read();
+      if (changed.size() == known) return function;
+    }
+  };
+  return read_eager_model(fmt::format("PyTorch {} exported program", printable(program.torch_version)),
+                          options, read_case);
 }
 
 }  // namespace ferrule::import::torch

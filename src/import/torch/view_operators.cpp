@@ -49,8 +49,16 @@ Value unflatten(Node& node, Value x) {
 Value squeeze_ones(Node& node, Value x) {
   Axes axes =
       node.has("dim") ? to_axes(node.integers("dim"), std::max(x.rank(), 1)) : axis_range(0, x.rank());
+  Context& context = node.scope().context;
   const std::vector<Extent>& declared = node.meta(0).sizes;
-  std::erase_if(axes, [&](int k) { return k >= declared.size() || declared[k] != Extent{1}; });
+  const bool is_as_declared = !context.has_other_ranks;
+  std::erase_if(axes, [&](int k) {
+    if (k >= x.rank() || (is_as_declared && k >= declared.size())) return true;
+    if (is_as_declared && declared[k] == Extent{1}) return false;
+    const bool goes = context.rank_case.is_one(node.graph(), x.extent(k));
+    context.has_other_ranks |= goes;
+    return !goes;
+  });
   return squeeze(x, axes);
 }
 
@@ -94,8 +102,12 @@ Value select_at(Node& node, Value x) {
 }
 
 Value slice_range(Node& node, Value x) {
-  return library::slice_between(x, axis_in(node, x), node.size("start", 0), node.size("end", INT64_MAX),
-                                node.integer("step", 1));
+  const auto bound = [&](Key key, int64_t fallback) {
+    if (!node.has(key)) return Size(fallback);
+    return node.scope().context.finder.slice_bound(node.tensor(key), 0, x.extent(axis_in(node, x)), 1);
+  };
+  const Size start = bound("start", 0);
+  return library::slice_between(x, axis_in(node, x), start, bound("end", INT64_MAX), node.integer("step", 1));
 }
 
 Value narrow(Node& node, Value x) {

@@ -1,0 +1,104 @@
+"""Programs whose shapes or numbers only a call settles, for tests/e2e/test_torch_eager.py."""
+
+import numpy as np
+import torch
+from harness import Wrapper
+from torch import nn
+from torch.nn import functional
+
+ROWS = 500
+
+
+class Draws(nn.Module):
+    def forward(self, x):
+        flat = x.flatten()
+        images = x.reshape(-1, 2, 2, 1)
+        weights = x * torch.tensor([1.0, 0.0, 5.0, 2.0])
+        draws = {
+            "rand": torch.rand(x.shape),
+            "rand_like": torch.rand_like(x, dtype=torch.float64),
+            "uniform": torch.empty_like(x).uniform_(-2, 5),
+            "randn": torch.randn(x.shape),
+            "randn_like": torch.randn_like(x),
+            "complex": torch.randn(x.shape, dtype=torch.complex64).imag,
+            "normal": torch.normal(x * 3, x * 2),
+            "normal_mean": torch.normal(x, 0.5),
+            "normal_size": torch.normal(1.0, 3.0, x.shape),
+            "normal_in_place": torch.empty_like(x).normal_(2, 4),
+            "log_normal": torch.empty_like(x).log_normal_(0.5, 0.25),
+            "exponential": torch.empty_like(x).exponential_(3),
+            "geometric": torch.empty_like(x).geometric_(0.3),
+            "cauchy": torch.empty_like(x).cauchy_(1, 2),
+            "randint": torch.randint(-3, 4, x.shape),
+            "randint_like": torch.randint_like(x, 5),
+            "random": torch.empty_like(x).random_(9),
+            "bernoulli": torch.bernoulli(x * 0.2),
+            "bernoulli_in_place": torch.empty_like(x).bernoulli_(0.7),
+            "randperm": (torch.randperm(len(flat)) - torch.arange(len(flat))).abs(),
+            "with_replacement": torch.multinomial(weights, 4, True),
+            "second_without_replacement": torch.multinomial(weights, 2)[:, 1],
+            "dropout": functional.dropout(x, 0.3),
+            "channel_dropout": functional.dropout2d(images, 0.4).sum(2),
+            "alpha_dropout": functional.alpha_dropout(x, 0.2, True),
+            "rrelu": functional.rrelu(-x, 0.1, 0.6, True),
+            "gumbel": functional.gumbel_softmax(weights)[:, 0],
+        }
+        return {name: y.flatten() for name, y in draws.items()}
+
+
+class PartlySupported(nn.Module):
+    def forward(self, x):
+        written = x + x
+        written[0].fill_(7)
+        return {"written": written, "unknown": torch.poisson(written).relu_()}
+
+
+def counted(x, counts):
+    longest = counts.max().item()
+    total = counts.sum().item()
+    torch._check(longest >= 0)
+    torch._check(total >= 0)
+    return (
+        x.repeat_interleave(counts, 0),
+        torch.repeat_interleave(counts),
+        torch.bincount(counts, minlength=2),
+        torch.bincount(counts, x[:, 0]),
+        functional.one_hot(counts),
+        torch.arange(longest) < counts[:, None],
+        torch.zeros(total, 2) + torch.arange(total)[:, None],
+        x.flatten()[:longest],
+    )
+
+
+def squeezed(x, counts):
+    rows = x.squeeze()
+    return (
+        rows.softmax(0).reshape(-1),
+        rows.cumsum(0),
+        x.squeeze(0).flip(0).flatten(),
+        torch.stack([x[:, 0].squeeze().cumsum(0), x[:, 1].squeeze()], -1).cumsum(0).flatten(),
+        x[counts.nonzero().squeeze()].cumsum(0).sum(),
+    )
+
+
+CALLS = [[2, 0, 3, 1], [3], [0, 2, 0], [0, 0]]
+
+
+def write(folder, save):
+    """`save` takes an exported program and its path under the fixtures, less the ending."""
+    (folder / "eager").mkdir(exist_ok=True)
+    torch.manual_seed(0)
+    rows = {0: torch.export.Dim("rows")}
+    ones = torch.ones(ROWS, 4)
+    save(torch.export.export(Draws(), (ones,)), "eager/draws")
+    np.savez_compressed(folder / "eager/draws.npz", **{name: y.numpy() for name, y in Draws()(ones).items()})
+    save(torch.export.export(PartlySupported(), (torch.ones(3),)), "eager/partly_supported")
+    calls = [(torch.randn(len(counts), 3), torch.tensor(counts)) for counts in CALLS]
+    for function in [counted, squeezed]:
+        module, name = Wrapper(function, []), f"eager/{function.__name__}"
+        save(torch.export.export(module, calls[0], dynamic_shapes=((rows, rows),)), name)
+        arrays = {}
+        for run, inputs in enumerate(calls):
+            arrays |= {f"{run} input {i}": x.numpy() for i, x in enumerate(inputs)}
+            arrays |= {f"{run} output {i}": y.numpy() for i, y in enumerate(module(*inputs))}
+        np.savez_compressed(folder / f"{name}.npz", **arrays)
