@@ -63,7 +63,6 @@ def counted(x, counts):
         torch.repeat_interleave(counts),
         torch.bincount(counts, minlength=2),
         torch.bincount(counts, x[:, 0]),
-        functional.one_hot(counts),
         torch.arange(longest) < counts[:, None],
         torch.zeros(total, 2) + torch.arange(total)[:, None],
         x.flatten()[:longest],
