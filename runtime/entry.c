@@ -38,6 +38,17 @@ INLINE static inline bool cpu_has_level(int level) {
   return found >= level;
 }
 
+/* Never NULL, so that a turn of a loop costs one load. A caller's context may end before `cancel`. */
+INLINE const volatile int32_t* ferrule_cancel_flag(const ferrule_context* context) {
+  static const int32_t never = 0;
+  const bool has_field = context->struct_size >= offsetof(ferrule_context, cancel) + sizeof context->cancel;
+  return has_field && context->cancel != NULL ? context->cancel : &never;
+}
+
+INLINE int32_t ferrule_read_flag(const volatile int32_t* flag) {
+  return __atomic_load_n(flag, __ATOMIC_RELAXED);
+}
+
 INLINE static inline bool is_valid_size(int64_t size) { return (uint64_t)size <= FERRULE_MAX_SIZE; }
 
 INLINE static inline bool overlap(const void* a, int64_t a_bytes, const void* b, int64_t b_bytes) {

@@ -57,3 +57,8 @@ ferrule_status ferrule_fail_constraint(ferrule_context* context, const char* tex
   write_message(context, text, NULL, details, count);
   return FERRULE_BAD_SIZE;
 }
+
+ferrule_status ferrule_fail_cancelled(ferrule_context* context) {
+  write_message(context, "the call was cancelled", NULL, NULL, 0);
+  return FERRULE_CANCELLED;
+}

@@ -32,6 +32,9 @@ extern "C" {
 
 #define FERRULE_MESSAGE_BYTES 512
 
+/* The context has `cancel`. Of the copies of this header that a file includes, the first one counts. */
+#define FERRULE_HAS_CANCEL 1
+
 /* Among the `dims` of an output, an extent that depends on the inputs' values. The buffer must have room for
  * the upper bound, which dims_from_sizes gives. A call writes each such extent to the context's
  * `output_sizes`, in order of output and axis; the array then lies dense at the start of its buffer. */
@@ -40,13 +43,14 @@ extern "C" {
 typedef int32_t ferrule_status;
 enum {
   FERRULE_OK = 0,
-  FERRULE_BAD_CONTEXT = 1,         /* NULL, not initialised, or asks for something this library lacks */
-  FERRULE_BAD_SIZE = 2,            /* negative, too large, or against one of the model's constraints */
-  FERRULE_BAD_ARRAY = 3,           /* NULL or misaligned */
-  FERRULE_OVERLAP = 4,             /* an output or the workspace overlaps another array */
-  FERRULE_SMALL_WORKSPACE = 5,     /* shorter than NAME_F_workspace_bytes() */
-  FERRULE_UNSUPPORTED_CPU = 6,     /* this CPU lacks instructions that the library uses */
-  FERRULE_TOO_MANY_ITERATIONS = 16 /* a loop reached the bound that the library was compiled with */
+  FERRULE_BAD_CONTEXT = 1,          /* NULL, not initialised, or asks for something this library lacks */
+  FERRULE_BAD_SIZE = 2,             /* negative, too large, or against one of the model's constraints */
+  FERRULE_BAD_ARRAY = 3,            /* NULL or misaligned */
+  FERRULE_OVERLAP = 4,              /* an output or the workspace overlaps another array */
+  FERRULE_SMALL_WORKSPACE = 5,      /* shorter than NAME_F_workspace_bytes() */
+  FERRULE_UNSUPPORTED_CPU = 6,      /* this CPU lacks instructions that the library uses */
+  FERRULE_TOO_MANY_ITERATIONS = 16, /* a loop reached the bound that the library was compiled with */
+  FERRULE_CANCELLED = 17            /* by the context's `cancel` */
 };
 
 typedef int32_t ferrule_type;
@@ -91,6 +95,9 @@ typedef struct ferrule_context {
   int64_t* output_sizes;            /* receives the sizes that depend on data, for a function that has any */
   size_t output_sizes_count;
   char message[FERRULE_MESSAGE_BYTES]; /* why the last failed call failed; untouched by a success */
+  /* NULL, or a flag that any thread or signal handler may set. While it is not 0, a loop whose count depends
+   * on data fails the call at its next turn. The outputs and the state are then half-written. */
+  const volatile int32_t* cancel;
 } ferrule_context;
 
 static inline void ferrule_context_init(ferrule_context* context, void* workspace, size_t workspace_bytes) {

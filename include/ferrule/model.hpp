@@ -51,7 +51,8 @@ class Call : public Residents {
     return shape;
   }
 
-  /// For giving it an executor of the host's own. The workspace, the weights and the state are set for it.
+  /// For giving it an executor or a flag to cancel by. The workspace, the weights and the state are set for
+  /// it.
   ferrule_context& context() { return context_; }
 
  private:

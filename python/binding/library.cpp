@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <functional>
 #include <mutex>
+#include <shared_mutex>
 
 #include "binding.hpp"
 #include "ferrule/model.hpp"
+#include "interrupts.hpp"
 #include "support/error.hpp"
 #include "support/names.hpp"
 
@@ -18,6 +20,43 @@ struct Library {
   Model model;
   std::mutex state_lock;
 };
+
+/// A fork takes this for itself, so that the child finds each state whole and unlocked. Since sharing has
+/// priority, it first closes `fork_gate` to further calls.
+std::shared_mutex fork_lock;
+std::mutex fork_gate;
+
+/// To be taken without the interpreter's lock.
+struct StateLock {
+  explicit StateLock(Library& library) : own(library.state_lock) {}
+
+  std::shared_lock<std::shared_mutex> against_forks = [] {
+    const std::scoped_lock gate(fork_gate);
+    return std::shared_lock(fork_lock);
+  }();
+  std::scoped_lock<std::mutex> own;
+};
+
+void wait_for_states_in_forks() {
+  const auto before = [] {
+    const nb::gil_scoped_release unlocked;
+    fork_gate.lock();
+    fork_lock.lock();
+  };
+  const auto in_parent = [] {
+    fork_lock.unlock();
+    fork_gate.unlock();
+  };
+  const auto in_child = [] {
+    // Their owner had another thread's number.
+    new (&fork_lock) std::shared_mutex;
+    new (&fork_gate) std::mutex;
+    forget_interruptions();
+  };
+  nb::module_::import_("os").attr("register_at_fork")(
+      nb::arg("before") = nb::cpp_function(before), nb::arg("after_in_parent") = nb::cpp_function(in_parent),
+      nb::arg("after_in_child") = nb::cpp_function(in_child));
+}
 
 /// All that a call needs for one set of input shapes, so that only the first such call checks and allocates.
 struct Plan {
@@ -108,12 +147,27 @@ class Entry {
     const Weights weights = library_.model.weights();  // Another thread may replace them during the call.
     context.weights = weights.get();
     context.state = library_.model.state().get();
+    ferrule_status status = attempt(plan);
+    // A signal's handler that does not raise leaves the call to be made again.
+    for (; status == FERRULE_CANCELLED; status = attempt(plan)) {
+      const bool has_raised = PyErr_CheckSignals() != 0;
+      if (context.state != nullptr)
+        PySys_WriteStderr(
+            "ferrule: the interrupted call has left the state half-written; reset or restore it\n");
+      if (has_raised) throw nb::python_error();
+      if (context.state != nullptr) break;
+    }
+    if (status != FERRULE_OK) throw Error(context.message);
+  }
+
+  ferrule_status attempt(Plan& plan) const {
+    ferrule_context& context = plan.call.context();
+    const Interruption interruption(context.state == nullptr);
+    context.cancel = interruption.flag();
     const nb::gil_scoped_release unlocked;
-    std::unique_lock lock(library_.state_lock, std::defer_lock);
-    if (context.state != nullptr) lock.lock();
-    if (function_.info().call(&context, plan.sizes.data(), plan.inputs.data(), plan.outputs.data()) !=
-        FERRULE_OK)
-      throw Error(context.message);
+    std::optional<StateLock> lock;
+    if (context.state != nullptr) lock.emplace(library_);
+    return function_.info().call(&context, plan.sizes.data(), plan.inputs.data(), plan.outputs.data());
   }
 
   Library& library_;
@@ -139,7 +193,7 @@ void with_state(Library& library, const Action& action) {
   State state = library.model.state();
   if (!state) fail("this model has no state; compile it with `state=`");
   const nb::gil_scoped_release unlocked;
-  const std::scoped_lock lock(library.state_lock);
+  const StateLock lock(library);
   action(state);
 }
 
@@ -160,6 +214,7 @@ void set_weights(Library& library, const nb::list& values) {
 
 void bind_library(nb::module_& module) {
   using Path = const std::filesystem::path&;
+  wait_for_states_in_forks();
   nb::class_<Library>(module, "Library")
       .def(nb::init<Path>())
       .def("set_weights", set_weights)

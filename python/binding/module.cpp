@@ -5,6 +5,7 @@
 
 #include "binding.hpp"
 #include "ferrule/compiler.hpp"
+#include "interrupts.hpp"
 #include "package/manifest.hpp"
 #include "package/source_text.hpp"
 #include "support/error.hpp"
@@ -19,19 +20,29 @@ using Path = std::filesystem::path;
 /// Returns the notes.
 nb::list compile_into(const Path& folder, const Path& model, const std::optional<Path>& constants,
                       CompileOptions options) {
-  std::vector<std::string> notes;
-  options.on_note = [&](const std::string& note) { notes.push_back(note); };
+  struct Compiled {
+    std::vector<std::string> notes;
+    std::optional<Package> package;
+  };
+  const auto compiled = std::make_shared<Compiled>();
+  options.on_note = [compiled](const std::string& note) { compiled->notes.push_back(note); };
   for (const auto& [name, value] : constants ? read_npz(*constants) : std::vector<NamedTensor>{}) {
     Array array(static_cast<ferrule_type>(value.type()), value.dims());
     std::copy_n(value.data(), value.byte_count(), static_cast<std::byte*>(array.data()));
     options.constants.emplace(name, std::move(array));
   }
+  run_interruptibly([=, options = std::move(options)](const std::function<bool()>& is_abandoned) mutable {
+    options.on_stage = [&](std::string_view) {
+      if (is_abandoned()) throw std::runtime_error("interrupted");
+    };
+    compiled->package = compile(model, options);
+  });
   {
     const nb::gil_scoped_release unlocked;
-    compile(model, options).save(folder);
+    compiled->package->save(folder);
   }
   nb::list texts;
-  for (const std::string& note : notes) texts.append(to_text(note));
+  for (const std::string& note : compiled->notes) texts.append(to_text(note));
   return texts;
 }
 
@@ -94,6 +105,8 @@ void bind_options(nb::module_& module) {
 
 NB_MODULE(_core, module) {
   using namespace ferrule::python;
+  // JAX's caches keep the functions that it has traced past the interpreter's end, and so their globals.
+  nanobind::set_leak_warnings(false);
   module.attr("version") = FERRULE_VERSION;
   bind_errors(module);
   bind_options(module);

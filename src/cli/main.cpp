@@ -161,6 +161,9 @@ void add_serve_command(CLI::App& app, ServeArguments& arguments) {
       ->check(within(int64_t{1}, INT64_MAX));
   add("--timeout", settings.timeout_seconds, "SECONDS", "How long a client may stall (default: 10)")
       ->check(within(0.01, 1e6));
+  add("--call-timeout", settings.call_timeout_seconds, "SECONDS",
+      "How long an inference may wait and run before it gets 504 (default: any time)")
+      ->check(within(0.001, 1e6));
   add("--poll,--file_system_poll_wait_seconds", settings.poll_seconds, "SECONDS",
       "How often to look for new versions (default: 1; 0 for never)")
       ->check(within(-1e6, 1e6));

@@ -60,6 +60,10 @@ class Model {
   const Limits& limits() const { return limits_; }
   /// Runs parallel work on the host's threads. The executor must outlive its use; null restores the default.
   void set_executor(const ferrule_executor* executor) { context_.executor = executor; }
+#ifdef FERRULE_HAS_CANCEL
+  /// While the flag is not 0, a loop whose count depends on data fails the call. It must outlive the calls.
+  void set_cancel(const volatile int32_t* flag) { context_.cancel = flag; }
+#endif
 @METHODS@@SIZES_GETTER@@FUNCTIONS@
  private:
   [[noreturn]] static void fail_(const std::string& message) { throw ::ferrule::Error("@NAME@: " + message); }

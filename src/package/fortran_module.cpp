@@ -31,6 +31,7 @@ module @MODULE@
     type(c_ptr) :: weights = c_null_ptr, state = c_null_ptr, executor = c_null_ptr, output_sizes = c_null_ptr
     integer(c_size_t) :: output_sizes_count = 0
     character(kind=c_char) :: message(512) = c_null_char
+    type(c_ptr) :: cancel = c_null_ptr
   end type
 
   ! It holds a workspace, so each thread needs its own; copies are independent.

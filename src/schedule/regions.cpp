@@ -296,10 +296,15 @@ class RegionLowering {
   void lower_while(const Node& node, const std::vector<int>& state) {
     const int64_t limit = context_.target.most_turns;
     const Reg turns_left = limit > 0 && turns_depend_on_data(node) ? b_.variable(b_.index(limit)) : Reg{};
+    const Reg cancel = b_.runtime("ferrule_cancel_flag", loop::kPointer, {frame_.call_context()});
     b_.forever([&] {
       const int goes_on = context_.buffers.temporary(1);
       lower_region(body_, *node.regions[0], state, {goes_on});
       b_.effect(loop::Opcode::Break, {}, {~frame_.load(goes_on, 0, ElementType::Bool, {}, {}, false)});
+      b_.if_rarely(not_equal(b_.runtime("ferrule_read_flag", {ElementType::I32}, {cancel}), 0), [&] {
+        b_.effect(loop::Opcode::Return, {},
+                  {b_.runtime("ferrule_fail_cancelled", {ElementType::I32}, {frame_.call_context()})});
+      });
       if (turns_left) {
         const Reg left = b_.get(turns_left);
         const std::string place = node.origin ? " at " + *node.origin : "";

@@ -1,5 +1,7 @@
 #include "serve/connection.hpp"
 
+#include <netinet/tcp.h>
+#include <poll.h>
 #include <sched.h>
 
 #include <boost/asio/post.hpp>
@@ -14,6 +16,11 @@ using boost::system::error_code;
 constexpr auto kIdleTime = 15min;
 /// In a drain, a request that is already on its way gets this long to arrive, and a reply to be read.
 constexpr auto kLastCall = 500ms;
+/// Only the clients of longer calls are watched, which costs a system call.
+constexpr auto kQuickCall = 50ms;
+/// A silent connection is probed after this many seconds, so that a client whose host has vanished is
+/// noticed.
+constexpr int kKeepAliveSeconds = 30;
 /// A body that moves more slowly than this, in bytes a second, uses up its time.
 constexpr int64_t kSlowestRate = 8 << 10;
 /// All bodies together may take this many times the limit for one, or this many bytes if that is more.
@@ -46,6 +53,9 @@ void Connection::start() {
   error_code ignored;
   socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
   socket_.non_blocking(true, ignored);
+  socket_.set_option(Socket::keep_alive(true), ignored);
+  ::setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_KEEPIDLE, &kKeepAliveSeconds,
+               sizeof kKeepAliveSeconds);
   enter(Phase::Idle, timeout_);
   read();
 }
@@ -80,11 +90,36 @@ Clock::time_point Connection::waiting_since() const {
 void Connection::check_time(Clock::time_point now) {
   if (hub_.service.is_draining && (phase_ == Phase::Idle || phase_ == Phase::Closing))
     deadline_ = std::min(deadline_, now + kLastCall);
-  if (phase_ == Phase::Working || now < deadline_) return;
+  if (phase_ == Phase::Working) return watch_call(now);
+  if (now < deadline_) return;
   if (phase_ != Phase::Head && phase_ != Phase::Body) return close();
   is_late_ = true;
   error_code ignored;
   socket_.cancel(ignored);
+}
+
+void Connection::watch_call(Clock::time_point now) {
+  const double allowed = hub_.service.settings.call_timeout_seconds;
+  const bool is_late = allowed > 0 && std::chrono::duration<double>(now - phase_start_).count() >= allowed;
+  if (!is_late && (now - phase_start_ < kQuickCall || !has_client_left())) return;
+  __atomic_store_n(std::exchange(cancel_, nullptr).get(), 1, __ATOMIC_RELAXED);
+  if (!is_late) return close();
+  respond(
+      error_response(Status::GatewayTimeout,
+                     fmt::format("the call took more than {} s; raise --call-timeout if it may", allowed)),
+      model_);
+}
+
+/// A client that has only stopped sending looks like one that has closed, until it is sent something. Every
+/// reply begins with the same byte, so that goes ahead; a closed socket answers it with a reset.
+bool Connection::has_client_left() {
+  pollfd events{.fd = socket_.native_handle(), .events = POLLRDHUP};
+  if (::poll(&events, 1, 0) <= 0) return false;
+  if ((events.revents & (POLLHUP | POLLERR)) != 0) return true;
+  if (is_probed_) return false;
+  error_code error;
+  is_probed_ = socket_.write_some(asio::buffer("H", 1), error) == 1;
+  return error && error != asio::error::would_block;
 }
 
 void Connection::read() {
@@ -146,16 +181,23 @@ void Connection::dispatch() {
   }
   ++hub_.service.metrics.inferences;
   enter(Phase::Working, {});
-  // Nothing closes a connection in this phase, so the hub keeps it alive.
-  asio::post(hub_.workers, [this, home = socket_.get_executor(), route = std::move(route),
-                            whole = std::exchange(request, {})]() mutable {
+  model_ = route.model;
+  cancel_ = std::make_shared<int32_t>(0);
+  request.cancel = cancel_.get();
+  asio::post(hub_.workers, [self = shared_from_this(), cancel = cancel_, home = socket_.get_executor(),
+                            work = std::move(route.work), whole = std::exchange(request, {})]() mutable {
     stop_preempting();
-    asio::post(home, [this, model = route.model, response = route.work(std::move(whole))]() mutable {
-      Metrics& metrics = hub_.service.metrics;
-      --metrics.inferences;
-      metrics.time_inference(*model, std::chrono::duration<double>(Clock::now() - phase_start_).count());
-      respond(std::move(response), model);
-    });
+    Response response =
+        __atomic_load_n(cancel.get(), __ATOMIC_RELAXED) == 0 ? work(std::move(whole)) : Response{};
+    asio::post(
+        home, [self = std::move(self), cancel = std::move(cancel), response = std::move(response)]() mutable {
+          Metrics& metrics = self->hub_.service.metrics;
+          --metrics.inferences;
+          if (self->cancel_ != cancel) return;
+          metrics.time_inference(*self->model_,
+                                 std::chrono::duration<double>(Clock::now() - self->phase_start_).count());
+          self->respond(std::move(response), self->model_);
+        });
   });
 }
 
@@ -173,7 +215,7 @@ void Connection::respond(Response response, const ServedModel* model) {
   reader_.begin_next();
   hold(std::ssize(body_));
   enter(Phase::Writing, timeout_);
-  write(0);
+  write(std::exchange(is_probed_, false) ? 1 : 0);
 }
 
 void Connection::write(size_t done) {

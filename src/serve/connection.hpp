@@ -39,7 +39,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Connection(Hub& hub, Socket socket);
 
   void start();
-  /// Ends it if the client is late. Call it often.
+  /// Ends it if the client is late, and gives up a call that is late or whose client has left. Call it often.
   void check_time(Clock::time_point now);
   /// Since when it has waited for its client. The end of time, if the client is waiting for us.
   Clock::time_point waiting_since() const;
@@ -56,6 +56,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void advance();
   bool read_request();
   void dispatch();
+  void watch_call(Clock::time_point now);
+  bool has_client_left();
   void respond(Response response, const ServedModel* model);
   void refuse_and_close(Response response);
   void write(size_t done);
@@ -71,6 +73,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool is_late_ = false;
   bool keeps_alive_ = false;
   int64_t held_bytes_ = 0;
+  const ServedModel* model_ = nullptr;  ///< Of the last inference.
+  /// The flag of the call that it waits for, which the worker shares.
+  std::shared_ptr<int32_t> cancel_;
+  bool is_probed_ = false;  ///< The first byte of the next reply has been sent.
   std::string head_;
   std::string body_;
   std::array<char, 16 << 10> received_;

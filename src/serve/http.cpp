@@ -23,6 +23,7 @@ std::string_view reason_of(Status status) {
     case Status::HeadTooLarge: return "Request Header Fields Too Large";
     case Status::InternalError: return "Internal Server Error";
     case Status::Unavailable: return "Service Unavailable";
+    case Status::GatewayTimeout: return "Gateway Timeout";
   }
   FERRULE_BUG("unknown status");
 }

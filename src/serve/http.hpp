@@ -21,6 +21,7 @@ enum class Status : uint16_t {
   HeadTooLarge = 431,
   InternalError = 500,
   Unavailable = 503,
+  GatewayTimeout = 504,
 };
 
 struct Request {
@@ -32,6 +33,7 @@ struct Request {
   std::string body;
   bool keeps_alive = false;
   bool expects_continue = false;
+  const volatile int32_t* cancel = nullptr;  ///< Set once nobody waits for the answer.
 };
 
 struct Response {

@@ -188,7 +188,7 @@ Response infer(const ServedModel& model, const Version& version, Request request
   const std::vector<Result> results = version.call(signature,
                                                    read_inputs(signature, root.at("inputs").list("'inputs'"),
                                                                std::string_view(request.body).substr(length)),
-                                                   limits.memory_bytes);
+                                                   limits.memory_bytes, request.cancel);
 
   Reply reply(limits.memory_bytes);
   reply << fmt::format(R"({{{}"model_name":{},"model_version":"{}","outputs":[)", id_member,

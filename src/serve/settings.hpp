@@ -31,7 +31,8 @@ struct Settings {
   int queue = 1024;
   Limits limits;
   double timeout_seconds = 10;
-  double poll_seconds = 1;  ///< With 0, folders are read only at the start.
+  double call_timeout_seconds = 0;  ///< With 0, a call may take any time.
+  double poll_seconds = 1;          ///< With 0, folders are read only at the start.
 };
 
 }  // namespace ferrule::serve

@@ -43,7 +43,8 @@ size_t find_port(const std::vector<Port>& ports, std::string_view role, std::str
 }  // namespace
 
 std::string_view Result::bytes() const {
-  return {static_cast<const char*>(array.data()), array.size() * detail::type_info(array.type()).bytes};
+  const int64_t length = element_count(dims) * byte_width(real_type(static_cast<ElementType>(array.type())));
+  return {static_cast<const char*>(array.data()), static_cast<size_t>(length)};
 }
 
 Signature::Signature(Function function, std::string_view hidden_prefix)
@@ -65,8 +66,8 @@ void Signature::check_complete(const std::vector<size_t>& given) const {
   }
 }
 
-std::vector<Result> Signature::call(const std::vector<Argument>& arguments, State state,
-                                    int64_t most_bytes) const {
+std::vector<Result> Signature::call(const std::vector<Argument>& arguments, State state, int64_t most_bytes,
+                                    const volatile int32_t* cancel) const {
   std::vector<Input> inputs;
   inputs.reserve(arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -87,10 +88,14 @@ std::vector<Result> Signature::call(const std::vector<Argument>& arguments, Stat
   }
   Function function = function_;
   function.set_state(std::move(state));
+  std::vector<Array> arrays = function.make_outputs(inputs);
+  Call call = function.prepare(inputs, {arrays.begin(), arrays.end()});
+  call.context().cancel = cancel;
+  call();
   std::vector<Result> results;
-  results.reserve(outputs_.size());
-  for (Array& array : function(inputs))
-    results.push_back({dims_on_the_wire(array.type(), array.shape()), std::move(array)});
+  results.reserve(arrays.size());
+  for (Array& array : arrays)
+    results.push_back({dims_on_the_wire(array.type(), call.output_shape(results.size())), std::move(array)});
   return results;
 }
 

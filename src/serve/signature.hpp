@@ -25,7 +25,7 @@ struct Argument {
 
 struct Result {
   Dims dims;
-  Array array;
+  Array array;  ///< Longer than `dims` says, where an extent depends on data.
 
   std::string_view bytes() const;
 };
@@ -45,7 +45,8 @@ class Signature {
   /// Fails unless `given` has each input's position once.
   void check_complete(const std::vector<size_t>& given) const;
 
-  std::vector<Result> call(const std::vector<Argument>& arguments, State state, int64_t most_bytes) const;
+  std::vector<Result> call(const std::vector<Argument>& arguments, State state, int64_t most_bytes,
+                           const volatile int32_t* cancel) const;
 
  private:
   Function function_;

@@ -110,7 +110,7 @@ void write_rows(Reply& reply, const std::vector<Port>& ports, const std::vector<
       fail(
           "the outputs do not share a first axis, as '{}' has the shape [{}]; send \"inputs\" in place of "
           "\"instances\"",
-          ports[next.size()].name, fmt::join(array.shape(), ","));
+          ports[next.size()].name, fmt::join(dims, ","));
     }
     next.push_back(static_cast<const char*>(array.data()));
   }
@@ -160,7 +160,7 @@ Response predict(const Version& version, Request request, const Limits& limits) 
 
   const std::vector<Result> results = version.call(
       signature, rows ? read_rows(signature, rows->list("'instances'")) : read_columns(signature, *columns),
-      limits.memory_bytes);
+      limits.memory_bytes, request.cancel);
   Reply reply(limits.memory_bytes);
   reply << (rows ? R"({"predictions":)" : R"({"outputs":)");
   (rows ? write_rows : write_columns)(reply, signature.outputs(), results);

@@ -129,8 +129,8 @@ const Signature& Version::signature(std::string_view name) const {
 }
 
 std::vector<Result> Version::call(const Signature& signature, const std::vector<Argument>& arguments,
-                                  int64_t most_bytes) const {
-  return signature.call(arguments, initial_state(), most_bytes);
+                                  int64_t most_bytes, const volatile int32_t* cancel) const {
+  return signature.call(arguments, initial_state(), most_bytes, cancel);
 }
 
 }  // namespace ferrule::serve

@@ -22,7 +22,7 @@ class Version {
 
   /// Each call begins with the initial state.
   std::vector<Result> call(const Signature& signature, const std::vector<Argument>& arguments,
-                           int64_t most_bytes) const;
+                           int64_t most_bytes, const volatile int32_t* cancel) const;
 
  private:
   Version(int64_t number, const std::filesystem::path& folder, Json manifest);

@@ -42,3 +42,16 @@ class Package:
     def refusal(self, **arrays):
         np.savez(self.folder / "in.npz", **arrays)
         return refusal("run", self.path, "--inputs", self.folder / "in.npz")
+
+
+def save_countdown(path):
+    """`left` is `x`, less 1 for as long as that is positive: it never ends for infinity. `sum` is `total + x`."""
+    step = [node("Sub", ["z", "one"], ["next"]), node("Greater", ["next", "zero"], ["more"])]
+    nodes = [
+        node("Loop", ["", "go", "x"], ["left"], body=graph(step, ["i", "c", "z"], ["more", "next"])),
+        node("Add", ["total", "x"], ["sum"]),
+    ]
+    weights = {"one": np.float64(1), "zero": np.float64(0), "go": True}
+    return save_model(
+        path, nodes, {"x": (np.float64, []), "total": (np.float64, [])}, ["left", "sum"], weights
+    )
