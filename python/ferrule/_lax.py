@@ -185,11 +185,14 @@ def _composite(scope: Scope, node: Node, x: list[Any]) -> Sequence[Any]:
 
 def _routine(scope: Scope, node: Node, x: list[Any]) -> list[Any]:
     name, element = node.fields["name"], node.fields["element"]
-    if name not in ROUTINES or element.startswith("c"):
+    if name not in ROUTINES or (element.startswith("c") and name != "singular_values"):
         raise Error(f"{name} of {element} has no form in JAX here; call the model through ferrule.compile")
+    if element.startswith("c"):
+        x = [lax.complex(a[:, ::2], a[:, 1::2]) for a in x]
     results = ROUTINES[name](
         *x, scope.size(node.fields["rows"]), scope.size(node.fields["columns"]), node.fields["option"]
     )
+    results = [jnp.stack([y.real, y.imag], -1) if jnp.iscomplexobj(y) else y for y in results]
     info = jnp.zeros(tuple(map(scope.size, node.types[-1][1])), dtype_of(node.types[-1][0]))
     return [
         *(

@@ -1,11 +1,13 @@
 """JAX's forms of the library functions that have derivative rules in src/derive/library_rules.cpp."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.custom_derivatives import SymbolicZero
 
 
 @jax.custom_jvp
@@ -20,6 +22,19 @@ def _(primals: Any, tangents: Any) -> Any:
 
 def with_slope_of(value: Any, model: Any) -> Any:
     return _with_slope_of(lax.stop_gradient(value), model)
+
+
+@jax.custom_jvp
+def _sloped(x: Any, slope: Any) -> Any:
+    return jnp.zeros_like(x)
+
+
+@partial(_sloped.defjvp, symbolic_zeros=True)
+def _(primals: Any, tangents: Any) -> Any:
+    zeros = _sloped(*primals)
+    return zeros, jnp.zeros_like(primals[0]) if isinstance(tangents[0], SymbolicZero) else tangents[
+        0
+    ] * primals[1]
 
 
 def as_softmax(definition: Callable[[Any], list[Any]], x: Any, axes: Sequence[int]) -> Any:
@@ -87,6 +102,7 @@ LIBRARY: dict[str, Callable[..., Any]] = {
     "hard_sigmoid": _hard_sigmoid,
     "log_add_exp": jnp.logaddexp,
     "with_slope_of": with_slope_of,
+    "sloped": _sloped,
     "softmax": lambda x, axes: jax.nn.softmax(x, axes),
     "log_softmax": lambda x, axes: jax.nn.log_softmax(x, axes),
     "log_sum_exp": lambda x, axes: jax.nn.logsumexp(x, axes),
@@ -115,7 +131,7 @@ def _singular_values(a: Any, rows: int, columns: int, option: int) -> list[Any]:
     u, values, v_transposed = jnp.linalg.svd(
         _matrices(a, rows, columns), full_matrices=option == 2 and rows != columns
     )
-    return [values, u.mT, v_transposed]
+    return [values, u.mT, v_transposed.conj()]
 
 
 def _tridiagonal_solve(

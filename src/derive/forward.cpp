@@ -155,7 +155,7 @@ Value missing_tangent(Value result, const Values& tangents, const std::string& c
   Value total;
   for (const Value tangent : pick(tangents, present_in(tangents)))
     total = plus(total, convert(sum(tangent, axis_range(0, tangent.rank())), result.element()));
-  return mark_missing(broadcast(total, result.shape(), {}), complaint);
+  return library::mark_missing(broadcast(total, result.shape(), {}), complaint);
 }
 
 void check_no_tangent_is_missing(const Region& region) {

@@ -111,6 +111,42 @@ Derived reverse_jacobian(const Point& point, Rows rows) {
   return derived;
 }
 
+bool has_counted_loop(const Region& region) {
+  return find_node(region, [](const Node& node) { return node.as<Repeat>() != nullptr; }) != nullptr;
+}
+
+/// In whichever mode is quicker.
+Derived jacobian_blocks(const Point& point, const Region& linear, Rows rows) {
+  const double forward_cost = estimate(Basis(point.variables(), rows).count());
+  const double reverse_cost =
+      estimate(Basis(point.values(), rows).count()) * (has_counted_loop(linear) ? kCostOfTape : 1);
+  if (reverse_cost < forward_cost || find_node(linear, is_slow_stored_tangent)) {
+    try {
+      return reverse_jacobian(point, rows);
+    } catch (const NotTransposable&) {  // NOLINT(bugprone-empty-catch): forward mode goes through any loop.
+    }
+  }
+  return forward_jacobian(point, linear, rows);
+}
+
+/// Whether a Jacobian's blocks have the element types of the variables, and not those of the outputs. Callers
+/// are compiled against this rule, which docs/derivatives.md states. It must not follow the choice of a mode.
+bool has_types_of_variables(const Point& point, const Region& linear, Rows rows) {
+  constexpr int64_t kSymbolicSize = 64;
+  const auto count = [&](const Values& arrays) {
+    return estimate(Basis(arrays, rows).count(), kSymbolicSize);
+  };
+  const bool has_few_outputs =
+      count(point.values()) * (has_counted_loop(linear) ? 2 : 1) < count(point.variables());
+  if (!has_few_outputs && find_node(linear, is_slow_stored_tangent) == nullptr) return false;
+  try {
+    trace(point, point.values(), vjp);
+    return true;
+  } catch (const NotTransposable&) {
+    return false;
+  }
+}
+
 /// The gradient of the outputs' weighted sum, which follows the function's own results.
 Point gradient_of(const Point& point, const Values& weights) {
   const int count = static_cast<int>(point.function.results.size());
@@ -147,17 +183,17 @@ Derived vjp(const Point& point, const Values& cotangents) {
 Derived jacobian(const Point& point, Rows rows) {
   const Region& linear = trace(point, point.variables(), jvp);
   check_rows(point, linear, rows);
-  const bool has_loop =
-      find_node(linear, [](const Node& node) { return node.as<Repeat>() != nullptr; }) != nullptr;
-  const double forward_cost = estimate(Basis(point.variables(), rows).count());
-  const double reverse_cost = estimate(Basis(point.values(), rows).count()) * (has_loop ? kCostOfTape : 1);
-  if (reverse_cost < forward_cost || find_node(linear, is_slow_stored_tangent)) {
-    try {
-      return reverse_jacobian(point, rows);
-    } catch (const NotTransposable&) {  // NOLINT(bugprone-empty-catch): forward mode goes through any loop.
-    }
+  Derived derived = jacobian_blocks(point, linear, rows);
+  const Values variables = point.variables();
+  const Values values = point.values();
+  const auto is_unlike = [&](Value x) { return x.element() != values[0].element(); };
+  if (std::ranges::none_of(joined(variables, values), is_unlike)) return derived;
+  const bool follows_variables = has_types_of_variables(point, linear, rows);
+  for (size_t i = 0; i < derived.derivatives.size(); ++i) {
+    const Value like = follows_variables ? variables[i % variables.size()] : values[i / variables.size()];
+    derived.derivatives[i] = convert(derived.derivatives[i], like.element());
   }
-  return forward_jacobian(point, linear, rows);
+  return derived;
 }
 
 Derived hessian(const Point& point, const Values& weights, Rows rows) {

@@ -119,6 +119,11 @@ void add_activation_rules(LibraryRules& rules) {
         log_add_exp_tangents,
         {},
         Form::Elementwise}},
+      {"sloped",
+       {[](const Node&, const Values& x) { return Values{library::sloped(x[0], x[1])}; },
+        [](const Node& node, const Values& t) { return Values{t[0] ? t[0] * node.operands[1] : Value{}}; },
+        {},
+        Form::Elementwise}},
       {"with_slope_of",
        {[](const Node&, const Values& x) { return Values{library::with_slope_of(x[0], x[1])}; },
         [](const Node&, const Values& t) { return Values{t[1]}; },
@@ -198,7 +203,7 @@ void add_linear_rules(LibraryRules& rules) {
     return library::inverse_fft(z, axis_count(node));
   };
   const LinearMap mark = [](const Node& node, Value x) {
-    return mark_missing(x, attribute<std::string>(node, "of"));
+    return library::mark_missing(x, attribute<std::string>(node, "of"));
   };
   rules["fft"] = linear(fft, fft);
   rules["inverse_fft"] = linear(inverse, inverse);
@@ -226,10 +231,6 @@ const LibraryRule* find_rule(const Node& node) {
   }();
   const auto found = node.as<Composite>() ? kRules.find(node.as<Composite>()->name) : kRules.end();
   return found == kRules.end() ? nullptr : &found->second;
-}
-
-Value mark_missing(Value x, const std::string& complaint) {
-  return composite("missing_tangent", {{"of", complaint}}, {x}, [](const Values& same) { return same; })[0];
 }
 
 bool is_missing(const Node& node) {

@@ -38,8 +38,7 @@ const Kind& attribute(const ir::Node& node, const char* name) {
 /// Null unless the node is a Composite with a rule.
 const LibraryRule* find_rule(const ir::Node& node);
 
-/// The identity, as a mark that survives every transformation. See `missing_tangent`.
-ir::Value mark_missing(ir::Value x, const std::string& complaint);
+/// True for a `library::mark_missing`. See `missing_tangent`.
 bool is_missing(const ir::Node& node);
 
 // Linear algebra.

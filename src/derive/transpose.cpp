@@ -11,15 +11,49 @@ using namespace ir;
 
 std::string place_of(const Node& node) { return node.origin ? *node.origin + ": " : ""; }
 
+std::vector<Cotangent> everywhere(const Values& values) {
+  return map_each(values, [](Value value) { return Cotangent{value}; });
+}
+
+Values values_of(const std::vector<Cotangent>& cotangents) {
+  return map_each(cotangents, std::mem_fn(&Cotangent::value));
+}
+
+/// Like `transpose`: the known results, and the parameters' cotangents.
+std::pair<Values, std::vector<Cotangent>> sweep(Graph& graph, const Region& region, const Values& arguments,
+                                                const std::vector<Cotangent>& cotangents) {
+  const std::vector<int> linear = positions_where(arguments, [](Value x) { return !x; });
+  Transposer transposer(graph, region, pick(region.parameters, linear));
+  transposer.known.set(region.parameters, arguments);
+  transposer.forward(region.nodes);
+  Cotangents sums;
+  transposer.add_all(region.results, cotangents, sums);
+  transposer.backward(region.nodes, sums);
+  const auto known = [&](Value x) { return transposer.is_linear(x) ? Value{} : transposer.known(x); };
+  return {map_each(region.results, known), sums.take(region.parameters)};
+}
+
+/// The axes along which a linear library function mixes the elements of its last operand.
+Axes mixed_axes(const Node& node, LibraryRule::Form form) {
+  const int rank = node.types[0].rank();
+  if (form == LibraryRule::Form::Elementwise) return {};
+  if (form == LibraryRule::Form::Columns) return {rank - 2};
+  return axis_range(rank - static_cast<int>(attribute<int64_t>(node, "axis_count")), rank);
+}
+
 /// The cotangent of each operand of a Composite, of which the null ones are linear.
-Values transposed_composite(const Node& node, const Values& operands, const Values& cotangents) {
-  if (is_stored_tangent(node)) return transposed_stored_tangent(node, operands, cotangents);
+std::vector<Cotangent> transposed_composite(const Node& node, const Values& operands,
+                                            const std::vector<Cotangent>& cotangents) {
+  if (is_stored_tangent(node))
+    return everywhere(transposed_stored_tangent(node, operands, values_of(cotangents)));
   const LibraryRule* rule = find_rule(node);
   if (rule == nullptr || !rule->transposed)
-    return transpose(*node.graph, *node.regions[0], operands, cotangents).derivatives;
+    return sweep(*node.graph, *node.regions[0], operands, cotangents).second;
   const Values others = subrange(operands, 0, operands.size() - 1);
   if (contains(others, Value{})) refuse_nonlinear(node);
-  return joined(Values(others.size()), {rule->transposed(node, others, cotangents[0])});
+  const Value value = rule->transposed(node, others, cotangents[0].value);
+  const Reach reach = cotangents[0].reach.mixed(mixed_axes(node, rule->form), value.shape());
+  return joined(std::vector<Cotangent>(others.size()), {{others.empty() ? value : reach.cut(value), reach}});
 }
 
 }  // namespace
@@ -100,7 +134,8 @@ void Transposer::forward_known_part(const Node& node) {
   known.set(pick(node.results(), kept), graph.add(node.op, operands, regions).results());
 }
 
-void Transposer::add_all(const Values& values, const Values& cotangents, Cotangents& sums) const {
+void Transposer::add_all(const Values& values, const std::vector<Cotangent>& cotangents,
+                         Cotangents& sums) const {
   for (const int i : is_linear.linear_in(values)) sums.add(values[i], cotangents.at(i));
 }
 
@@ -108,8 +143,8 @@ void Transposer::backward(const Nodes& nodes, Cotangents& sums) {
   for (auto next = nodes.rbegin(); next != nodes.rend(); ++next) {
     const Node& node = **next;
     graph.set_origin(node.origin);
-    const Values cotangents = sums.take(node.results());
-    if (!any_present(cotangents)) continue;
+    const std::vector<Cotangent> cotangents = sums.take(node.results());
+    if (!any_present(values_of(cotangents))) continue;
     if (node.as<While>()) {
       throw NotTransposable(place_of(node) +
                             "reverse mode cannot go through this loop, since no bound on its turns is known; "
@@ -133,20 +168,24 @@ void Transposer::backward(const Nodes& nodes, Cotangents& sums) {
 }
 
 /// The case that was taken is computed again, so nothing is stored for those that were not.
-void Transposer::backward_branch(const Node& node, const Values& cotangents, Cotangents& sums) {
+void Transposer::backward_branch(const Node& node, const std::vector<Cotangent>& cotangents,
+                                 Cotangents& sums) {
   if (is_linear(node.operands[0])) refuse_nonlinear(node);
   const Values captured = captured_values(node);
   const Values targets = pick(captured, is_linear.linear_in(captured));
+  std::vector<Reach::Form> forms(targets.size(), Reach::Form::Everywhere);
   const auto regions = map_each(node.regions, [&](const Region* region) {
     return graph.make_region({}, [&](const Values& /*none*/) {
       forward(region->nodes);
       Cotangents inner;
       add_all(region->results, cotangents, inner);
       backward(region->nodes, inner);
-      return or_zeros(inner.take(targets), targets);
+      const std::vector<Cotangent> found = inner.take(targets);
+      for (size_t i = 0; i < found.size(); ++i) forms[i] = std::max(forms[i], found[i].form());
+      return packed(found, targets);
     });
   });
-  add_all(targets, graph.add(node.op, known(node.operands), regions).results(), sums);
+  add_all(targets, unpacked(graph.add(node.op, known(node.operands), regions).results(), forms), sums);
 }
 
 void refuse_nonlinear(const Node& node) {
@@ -155,16 +194,8 @@ void refuse_nonlinear(const Node& node) {
 }
 
 Derived transpose(Graph& graph, const Region& region, const Values& arguments, const Values& cotangents) {
-  const std::vector<int> linear = positions_where(arguments, [](Value x) { return !x; });
-  Transposer transposer(graph, region, pick(region.parameters, linear));
-  transposer.known.set(region.parameters, arguments);
-  transposer.forward(region.nodes);
-  Cotangents sums;
-  transposer.add_all(region.results, cotangents, sums);
-  transposer.backward(region.nodes, sums);
-  return {map_each(region.results,
-                   [&](Value x) { return transposer.is_linear(x) ? Value{} : transposer.known(x); }),
-          sums.take(region.parameters)};
+  const auto [results, found] = sweep(graph, region, arguments, everywhere(cotangents));
+  return {results, values_of(found)};
 }
 
 Derived pull_back(Graph& graph, const Region& region, const Values& arguments, const std::vector<int>& wrt,

@@ -1,4 +1,6 @@
 // A counted loop is transposed by a loop that runs its turns backwards.
+#include <map>
+
 #include "derive/sequential.hpp"
 #include "derive/tape.hpp"
 #include "interpreter/known_values.hpp"
@@ -13,6 +15,21 @@ using namespace ir;
 struct Turns {
   Value first;
   Size count;
+};
+
+/// The sums that a backward loop carries, by their position among the state and then the outer values.
+struct Carried {
+  std::map<int, Reach::Form> forms;
+
+  void include(int position, const Cotangent& cotangent) {
+    forms[position] = std::max(forms[position], cotangent.form());
+  }
+  std::vector<int> positions() const {
+    return map_each(forms, [](const auto& entry) { return entry.first; });
+  }
+  std::vector<Cotangent> unpack(const Values& values) const {
+    return unpacked(values, map_each(forms, [](const auto& entry) { return entry.second; }));
+  }
 };
 
 /// An array of `count` rows for each of `values`.
@@ -67,22 +84,28 @@ class LoopReversal {
     known_.set(pick(loop_.results(), carried), state);
   }
 
-  void reverse(const Values& cotangents, Cotangents& sums) {
+  void reverse(const std::vector<Cotangent>& cotangents, Cotangents& sums) {
     final_ = cotangents;
     find_written_rows();
-    GrowingSet carried;
-    carried.add(positions_where(axis_range(0, static_cast<int>(state_.size())),
-                                [&](int i) { return cotangents[i] && !contains(written_rows_, i); }));
-    const Values totals = or_zeros(sums.take(outer_), outer_);
-    const Region* sweep = carried.until_stable([&](const std::vector<int>& pieces) {
-      return graph_.make_region({}, [&](const Values& /*none*/) {
-        return sweep_back(joined(or_zeros(pick(cotangents, pieces), pick(state_, pieces)), totals), pieces,
-                          carried);
+    summed_ = joined(state_, outer_);
+    const std::vector<Cotangent> initial = joined(cotangents, sums.take(outer_));
+    // What is carried is found by trial, like a GrowingSet.
+    Carried carried;
+    for (const int i : present(initial)) carried.include(i, initial[i]);
+    const Region* sweep = nullptr;
+    for (Carried tried; sweep == nullptr || tried.forms != carried.forms;) {
+      tried = carried;
+      sweep = graph_.make_region({}, [&](const Values& /*none*/) {
+        return sweep_back(packed(pick(initial, tried.positions()), pick(summed_, tried.positions())), tried);
       });
-    });
-    const Values results = call(*sweep, {});
-    transposer_.add_all(outer_, subrange(results, carried.members().size()), sums);
-    transposer_.add_all(pick(loop_.operands, carried.members()), results, sums);
+      for (const auto& [i, form] : after_turn_.forms) {
+        carried.include(i, initial[i]);
+        carried.forms[i] = std::max(carried.forms[i], form);
+      }
+    }
+    const Carried& last = provably_at_most(1, count_) ? after_turn_ : carried;
+    transposer_.add_all(pick(joined(loop_.operands, outer_), last.positions()), last.unpack(call(*sweep, {})),
+                        sums);
     transposer_.backward(outer_views_, sums);
   }
 
@@ -92,6 +115,13 @@ class LoopReversal {
   Turns stretch(Value number) const { return {number * index_of(plan_.stretch), plan_.stretch}; }
   Turns last_turns() const {
     return {index_of(stretches() * plan_.stretch), floor_mod(count_, plan_.stretch)};
+  }
+
+  /// The positions among `summed_` of the sums that have to be carried.
+  std::vector<int> present(const std::vector<Cotangent>& sums) const {
+    return positions_where(axis_range(0, static_cast<int>(sums.size())), [&](int i) {
+      return i >= state_.size() || (sums[i] && !contains(written_rows_, i));
+    });
   }
 
   /// The linear values from outside, whose sums the backward loop carries. A view of one counts as outer too,
@@ -149,13 +179,12 @@ class LoopReversal {
     return subrange(results, 0, carried.size());
   }
 
-  /// `sums` are the cotangents of these pieces of the state, and then those of the outer values.
-  Values sweep_back(Values sums, const std::vector<int>& pieces, GrowingSet& reached) {
-    if (plan_.stretch == 0) return run_back({index_of(0), count_}, tapes_, sums, pieces, reached);
+  Values sweep_back(Values sums, const Carried& carried) {
+    if (plan_.stretch == 0) return run_back({index_of(0), count_}, tapes_, sums, carried);
     const auto replay = [&](const Turns& turns, const Values& checkpoint, const Values& later) {
       Values tapes;
       run(turns, plan_.replayed, plan_.checkpointed, checkpoint, plan_.stored, &tapes);
-      return run_back(turns, tapes, later, pieces, reached);
+      return run_back(turns, tapes, later, carried);
     };
     sums = replay(last_turns(), last_checkpoint_, sums);
     return repeat(graph_, stretches(), sums, [&](Value step, const Values& later) {
@@ -165,8 +194,7 @@ class LoopReversal {
     });
   }
 
-  Values run_back(const Turns& turns, const Values& tapes, const Values& initial,
-                  const std::vector<int>& pieces, GrowingSet& reached) {
+  Values run_back(const Turns& turns, const Values& tapes, const Values& initial, const Carried& carried) {
     if (turns.count == 0) return initial;
     return repeat(graph_, turns.count, initial, [&](Value step, const Values& later) {
       const Value turn = index_of(turns.count - 1) - step;
@@ -174,15 +202,14 @@ class LoopReversal {
       known_.set(plan_.stored, rows_at(tapes, turn));
       transposer_.forward(plan_.recomputed);
       Cotangents sums;
-      transposer_.add_all(outer_, subrange(later, pieces.size()), sums);
-      transposer_.add_all(pick(body_.results, pieces), later, sums);
+      const std::vector<int> positions = carried.positions();
+      transposer_.add_all(pick(joined(body_.results, outer_), positions), carried.unpack(later), sums);
       transposer_.add_all(pick(body_.results, written_rows_), pick(final_, written_rows_), sums);
       transposer_.backward(inner_nodes_, sums);
-      const Values earlier = sums.take(state_);
-      reached.add(positions_where(axis_range(0, static_cast<int>(state_.size())),
-                                  [&](int i) { return earlier[i] && !contains(written_rows_, i); }));
-      const Values carried = or_zeros(pick(earlier, pieces), pick(state_, pieces));
-      return joined(carried, sums.take(outer_));
+      const std::vector<Cotangent> earlier = sums.take(summed_);
+      after_turn_ = {};
+      for (const int i : joined(positions, present(earlier))) after_turn_.include(i, earlier[i]);
+      return packed(pick(earlier, positions), pick(summed_, positions));
     });
   }
 
@@ -201,15 +228,19 @@ class LoopReversal {
   std::vector<int> written_rows_;
   Values tapes_;  ///< Of the stored values, or else of the checkpoints.
   Values last_checkpoint_;
-  Values final_;  ///< The cotangents of the loop's results.
+  std::vector<Cotangent> final_;  ///< Those of the loop's results.
+  Values summed_;                 ///< The state, and then the outer values.
+  Carried after_turn_;            ///< What the latest trial of a turn gave.
 };
 
 }  // namespace
 
-std::function<void(const Values&, Cotangents&)> record_loop(Transposer& transposer, const Node& loop) {
+Reversal record_loop(Transposer& transposer, const Node& loop) {
   const auto reversal = std::make_shared<LoopReversal>(transposer, loop);
   reversal->record();
-  return [reversal](const Values& cotangents, Cotangents& sums) { reversal->reverse(cotangents, sums); };
+  return [reversal](const std::vector<Cotangent>& cotangents, Cotangents& sums) {
+    reversal->reverse(cotangents, sums);
+  };
 }
 
 }  // namespace ferrule::derive

@@ -82,23 +82,24 @@ bool is_plain_convolution(Value x, const Side& own) {
   return true;
 }
 
-}  // namespace
-
-Value transposed_windows(const Node& node, Value cotangent) {
-  const Windows& op = *node.as<Windows>();
-  for (size_t k = op.axes.size(); k-- > 0;) {
-    cotangent = overlapped(cotangent, op.axes[k], op.strides[k], op.dilations[k],
-                           node.operands[0].extent(op.axes[k]));
-  }
-  return cotangent;
+/// The flags of a Dot's result as those of one operand: an element reaches what any of its terms does.
+Reach operand_reach(const Node& node, int position, const Reach& of_result) {
+  // Flags would cost a convolution as much again, since they too would have to slide.
+  if (node.operands[0].as<Windows>() || node.operands[1].as<Windows>()) return of_result.all_or_nothing();
+  const Side own = side_of(node, position);
+  return of_result.moved([&](Value flags) {
+    return broadcast(sum(flags, side_of(node, 1 - position).in_result), node.operands[position].shape(),
+                     joined(own.batch, own.free));
+  });
 }
 
-void transpose_product(const Node& node, int position, Value other, Value cotangent, Cotangents& sums) {
+/// The operand at `position`, or for a convolution what it views, and its cotangent.
+std::pair<Value, Value> transposed_product(const Node& node, int position, Value other, Value cotangent) {
   Value target = node.operands[position];
   const Side own = side_of(node, position);
   const Side rest = side_of(node, 1 - position);
   Dot product{rest.in_result, rest.free, axis_range(0, static_cast<int>(own.batch.size())), rest.batch};
-  if (is_plain_convolution(target, own)) {
+  if (target.node->parent == node.parent && is_plain_convolution(target, own)) {
     // The transpose is a convolution too, of the padded cotangent with the kernel read backwards.
     const Windows& op = *target.as<Windows>();
     target = target.operand(0);
@@ -122,12 +123,42 @@ void transpose_product(const Node& node, int position, Value other, Value cotang
   // The side whose axes come last in the target goes on the right, where it gives the vector axis.
   if (position == 0 || own.free.empty() || contains(summed, target.rank() - 1)) {
     const Axes found = joined(joined(own.batch, own.free), summed);
-    return sums.add(target, transpose(dot(cotangent, other, product), inverse_permutation(found)));
+    return {target, transpose(dot(cotangent, other, product), inverse_permutation(found))};
   }
   const Dot swapped{product.right_contracted, product.left_contracted, product.right_batch,
                     product.left_batch};
   const Axes found = joined(joined(own.batch, summed), own.free);
-  sums.add(target, transpose(dot(other, cotangent, swapped), inverse_permutation(found)));
+  return {target, transpose(dot(other, cotangent, swapped), inverse_permutation(found))};
+}
+
+}  // namespace
+
+Cotangent transposed_windows(const Node& node, const Cotangent& cotangent) {
+  const Windows& op = *node.as<Windows>();
+  const Move added_up = [&](Value x) {
+    for (size_t k = op.axes.size(); k-- > 0;)
+      x = overlapped(x, op.axes[k], op.strides[k], op.dilations[k], node.operands[0].extent(op.axes[k]));
+    return x;
+  };
+  const bool has_gaps = std::ranges::any_of(axis_range(0, static_cast<int>(op.axes.size())), [&](int k) {
+    return op.strides[k] > 1 && (op.dilations[k] > 1 || !provably_at_most(op.strides[k], op.window[k]));
+  });
+  return has_gaps ? cotangent.placed(added_up) : cotangent.moved(added_up);
+}
+
+void transpose_product(const Node& node, int position, Value other, const Cotangent& cotangent,
+                       Cotangents& sums) {
+  // A factor that reaches nothing is dropped before the product; or the whole product, if that is smaller.
+  Reach factors;
+  if (cotangent.form() != Reach::Form::Everywhere && !is_known_finite(other))
+    factors = operand_reach(node, 1 - position, cotangent.reach);
+  const auto count = [](Value x) { return estimate(element_count(x.shape())); };
+  const bool cuts_result = factors.form() == Reach::Form::AllOrNothing &&
+                           (other.as<Windows>() || count(node.operands[position]) < count(other));
+  const auto [target, value] =
+      transposed_product(node, position, cuts_result ? other : factors.cut(other), cotangent.value);
+  sums.add(target,
+           {cuts_result ? factors.cut(value) : value, operand_reach(node, position, cotangent.reach)});
 }
 
 }  // namespace ferrule::derive

@@ -4,6 +4,7 @@
 
 #include <unordered_set>
 
+#include "derive/reach.hpp"
 #include "derive/transpose.hpp"
 
 namespace ferrule::derive {
@@ -33,23 +34,26 @@ class Linearity {
 class Cotangents {
  public:
   /// Does nothing for a null cotangent.
-  void add(ir::Value value, ir::Value cotangent);
+  void add(ir::Value value, const Cotangent& cotangent);
   /// For the part of `value` from `start` along `axis`. Parts that tile it are joined, not padded and added.
-  void add_part(ir::Value value, int axis, int64_t start, ir::Value cotangent);
+  void add_part(ir::Value value, int axis, int64_t start, const Cotangent& cotangent);
   /// Removes the sum, which may be null.
-  ir::Value take(ir::Value value);
-  ir::Values take(const ir::Values& values);
+  Cotangent take(ir::Value value);
+  std::vector<Cotangent> take(const ir::Values& values);
 
  private:
   struct Part {
     int axis;
     int64_t start;
-    ir::Value cotangent;
+    Cotangent cotangent;
   };
 
-  std::unordered_map<ir::Value, ir::Value> sums_;
+  std::unordered_map<ir::Value, Cotangent> sums_;
   std::unordered_map<ir::Value, std::vector<Part>> parts_;
 };
+
+/// Builds the backward sweep of a loop, from the cotangents of its results.
+using Reversal = std::function<void(const std::vector<Cotangent>&, Cotangents& sums)>;
 
 class Transposer {
  public:
@@ -62,7 +66,7 @@ class Transposer {
   /// Moves the cotangents of the nodes' results, from the last node to the first, to their operands.
   void backward(const Nodes& nodes, Cotangents& sums);
   /// Adds to the sums of the linear ones among `values`.
-  void add_all(const ir::Values& values, const ir::Values& cotangents, Cotangents& sums) const;
+  void add_all(const ir::Values& values, const std::vector<Cotangent>& cotangents, Cotangents& sums) const;
 
   ir::Graph& graph;
   const Linearity is_linear;
@@ -70,22 +74,20 @@ class Transposer {
 
  private:
   void forward_known_part(const ir::Node& node);
-  void backward_branch(const ir::Node& node, const ir::Values& cotangents, Cotangents& sums);
+  void backward_branch(const ir::Node& node, const std::vector<Cotangent>& cotangents, Cotangents& sums);
 
-  /// For each counted loop, what builds its backward sweep from the cotangents of its results.
-  std::unordered_map<const ir::Node*, std::function<void(const ir::Values&, Cotangents&)>> reversals_;
+  std::unordered_map<const ir::Node*, Reversal> reversals_;
 };
 
 /// Builds the known part of a Repeat, with a record of what its backward sweep needs. Gives that sweep.
-std::function<void(const ir::Values& cotangents, Cotangents& sums)> record_loop(Transposer& transposer,
-                                                                                const ir::Node& loop);
+Reversal record_loop(Transposer& transposer, const ir::Node& loop);
 
 /// For a node with no region, whose first result has this cotangent.
-void transpose_primitive(const Transposer& transposer, const ir::Node& node, ir::Value cotangent,
+void transpose_primitive(const Transposer& transposer, const ir::Node& node, const Cotangent& cotangent,
                          Cotangents& sums);
 /// Likewise for a Windows, and for the operand at `position` of a Dot.
-ir::Value transposed_windows(const ir::Node& node, ir::Value cotangent);
-void transpose_product(const ir::Node& node, int position, ir::Value other, ir::Value cotangent,
+Cotangent transposed_windows(const ir::Node& node, const Cotangent& cotangent);
+void transpose_product(const ir::Node& node, int position, ir::Value other, const Cotangent& cotangent,
                        Cotangents& sums);
 
 [[noreturn]] void refuse_nonlinear(const ir::Node& node);

@@ -12,6 +12,15 @@ Value with_slope_of(Value value, Value model) {
                    [](const Values& x) { return Values{x[0]}; })[0];
 }
 
+Value sloped(Value x, Value slope) {
+  return composite("sloped", {}, {x, with_shape(slope, x.shape())},
+                   [](const Values& both) { return Values{full_like(both[0], 0)}; })[0];
+}
+
+Value mark_missing(Value x, const std::string& complaint) {
+  return composite("missing_tangent", {{"of", complaint}}, {x}, [](const Values& same) { return same; })[0];
+}
+
 Value norm_root(Value x, double order) {
   const auto root = [&](Value a) { return order == 2 ? sqrt(a) : pow(a, 1 / order); };
   const Value is_zero = equal(x, 0);

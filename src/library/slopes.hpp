@@ -9,6 +9,11 @@ namespace ferrule::library {
 /// computed for its own sake.
 ir::Value with_slope_of(ir::Value value, ir::Value model);
 inline ir::Value with_no_slope(ir::Value value) { return with_slope_of(value, full_like(value, 0)); }
+/// For a model: zeros, whose derivative by `x` is `slope`. Higher derivatives are those of `slope`.
+ir::Value sloped(ir::Value x, ir::Value slope);
+/// The identity, as a mark that survives every transformation. In a model it says that `complaint` has no
+/// derivative, which is an error if an output turns out to need one.
+ir::Value mark_missing(ir::Value x, const std::string& complaint);
 /// `x` to the power `1/order`, but flat where `x` is 0, as PyTorch's norms and deviations are.
 ir::Value norm_root(ir::Value x, double order = 2);
 /// `x` limited by `op`, which is Max or Min. On the limit, all the slope is that of `x`.

@@ -332,7 +332,7 @@ def test_one_note_recommends_storing_the_vjp(tmp_path):
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda x: jnp.frexp(x)[0], "bits"),
+        (lambda x: (x.view(jnp.int64) + 1).view(x.dtype), "bits"),
         (lambda x: linalg.schur(x)[0], "schur"),
         (lambda x: abs(jnp.linalg.eig(x)[1]), "eigenvector"),
     ],
@@ -343,6 +343,32 @@ def test_what_has_no_rule_is_refused(tmp_path, function, cause, kind):
     message = ferrule("compile", model, "-o", tmp_path / "package", "--derive", kind, status=1).stderr
     assert cause in message
     assert "has no derivative" in message
+
+
+def counted_loop(x):
+    return lax.fori_loop(0, 3, lambda _, y: jnp.sin(y), x)
+
+
+@pytest.mark.parametrize(("given", "returned"), [(np.float32, np.float64), (np.float64, np.float32)])
+@pytest.mark.parametrize(
+    ("function", "outputs", "follows_input"),
+    [
+        (jnp.sin, 4, False),
+        (jnp.sin, 3, True),
+        (counted_loop, 2, False),
+        (counted_loop, 1, True),
+        (lambda x: lax.while_loop(lambda y: y[0] < 9, lambda y: y * y + 1, x), 1, False),
+    ],
+)
+def test_the_type_of_a_jacobian_between_two_types(
+    tmp_path, given, returned, function, outputs, follows_input
+):
+    def mixed(x):
+        return function(x)[:outputs].astype(returned)
+
+    x = normal(4).astype(given)
+    block = outputs_of(save_export(tmp_path, mixed, [x]), tmp_path, "jacobian", [x])[1]
+    expect_close([block], [jax.jacfwd(mixed)(x).astype(given if follows_input else returned)], 1e-5)
 
 
 def row_model(x, y):

@@ -5,10 +5,11 @@ import jax.numpy as jnp
 import jax.scipy.linalg as jsl
 import numpy as np
 import pytest
+from derivative_support import Reference, save_export
 from jax import lax
 from jax_support import check_against_jax
 
-from support import call
+from support import call, ferrule
 
 TYPES = [np.float32, np.float64, np.complex64, np.complex128]
 
@@ -171,3 +172,46 @@ def test_symbolic_sizes(tmp_path, shape):
         )
 
     check_against_jax(tmp_path, function, [matrices(np.float64, *shape)], 1e-12, symbolic=["b, m, n"])
+
+
+def of_order_zero(a, b, tall):
+    """`a` has no rows, `b` is a right-hand side for it, and `tall` has rows but no columns."""
+    square = jnp.eye(tall.shape[-2], dtype=a.dtype) + tall @ adjoint(tall)
+    solves = [
+        jnp.linalg.solve(a, b),
+        jnp.linalg.solve(square, tall),
+        jnp.linalg.inv(a),
+        jsl.solve_triangular(a, b),
+        jsl.cho_solve((jnp.linalg.cholesky(a), True), b),
+        lax.linalg.tridiagonal_solve(b[..., 0], b[..., 1], b[..., 0], b),
+    ]
+    oblong = [
+        (jsl.lu(x), jnp.linalg.qr(x), jnp.linalg.svd(x, full_matrices=False), jnp.linalg.pinv(x))
+        for x in (a, tall, adjoint(tall))
+    ]
+    return solves, oblong, jnp.linalg.det(a), jnp.linalg.slogdet(a), jnp.linalg.eigh(a), jnp.linalg.eigvals(a)
+
+
+def only_values_of_order_zero(a, tall):
+    whole = jnp.linalg.qr(tall, "complete"), jnp.linalg.svd(tall), jsl.qr(tall, pivoting=True)
+    return whole, jnp.linalg.eig(a), jsl.schur(a), jsl.hessenberg(a, calc_q=False)
+
+
+@pytest.mark.parametrize(("dtype", "batch"), [(np.float64, ()), (np.complex64, (2,))])
+def test_matrices_of_order_zero(tmp_path, dtype, batch):
+    a, b, tall = (np.zeros((*batch, *shape), dtype) for shape in [(0, 0), (0, 2), (3, 0)])
+    check_against_jax(tmp_path, only_values_of_order_zero, [a, tall], 0)
+    check_against_jax(tmp_path, of_order_zero, [a, b, tall], 0)
+
+
+def test_derivatives_through_matrices_of_order_zero(tmp_path):
+    def function(x, *empty):
+        return x * x * (1 + sum(y.real.sum() for y in jax.tree.leaves(of_order_zero(*empty))))
+
+    arguments = [np.array([2.0]), np.zeros((0, 0)), np.zeros((0, 2)), np.zeros((3, 0))]
+    model = save_export(tmp_path, function, arguments)
+    ferrule("compile", model, "-o", tmp_path / "package", "--derive", "jvp,vjp,hessian")
+    factor = function(np.ones(1), *arguments[1:])[0]
+    Reference(lambda x, *_: x * x * factor, arguments).check(
+        tmp_path / "package", tmp_path, ["jvp", "vjp", "hessian"], 0
+    )

@@ -37,6 +37,24 @@ def test_names_and_sizes(path, tmp_path):
         np.testing.assert_allclose(got[f"result.{name}"], want[name], 1e-5, strict=True)
 
 
+def test_keras_layers_that_write_their_state_back_unchanged(tmp_path):
+    want = np.load(FIXTURES / "layers.npz")
+    check_results(FIXTURES / "layers", tmp_path, [want["x"]], [want["y"]])
+
+
+def test_casts_of_inputs_variables_and_outputs(tmp_path):
+    want = np.load(FIXTURES / "casts.npz")
+    check_results(FIXTURES / "casts", tmp_path, [want["x"], want["i"]], [want["y"]], rtol=0, atol=0)
+    functions = json.loads(ferrule("inspect", FIXTURES / "casts", "--json").stdout)["functions"]
+    assert {each["name"]: each["sizes"] for each in functions} == {"main": ["b"]}
+
+
+def test_a_signature_that_changes_a_variable_is_refused():
+    text = refusal("inspect", FIXTURES / "training")
+    assert "would change a variable" in text
+    assert "serving_default" in text
+
+
 def test_plain_tensorflow_is_pointed_to_tf2onnx():
     text = refusal("inspect", FIXTURES / "plain")
     assert "Relu" in text

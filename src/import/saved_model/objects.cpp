@@ -42,7 +42,7 @@ std::vector<Leaf> leaves_of(const Message& value) {
 }
 
 bool does_the_same(const ConcreteFunction& a, const ConcreteFunction& b) {
-  return a.plan.calls == b.plan.calls && a.plan.results == b.plan.results && a.captured == b.captured;
+  return a.plan == b.plan && a.captured == b.captured;
 }
 
 }  // namespace
@@ -100,6 +100,7 @@ std::vector<ConcreteFunction> Objects::functions() const {
       try {
         ConcreteFunction function =
             concrete(count++ == 0 ? name : fmt::format("{}_{}", name, count - 1), trace);
+        function.is_signature = false;
         const auto is_same = [&](const ConcreteFunction& other) { return does_the_same(function, other); };
         if (!function.plan.calls.empty() && std::ranges::none_of(all, is_same))
           all.push_back(std::move(function));

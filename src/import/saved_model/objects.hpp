@@ -23,6 +23,7 @@ struct ConcreteFunction {
   std::vector<Leaf> inputs;
   std::vector<Leaf> outputs;
   Dims captured;  ///< Nodes of the object graph.
+  bool is_signature = true;
 };
 
 class Objects {

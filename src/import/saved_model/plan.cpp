@@ -26,6 +26,8 @@ bool passes_on(std::string_view op) {
   return kOps.contains(op);
 }
 
+constexpr std::string_view kAssign = "AssignVariableOp";
+
 bool is_call(std::string_view op) { return op == "PartitionedCall" || op == "StatefulPartitionedCall"; }
 
 Message attribute_of(const Message& node, const std::string& name) {
@@ -34,6 +36,11 @@ Message attribute_of(const Message& node, const std::string& name) {
 
 std::string callee_of(const Message& node) {
   return std::string(attribute_of(node, "f").message(10).bytes(1));
+}
+
+/// jax2tf casts what has 64 bits, unless JAX was told to keep them.
+bool is_cast(const Message& node) {
+  return node.bytes(2) == "Cast" && attribute_of(node, "Truncate").integer(5) == 0;
 }
 
 size_t bytes_in(const Library& library) {
@@ -75,10 +82,16 @@ class Planner {
       const std::string_view op = node.bytes(2);
       if (is_call(op)) {
         check(callee_of(node));
-      } else if (!passes_on(op) && op != "Const" && op != "XlaCallModule") {
+      } else if (!passes_on(op) && !is_cast(node) && op != kAssign && op != "Const" &&
+                 op != "XlaCallModule") {
         unsupported_.add(op, fmt::format("node '{}'", node.bytes(1)), kAdvice);
       }
+      if (writes(node)) writers_.insert(name);
     }
+  }
+
+  bool writes(const Message& node) const {
+    return node.bytes(2) == kAssign || (is_call(node.bytes(2)) && writers_.contains(callee_of(node)));
   }
 
   Terms inline_function(const std::string& name, const Terms& arguments) {
@@ -92,25 +105,34 @@ class Planner {
       scope.values[Message(parameters[i]).bytes(1)] = {arguments[i]};
     for (const std::string_view node : definition.parts(3)) scope.nodes[Message(node).bytes(1)] = node;
     auto returned = entries_of(definition, 4);
-    return map_each(signature.parts(3), [&](std::string_view result) {
+    Terms results = map_each(signature.parts(3), [&](std::string_view result) {
       return resolve(scope, returned[std::string(Message(result).bytes(1))]);
     });
+    for (const auto& [node_name, node] : scope.nodes) {
+      if (writes(Message(node))) values_of(scope, node_name);
+    }
+    return results;
   }
 
   /// "argument", or "node:output:2". Each op that is read has one list of outputs.
   Term resolve(Scope& scope, std::string_view reference) {
-    const limits::NestingLevel level(depth_);
     const std::string_view name = reference.substr(0, reference.find(':'));
     size_t position = 0;
     if (name != reference && !parse_whole(reference.substr(reference.rfind(':') + 1), position))
       fail_damaged();
+    const Terms& values = values_of(scope, name);
+    if (position >= values.size()) fail_damaged();
+    return values[position];
+  }
+
+  const Terms& values_of(Scope& scope, std::string_view name) {
+    const limits::NestingLevel level(depth_);
     if (!scope.values.contains(name)) {
       if (!scope.nodes.contains(name)) fail_damaged();
       Terms results = results_of(scope, Message(scope.nodes.at(name)));
       scope.values[name] = std::move(results);
     }
-    if (position >= scope.values.at(name).size()) fail_damaged();
-    return scope.values.at(name)[position];
+    return scope.values.at(name);
   }
 
   Terms results_of(Scope& scope, const Message& node) {
@@ -121,6 +143,16 @@ class Planner {
     const std::string_view op = node.bytes(2);
     if (passes_on(op)) return operands;
     if (is_call(op)) return inline_function(callee_of(node), operands);
+    if (op == kAssign) {
+      if (operands.size() != 2) fail_damaged();
+      plan_.writes.push_back({operands[0], operands[1], std::string(node.bytes(1))});
+      return {};
+    }
+    if (is_cast(node)) {
+      if (operands.size() != 1) fail_damaged();
+      operands[0].casts.push_back(element_of(attribute_of(node, "DstT").integer(6)));
+      return operands;
+    }
     if (op == "Const") return {{.kind = Term::Kind::Constant, .proto = attribute_of(node, "value").bytes(8)}};
     Terms results(attribute_of(node, "Tout").message(1).integers(6).size(),
                   {Term::Kind::Result, plan_.calls.size()});
@@ -135,6 +167,7 @@ class Planner {
   Plan plan_;
   UnsupportedList unsupported_;
   std::set<std::string> checked_;
+  std::set<std::string> writers_;  ///< Those of them that assign to a variable.
   int depth_ = 0;
   limits::Unfolding inlined_;  ///< Each call of a function reads it anew.
 };

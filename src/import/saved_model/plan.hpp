@@ -14,9 +14,10 @@ struct Term {
   enum class Kind : uint8_t { Argument, Constant, Result };
 
   Kind kind;
-  size_t index = 0;        ///< Of the argument, or of the call,
-  size_t result = 0;       ///< and of that call's result.
-  std::string_view proto;  ///< A constant's TensorProto.
+  size_t index = 0;                ///< Of the argument, or of the call,
+  size_t result = 0;               ///< and of that call's result.
+  std::string_view proto;          ///< A constant's TensorProto.
+  std::vector<ElementType> casts;  ///< What it is then converted to, in turn.
 
   bool operator==(const Term&) const = default;
 };
@@ -30,10 +31,22 @@ struct ModuleCall {
   bool operator==(const ModuleCall&) const = default;
 };
 
+/// An AssignVariableOp. Keras writes back each variable that is not trained, whether it changed or not.
+struct Write {
+  Term variable;
+  Term value;
+  std::string node;
+
+  bool operator==(const Write&) const = default;
+};
+
 /// A function with all that it calls inlined. Its last arguments are what it captured.
 struct Plan {
   std::vector<ModuleCall> calls;  ///< Each after those whose results it takes.
   std::vector<Term> results;
+  std::vector<Write> writes;
+
+  bool operator==(const Plan&) const = default;
 };
 
 /// FunctionDefs by name.

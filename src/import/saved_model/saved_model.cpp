@@ -29,6 +29,7 @@ class FunctionReader {
     for (const int64_t node : source_.captured) arguments_.push_back(objects_.captured_value(graph(), node));
     for (size_t i = 0; i < modules_.size(); ++i)
       results_.push_back(lower(source_.plan.calls[i], modules_[i]));
+    check_nothing_changes();
     const auto paths = map_each(source_.outputs, std::mem_fn(&Leaf::path));
     function_.output_names = stablehlo::readable_names(paths, paths.size(), "result");
     graph().set_results(values_of(source_.plan.results));
@@ -69,13 +70,36 @@ class FunctionReader {
     return ports;
   }
 
+  ir::Value source_of(const Term& term) const {
+    if (term.kind == Term::Kind::Constant) return constant_of(graph(), Message(term.proto));
+    if (term.kind == Term::Kind::Argument) return arguments_.at(term.index);
+    if (term.result >= results_.at(term.index).size()) fail_damaged();
+    return results_[term.index][term.result];
+  }
+
   ir::Values values_of(const std::vector<Term>& terms) const {
     return map_each(terms, [&](const Term& term) {
-      if (term.kind == Term::Kind::Constant) return constant_of(graph(), Message(term.proto));
-      if (term.kind == Term::Kind::Argument) return arguments_.at(term.index);
-      if (term.result >= results_.at(term.index).size()) fail_damaged();
-      return results_[term.index][term.result];
+      ir::Value value = source_of(term);
+      for (const ElementType type : term.casts) value = convert(value, type);
+      return value;
     });
+  }
+
+  void check_nothing_changes() const {
+    UnsupportedList unsupported;
+    for (const Write& write : source_.plan.writes) {
+      ir::Value value = source_of(write.value);
+      // A variable of 64 bits comes back as JAX saw it, which is all that a later call sees of it too.
+      if (value.as<ir::Convert>() && bit_width(value.element()) == 32 &&
+          is_float(value.element()) == is_float(value.operand(0).element()))
+        value = value.operand(0);
+      if (value != source_of(write.variable)) {
+        unsupported.add("AssignVariableOp", fmt::format("node '{}'", write.node),
+                        "each call would change a variable; export the model with training=False, or return "
+                        "the new value and keep it with --state");
+      }
+    }
+    unsupported.throw_if_any();
   }
 
   ir::Values lower(const ModuleCall& call, const stablehlo::Module& module) {
@@ -99,20 +123,26 @@ Model read_folder(const std::filesystem::path& folder, const Options& options) {
   Objects objects(folder, file.bytes());
   Model model{.format = "jax2tf SavedModel", .is_for_xla = true};
   model.derivative_note =
-      "a SavedModel's stored gradient is not read, so apart from the rules of jax.nn the program is "
+      "a SavedModel's stored gradient is not read, so apart from the rules of JAX's own functions the "
+      "program is "
       "differentiated as written";
   UniqueNames names;
+  std::optional<Unsupported> refusal;
   for (const ConcreteFunction& source : objects.functions()) {
-    const std::string name =
-        names.claim(model.functions.empty() ? "main" : to_identifier(source.name, "signature"));
     try {
       model.functions.push_back(FunctionReader(objects, source, options).read());
     } catch (Error& error) {
       add_place(error, fmt::format("signature '{}'", source.name));
-      throw;
+      // An object may have a training step beside what it serves.
+      const auto* unsupported = dynamic_cast<const Unsupported*>(&error);
+      if (unsupported == nullptr || source.is_signature || source.plan.writes.empty()) throw;
+      refusal = *unsupported;
+      continue;
     }
-    model.functions.back().name = name;
+    model.functions.back().name =
+        names.claim(model.functions.size() == 1 ? "main" : to_identifier(source.name, "signature"));
   }
+  if (model.functions.empty() && refusal) throw Unsupported(*refusal);
   return model;
 }
 

@@ -3,8 +3,10 @@
 #include <cmath>
 #include <numbers>
 
-#include "import/stablehlo/expanded_functions.hpp"
+#include "import/stablehlo/forms.hpp"
+#include "import/stablehlo/matrix_rules.hpp"
 #include "import/stablehlo/site.hpp"
+#include "import/stablehlo/special_rules.hpp"
 #include "library/activations.hpp"
 #include "library/slopes.hpp"
 #include "library/statistics.hpp"
@@ -15,36 +17,6 @@ namespace {
 
 using namespace ir;
 using enum BinaryOp;
-
-// Matching. A null value is a mismatch, and passes through.
-
-/// An operand of `x`, if that is made by `op`.
-Value part(Value x, const Op& op, int position = 0) {
-  if (x) x = library::without_slope(x);
-  return x && x.node->op == op ? x.operand(position) : Value{};
-}
-
-/// JAX broadcasts a value anew for each use.
-bool are_same(Value a, Value b) {
-  if (!a || !b || a == b) return a && b;
-  const bool is_plain = a.as<Broadcast>() || a.as<Reshape>() || a.as<Convert>() || a.as<Constant>();
-  return is_plain && a.node->op == b.node->op &&
-         std::ranges::equal(a.node->operands, b.node->operands, are_same);
-}
-
-bool is_number(Value x, double number) {
-  while (x && (x.as<Broadcast>() || x.as<Convert>() || x.as<Reshape>())) x = x.operand(0);
-  if (!x || !x.as<Constant>() || x.rank() > 0) return false;
-  return x.as<Constant>()->value.double_at(0) == Tensor::from_doubles(x.element(), {}, {number}).double_at(0);
-}
-
-/// `x`, if `y` is `op(x, number)` or `op(number, x)`.
-Value beside_number(Value y, BinaryOp op, double number) {
-  for (const int side : {0, 1}) {
-    if (is_number(part(y, Binary{op}, side), number)) return part(y, Binary{op}, 1 - side);
-  }
-  return {};
-}
 
 // The forms. Each gives a value with the derivatives that `y` should have, or null.
 
@@ -77,26 +49,28 @@ Value as_x_log_y(Value y) {
   const bool matches = are_same(part(test, differs, 0), part(product, Binary{Multiply}, 0)) &&
                        is_number(part(test, differs, 1), 0) && is_number(part(y, Select{}, 2), 0) &&
                        (part(factor, Unary{UnaryOp::Log}) || part(factor, Unary{UnaryOp::Log1p}));
-  return matches ? product : Value{};
-}
-
-/// A special function's last step tests `abs(x)`, or `x` and then something more.
-Value as_special_function(Value y) {
-  const Value test = y.operand(0);
-  if (const Value first = part(test, Binary{And}))
-    return find_expanded_function(part(first, Compare{CompareOp::LessEqual}), y);
-  return test.as<Compare>() ? find_expanded_function(part(test.operand(0), Unary{UnaryOp::Abs}), y) : Value{};
+  if (!matches) return {};
+  // As in `entr`, where the product's rule would give 0/0 at 0.
+  const Value x = product.operand(0);
+  return are_same(part(factor, Unary{UnaryOp::Log}), x) ? library::sloped(x, factor + 1) : product;
 }
 
 Value as_selection(const Site& /*site*/, Value y) {
-  for (const auto form : {as_log_add_exp, as_x_log_y, as_special_function}) {
+  for (const auto form : {as_log_add_exp, as_x_log_y, special_model}) {
     if (const Value model = form(y)) return model;
   }
   return {};
 }
 
-Value as_odd_function(const Site& /*site*/, Value y) {
-  return find_expanded_function(part(y.operand(0), Unary{UnaryOp::Sign}), y);
+Value as_odd_function(const Site& /*site*/, Value y) { return special_model(y); }
+
+/// `log(x / (1 - x))`, whose slope as written is NaN at 1.
+Value as_logit(const Site& /*site*/, Value y) {
+  const Value x = part(y.operand(0), Binary{Divide});
+  const Value rest = part(y.operand(0), Binary{Divide}, 1);
+  const bool matches =
+      is_number(part(rest, Binary{Subtract}), 1) && are_same(part(rest, Binary{Subtract}, 1), x);
+  return matches ? library::sloped(x, 1 / (x * rest)) : Value{};
 }
 
 /// The value that some broadcasts repeat to give `x`, and the axes of `x` that are its own.
@@ -127,15 +101,42 @@ Value as_quotient(const Site& /*site*/, Value y) {
   return x && is_number(y.operand(0), 1) ? logistic(x) : as_softmax(y);
 }
 
-/// Only the function's name tells `relu(x)` from `maximum(x, 0)`, whose slope at 0 is a half. Copies of a
-/// function are numbered: "relu_3", or "relu.3" in HLO.
-Value as_rectifier(const Site& site, Value y) {
-  const std::string callee = site.text("callee");
-  const std::string stem = callee.substr(0, callee.find_first_of("._"));
-  if (callee.find_first_not_of("._0123456789", stem.size()) != std::string::npos) return {};
-  if (stem == "relu") return beside_number(y, Max, 0) ? select(y > 0, beside_number(y, Max, 0), 0) : Value{};
-  const Value x = stem == "relu6" ? beside_number(beside_number(y, Min, 6), Max, 0) : Value{};
+/// Copies of a function are numbered: "relu_3", or "relu.3" in HLO.
+std::string_view without_numbers(std::string_view name) {
+  while (true) {
+    const size_t end = name.find_last_not_of("0123456789");
+    if (end == std::string_view::npos || (name[end] != '_' && name[end] != '.')) return name;
+    name = name.substr(0, end);
+  }
+}
+
+/// Only the name tells `relu(x)` from `maximum(x, 0)`, whose slope at 0 is a half. But a name alone proves
+/// nothing, since a user's function may have it too.
+Value as_named_function(std::string_view name, const Values& operands, Value y) {
+  if (name == "det") return determinant_model(y);
+  if (name == "_pinv") {
+    const auto matrix = std::ranges::find_if(operands, [](Value x) { return x.rank() >= 2; });
+    return matrix == operands.end() ? Value{} : pseudo_inverse_model(*matrix, y);
+  }
+  if (!is_float(y.element())) return {};
+  if (name == "relu") return beside_number(y, Max, 0) ? select(y > 0, beside_number(y, Max, 0), 0) : Value{};
+  const Value x = name == "relu6" ? beside_number(beside_number(y, Min, 6), Max, 0) : Value{};
   return x ? select((x > 0) & (x < 6), x, 0) : Value{};
+}
+
+Values call_with_rules(Site& site) {
+  const std::string callee = site.text("callee");
+  const std::string_view name = without_numbers(callee);
+  if (const size_t arity = special_arity(name); arity > 0 && arity <= site.operands.size()) {
+    // Symbolic sizes come first.
+    const Values sizes = subrange(site.operands, 0, site.operands.size() - arity);
+    return call_special(
+        name, [&](const Values& x) { return site.call(callee, joined(sizes, x)); },
+        subrange(site.operands, sizes.size()));
+  }
+  Values results = site.call(callee, site.operands);
+  const Value model = results.size() == 1 ? as_named_function(name, site.operands, results[0]) : Value{};
+  return model ? Values{library::with_slope_of(results[0], model)} : results;
 }
 
 /// In JAX the slope at 0 is 1.
@@ -173,7 +174,8 @@ const OpTable& ops_for(const Options& options) {
     add_rule(table, "abs", as_absolute);
     add_rule(table, "clamp", as_clamp);
     add_rule(table, "divide", as_quotient);
-    add_rule(table, "func.call", as_rectifier);
+    table.ops["func.call"] = call_with_rules;
+    add_rule(table, "log", as_logit);
     add_rule(table, "multiply", as_odd_function);
     add_rule(table, "reduce_precision", as_identity);
     add_rule(table, "select", as_selection);

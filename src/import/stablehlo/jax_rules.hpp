@@ -10,7 +10,8 @@ const OpTable& ops_for(const Options& options);
 
 /// For a model that has no stored VJP.
 constexpr std::string_view kLostRulesNote =
-    "this file lacks JAX's custom derivative rules and stop_gradient, so apart from those of jax.nn the "
+    "this file lacks JAX's custom derivative rules and stop_gradient, so apart from those of JAX's own "
+    "functions the "
     "program is differentiated as written; to keep them all, export it with serialize(vjp_order=1)";
 
 }  // namespace ferrule::import::stablehlo

@@ -1,10 +1,14 @@
-"""Writes the SavedModels here, and TensorFlow's results for them. It needs TensorFlow and JAX."""
+"""Writes the SavedModels here, and TensorFlow's results for them. It needs TensorFlow, JAX and Keras."""
 
+import os
 import shutil
 from pathlib import Path
 
+os.environ["KERAS_BACKEND"] = "jax"
+
 import jax
 import jax.numpy as jnp
+import keras
 import numpy as np
 import tensorflow as tf
 from jax.experimental import jax2tf
@@ -70,6 +74,53 @@ def polymorphic():
     np.savez(HERE / "polymorphic.npz", left=left, right=right, **serve(left, right, 0), **score(left))
 
 
+def layers():
+    """Keras writes back its moving statistics and its seeds after each call."""
+    steps = [
+        keras.layers.BatchNormalization(),
+        keras.layers.Dropout(0.5),
+        keras.layers.SimpleRNN(2, dropout=0.5),
+    ]
+    model = keras.Sequential([keras.Input([3, 2]), *steps])
+    model.set_weights([abs(normal(*weight.shape)) for weight in model.get_weights()])
+    shutil.rmtree(HERE / "layers", ignore_errors=True)
+    model.export(HERE / "layers", verbose=False)
+    (HERE / "layers/fingerprint.pb").unlink()
+    x = normal(4, 3, 2)
+    loaded = tf.saved_model.load(HERE / "layers")
+    np.savez(HERE / "layers.npz", x=x, y=loaded.serve(x))
+
+
+def casts():
+    """Inputs and a variable of 64 bits, which jax2tf narrows, and a step that changes a variable."""
+    module = tf.Module()
+    module.scale = tf.Variable(normal(2).astype(np.float64), name="scale")
+    converted = jax2tf.convert(
+        lambda s, x, i: (x[i] * s, s), polymorphic_shapes=[None, "b, 2", None], with_gradient=False
+    )
+    doubled = jax2tf.convert(lambda s: s * 2, with_gradient=False)
+
+    @tf.function(
+        input_signature=[tf.TensorSpec([None, 2], tf.float64), tf.TensorSpec([3], tf.int64)], autograph=False
+    )
+    def serve(x, i):
+        y, scale = converted(module.scale, x, i)
+        module.scale.assign(tf.cast(scale, tf.float64))
+        return tf.cast(y, tf.float64)
+
+    @tf.function(input_signature=[], autograph=False)
+    def train():
+        scale = doubled(module.scale)
+        module.scale.assign(tf.cast(scale, tf.float64))
+        return scale
+
+    module.train = train
+    save(module, "casts", signatures={"serving_default": serve})
+    save(module, "training", signatures={"serving_default": train})
+    x, i = normal(5, 2).astype(np.float64) / 3, np.array([4, 0, 2**32 + 1])
+    np.savez(HERE / "casts.npz", x=x, i=i, y=serve(x, i))
+
+
 def plain():
     module = tf.Module()
     module.f = tf.function(tf.nn.relu, input_signature=[tf.TensorSpec([2])], autograph=False)
@@ -80,3 +131,5 @@ if __name__ == "__main__":
     reusable()
     polymorphic()
     plain()
+    layers()
+    casts()
