@@ -60,6 +60,7 @@ Value cholesky(Value a, bool small) {
 
 /// Row `i` of the result is row `order[i]` of `a`; `order` is a column.
 Value take_rows(Value a, Value order, bool small) {
+  if (row_count(a) == 0) return a;
   if (small) {
     // Selecting keeps the matrix in registers, where indexing would put it in memory.
     Value taken = spread(rows(a, 0, 1), a);

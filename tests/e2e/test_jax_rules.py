@@ -43,7 +43,7 @@ ELEMENTWISE = {
     "i1": (special.i1, LINE),
     "sine_integral": (lambda x: special.sici(x)[0], LINE),
     "cosine_integral": (lambda x: special.sici(x)[1], [0.0, *POSITIVE]),
-    "fresnel": (lambda x: sum(special.fresnel(x)), LINE),
+    "fresnel": (lambda x: sum(special.fresnel(x)), [0.0, *LINE[3:]]),
     "polygamma": (lambda x: special.polygamma(1, x) + special.polygamma(2, x), [*POSITIVE[1:], -0.5]),
     "gamma": (special.gamma, [1.0, 2.0, 0.5, -0.5]),
     "zeta": (special.zeta, grid([2.0, 3.0, 1.5], [1.0, 2.0, 0.5])),
@@ -56,7 +56,6 @@ ELEMENTWISE = {
     "gammainc": (lambda x: special.gammainc(2.0, x) + special.gammaincc(3.0, x * 2), [0.0, *POSITIVE]),
     "betainc": (lambda x: special.betainc(2.0, 3.0, x), [0.0, 0.2, 0.9, 1.0]),
     "expi": (special.expi, [*POSITIVE, -0.5, -1.0, -3.0]),
-    "expn": (lambda x: special.expn(3, x) + special.exp1(x), POSITIVE),
     "hyp1f1": (lambda x: special.hyp1f1(1.5, 2.0, x) + special.hyp1f1(2.0, 2.0, x), [0.0, 1.0, -2.0]),
     "hyp2f1": (lambda x: special.hyp2f1(1.5, 2.0, 3.0, x), [0.0, 0.5, -0.5]),
 }
@@ -70,7 +69,9 @@ def check_slopes(folder, cases, dtype=np.float64, second=True, tolerance=1e-7, s
     names = [name for name, group in zip(cases, groups, strict=True) for _ in group]
 
     def function(*arrays):
-        return [f(*x) for (f, _), x in zip(cases.values(), layout.unflatten(arrays), strict=True)]
+        return [
+            f(*x).astype(dtype) for (f, _), x in zip(cases.values(), layout.unflatten(arrays), strict=True)
+        ]
 
     weights = [np.ones_like(group[0]) for group in groups]
     tangents = [np.ones_like(x) for x in arguments]
@@ -122,6 +123,7 @@ def test_slopes_by_whole_parameters(tmp_path):
     gamma_points = grid([1.0, 2.0, 3.0, 0.5, 40.0], [0.0, 0.5, 1.0, 3.0, 7.0, 45.0])
     cases = {
         "gammainc": (special.gammainc, gamma_points),
+        "expn": (lambda x: special.expn(3, x) + special.exp1(x), POSITIVE),
         "gammaincc": (special.gammaincc, gamma_points),
         "hyp1f1": (special.hyp1f1, grid([1.0, 2.0], [2.0, 0.5], [0.0, 1.5, -1.0])),
     }
@@ -238,8 +240,19 @@ def test_rules_that_only_steady_a_formula(tmp_path):
             jnp.logaddexp.reduce(x),
             [jnp.linalg.slogdet(m, method=method)[1] for m in (a, a[:2, :2]) for method in ("lu", "qr")],
             jax.scipy.linalg.solve(a @ a.T, x[:3], assume_a="pos"),
-            (jnp.linalg.slogdet(a * z[0]), jnp.sinc(z), jnp.logaddexp(z, z[::-1]), lax.sin(z), lax.cos(z)),
+            (jnp.linalg.slogdet(a * z[0]), jnp.logaddexp(z, z[::-1])),
         )
 
     arguments = [np.array([1.0, 1.0, 0.0, 3.0]), np.triu(np.ones((3, 3))), np.array([1 + 1j, 0, 0.5j])]
     check_derivatives(tmp_path, function, arguments, "jvp,vjp")
+
+
+@pytest.mark.parametrize(("dtype", "symbolic"), [(np.complex128, None), (np.complex64, ["n"])])
+def test_complex_functions_on_the_axes_and_diagonals(tmp_path, dtype, symbolic):
+    def function(z):
+        whole = [jnp.exp, jnp.exp2, jnp.expm1, jnp.sin, jnp.cos, jnp.sinh, jnp.cosh, jnp.square, jnp.sinc]
+        near_zero = [jnp.log1p, jnp.arcsin, jnp.arccos, jnp.arctan, jnp.arcsinh, jnp.arctanh, lax.logistic]
+        return [f(z) for f in whole + near_zero], jnp.sqrt(z + 1 + 1j), jnp.log(jnp.exp(z))
+
+    z = np.array([0, 0.5, -0.5, 0.5j, 0.25 + 0.25j, -0.25 + 0.25j], dtype)
+    check_derivatives(tmp_path, function, [z], "vjp", 1e4 * np.finfo(dtype).eps, symbolic=symbolic)

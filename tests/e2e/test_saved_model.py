@@ -44,14 +44,14 @@ def test_keras_layers_that_write_their_state_back_unchanged(tmp_path):
 
 def test_casts_of_inputs_variables_and_outputs(tmp_path):
     want = np.load(FIXTURES / "casts.npz")
-    check_results(FIXTURES / "casts", tmp_path, [want["x"], want["i"]], [want["y"]], rtol=0, atol=0)
+    check_results(FIXTURES / "casts", tmp_path, [want["i"], want["x"]], [want["y"]], rtol=0, atol=0)
     functions = json.loads(ferrule("inspect", FIXTURES / "casts", "--json").stdout)["functions"]
     assert {each["name"]: each["sizes"] for each in functions} == {"main": ["b"]}
 
 
 def test_a_signature_that_changes_a_variable_is_refused():
     text = refusal("inspect", FIXTURES / "training")
-    assert "would change a variable" in text
+    assert "changes a variable" in text
     assert "serving_default" in text
 
 

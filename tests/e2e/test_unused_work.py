@@ -3,7 +3,6 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from derivative_support import QUICKLY, expect_close, outputs_of, save_export
 from jax import lax, nn
 
@@ -91,20 +90,21 @@ def test_loops(tmp_path):
     check_against_forward_mode(tmp_path, function, [X, WEIGHTS])
 
 
-def shrink(x):
-    def step(state):
-        return state[0] + 1, jnp.sqrt(state[1] - 1)
+def shrink(x, by_jax=False):
+    def step(y):
+        return jnp.sqrt(y - 1)
 
-    root = lax.while_loop(lambda s: (s[0] < 6) & (s[1] > 1), step, (0, x))[1]
+    if by_jax:
+        root = lax.fori_loop(0, 6, lambda _, y: lax.cond(y > 1, step, lambda y: y, y), x)
+    else:
+        root = lax.while_loop(lambda s: (s[0] < 6) & (s[1] > 1), lambda s: (s[0] + 1, step(s[1])), (0, x))[1]
     return root, lax.cond(x > 0, jnp.log, jnp.sin, x)
 
 
-@pytest.mark.parametrize("by_jax", [True, False])
-def test_members_of_a_batch_that_have_finished(tmp_path, by_jax):
-    function, flags = (jax.vmap(shrink), []) if by_jax else (shrink, ["--batch", "arrays.0"])
-    check_against_forward_mode(
-        tmp_path, function, [np.array([0.0, 1.5, 300.0, -2.0])], jax.vmap(shrink), flags
-    )
+def test_members_of_a_batch_that_have_finished(tmp_path):
+    x = np.array([0.0, 1.5, 300.0, -2.0])
+    check_against_forward_mode(tmp_path, jax.vmap(lambda x: shrink(x, by_jax=True)), [x])
+    check_against_forward_mode(tmp_path, shrink, [x], jax.vmap(shrink), ["--batch", "arrays.0"])
 
 
 def test_the_loser_of_a_maximum_and_second_derivatives(tmp_path):

@@ -86,6 +86,24 @@ def test_diffrax_gradients_come_from_the_stored_vjp(tmp_path, adaptive):
     check_derivatives(tmp_path, solve, arguments, "jvp,vjp,jacobian", 1e-7, vjp_order=1, reverse_only=True)
 
 
+@pytest.mark.parametrize(("solver", "first_step"), [("Tsit5", None), ("Tsit5", 0.1), ("Kvaerno5", None)])
+def test_diffrax_step_sizes_have_no_slope_without_a_stored_vjp(tmp_path, solver, first_step):
+    diffrax = pytest.importorskip("diffrax")
+    is_explicit = solver == "Tsit5"
+
+    def solve(start, damping):
+        term = diffrax.ODETerm(lambda t, y, mu: jnp.array([y[1], mu * (1 - y[0] ** 2) * y[1] - y[0]]))
+        tolerance = 1e-3 if is_explicit else 1e-8
+        return diffrax.diffeqsolve(
+            term, getattr(diffrax, solver)(), 0, 5, first_step, start, damping, max_steps=256, throw=False,
+            stepsize_controller=diffrax.PIDController(tolerance, tolerance, pcoeff=0.3),
+        ).ys  # fmt: skip
+
+    # An implicit solver's Newton iterations are differentiated as written.
+    arguments = [np.array([2.0, 0.0]), np.float64(1.5)]
+    check_derivatives(tmp_path, solve, arguments, "jvp,vjp", 1e-9 if is_explicit else 1e-5, reverse_only=True)
+
+
 def test_optimistix_implicit_derivatives(tmp_path):
     optx = pytest.importorskip("optimistix")
 

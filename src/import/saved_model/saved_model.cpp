@@ -1,5 +1,8 @@
 #include "import/saved_model/saved_model.hpp"
 
+#include <set>
+#include <unordered_set>
+
 #include "import/saved_model/objects.hpp"
 #include "import/saved_model/tensors.hpp"
 #include "import/stablehlo/bytecode_parser.hpp"
@@ -15,6 +18,32 @@ namespace {
 
 constexpr const char* kFileName = "saved_model.pb";
 
+/// A function, and what it does with variables, which are nodes of the object graph.
+struct Signature {
+  const ConcreteFunction* source;
+  ir::Function function;
+  std::set<int64_t> read;                  ///< Those that its results depend on.
+  std::map<int64_t, std::string> changed;  ///< With the node that assigns to each.
+};
+
+/// All that these values are made of.
+std::unordered_set<ir::Value> sources_of(ir::Values pending) {
+  std::unordered_set<ir::Value> seen;
+  while (!pending.empty()) {
+    const ir::Value value = pending.back();
+    pending.pop_back();
+    if (seen.insert(value).second) pending = joined(std::move(pending), inputs_of(*value.node));
+  }
+  return seen;
+}
+
+/// A variable of 64 bits comes back as JAX saw it, which is all that a later call sees of it too.
+bool is_unchanged(ir::Value written, ir::Value variable) {
+  if (written == variable) return true;
+  return written.as<ir::Convert>() && written.operand(0) == variable && bit_width(written.element()) == 32 &&
+         is_float(written.element()) == is_float(variable.element());
+}
+
 class FunctionReader {
  public:
   FunctionReader(Objects& objects, const ConcreteFunction& source, const Options& options)
@@ -24,16 +53,18 @@ class FunctionReader {
         modules_(map_each(source.plan.calls,
                           [](const ModuleCall& call) { return stablehlo::parse_bytecode(call.module); })) {}
 
-  ir::Function read() {
+  Signature read() {
     arguments_ = stablehlo::add_inputs(function_, inputs(), options_);
     for (const int64_t node : source_.captured) arguments_.push_back(objects_.captured_value(graph(), node));
     for (size_t i = 0; i < modules_.size(); ++i)
       results_.push_back(lower(source_.plan.calls[i], modules_[i]));
-    check_nothing_changes();
     const auto paths = map_each(source_.outputs, std::mem_fn(&Leaf::path));
     function_.output_names = stablehlo::readable_names(paths, paths.size(), "result");
     graph().set_results(values_of(source_.plan.results));
-    return std::move(function_);
+    Signature signature{&source_};
+    note_variables(signature);
+    signature.function = std::move(function_);
+    return signature;
   }
 
  private:
@@ -85,21 +116,17 @@ class FunctionReader {
     });
   }
 
-  void check_nothing_changes() const {
-    UnsupportedList unsupported;
-    for (const Write& write : source_.plan.writes) {
-      ir::Value value = source_of(write.value);
-      // A variable of 64 bits comes back as JAX saw it, which is all that a later call sees of it too.
-      if (value.as<ir::Convert>() && bit_width(value.element()) == 32 &&
-          is_float(value.element()) == is_float(value.operand(0).element()))
-        value = value.operand(0);
-      if (value != source_of(write.variable)) {
-        unsupported.add("AssignVariableOp", fmt::format("node '{}'", write.node),
-                        "each call would change a variable; export the model with training=False, or return "
-                        "the new value and keep it with --state");
-      }
+  void note_variables(Signature& signature) const {
+    const size_t first = source_.inputs.size();
+    const auto sources = sources_of(function_.body().results);
+    for (size_t i = first; i < arguments_.size(); ++i) {
+      if (sources.contains(arguments_[i])) signature.read.insert(source_.captured[i - first]);
     }
-    unsupported.throw_if_any();
+    for (const auto& [variable, value, node] : source_.plan.writes) {
+      if (variable.kind != Term::Kind::Argument || variable.index < first) fail_damaged();
+      if (!is_unchanged(source_of(value), source_of(variable)))
+        signature.changed.emplace(source_.captured.at(variable.index - first), node);
+    }
   }
 
   ir::Values lower(const ModuleCall& call, const stablehlo::Module& module) {
@@ -118,6 +145,20 @@ class FunctionReader {
   std::vector<ir::Values> results_;  ///< Of each call.
 };
 
+/// What is wrong with a function that changes a variable on which some result depends; or nothing. One on
+/// which none does may change, as does the seed of a recurrent layer's dropout in Keras.
+std::string complaint_about(const Signature& writer, const std::vector<Signature>& all) {
+  for (const auto& [variable, node] : writer.changed) {
+    const auto reads = [&](const Signature& other) { return other.read.contains(variable); };
+    if (std::ranges::none_of(all, reads)) continue;
+    return fmt::format(
+        "signature '{}': node '{}' changes a variable in each call; export the model with training=False, or "
+        "pass the variable in and out, and keep it with --state",
+        writer.source->name, node);
+  }
+  return {};
+}
+
 Model read_folder(const std::filesystem::path& folder, const Options& options) {
   const MappedFile file(folder / kFileName);
   Objects objects(folder, file.bytes());
@@ -126,23 +167,30 @@ Model read_folder(const std::filesystem::path& folder, const Options& options) {
       "a SavedModel's stored gradient is not read, so apart from the rules of JAX's own functions the "
       "program is "
       "differentiated as written";
-  UniqueNames names;
-  std::optional<Unsupported> refusal;
-  for (const ConcreteFunction& source : objects.functions()) {
+  const std::vector<ConcreteFunction> sources = objects.functions();
+  // An object may have a training step beside what it serves.
+  const auto is_helper = [](const ConcreteFunction& f) { return !f.is_signature && !f.plan.writes.empty(); };
+  const auto is_optional = [&](const ConcreteFunction& f) {
+    return is_helper(f) && (&f != sources.data() || !std::ranges::all_of(sources, is_helper));
+  };
+  std::vector<Signature> all;
+  for (const ConcreteFunction& source : sources) {
     try {
-      model.functions.push_back(FunctionReader(objects, source, options).read());
+      all.push_back(FunctionReader(objects, source, options).read());
     } catch (Error& error) {
       add_place(error, fmt::format("signature '{}'", source.name));
-      // An object may have a training step beside what it serves.
-      const auto* unsupported = dynamic_cast<const Unsupported*>(&error);
-      if (unsupported == nullptr || source.is_signature || source.plan.writes.empty()) throw;
-      refusal = *unsupported;
-      continue;
+      if (!is_optional(source)) throw;
     }
-    model.functions.back().name =
-        names.claim(model.functions.size() == 1 ? "main" : to_identifier(source.name, "signature"));
   }
-  if (model.functions.empty() && refusal) throw Unsupported(*refusal);
+  UniqueNames names;
+  for (Signature& each : all) {
+    const std::string complaint = complaint_about(each, all);
+    if (!complaint.empty() && !is_optional(*each.source)) fail("{}", complaint);
+    if (!complaint.empty()) continue;
+    each.function.name =
+        names.claim(model.functions.empty() ? "main" : to_identifier(each.source->name, "signature"));
+    model.functions.push_back(std::move(each.function));
+  }
   return model;
 }
 

@@ -21,8 +21,13 @@ bool are_same(Value a, Value b) {
          std::ranges::equal(a.node->operands, b.node->operands, are_same);
 }
 
-bool is_number(Value x, double number) {
+Value beneath_views(Value x) {
   while (x && (x.as<Broadcast>() || x.as<Convert>() || x.as<Reshape>())) x = x.operand(0);
+  return x;
+}
+
+bool is_number(Value x, double number) {
+  x = beneath_views(x);
   if (!x || !x.as<Constant>() || x.rank() > 0) return false;
   const double found = x.as<Constant>()->value.double_at(0);
   if (std::isnan(number)) return std::isnan(found);

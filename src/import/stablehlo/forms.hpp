@@ -11,6 +11,8 @@ namespace ferrule::import::stablehlo {
 ir::Value part(ir::Value x, const ir::Op& op, int position = 0);
 /// JAX broadcasts a value anew for each use.
 bool are_same(ir::Value a, ir::Value b);
+/// What `x` repeats, reshapes or converts.
+ir::Value beneath_views(ir::Value x);
 bool is_number(ir::Value x, double number);
 /// `x`, if `y` is `op(x, number)` or `op(number, x)`.
 ir::Value beside_number(ir::Value y, ir::BinaryOp op, double number);

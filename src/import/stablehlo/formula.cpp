@@ -63,9 +63,12 @@ class Shrinker : public Rewriter {
 bool has_value(const Function& function, const Sample& sample) {
   std::vector<Tensor> inputs;
   for (const Value x : function.body().parameters) {
-    const Dims dims = to_dims(x.shape());
-    inputs.push_back(Tensor::from_doubles(x.element(), dims,
-                                          std::vector<double>(element_count(dims), sample[inputs.size()])));
+    Tensor input(x.element(), to_dims(x.shape()));
+    for (int64_t i = 0; i < input.count(); ++i) {
+      const std::complex<double> number = sample[inputs.size()];
+      is_complex(x.element()) ? input.set_complex(i, number) : input.set_double(i, number.real());
+    }
+    inputs.push_back(std::move(input));
   }
   const Tensor y = interpreter::run(function, inputs)[0];
   const double tolerance = real_type(y.type()) == ElementType::F64 ? 1e-9 : 2e-5;
@@ -108,13 +111,16 @@ std::optional<Function> Formula::shrunk(int64_t largest_kept) const {
   return std::nullopt;
 }
 
-bool Formula::has_values(const std::vector<Sample>& samples) {
-  const auto is_plain = [](const Node* node) {
-    return is_elementwise(*node) || node->as<Broadcast>() || node->as<Constant>() ||
+bool Formula::is_elementwise() const {
+  return std::ranges::all_of(nodes_, [](const Node* node) {
+    return ir::is_elementwise(*node) || node->as<Broadcast>() || node->as<Constant>() ||
            library::without_slope(node->result()).node != node;
-  };
+  });
+}
+
+bool Formula::has_values(const std::vector<Sample>& samples) {
   if (nodes_.empty()) return false;
-  const size_t tries = std::ranges::all_of(nodes_, is_plain) ? 1 : kLargestKept.size();
+  const size_t tries = is_elementwise() ? 1 : kLargestKept.size();
   for (size_t i = 0; i < tries; ++i) {
     if (copies_.size() == i) copies_.push_back(shrunk(kLargestKept[i]));
     const std::optional<Function>& copy = copies_[i];

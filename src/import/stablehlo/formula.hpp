@@ -1,6 +1,7 @@
 // Tells which function some ops compute, by running them on a few numbers.
 #pragma once
 
+#include <complex>
 #include <optional>
 
 #include "ir/graph.hpp"
@@ -8,7 +9,7 @@
 namespace ferrule::import::stablehlo {
 
 /// A point, and last a function's value there.
-using Sample = std::vector<double>;
+using Sample = std::vector<std::complex<double>>;
 
 /// The ops that make `result` of `arguments`, element by element.
 class Formula {
@@ -17,6 +18,8 @@ class Formula {
   Formula(ir::Values arguments, ir::Value result, size_t most_nodes);
 
   size_t length() const { return nodes_.size(); }
+  /// False if it has a loop, a table or a view other than a broadcast.
+  bool is_elementwise() const;
   /// To the precision that a special function has in the result's type.
   bool has_values(const std::vector<Sample>& samples);
 

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "import/stablehlo/complex_rules.hpp"
+#include "import/stablehlo/diffrax_rules.hpp"
 #include "import/stablehlo/forms.hpp"
 #include "import/stablehlo/matrix_rules.hpp"
 #include "import/stablehlo/site.hpp"
@@ -155,13 +157,16 @@ Value as_clamp(const Site& site, Value /*y*/) {
   return select(x > high, high, raised);
 }
 
+Value as_complex_function(const Site& /*site*/, Value y) { return complex_model(y); }
+
 Value as_identity(const Site& site, Value /*y*/) { return site.operand(0); }
 
-void add_rule(OpTable& table, const std::string& name, Value (*find_model)(const Site&, Value)) {
-  table.ops[name] = [find_model, plain = table.ops.at(name)](Site& site) {
+void add_rule(OpTable& table, const std::string& name, Value (*find_model)(const Site&, Value),
+              bool (*applies)(ElementType) = is_float) {
+  table.ops[name] = [find_model, applies, plain = table.ops.at(name)](Site& site) {
     Values results = plain(site);
     const Value model =
-        results.size() == 1 && is_float(results[0].element()) ? find_model(site, results[0]) : Value{};
+        results.size() == 1 && applies(results[0].element()) ? find_model(site, results[0]) : Value{};
     return model ? Values{library::with_slope_of(results[0], model)} : results;
   };
 }
@@ -173,12 +178,15 @@ const OpTable& ops_for(const Options& options) {
     OpTable table = standard_ops();
     add_rule(table, "abs", as_absolute);
     add_rule(table, "clamp", as_clamp);
+    add_rule(table, "complex", as_complex_function, is_complex);
     add_rule(table, "divide", as_quotient);
     table.ops["func.call"] = call_with_rules;
     add_rule(table, "log", as_logit);
+    add_rule(table, "minimum", as_step_size);
     add_rule(table, "multiply", as_odd_function);
     add_rule(table, "reduce_precision", as_identity);
     add_rule(table, "select", as_selection);
+    add_rule(table, "select", as_complex_function, is_complex);
     return table;
   }();
   return options.for_derivatives ? kTable : standard_ops();

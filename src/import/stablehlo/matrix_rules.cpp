@@ -16,8 +16,6 @@ using enum BinaryOp;
 /// Zeros that move with `x`.
 Value change_of(Value x) { return sloped(x, full_like(x, 1)); }
 
-Value without_conversion(Value x) { return x && x.as<Convert>() ? x.operand(0) : x; }
-
 Value determinant(Value a) {
   const Values parts = lu(a);
   const int last = parts[1].rank() - 1;
@@ -73,7 +71,7 @@ Value pseudo_inverse_change(Value a, Value p, Value change) {
 Value determinant_model(Value y) {
   if (!y.as<Binary>()) return {};
   const Value sign = part(y, Binary{Multiply});
-  Value logarithm = part(without_conversion(part(y, Binary{Multiply}, 1)), Unary{UnaryOp::Exp});
+  Value logarithm = part(beneath_views(part(y, Binary{Multiply}, 1)), Unary{UnaryOp::Exp});
   const Value element = part(sign, Unary{UnaryOp::Sign});
   if (element)
     return part(part(logarithm, Unary{UnaryOp::Log}), Unary{UnaryOp::Abs}) == element ? element : Value{};
@@ -95,9 +93,7 @@ Value determinant_model(Value y) {
 /// `v @ (u.T / where(s > cutoff, s, inf))`
 Value pseudo_inverse_model(Value a, Value y) {
   if (!y.as<Dot>() || a.rank() < 2 || y.type() != transposed(a).type()) return {};
-  Value divisor = part(y.operand(1), Binary{Divide}, 1);
-  while (divisor && (divisor.as<Broadcast>() || divisor.as<Convert>() || divisor.as<Reshape>()))
-    divisor = divisor.operand(0);
+  const Value divisor = beneath_views(part(y.operand(1), Binary{Divide}, 1));
   if (!is_number(part(divisor, Select{}, 2), kInfinity)) return {};
   const Node* routine = find_source(divisor, [](const Node& node) { return node.as<Routine>() != nullptr; });
   if (routine == nullptr) return {};

@@ -50,9 +50,9 @@ Value with_slope(const Point& at) {
   return sloped(at.x[0], kSlope(at.x[0], at.y));
 }
 
-/// `far`, which is `sin(x) / x`, with its series at 0.
+/// `far`, which is `sin(x) / x`, with its series near 0, where the terms of its slope cancel.
 Value sine_ratio(Value x, Value far) {
-  return select(equal(x, 0), library::polynomial(x * x, {1, -1.0 / 6, 1.0 / 120}), far);
+  return select(abs(x) < 0.01, library::polynomial(x * x, {1, -1.0 / 6, 1.0 / 120, -1.0 / 5040}), far);
 }
 
 Value dawson_slope(Value x, Value y) { return 1 - x * y * 2; }
@@ -62,6 +62,9 @@ Value i0_slope(Value x, Value /*y*/) { return select(equal(x, 0), 0, exp(abs(x))
 Value expi_slope(Value x, Value /*y*/) { return exp(x) / x; }
 Value sine_integral_slope(Value x, Value /*y*/) { return sine_ratio(x, sin(x) / x); }
 Value cosine_integral_slope(Value x, Value /*y*/) { return cos(x) / x; }
+Value i1e_model(const Point& at) {
+  return select(equal(at.x[0], 0), at.x[0] * 0.5, library::bessel_i1e(at.x[0]));
+}
 Value sinc_model(const Point& at) { return sine_ratio(at.x[0] * pi, at.y); }
 
 /// `pi * x^2 / 2`, less whole turns. Those are taken off `x` first, since its square would round.
@@ -154,7 +157,7 @@ const std::vector<SpecialFunction>& inline_functions() {
         {4.6, 0.19191591515},
         {11.5, 0.11898951301}}},
       {"i1e",
-       like<library::bessel_i1e>,
+       i1e_model,
        {{-2.7, -0.202699064},
         {-0.4, -0.1367632243},
         {0.9, 0.20211653088},
@@ -236,7 +239,7 @@ Value as_inline_function(Value y) {
   const Value x = last_tested(y);
   if (!x || x.type() != y.type()) return {};
   Formula formula({x}, y, kLongestInlineFormula);
-  if (formula.length() < kShortestFormula) return {};
+  if (formula.length() < kShortestFormula || aligned_with(x, y) != x) return {};
   for (const SpecialFunction& function : inline_functions()) {
     if (!formula.has_values(function.samples)) continue;
     for (int order = 1; order < kOrders; ++order) y = library::with_slope_of(y, function.model({{x}, y}));
@@ -307,16 +310,12 @@ Value gamma_argument(Value y) {
 Value as_pochhammer(Value y) {
   const Value quotient = unless_number(y, 1);
   const Value sum = gamma_argument(part(quotient, Binary{Divide}));
-  const auto source = [](Value x) {
-    while (x && (x.as<Broadcast>() || x.as<Reshape>())) x = x.operand(0);
-    return x;
-  };
-  const Value test = source(part(y, Select{}));
-  const Value z = gamma_argument(source(part(quotient, Binary{Divide}, 1)));
+  const Value test = beneath_views(part(y, Select{}));
+  const Value z = gamma_argument(beneath_views(part(quotient, Binary{Divide}, 1)));
   const Compare same{CompareOp::Equal};
   const bool matches = is_number(part(test, same, 1), 0) &&
-                       are_same(source(part(sum, Binary{Add}, 1)), source(part(test, same))) &&
-                       are_same(source(part(sum, Binary{Add}, 0)), source(z));
+                       are_same(beneath_views(part(sum, Binary{Add}, 1)), beneath_views(part(test, same))) &&
+                       are_same(beneath_views(part(sum, Binary{Add}, 0)), beneath_views(z));
   return matches ? quotient : Value{};
 }
 
@@ -327,10 +326,10 @@ Value as_owens_t(Value y) {
   const Compare at_most{CompareOp::LessEqual};
   if (!is_number(part(test, at_most, 1), 0.67)) return {};
   const auto argument = [&](int position) {
-    Value size = part(part(test, at_most), Binary{Multiply}, position);
-    while (size && (size.as<Broadcast>() || size.as<Reshape>())) size = size.operand(0);
-    const Value x = part(size, Unary{UnaryOp::Abs});
-    return x ? aligned_with(x, test) : Value{};
+    const Value x =
+        part(beneath_views(part(part(test, at_most), Binary{Multiply}, position)), Unary{UnaryOp::Abs});
+    const Value aligned = x ? aligned_with(x, test) : Value{};
+    return aligned ? convert(aligned, y.element()) : Value{};
   };
   const Value a = argument(0);
   const Value h = argument(1);
