@@ -21,10 +21,31 @@ bool is_finite(const Tensor& tensor) {
   return true;
 }
 
+bool is_all_set(Value flags) {
+  while (flags.as<Broadcast>() || flags.as<Reshape>()) flags = flags.operand(0);
+  return flags.as<Constant>() && flags.rank() == 0 && flags.as<Constant>()->value.integer_at(0) != 0;
+}
+
+bool has_some_set(Value flags, const Axes& axes) {
+  if (contains(flags.shape(), 0)) return false;
+  const auto has_some = [&](Value part) { return has_some_set(part, axes); };
+  if (const auto* op = flags.as<Concat>())
+    return contains(axes, op->axis) && std::ranges::any_of(flags.node->operands, has_some);
+  if (!flags.as<Pad>()) return is_all_set(flags);
+  const Axes others = other_axes(flags.rank(), axes);
+  return pick(flags.shape(), others) == pick(flags.operand(0).shape(), others) && has_some(flags.operand(0));
+}
+
 }  // namespace
+
+Value any_along(Value flags, const Axes& axes) {
+  const Value any = sum(flags, axes);
+  return has_some_set(flags, axes) ? full_like(any, 1) : any;
+}
 
 Reach Reach::where(Value flags, bool holds) {
   Reach reach;
+  if (holds && is_all_set(flags)) return reach;
   const bool is_repeated = flags.as<Broadcast>() && flags.operand(0).rank() == 0;
   reach.conditions_.push_back({is_repeated ? flags.operand(0) : flags, holds});
   return reach;
@@ -90,7 +111,7 @@ Reach Reach::moved(const Move& move) const {
 
 Reach Reach::mixed(const Axes& axes, const Shape& shape) const {
   return moved(
-      [&](Value flags) { return broadcast(sum(flags, axes), shape, other_axes(flags.rank(), axes)); });
+      [&](Value flags) { return broadcast(any_along(flags, axes), shape, other_axes(flags.rank(), axes)); });
 }
 
 Cotangent Cotangent::placed(const Move& move) const {

@@ -69,6 +69,9 @@ struct Cotangent {
   Reach::Form form() const { return value ? reach.form() : Reach::Form::AllOrNothing; }
 };
 
+/// Or along `axes`. It is a constant where the flags' form shows that some are set, as when a slice takes a
+/// few columns of a layer; the layers before then need no flags.
+ir::Value any_along(ir::Value flags, const ir::Axes& axes);
 /// True if `x` is made of constants and weights that are all finite, so that a zero times it is zero.
 bool is_known_finite(ir::Value x);
 

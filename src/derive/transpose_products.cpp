@@ -88,7 +88,7 @@ Reach operand_reach(const Node& node, int position, const Reach& of_result) {
   if (node.operands[0].as<Windows>() || node.operands[1].as<Windows>()) return of_result.all_or_nothing();
   const Side own = side_of(node, position);
   return of_result.moved([&](Value flags) {
-    return broadcast(sum(flags, side_of(node, 1 - position).in_result), node.operands[position].shape(),
+    return broadcast(any_along(flags, side_of(node, 1 - position).in_result), node.operands[position].shape(),
                      joined(own.batch, own.free));
   });
 }

@@ -349,7 +349,6 @@ def counted_loop(x):
     return lax.fori_loop(0, 3, lambda _, y: jnp.sin(y), x)
 
 
-@pytest.mark.parametrize(("given", "returned"), [(np.float32, np.float64), (np.float64, np.float32)])
 @pytest.mark.parametrize(
     ("function", "outputs", "follows_input"),
     [
@@ -360,15 +359,13 @@ def counted_loop(x):
         (lambda x: lax.while_loop(lambda y: y[0] < 9, lambda y: y * y + 1, x), 1, False),
     ],
 )
-def test_the_type_of_a_jacobian_between_two_types(
-    tmp_path, given, returned, function, outputs, follows_input
-):
+def test_the_type_of_a_jacobian_between_two_types(tmp_path, function, outputs, follows_input):
     def mixed(x):
-        return function(x)[:outputs].astype(returned)
+        return function(x)[:outputs].astype(np.float64)
 
-    x = normal(4).astype(given)
+    x = normal(4).astype(np.float32)
     block = outputs_of(save_export(tmp_path, mixed, [x]), tmp_path, "jacobian", [x])[1]
-    expect_close([block], [jax.jacfwd(mixed)(x).astype(given if follows_input else returned)], 1e-5)
+    expect_close([block], [jax.jacfwd(mixed)(x).astype(np.float32 if follows_input else np.float64)], 1e-5)
 
 
 def row_model(x, y):

@@ -1,6 +1,7 @@
 """JAX's own functions with derivative rules, at their special points, from exports with no stored VJP."""
 
 import itertools
+import os
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,9 @@ from jax import lax, nn
 from jax.scipy import special
 
 from support import ferrule, refusal
+
+# `./dev interop` runs these too.
+long = pytest.mark.skipif("FERRULE_ALL_PROGRAMS" not in os.environ, reason="it takes long to compile")
 
 LINE = [0.0, 1.0, -1.0, 2.0, 0.5, -0.3, 3.25, 4.0, 8.0, -8.0, 30.0]
 POSITIVE = [0.01, 0.5, 1.0, 2.0, 4.0, 8.0, 30.0]
@@ -59,12 +63,17 @@ ELEMENTWISE = {
     "hyp1f1": (lambda x: special.hyp1f1(1.5, 2.0, x) + special.hyp1f1(2.0, 2.0, x), [0.0, 1.0, -2.0]),
     "hyp2f1": (lambda x: special.hyp2f1(1.5, 2.0, 3.0, x), [0.0, 0.5, -0.5]),
 }
-GROUPS = [list(ELEMENTWISE)[i : i + 9] for i in range(0, len(ELEMENTWISE), 9)]
+SPECIAL_AT_A_POINT = "sinc frexp log_ndtr logit entr dawsn i0e sine_integral poch owens_t gammainc betainc"
+
+
+def columns_of(points, dtype=np.float64):
+    """Repeated to a length that compiles as a loop, which is much quicker than one copy for each element."""
+    return [np.resize(column, 32) for column in np.array(points, dtype).reshape(len(points), -1).T]
 
 
 def check_slopes(folder, cases, dtype=np.float64, second=True, tolerance=1e-7, symbolic=None):
     """Where JAX gives NaN, as it does for a few derivatives that exist, anything is accepted."""
-    groups = [list(np.array(points, dtype).reshape(len(points), -1).T) for _, points in cases.values()]
+    groups = [columns_of(points, dtype) for _, points in cases.values()]
     arguments, layout = jax.tree.flatten(groups)
     names = [name for name, group in zip(cases, groups, strict=True) for _ in group]
 
@@ -96,11 +105,17 @@ def check_slopes(folder, cases, dtype=np.float64, second=True, tolerance=1e-7, s
     assert not wrong, "\n".join(wrong)
 
 
-@pytest.mark.parametrize("names", GROUPS, ids=lambda names: names[0])
-def test_first_and_second_derivatives(tmp_path, names):
-    check_slopes(tmp_path, {name: ELEMENTWISE[name] for name in names})
+def test_first_and_second_derivatives(tmp_path):
+    check_slopes(tmp_path, {name: ELEMENTWISE[name] for name in SPECIAL_AT_A_POINT.split()})
 
 
+@long
+@pytest.mark.parametrize("name", [name for name in ELEMENTWISE if name not in SPECIAL_AT_A_POINT.split()])
+def test_first_and_second_derivatives_of_the_rest(tmp_path, name):
+    check_slopes(tmp_path, {name: ELEMENTWISE[name]})
+
+
+@long
 def test_in_f32_with_symbolic_sizes(tmp_path):
     names = [
         "sinc",
@@ -138,18 +153,20 @@ def test_slopes_by_whole_parameters(tmp_path):
             lambda a, b, x: mpmath.betainc(a, b, 0, x, regularized=True),
             grid([1.0, 2.5], [1.0, 3.0], [0.2, 0.9]),
         ),
-        (special.hyp2f1, mpmath.hyp2f1, grid([0.0, -2.0, 1.5], [3.0], [3.0, 1.2], [0.0, 0.4])),
+        pytest.param(
+            special.hyp2f1, mpmath.hyp2f1, grid([0.0, -2.0, 1.5], [3.0], [3.0, 1.2], [0.0, 0.4]), marks=long
+        ),
     ],
     ids=["betainc", "hyp2f1"],
 )
 def test_slopes_that_jax_lacks(tmp_path, function, exact, points):
-    arguments = list(np.array(points).T)
+    arguments = columns_of(points)
     model = save_export(tmp_path, function, arguments)
-    got = outputs_of(model, tmp_path, "vjp", [*arguments, np.ones(len(points))])[1:]
+    got = outputs_of(model, tmp_path, "vjp", [*arguments, np.ones_like(arguments[0])])[1:]
     with mpmath.workdps(30):
         steps = np.eye(len(arguments), dtype=object) * mpmath.mpf("1e-10")
         want = [[float((exact(*(p + h)) - exact(*(p - h))) * 5e9) for p in np.array(points)] for h in steps]
-    expect_close(got, want, 1e-8)
+    expect_close([x[: len(points)] for x in got], want, 1e-8)
 
 
 def test_the_order_of_expn_has_no_derivative(tmp_path):
@@ -200,7 +217,13 @@ def expanded_determinant(a):
 
 
 @pytest.mark.parametrize(
-    ("order", "unit", "symbolic"), [(1, 1, None), (4, 1, None), (4, 1j, None), (5, 1, ["b, n + 4, n + 4"])]
+    ("order", "unit", "symbolic"),
+    [
+        (1, 1, None),
+        (4, 1, None),
+        pytest.param(4, 1j, None, marks=long),
+        pytest.param(5, 1, ["b, n + 4, n + 4"], marks=long),
+    ],
 )
 def test_determinants_of_every_rank(tmp_path, order, unit, symbolic):
     random = np.random.default_rng(order)
@@ -227,9 +250,10 @@ def test_pseudo_inverses_with_equal_and_vanishing_singular_values(tmp_path):
         [np.eye(4, 3), np.outer([1, 2, 0, 1], [1, -1, 2]), np.random.default_rng(0).normal(size=(4, 3))]
     )
     check_derivatives(tmp_path, function, [a, np.diag([2.0, 2.0, 0.0])], "jvp,vjp")
-    check_derivatives(tmp_path, function, [a[::2], np.eye(3)], "hvp")
+    check_derivatives(tmp_path, jnp.linalg.pinv, [a[::2]], "hvp")
 
 
+@long
 def test_rules_that_only_steady_a_formula(tmp_path):
     def function(x, a, z):
         keep = x < 3
@@ -247,12 +271,14 @@ def test_rules_that_only_steady_a_formula(tmp_path):
     check_derivatives(tmp_path, function, arguments, "jvp,vjp")
 
 
-@pytest.mark.parametrize(("dtype", "symbolic"), [(np.complex128, None), (np.complex64, ["n"])])
+@pytest.mark.parametrize(
+    ("dtype", "symbolic"), [(np.complex128, None), pytest.param(np.complex64, ["n"], marks=long)]
+)
 def test_complex_functions_on_the_axes_and_diagonals(tmp_path, dtype, symbolic):
     def function(z):
         whole = [jnp.exp, jnp.exp2, jnp.expm1, jnp.sin, jnp.cos, jnp.sinh, jnp.cosh, jnp.square, jnp.sinc]
         near_zero = [jnp.log1p, jnp.arcsin, jnp.arccos, jnp.arctan, jnp.arcsinh, jnp.arctanh, lax.logistic]
         return [f(z) for f in whole + near_zero], jnp.sqrt(z + 1 + 1j), jnp.log(jnp.exp(z))
 
-    z = np.array([0, 0.5, -0.5, 0.5j, 0.25 + 0.25j, -0.25 + 0.25j], dtype)
-    check_derivatives(tmp_path, function, [z], "vjp", 1e4 * np.finfo(dtype).eps, symbolic=symbolic)
+    z = columns_of([0, 0.5, -0.5, 0.5j, 0.25 + 0.25j, -0.25 + 0.25j], dtype)
+    check_derivatives(tmp_path, function, z, "vjp", 1e4 * np.finfo(dtype).eps, symbolic=symbolic)

@@ -186,7 +186,7 @@ def of_order_zero(a, b, tall):
         lax.linalg.tridiagonal_solve(b[..., 0], b[..., 1], b[..., 0], b),
     ]
     oblong = [
-        (jsl.lu(x), jnp.linalg.qr(x), jnp.linalg.svd(x, full_matrices=False), jnp.linalg.pinv(x))
+        (lax.linalg.lu(x), jnp.linalg.qr(x), jnp.linalg.svd(x, full_matrices=False), jnp.linalg.pinv(x))
         for x in (a, tall, adjoint(tall))
     ]
     return solves, oblong, jnp.linalg.det(a), jnp.linalg.slogdet(a), jnp.linalg.eigh(a), jnp.linalg.eigvals(a)
