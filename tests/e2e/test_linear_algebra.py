@@ -215,3 +215,11 @@ def test_derivatives_through_matrices_of_order_zero(tmp_path):
     Reference(lambda x, *_: x * x * factor, arguments).check(
         tmp_path / "package", tmp_path, ["jvp", "vjp", "hessian"], 0
     )
+
+
+def test_a_symbolic_order_that_is_zero_in_the_call(tmp_path):
+    def function(a):
+        inner = a[1:, 1:]
+        return lax.linalg.cholesky(inner), lax.linalg.triangular_solve(inner, a[1:], left_side=True), a
+
+    check_against_jax(tmp_path, function, [np.ones((1, 1))], 0, ["n, n"])

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
+from jax.scipy import special
 from numpy.testing import assert_allclose
 
 import ferrule
@@ -116,6 +117,17 @@ def test_slopes_on_kinks_are_those_of_pytorch(tmp_path):
     for jacobian in (jax.jacfwd, jax.jacrev):
         got = jacobian(fn, 1)(params, np.float32([-1, 0, 1, 200]))
         assert_all_close(list(map(jnp.diag, got)), np.float32(list(slopes.values())))
+
+
+def test_the_rules_of_special_functions_survive_an_export(tmp_path):
+    def function(x):
+        determinant = jnp.linalg.det(jnp.diag(x) * 1j + jnp.eye(4, k=1))
+        return jnp.sum(special.dawsn(x) + special.gammainc(x + 1, 4.0)) + determinant.real
+
+    x = np.float32([1, 2, 3, 0.5])
+    (tmp_path / "model").write_bytes(jax.export.export(jax.jit(function))(x).serialize())
+    fn, params = ferrule.to_jax(tmp_path / "model")
+    assert_allclose(jax.jit(jax.grad(fn, 1))(params, x), jax.jit(jax.grad(function))(x), 1e-4)
 
 
 def test_a_pooled_tie_gives_its_slope_to_the_first(tmp_path):

@@ -357,7 +357,8 @@ struct Call {
     if (contains(aligned, Value{})) return y;
     const auto shifted = [&](const std::vector<double>& steps) {
       Values moved = arguments;
-      for (size_t i = 0; i < steps.size(); ++i) moved[i] = moved[i] + steps[i];
+      for (size_t i = 0; i < steps.size(); ++i)
+        moved[i] = steps[i] < 0 ? moved[i] - -steps[i] : moved[i] + steps[i];  // It may be unsigned.
       return Call(function, moved).with_rule(special, position, orders - 1);
     };
     const Point point{map_each(aligned, [&](Value x) { return convert(x, y.element()); }),
