@@ -45,7 +45,7 @@ class Package:
 
 
 def save_countdown(path):
-    """`left` is `x`, less 1 for as long as that is positive: it never ends for infinity. `sum` is `total + x`."""
+    """`left` is `x`, less 1 while that is positive: it never ends for infinity. `sum` is `total + x`."""
     step = [node("Sub", ["z", "one"], ["next"]), node("Greater", ["next", "zero"], ["more"])]
     nodes = [
         node("Loop", ["", "go", "x"], ["left"], body=graph(step, ["i", "c", "z"], ["more", "next"])),
