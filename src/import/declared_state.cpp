@@ -41,7 +41,7 @@ std::vector<NamedTensor> read_changed_buffers(const std::filesystem::path& path,
   torch::Archive archive(file);
   std::vector<NamedTensor> buffers;
   for (const torch::Role& role : archive.program().input_roles) {
-    if ((role.kind == "buffer" || role.kind == "parameter") && contains(names, role.name))
+    if (!role.name.empty() && contains(names, role.name))
       buffers.push_back({role.name, archive.load(archive.find(role.name))});
   }
   return buffers;

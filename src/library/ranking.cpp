@@ -1,5 +1,7 @@
 #include "library/ranking.hpp"
 
+#include <bit>
+
 #include "library/indexing.hpp"
 #include "support/error.hpp"
 
@@ -28,6 +30,23 @@ Ranking extremes(Value x, int axis, const Size& k, bool largest) {
   const Value keys = order_keys(x);
   const Ranking top = top_k(x, largest ? keys : ~keys, axis, k);
   return {top.values, convert(top.indices, ElementType::I64)};
+}
+
+/// By bisection.
+Value count_below(Value sorted, Value values, bool counts_equal) {
+  Graph& graph = sorted.graph();
+  const int last = sorted.rank() - 1;
+  const Size length = sorted.extent(last);
+  const int64_t rounds = std::bit_width(static_cast<uint64_t>(std::min(length.bounds().high, kMaxSize)));
+  const Value none = full(graph, {ElementType::I64, values.shape()}, 0);
+  if (rounds == 0) return none;
+  return repeat(graph, rounds, {none}, [&](Value round, const Values& count) {
+    const Value more = count[0] + (integer(graph, ElementType::I64, int64_t{1} << (rounds - 1)) >> round);
+    const Value edge = last == 0 ? take(sorted, 0, more - 1) : take_along(sorted, last, more - 1);
+    return Values{
+        select((more <= size_value(graph, length)) & ~(counts_equal ? edge > values : edge >= values), more,
+               count[0])};
+  })[0];
 }
 
 }  // namespace ferrule::library

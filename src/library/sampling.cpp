@@ -21,6 +21,12 @@ Value cubic_weight(Value distance, double a) {
   return select(d <= 1, near, select(d < 2, far, 0));
 }
 
+Value cubic_slope(Value distance, double a) {
+  const Value d = abs(distance);
+  return sign(distance) *
+         select(d <= 1, (d * (3 * (a + 2)) - 2 * (a + 3)) * d, select(d < 2, ((d * 3 - 10) * d + 8) * a, 0));
+}
+
 Value computable(Value x) {
   return is_integer(x.element()) ? convert(x, byte_width(x.element()) > 2 ? F64 : F32) : widened(x);
 }
@@ -43,6 +49,18 @@ Value folded(Value at, const Size& extent, Outside outside, bool align_corners) 
   return minimum(maximum(at, 0), last);
 }
 
+/// The slope of `folded`.
+Value folding_slope(Value at, const Size& extent, Outside outside, bool align_corners) {
+  if (outside == Outside::Zeros) return full_like(at, 1);
+  const Value last = size_value(at.graph(), extent - 1, at.element());
+  const Value place = folded(at, extent, outside, align_corners);
+  const Value slope = convert((place > 0) & (place < last), at.element());
+  if (outside == Outside::Border) return slope;
+  const double rim = align_corners ? 0 : 0.5;
+  const Value span = maximum(last + 2 * rim, 1);
+  return select((at + rim < 0) ^ (abs(at + rim) % (span * 2) >= span), -slope, slope);
+}
+
 std::vector<Tap> taps_at(Value at, const Size& extent, Interpolation kind, Outside outside,
                          bool align_corners) {
   const auto tap = [&](Value whole, Value weight) {
@@ -57,6 +75,42 @@ std::vector<Tap> taps_at(Value at, const Size& extent, Interpolation kind, Outsi
   return map_each(axis_range(-1, 3), [&](int offset) {
     return tap(folded(below + offset, extent, outside, align_corners),
                cubic_weight(fraction - offset, -0.75));
+  });
+}
+
+/// Those taps, with the slopes of their weights in place of the weights.
+std::vector<Tap> slopes_at(Value at, const Size& extent, Interpolation kind, Outside outside,
+                           bool align_corners) {
+  std::vector<Tap> taps = taps_at(at, extent, kind, outside, align_corners);
+  for (int i = 0; i < taps.size(); ++i) {
+    taps[i].weight = kind == Interpolation::Cubic ? cubic_slope(at - floor(at) - (i - 1), -0.75)
+                                                  : folding_slope(at, extent, outside, align_corners) *
+                                                        (kind == Interpolation::Linear ? 2 * i - 1 : 0);
+  }
+  return taps;
+}
+
+/// The transpose of `interpolate`: adds `terms` into `image`, which has its features last too.
+Value deposit(Value image, Value terms, const std::vector<std::vector<Tap>>& taps, const Values& indices) {
+  if (indices.size() > taps.size()) return put_points(image, indices, terms, BinaryOp::Add);
+  const Axes points = axis_range(0, terms.rank() - 1);
+  for (const Tap& tap : taps[indices.size() - 1]) {
+    const Value share = tap.weight ? terms * along(tap.weight, terms, points) : terms;
+    image = deposit(image, select(along(tap.is_inside, terms, points), share, 0), taps,
+                    joined(indices, {tap.index}));
+  }
+  return image;
+}
+
+/// In elements, for each spatial axis.
+Values grid_coordinates(Value x, Value grid, bool align_corners) {
+  const int count = x.rank() - 2;
+  if (grid.rank() != x.rank() || count < 1)
+    fail("the grid {} does not suit {}", to_string(grid.type()), to_string(x.type()));
+  return map_each(axis_range(0, count), [&](int k) {
+    const Value unit = widened(slice_at(grid, count + 1, count - 1 - k)) + 1;
+    const Value extent = size_value(x.graph(), x.extent(k + 2), unit.element());
+    return align_corners ? unit * 0.5 * (extent - 1) : (unit * extent - 1) * 0.5;
   });
 }
 
@@ -132,15 +186,27 @@ Value sample(Value x, const Values& coordinates, Interpolation kind, Outside out
 }
 
 Value grid_sample(Value x, Value grid, Interpolation kind, Outside outside, bool align_corners) {
-  const int count = x.rank() - 2;
-  if (grid.rank() != x.rank() || count < 1)
-    fail("the grid {} does not suit {}", to_string(grid.type()), to_string(x.type()));
-  const Values coordinates = map_each(axis_range(0, count), [&](int k) {
-    const Value unit = widened(slice_at(grid, count + 1, count - 1 - k)) + 1;
-    const Value extent = size_value(x.graph(), x.extent(k + 2), unit.element());
-    return align_corners ? unit * 0.5 * (extent - 1) : (unit * extent - 1) * 0.5;
+  return sample(x, grid_coordinates(x, grid, align_corners), kind, outside, align_corners);
+}
+
+Values grid_sample_gradients(Value gradient, Value x, Value grid, Interpolation kind, Outside outside,
+                             bool align_corners) {
+  const Values coordinates = grid_coordinates(x, grid, align_corners);
+  const Axes axes = axis_range(0, x.rank() - 2);
+  const int last = x.rank() - 1;
+  x = widened(x);
+  gradient = move_axis(widened(gradient), 1, last);
+  const auto taps = map_each(
+      axes, [&](int k) { return taps_at(coordinates[k], x.extent(k + 2), kind, outside, align_corners); });
+  const Values slopes = map_each(axes, [&](int k) {
+    auto sloped = taps;
+    sloped[k] = slopes_at(coordinates[k], x.extent(k + 2), kind, outside, align_corners);
+    return sum(interpolate(x, sloped, {}) * gradient, {last}) *
+           (size_value(x.graph(), x.extent(k + 2) - (align_corners ? 1 : 0), x.element()) * 0.5);
   });
-  return sample(x, coordinates, kind, outside, align_corners);
+  const Value image =
+      deposit(full_like(move_axis(x, 1, last), 0), gradient, taps, {positions_in(coordinates[0], 0)});
+  return {move_axis(image, last, 1), stack(Values(slopes.rbegin(), slopes.rend()), last)};
 }
 
 Value affine_grid(Value maps, const Shape& extents, bool align_corners) {

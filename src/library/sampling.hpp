@@ -31,6 +31,9 @@ ir::Value sample(ir::Value x, const ir::Values& coordinates, Interpolation kind,
                  bool align_corners);
 /// The same with `grid`, whose last axis holds the coordinates from -1 to 1, the last spatial axis's first.
 ir::Value grid_sample(ir::Value x, ir::Value grid, Interpolation kind, Outside outside, bool align_corners);
+/// What a `gradient` of its result gives `x` and `grid`.
+ir::Values grid_sample_gradients(ir::Value gradient, ir::Value x, ir::Value grid, Interpolation kind,
+                                 Outside outside, bool align_corners);
 /// The grid of the affine maps [batch, n, n+1] over these n extents.
 ir::Value affine_grid(ir::Value maps, const ir::Shape& extents, bool align_corners);
 

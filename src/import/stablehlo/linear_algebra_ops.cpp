@@ -5,6 +5,7 @@
 #include "import/stablehlo/site.hpp"
 #include "library/factorizations.hpp"
 #include "library/precision.hpp"
+#include "library/spectra.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -163,43 +164,16 @@ Values sytrd(Site& site) {
 
 Values syevd(Site& site) {
   const Value a = square_matrix(site);
-  const Size n = row_count(a);
-  return run_routine(RoutineKind::HermitianEigen, 0, {site.integer("uplo") == 'L' ? a : adjoint(a)},
-                     {{a.element(), {n, n}}, {real_type(a.element()), {n}}, {kInt, {}}});
-}
-
-/// The values, the left and the right vectors as columns, and `info`, of a matrix with at least as many rows
-/// as columns.
-Values tall_svd(Value a, int option) {
-  const Size m = row_count(a);
-  const Size n = column_count(a);
-  const Size wanted = option > 0 ? 1 : 0;
-  return run_routine(RoutineKind::SingularValues, option, {a},
-                     {{real_type(a.element()), {n}},
-                      {a.element(), {wanted * m, option == 2 ? m : n}},
-                      {a.element(), {wanted * n, n}},
-                      {kInt, {}}});
+  return hermitian_eigen(site.integer("uplo") == 'L' ? a : adjoint(a));
 }
 
 Values gesdd(Site& site) {
   const Value a = matrix(site);
   const int64_t mode = site.integer("mode");
-  const int option = (mode != 'N' ? 1 : 0) + (mode == 'A' ? 1 : 0);
-  const Size m = row_count(a);
-  const Size n = column_count(a);
-  const Size count = min(m, n);
-  const auto decompose = [&](bool tall) {
-    const Values parts = tall_svd(tall ? a : adjoint(a), option);
-    const Value values = with_shape(parts[0], batch_shape(a, {count}));
-    if (option == 0) return Values{values, parts[3]};
-    return Values{values, parts[3],
-                  with_shape(parts[tall ? 1 : 2], batch_shape(a, {m, option == 2 ? m : count})),
-                  with_shape(adjoint(parts[tall ? 2 : 1]), batch_shape(a, {option == 2 ? n : count, n}))};
-  };
-  const Size tall = at_least(m, n);
-  Values parts = tall.is_constant() ? decompose(tall == 1)
-                                    : branch(size_value(a.graph(), tall), {[&] { return decompose(false); },
-                                                                           [&] { return decompose(true); }});
+  using enum SingularVectors;
+  const Singular found = singular_decomposition(a, mode == 'N' ? None : (mode == 'A' ? Full : Thin));
+  Values parts{found.values, found.info};
+  if (found.left) parts = joined(parts, {found.left, found.right_adjoint});
   for (size_t position = parts.size(); position < 4; ++position) {
     const Dims declared = site.result_type(position).dims;
     parts.push_back(unused(a, a.element(), map_each(subrange(declared, a.rank() - 2), [](int64_t dim) {
@@ -230,13 +204,12 @@ Values geev(Site& site) {
   const Value a = square_matrix(site);
   const Size n = row_count(a);
   const ElementType type = complex_type(real_type(a.element()));
-  const int left = site.integer("compute_left") == 'V' ? 1 : 0;
-  const int right = site.integer("compute_right") == 'V' ? 1 : 0;
-  const Values parts = run_routine(RoutineKind::GeneralEigen, 2 * left + right, {a},
-                                   {{type, {n}}, {type, {n * left, n}}, {type, {n * right, n}}, {kInt, {}}});
+  const bool left = site.integer("compute_left") == 'V';
+  const bool right = site.integer("compute_right") == 'V';
+  const Values parts = general_eigen(a, left, right);
   const Value absent = unused(a, type, {n, n});
   return joined(eigenvalue_results(a, parts[0]),
-                {left == 1 ? parts[1] : absent, right == 1 ? parts[2] : absent, parts[3]});
+                {left ? parts[1] : absent, right ? parts[2] : absent, parts[3]});
 }
 
 }  // namespace

@@ -85,6 +85,12 @@ Handles dropout(Node& node) {
   return {node.handle(0), Handle(full(node.graph(), {ElementType::Bool, node.tensor(0).shape()}, 1))};
 }
 
+/// The second result is what PyTorch keeps for the gradient.
+Values log_sigmoid(Node& node) {
+  const Value x = node.tensor(0);
+  return {-library::softplus(-x), node.has_output(1) ? exp(-abs(x)) : Value{}};
+}
+
 }  // namespace
 
 OperatorTable activation_operators() {
@@ -97,7 +103,7 @@ OperatorTable activation_operators() {
        }},
       {"leaky_relu", activation(library::leaky_relu, "negative_slope", 0.01)},
       {"prelu _prelu_kernel", parametric_relu},
-      {"rrelu", randomized_relu},
+      {"rrelu rrelu_with_noise", randomized_relu},
       {"elu", elu},
       {"celu", activation(library::celu, "alpha", 1)},
       {"selu",
@@ -106,7 +112,7 @@ OperatorTable activation_operators() {
       {"silu", activation([](Value x) { return library::swish(x); })},
       {"mish", activation(library::mish)},
       {"softplus", softplus},
-      {"log_sigmoid", activation([](Value x) { return -library::softplus(-x); })},
+      {"log_sigmoid log_sigmoid_forward", log_sigmoid},
       {"hardsigmoid", activation([](Value x) { return library::hard_sigmoid(x, 1.0 / 6, 0.5); })},
       {"hardswish", activation(library::hard_swish)},
       {"hardshrink",

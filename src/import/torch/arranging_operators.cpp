@@ -68,9 +68,7 @@ Value roll(Node& node) {
 }
 
 /// The amounts come in pairs, from the last axis backwards.
-Value pad_as(Node& node, std::string_view mode) {
-  const Value x = node.tensor(0);
-  const Shape amounts = node.sizes(1);
+Value pad_as(Node& node, Value x, const Shape& amounts, std::string_view mode) {
   if (amounts.size() % 2 != 0 || amounts.size() > 2 * x.rank())
     fail("{} cannot have {} paddings", to_string(x.type()), amounts.size());
   Shape low(x.rank(), 0);
@@ -84,7 +82,19 @@ Value pad_as(Node& node, std::string_view mode) {
 }
 
 Lowering padding(std::string_view mode) {
-  return [mode](Node& node) { return pad_as(node, mode); };
+  return [mode](Node& node) { return pad_as(node, node.tensor(0), node.sizes(1), mode); };
+}
+
+/// Each element of the gradient goes to where the padding read it.
+Lowering padding_gradient(std::string_view mode) {
+  return [mode](Node& node) {
+    const Shape& shape = node.tensor(1).shape();
+    const Value places = library::positions(node.graph(), element_count(shape));
+    const Value zeros = full(node.graph(), {node.tensor(0).element(), places.shape()}, 0);
+    return reshape(library::put_points(zeros, {pad_as(node, reshape(places, shape), node.sizes(2), mode)},
+                                       node.tensor(0), BinaryOp::Add),
+                   shape);
+  };
 }
 
 Lowering triangle(bool upper) {
@@ -96,8 +106,7 @@ Lowering triangle(bool upper) {
   };
 }
 
-Value embed_diagonal(Node& node, int64_t offset) {
-  const Value x = node.tensor(0);
+Value embed_diagonal(Node& node, Value x, int64_t offset) {
   const Axes axes = to_axes({node.integer("dim1", -2), node.integer("dim2", -1)}, x.rank() + 1);
   const Size side = x.extent(x.rank() - 1) + max(Size(offset), -Size(offset));
   const Handle matrices(
@@ -109,16 +118,32 @@ Value embed_diagonal(Node& node, int64_t offset) {
 Value diag(Node& node) {
   const int64_t offset = node.integer("diagonal", 0);
   return node.tensor(0).rank() == 2 ? library::diagonal_of(node.tensor(0), 0, 1, offset)
-                                    : embed_diagonal(node, offset);
+                                    : embed_diagonal(node, node.tensor(0), offset);
 }
 
-Values meshgrid(Node& node) {
-  Values lists = map_each(node.tensors(0), library::flattened);
+/// Views of the lists.
+Handles meshgrid(Node& node) {
+  const Values lists = map_each(node.tensors(0), library::flattened);
+  Handles grids = node.handles(0);
   Axes axes = axis_range(0, static_cast<int>(lists.size()));
   if (node.choice("indexing", {"ij", "xy"}) == "xy" && axes.size() > 1) std::swap(axes[0], axes[1]);
   const Shape shape = map_each(axes, [&](int k) { return lists[k].extent(0); });
-  for (size_t k = 0; k < lists.size(); ++k) lists[k] = broadcast(lists[k], shape, {axes[k]});
-  return lists;
+  for (size_t k = 0; k < lists.size(); ++k) grids[k] = grids[k].alias(broadcast(lists[k], shape, {axes[k]}));
+  return grids;
+}
+
+Handles broadcast_views(Node& node) {
+  const Values wide = broadcast_together(node.tensors(0));
+  Handles views = node.handles(0);
+  for (size_t k = 0; k < views.size(); ++k) views[k] = views[k].alias(wide[k]);
+  return views;
+}
+
+/// Of one list, that list itself.
+Results cartesian_product(Node& node) {
+  if (node.handles(0).size() == 1) return node.handles(0);
+  return stack(map_each(meshgrid(node), [](const Handle& grid) { return library::flattened(grid.read()); }),
+               1);
 }
 
 Value differences(Node& node) {
@@ -152,6 +177,69 @@ Value shuffle_channels(Node& node) {
                  node.tensor(0).shape());
 }
 
+Value stack_in_depth(Node& node) {
+  const auto deepened = [](Value x) {
+    return expand_axes(x, x.rank() > 2 ? Axes{} : std::array{Axes{0, 1, 2}, Axes{0, 2}, Axes{2}}[x.rank()]);
+  };
+  return concat(map_each(pieces(node), deepened), 2);
+}
+
+Value block_diagonal(Node& node) {
+  const Values blocks =
+      map_each(pieces(node), [](Value x) { return expand_axes(x, axis_range(0, 2 - x.rank())); });
+  Size after = 0;
+  for (const Value block : blocks) after += block.extent(1);
+  Size before = 0;
+  return concat(map_each(blocks,
+                         [&](Value block) {
+                           after -= block.extent(1);
+                           const Value rows =
+                               pad(block, scalar(node.graph(), block.element(), 0), {0, before}, {0, after});
+                           before += block.extent(1);
+                           return rows;
+                         }),
+                0);
+}
+
+Value rotate(Node& node) {
+  const Value x = node.tensor(0);
+  const Axes axes = to_axes(node.per_axis("dims", 2, {0, 1}), x.rank());
+  const int64_t turns = node.integer("k", 1) & 3;
+  if (turns % 2 == 0) return turns == 0 ? x : reverse(x, axes);
+  Axes order = axis_range(0, x.rank());
+  std::swap(order[axes[0]], order[axes[1]]);
+  return transpose(reverse(x, {axes[turns == 1 ? 1 : 0]}), order);
+}
+
+/// Each tensor is padded to a whole number of chunks, which are flattened and joined chunk by chunk.
+Value join_chunks(Node& node) {
+  const Size count = node.size("num_chunks");
+  const int axis = result_rank(node) - 2;
+  node.ignore({"dim"});
+  return concat(map_each(pieces(node),
+                         [&](Value x) {
+                           x = library::with_length(x, to_axis(axis, x.rank()),
+                                                    ceil_div(x.extent(axis), count) * count);
+                           return library::regroup(x, axis, x.rank(), {count, -1});
+                         }),
+                axis + 1);
+}
+
+Value pad_sequences(Node& node) {
+  const Values all = pieces(node);
+  Size longest = 0;
+  for (const Value x : all) longest = max(longest, x.extent(0));
+  const bool pads_left = node.choice("padding_side", {"right", "left"}) == "left";
+  const Value fill = scalar(node.graph(), node.result_type(), node.number("padding_value", 0));
+  return stack(map_each(all,
+                        [&](Value x) {
+                          const Shape none(x.rank(), 0);
+                          const Shape lack = joined({longest - x.extent(0)}, subrange(none, 1));
+                          return pad(x, fill, pads_left ? lack : none, pads_left ? none : lack);
+                        }),
+               node.flag("batch_first") ? 0 : 1);
+}
+
 }  // namespace
 
 OperatorTable arranging_operators() {
@@ -163,7 +251,7 @@ OperatorTable arranging_operators() {
       {"hstack column_stack", stacking(1, false)},
       {"repeat tile", repeat_whole},
       {"repeat_interleave.self_int", repeat_elements},
-      {"broadcast_tensors", [](Node& node) { return broadcast_together(node.tensors(0)); }},
+      {"broadcast_tensors", broadcast_views},
       {"meshgrid", meshgrid},
       {"flip",
        [](Node& node) { return reverse(node.subject(), to_axes(node.integers(1), node.subject().rank())); }},
@@ -172,7 +260,8 @@ OperatorTable arranging_operators() {
       {"roll", roll},
       {"pad",
        [](Node& node) {
-         return pad_as(node, node.choice("mode", {"constant", "reflect", "replicate", "circular"}));
+         return pad_as(node, node.tensor(0), node.sizes(1),
+                       node.choice("mode", {"constant", "reflect", "replicate", "circular"}));
        }},
       {"constant_pad_nd", padding("constant")},
       {"reflection_pad1d reflection_pad2d reflection_pad3d", padding("reflect")},
@@ -180,11 +269,26 @@ OperatorTable arranging_operators() {
       {"triu", triangle(true)},
       {"tril", triangle(false)},
       {"diag", diag},
-      {"diag_embed", [](Node& node) { return embed_diagonal(node, node.integer("offset", 0)); }},
+      {"diag_embed",
+       [](Node& node) { return embed_diagonal(node, node.tensor(0), node.integer("offset", 0)); }},
       {"diff", differences},
       {"pixel_shuffle", shuffling(library::depth_to_space)},
       {"pixel_unshuffle", shuffling(library::space_to_depth)},
-      {"channel_shuffle", shuffle_channels},
+      {"channel_shuffle native_channel_shuffle", shuffle_channels},
+      {"dstack", stack_in_depth},
+      {"_chunk_cat", join_chunks},
+      {"pad_sequence", pad_sequences},
+      {"cartesian_prod", cartesian_product},
+      {"block_diag", block_diagonal},
+      {"rot90", rotate},
+      {"diagflat",
+       [](Node& node) {
+         return embed_diagonal(node, library::flattened(node.tensor(0)), node.integer("offset", 0));
+       }},
+      {"reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward",
+       padding_gradient("reflect")},
+      {"replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward",
+       padding_gradient("replicate")},
   };
 }
 

@@ -22,7 +22,7 @@ Lowering filled(double value) {
 
 Lowering filled(const char* key) {
   return [key](Node& node) {
-    return broadcast_to(convert(node.tensor(key), node.result_type()), wanted_shape(node));
+    return broadcast_to(cast(node.tensor(key), node.result_type()), wanted_shape(node));
   };
 }
 
@@ -48,13 +48,18 @@ Value arange(Node& node) {
 }
 
 /// The second half counts back from the end, so that both ends are exact.
-Value linspace(Node& node) {
-  const Value start = convert(node.tensor("start"), F64);
-  const Value end = convert(node.tensor("end"), F64);
+Value evenly_spaced(Node& node, bool has_whole_ends) {
+  const ElementType type = is_complex(node.result_type()) ? C128 : F64;
+  // The ends of whole numbers are cut to whole numbers first.
+  const auto end_at = [&](Key key) {
+    return convert(has_whole_ends ? cast(node.tensor(key), node.result_type()) : node.tensor(key), type);
+  };
+  const Value start = end_at("start");
+  const Value end = end_at("end");
   const Value last = size_value(node.graph(), max(node.size("steps") - 1, 1), F64);
   const Value i = library::positions(node.graph(), node.size("steps"), F64);
-  const Value step = (end - start) / last;
-  return select(i * 2 < last, start + i * step, end - (last - i) * step);
+  const Value step = (end - start) / convert(last, type);
+  return select(i * 2 < last, start + convert(i, type) * step, end - convert(last - i, type) * step);
 }
 
 Value eye(Node& node) {
@@ -77,8 +82,18 @@ Results converted(Node& node) {
 }
 
 Value resize(Node& node) {
-  const Shape shape = node.sizes("size");
+  const Shape shape = node.has("size") ? node.sizes("size") : node.tensor("the_template").shape();
   return reshape(library::with_length(library::flattened(node.tensor(0)), 0, element_count(shape)), shape);
+}
+
+/// With "wrap", a tall matrix starts a new diagonal one row below the end of each.
+Value fill_diagonal(Node& node) {
+  const Value x = node.tensor(0);
+  Value row = library::positions_in(x, to_axis(0, x.rank()));
+  if (node.flag("wrap")) row = row % size_value(node.graph(), x.extent(1) + 1);
+  Value is_on = full(node.graph(), {Bool, x.shape()}, 1);
+  for (int k = 1; k < x.rank(); ++k) is_on = is_on & equal(row, library::positions_in(x, k));
+  return select(is_on, cast(node.tensor("fill_value"), x.element()), x);
 }
 
 }  // namespace
@@ -86,22 +101,23 @@ Value resize(Node& node) {
 OperatorTable creation_operators() {
   return {
       {"zeros zeros_like new_zeros zero empty empty_like new_empty empty_strided new_empty_strided "
-       "empty_permuted",
+       "empty_permuted _efficientzerotensor",
        filled(0.0)},
       {"ones ones_like new_ones", filled(1.0)},
       {"full full_like new_full", filled("fill_value")},
       {"fill", filled("value")},
       {"scalar_tensor", [](Node& node) { return node.tensor(0); }},
       {"arange", arange},
-      {"linspace", linspace},
-      {"logspace", [](Node& node) { return pow(node.number("base", 10), linspace(node)); }},
+      {"linspace", [](Node& node) { return evenly_spaced(node, is_integer(node.result_type())); }},
+      {"logspace", [](Node& node) { return pow(node.number("base", 10), evenly_spaced(node, false)); }},
       {"eye", eye},
       {"one_hot", one_hot},
-      {"clone _to_copy lift_fresh_copy alias_copy item _local_scalar_dense",
+      {"clone _lazy_clone _to_copy lift_fresh lift_fresh_copy alias_copy item _local_scalar_dense",
        [](Node& node) { return node.tensor(0); }},
       {"to type_as contiguous", converted},
       {"copy", [](Node& node) { return broadcast_to(node.tensor(1), node.tensor(0).shape()); }},
-      {"resize resize_", resize},
+      {"resize resize_ resize_as resize_as_", resize},
+      {"fill_diagonal", fill_diagonal},
   };
 }
 

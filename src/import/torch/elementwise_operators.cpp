@@ -1,14 +1,14 @@
 // Arithmetic, comparisons and logic, of tensors and of symbolic numbers.
 #include <numbers>
 
-#include "import/torch/operators.hpp"
+#include "import/torch/arguments.hpp"
 #include "library/activations.hpp"
 #include "library/arithmetic.hpp"
 #include "library/elementary.hpp"
 #include "library/floats.hpp"
 #include "library/matrices.hpp"
 #include "library/precision.hpp"
-#include "library/special.hpp"
+#include "library/slopes.hpp"
 
 namespace ferrule::import::torch {
 namespace {
@@ -16,10 +16,8 @@ namespace {
 using namespace ir;
 using enum ElementType;
 using library::kInfinity;
-
-Lowering mapping(Value (*function)(Value)) {
-  return [function](Node& node) { return function(node.operand(0)); };
-}
+using torch::combining;
+using torch::mapping;
 
 Lowering mapping(UnaryOp op) {
   return [op](Node& node) { return unary(op, node.operand(0)); };
@@ -38,13 +36,6 @@ Lowering rounding(UnaryOp op) {
     if (!is_float(x.element())) return x;
     const double scale = std::pow(10.0, static_cast<double>(node.integer("decimals", 0)));
     return scale == 1 ? unary(op, x) : unary(op, x * scale) / scale;
-  };
-}
-
-Lowering combining(Value (*function)(Value, Value)) {
-  return [function](Node& node) {
-    const Values x = broadcast_together({node.operand(0), node.operand(1)});
-    return function(x[0], x[1]);
   };
 }
 
@@ -69,7 +60,7 @@ Lowering comparing(CompareOp op) {
 
 Lowering logical(BinaryOp op) {
   return [op](Node& node) {
-    const Values x = broadcast_together({convert(node.tensor(0), Bool), convert(node.tensor(1), Bool)});
+    const Values x = broadcast_together({cast(node.tensor(0), Bool), cast(node.tensor(1), Bool)});
     return binary(op, x[0], x[1]);
   };
 }
@@ -132,9 +123,12 @@ Value interpolate(Node& node) {
   return select(abs(x[2]) < 0.5, x[0] + x[2] * (x[1] - x[0]), x[1] - (x[1] - x[0]) * (1 - x[2]));
 }
 
-Value replace_non_finite(Node& node) {
-  const Value x = node.tensor(0);
+Value replace_non_finite(Node& node, Value x) {
   node.ignore({"nan", "posinf", "neginf"});
+  if (is_complex(x.element())) {
+    const auto [re, im] = library::parts_of(x);
+    return library::complex_of({replace_non_finite(node, re), replace_non_finite(node, im)});
+  }
   if (!is_float(x.element())) return x;
   const Value largest =
       library::next_after(scalar(node.graph(), x.element(), kInfinity), scalar(node.graph(), x.element(), 0));
@@ -148,27 +142,75 @@ Value replace_non_finite(Node& node) {
 
 Value is_close(Node& node) {
   const Values x = common_operands(node);
-  const Value gap = abs(x[0] - x[1]);
+  const Values inexact =
+      map_each(x, [](Value y) { return is_float(real_type(y.element())) ? y : convert(y, F32); });
+  const Value gap = abs(inexact[0] - inexact[1]);
+  const Value allowed = abs(inexact[1]) * node.number("rtol", 1e-5) + node.number("atol", 1e-8);
+  const bool is_exact = node.number("rtol", 1) == 0 && node.number("atol", 1) == 0;
   const Value close =
-      equal(x[0], x[1]) |
-      (library::is_finite(gap) & (gap <= abs(x[1]) * node.number("rtol", 1e-5) + node.number("atol", 1e-8)));
+      is_exact ? equal(x[0], x[1]) : equal(x[0], x[1]) | (library::is_finite(gap) & (gap <= allowed));
   return node.flag("equal_nan") ? close | (is_nan(x[0]) & is_nan(x[1])) : close;
 }
 
-Value logit(Node& node) {
-  Value x = node.operand(0);
-  if (node.has("eps")) x = minimum(maximum(x, node.number("eps")), 1 - node.number("eps"));
-  return log(x / (1 - x));
-}
-
 Value is_infinite(Value x) {
-  return is_float(real_type(x.element())) ? library::is_infinite(x) : not_equal(x, x);
+  if (is_complex(x.element()))
+    return is_infinite(library::parts_of(x).re) | is_infinite(library::parts_of(x).im);
+  return is_float(x.element()) ? library::is_infinite(x) : not_equal(x, x);
 }
 Value sign_of(Value x) {
   return is_complex(x.element()) ? sign(x) : convert(x > 0, x.element()) - convert(x < 0, x.element());
 }
-Value times_log(Value x, Value y, Value logarithm) {
-  return select(equal(x, 0) & ~is_nan(y), 0, x * logarithm);
+
+/// Euclid's algorithm.
+Value greatest_divisor(Value a, Value b) {
+  const auto size = [](Value x) { return is_unsigned(x.element()) ? x : abs(x); };
+  return while_loop(
+      {size(a), size(b)},
+      [&](const Values& x) { return reduce(BinaryOp::Or, not_equal(x[1], 0), axis_range(0, a.rank())); },
+      [](const Values& x) {
+        const Value is_done = equal(x[1], 0);
+        return Values{select(is_done, x[0], x[1]), select(is_done, 0, x[0] % x[1])};
+      })[0];
+}
+
+Value least_multiple(Value a, Value b) {
+  const Value divisor = greatest_divisor(a, b);
+  const Value multiple = select(equal(divisor, 0), 0, a / divisor * b);
+  return is_unsigned(a.element()) ? multiple : abs(multiple);
+}
+
+/// Two to a whole power that an F64 can hold.
+Value power_of_two(Value exponent) { return bitcast((exponent + 1023) << 52, F64); }
+
+/// In several steps, since the power may be out of range where the product is not.
+Value scaled_by_two(Value x, Value exponent) {
+  exponent = minimum(maximum(convert(exponent, I64), -3000), 3000);
+  const Value third = exponent / 3;
+  return convert(x, F64) * power_of_two(third) * power_of_two(third) * power_of_two(exponent - third * 2);
+}
+
+Value load_exponent(Node& node) {
+  const bool is_whole = is_integer(node.tensor(1).element()) && is_float(node.result_type());
+  const Values x = broadcast_together({node.operand(0), is_whole ? node.tensor(1) : node.operand(1)});
+  return is_whole ? scaled_by_two(x[0], x[1]) : x[0] * pow(2, x[1]);
+}
+
+Values split_exponent(Node& node) {
+  const Value x = convert(node.tensor(0), F64);
+  const Value is_tiny = abs(x) < 0x1p-1000;
+  const Value field = bitcast(abs(select(is_tiny, x * 0x1p100, x)), I64) >> 52;
+  const Value exponent =
+      select(library::is_finite(x) & not_equal(x, 0), select(is_tiny, field - 1122, field - 1022), 0);
+  return {scaled_by_two(x, -exponent), exponent};
+}
+
+Value next_after(Node& node) {
+  const Values x = common_operands(node);
+  return library::with_slope_of(library::next_after(x[0], x[1]), x[0]);
+}
+
+Value log_add_exp2(Value a, Value b) {
+  return library::log_add_exp(a * std::numbers::ln2, b * std::numbers::ln2) / std::numbers::ln2;
 }
 
 }  // namespace
@@ -176,14 +218,14 @@ Value times_log(Value x, Value y, Value logarithm) {
 OperatorTable elementwise_operators() {
   return {
       {"neg negative _operator.neg", mapping(UnaryOp::Negate)},
-      {"positive _operator.pos torch.sym_float torch.sym_int math.trunc", mapping([](Value x) { return x; })},
+      {"_operator.pos torch.sym_float torch.sym_int math.trunc", mapping([](Value x) { return x; })},
       {"abs absolute",
        testing([](Value x) { return is_unsigned(x.element()) || x.element() == Bool ? x : abs(x); })},
       {"sign sgn", mapping(sign_of)},
       {"signbit", testing([](Value x) { return is_float(x.element()) ? library::sign_bit(x) : x < 0; })},
       {"floor", rounding(UnaryOp::Floor)},
       {"ceil", rounding(UnaryOp::Ceil)},
-      {"round", rounding(UnaryOp::RoundEven)},
+      {"round special_round", rounding(UnaryOp::RoundEven)},
       {"trunc fix", mapping(truncated)},
       {"frac", mapping([](Value x) { return x - truncated(x); })},
       {"sqrt torch._sym_sqrt", mapping(UnaryOp::Sqrt)},
@@ -202,13 +244,9 @@ OperatorTable elementwise_operators() {
          return log(convert(x, is_complex(x.element()) ? C128 : F64)) / std::numbers::ln10;
        })},
       {"log1p special_log1p", mapping(UnaryOp::Log1p)},
-      {"logit special_logit", logit},
       {"sin", mapping(UnaryOp::Sin)},
       {"cos", mapping(UnaryOp::Cos)},
       {"tan", mapping(UnaryOp::Tan)},
-      {"sinc special_sinc", mapping([](Value x) {
-         return select(equal(x, 0), 1, sin(x * std::numbers::pi) / (x * std::numbers::pi));
-       })},
       {"asin arcsin", mapping(library::asin)},
       {"acos arccos", mapping(library::acos)},
       {"atan arctan", mapping(library::atan)},
@@ -221,19 +259,14 @@ OperatorTable elementwise_operators() {
       {"deg2rad", mapping([](Value x) { return x * (std::numbers::pi / 180); })},
       {"rad2deg", mapping([](Value x) { return x * (180 / std::numbers::pi); })},
       {"sigmoid special_expit", mapping(UnaryOp::Logistic)},
-      {"erf special_erf", mapping(UnaryOp::Erf)},
-      {"erfc special_erfc", mapping(library::erfc)},
-      {"erfinv special_erfinv", mapping(library::erf_inv)},
-      {"lgamma special_gammaln", mapping(library::lgamma)},
-      {"digamma special_digamma", mapping(library::digamma)},
       {"isnan", testing(is_nan)},
       {"isinf", testing(is_infinite)},
       {"isfinite", testing([](Value x) { return ~(is_nan(x) | is_infinite(x)); })},
       {"isposinf", testing([](Value x) { return is_infinite(x) & (x > 0); })},
       {"isneginf", testing([](Value x) { return is_infinite(x) & (x < 0); })},
-      {"nan_to_num", replace_non_finite},
+      {"nan_to_num", [](Node& node) { return replace_non_finite(node, node.tensor(0)); }},
       {"isclose", is_close},
-      {"logical_not torch.sym_not", testing([](Value x) { return ~convert(x, Bool); })},
+      {"logical_not torch.sym_not", testing([](Value x) { return ~cast(x, Bool); })},
       {"bitwise_not", mapping(UnaryOp::Not)},
       {"add _operator.add", adding(BinaryOp::Add, 0)},
       {"sub subtract _operator.sub", adding(BinaryOp::Subtract, 0)},
@@ -247,9 +280,7 @@ OperatorTable elementwise_operators() {
       {"atan2 arctan2", combining(BinaryOp::Atan2)},
       {"hypot", combining(library::hypot)},
       {"copysign", combining(library::copy_sign)},
-      {"logaddexp", combining(library::log_add_exp)},
-      {"xlogy special_xlogy", combining([](Value x, Value y) { return times_log(x, y, log(y)); })},
-      {"special_xlog1py", combining([](Value x, Value y) { return times_log(x, y, log1p(y)); })},
+      {"logaddexp", combining(log_add_exp)},
       {"maximum max.other torch.sym_max", combining(BinaryOp::Max)},
       {"minimum min.other torch.sym_min", combining(BinaryOp::Min)},
       {"fmax", combining([](Value a, Value b) { return select((a < b) | is_nan(a), b, a); })},
@@ -275,6 +306,18 @@ OperatorTable elementwise_operators() {
       {"where torch.sym_ite",
        [](Node& node) { return choose(node.tensor(0), node.operand(1), node.operand(2)); }},
       {"masked_fill", [](Node& node) { return choose(node.tensor(1), node.operand(2), node.operand(0)); }},
+      {"logaddexp2", combining(log_add_exp2)},
+      {"heaviside", combining([](Value x, Value middle) {
+         return select(equal(x, 0), middle, convert(x > 0, x.element()));
+       })},
+      {"isreal", testing([](Value x) {
+         return is_complex(x.element()) ? equal(library::parts_of(x).im, 0) : equal(full_like(x, 0), 0);
+       })},
+      {"gcd", combining(greatest_divisor)},
+      {"lcm", combining(least_multiple)},
+      {"ldexp", load_exponent},
+      {"frexp", split_exponent},
+      {"nextafter", next_after},
   };
 }
 

@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "import/ratio.hpp"
+#include "import/torch/scaled_size.hpp"
 #include "support/error.hpp"
 #include "support/limits.hpp"
 
@@ -10,7 +10,13 @@ namespace ferrule::import::torch {
 namespace {
 
 using ir::Size;
-using Ratios = std::vector<Ratio>;
+
+/// A float in the text keeps its exact value, which decides how a product with it is rounded.
+struct Number : Ratio {
+  Number(Ratio ratio, double exact = 0)
+      : Ratio(std::move(ratio)), literal(exact) {}  // NOLINT(google-explicit-constructor)
+  double literal;
+};
 
 Ratio whole(const Size& size) { return {size, 1}; }
 Size integral(const Ratio& x) {
@@ -35,6 +41,14 @@ Ratio power(const Ratio& base, const Ratio& exponent) {
 }
 
 using Binary = Ratio (*)(const Ratio&, const Ratio&);
+
+Ratio combined(Binary op, const Number& a, const Number& b) {
+  const auto is_size = [](const Number& x) { return x.denominator == 1 && provably_at_most(0, x.numerator); };
+  if (op == multiply && a.literal > 0 && is_size(b)) return rounded_product(b.numerator, a.literal);
+  if (op == multiply && b.literal > 0 && is_size(a)) return rounded_product(a.numerator, b.literal);
+  if (op == divide && b.literal > 0 && is_size(a)) return rounded_quotient(a.numerator, b.literal);
+  return op(a, b);
+}
 
 struct Infix {
   std::string_view spelling;
@@ -65,7 +79,7 @@ const std::vector<Infix>& infixes() {
   return kInfixes;
 }
 
-Ratio call(std::string_view name, const Ratios& arguments) {
+Number call(std::string_view name, const std::vector<Number>& arguments) {
   static const std::map<std::string_view, Binary> kFolds{{"Add", add},
                                                          {"Mul", multiply},
                                                          {"Pow", power},
@@ -86,13 +100,13 @@ Ratio call(std::string_view name, const Ratios& arguments) {
   static const std::set<std::string_view> kIdentities{"",        "Symbol",   "Integer", "Float",
                                                       "ToFloat", "Identity", "float",   "torch.sym_float"};
   if (arguments.empty()) fail("no argument");
-  Ratio x = arguments[0];
+  Number x = arguments[0];
   if (kIdentities.contains(name)) return x;
   if (name == "FloorToInt" || name == "floor" || name == "math.floor") return whole(x.floor());
   if (name == "CeilToInt" || name == "ceiling" || name == "math.ceil") return whole(x.ceil());
   if (name == "TruncToInt" || name == "math.trunc" || name == "int") return whole(x.truncated());
   if (!kFolds.contains(name)) fail("an unknown function");
-  for (size_t i = 1; i < arguments.size(); ++i) x = kFolds.at(name)(x, arguments[i]);
+  for (size_t i = 1; i < arguments.size(); ++i) x = combined(kFolds.at(name), x, arguments[i]);
   return x;
 }
 
@@ -126,16 +140,16 @@ class Parser {
     return taken;
   }
 
-  Ratio expression(int weakest) {
+  Number expression(int weakest) {
     const limits::NestingLevel level(depth_);
-    Ratio left =
-        takes("not ") ? whole(1 - integral(expression(3))) : (takes("-") ? negate(expression(7)) : operand());
+    Number left = takes("not ") ? Number(whole(1 - integral(expression(3))))
+                                : (takes("-") ? Number(negate(expression(7))) : operand());
     while (true) {
       const auto infix =
           std::ranges::find_if(infixes(), [&](const Infix& each) { return sees(each.spelling); });
       if (infix == infixes().end() || infix->strength <= weakest) break;
       takes(infix->spelling);
-      left = infix->apply(left, expression(infix->strength));
+      left = combined(infix->apply, left, expression(infix->strength));
     }
     return left;
   }
@@ -156,20 +170,20 @@ class Parser {
     return text;
   }
 
-  Ratio number() {
+  Number number() {
     const char* end = rest_.data() + rest_.size();
     int64_t integer = 0;
     double real = 0;
     const auto as_integer = std::from_chars(rest_.data(), end, integer);
     const auto as_real = std::from_chars(rest_.data(), end, real);
     rest_.remove_prefix(as_real.ptr - rest_.data());
-    return (as_integer.ptr == as_real.ptr && as_integer.ec == std::errc()) || real == 0 ? whole(integer)
-                                                                                        : Ratio::near(real);
+    if ((as_integer.ptr == as_real.ptr && as_integer.ec == std::errc()) || real == 0) return whole(integer);
+    return {Ratio::near(real), real};
   }
 
-  Ratio operand() {
+  Number operand() {
     if (takes("'")) {
-      const Ratio quoted = expression(0);
+      const Number quoted = expression(0);
       take_through('\'');
       return quoted;
     }
@@ -180,7 +194,7 @@ class Parser {
       if (!size) fail("an unknown name");
       return whole(*size);
     }
-    Ratios arguments{expression(0)};
+    std::vector<Number> arguments{expression(0)};
     if (word == "Symbol" || word == "Float") {  // Keywords follow, which say nothing of the value.
       take_through(')');
     } else {

@@ -1,6 +1,7 @@
 // Walks a graph and hands each call to its operator's lowering.
 #include <sstream>
 
+#include "import/torch/advice.hpp"
 #include "import/torch/expressions.hpp"
 #include "import/torch/operators.hpp"
 
@@ -33,28 +34,28 @@ Match find_operator(const std::string& target) {
   return {either(), true};
 }
 
-std::string_view advice_for(const std::string& target) {
+std::string_view advice_for(const std::string& target, bool is_decomposed) {
   for (const char* start : {"aten.rand", "aten.bernoulli", "aten.normal", "aten.uniform", "aten.multinomial",
                             "aten.exponential"}) {
     if (target.starts_with(start))
       return "a compiled function keeps no random state; pass the random numbers as an input";
   }
-  return "try run_decompositions() on the exported program before saving it";
+  return way_around(target, is_decomposed);
 }
 
-void list_unsupported(const Graph& graph, UnsupportedList& unsupported) {
+void list_unsupported(const Graph& graph, bool is_decomposed, UnsupportedList& unsupported) {
   for (const Call& call : graph.calls) {
     if (find_operator(call.target).lower == nullptr)
-      unsupported.add(call.target, call.place, advice_for(call.target));
+      unsupported.add(call.target, call.place, advice_for(call.target, is_decomposed));
     for (const auto& [name, argument] : call.arguments) {
-      if (argument.graph) list_unsupported(*argument.graph, unsupported);
+      if (argument.graph) list_unsupported(*argument.graph, is_decomposed, unsupported);
     }
   }
 }
 
 /// `x` in the declared type. Its fixed extents are checked, and so is the lowering that made it.
 Value as_declared(Value x, const TensorMeta& meta) {
-  x = convert(x, meta.element());
+  x = cast(x, meta.element());
   if (meta.sizes.empty()) return reshape(x, {});
   ir::Shape shape = x.shape();
   shape.resize(meta.sizes.size(), 1);
@@ -105,10 +106,13 @@ void lower_call(Scope& scope, const Call& call) {
 const std::map<std::string, Lowering>& all_operators() {
   static const auto kOperators = [] {
     std::map<std::string, Lowering> operators;
-    for (const auto family : {elementwise_operators, activation_operators, creation_operators, view_operators,
-                              arranging_operators, indexing_operators, reduction_operators, product_operators,
-                              window_operators, image_operators, norm_operators, layer_operators,
-                              loss_operators, signal_operators, control_operators}) {
+    for (const auto family :
+         {elementwise_operators, activation_operators, creation_operators,  view_operators,
+          arranging_operators,   indexing_operators,   reduction_operators, product_operators,
+          window_operators,      image_operators,      norm_operators,      layer_operators,
+          loss_operators,        signal_operators,     control_operators,   special_operators,
+          statistics_operators,  solving_operators,    spectral_operators,  gradient_operators,
+          detection_operators}) {
       for (const Operator& row : family()) {
         std::istringstream names{std::string(row.names)};
         for (std::string name; names >> name;) FERRULE_CHECK(operators.emplace(name, row.lower).second);
@@ -119,9 +123,9 @@ const std::map<std::string, Lowering>& all_operators() {
   return kOperators;
 }
 
-void check_supported(const Graph& graph) {
+void check_supported(const Program& program) {
   UnsupportedList unsupported;
-  list_unsupported(graph, unsupported);
+  list_unsupported(program.graph, program.is_decomposed, unsupported);
   unsupported.throw_if_any();
 }
 

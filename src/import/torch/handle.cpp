@@ -1,6 +1,9 @@
 #include "import/torch/handle.hpp"
 
+#include "import/torch/node.hpp"
+#include "library/floats.hpp"
 #include "library/indexing.hpp"
+#include "library/matrices.hpp"
 #include "library/slopes.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -12,16 +15,27 @@ using namespace ir;
 
 bool is_detached(Value x) { return library::without_slope(x) != x; }
 
+bool conjugates(const ir::Node& view) {
+  return view.as<Composite>() && view.as<Composite>()->name == "conjugate";
+}
+
+/// It may show an element more than once.
+bool repeats(const ir::Node* view) {
+  return view->as<Broadcast>() || view->as<Windows>() || view->as<Gather>();
+}
+
+bool is_step(Value view) {
+  const bool is_part = view.as<Unary>() && is_complex(view.operand(0).element());
+  return is_detached(view) || view.as<Reshape>() || view.as<Transpose>() || view.as<Slice>() ||
+         view.as<Bitcast>() || is_part || conjugates(*view.node) || repeats(view.node);
+}
+
 /// From the view down to the base.
 std::vector<const ir::Node*> chain_of(Value view, Value base) {
   std::vector<const ir::Node*> chain;
   for (; view != base; view = view.operand(0)) {
-    if (!is_detached(view) && !view.as<Reshape>() && !view.as<Transpose>() && !view.as<Slice>() &&
-        !view.as<Broadcast>() && !view.as<Windows>() && !view.as<Gather>()) {
-      fail(
-          "a tensor is changed in place while it is also viewed as another type; call run_decompositions() "
-          "before saving");
-    }
+    if (!is_step(view))
+      fail("a tensor is changed in place while it has a view that Ferrule cannot follow; clone() that view");
     chain.push_back(view.node);
   }
   return chain;
@@ -29,21 +43,40 @@ std::vector<const ir::Node*> chain_of(Value view, Value base) {
 
 Value applied(const ir::Node& view, Value x) {
   if (is_detached(view.result())) return library::with_no_slope(x);
+  if (conjugates(view)) return conjugate_view(x);
   return x.graph().add(view.op, joined({x}, subrange(view.operands, 1))).result();
 }
 
-/// The view's operand, after the view has been given these values.
-Value written_through(const ir::Node& view, Value update) {
-  const Value whole = view.operands[0];
+/// `whole`, after the view of it has been given these values. Where the view repeats elements, only those
+/// that are `touched` count.
+Value written_through(const ir::Node& view, Value whole, Value update, Value touched) {
   if (view.as<Reshape>() || is_detached(view.result())) return reshape(update, whole.shape());
+  if (conjugates(view)) return library::conjugate(update);
+  if (view.as<Bitcast>()) return bitcast(update, whole.element());
+  if (const auto* op = view.as<Unary>()) {
+    const auto [re, im] = library::parts_of(whole);
+    return library::complex_of(op->op == UnaryOp::Real ? library::Parts{update, im}
+                                                       : library::Parts{re, update});
+  }
   if (const auto* op = view.as<Transpose>()) return transpose(update, inverse_permutation(op->permutation));
   if (const auto* op = view.as<Slice>())
     return library::replace_slice(whole, update, op->starts, op->strides);
+  const Size count = element_count(whole.shape());
   const Value places =
-      reshape(library::positions(whole.graph(), element_count(whole.shape())), whole.shape());
-  return reshape(
-      library::put_points(library::flattened(whole), {applied(view, places)}, update, std::nullopt),
-      whole.shape());
+      select(touched, applied(view, reshape(library::positions(whole.graph(), count), whole.shape())),
+             size_value(whole.graph(), count));
+  return reshape(library::put_points(library::flattened(whole), {places}, update, std::nullopt),
+                 whole.shape());
+}
+
+/// The elements of the view's operand that those of the view touch.
+Value touched_through(const ir::Node& view, Value touched) {
+  const Value whole = view.operands[0];
+  if (!view.as<Bitcast>() && !view.as<Unary>())
+    return written_through(view, full(whole.graph(), {ElementType::Bool, whole.shape()}, 0), touched,
+                           touched);
+  if (touched.rank() > whole.rank()) return reduce(BinaryOp::Or, touched, {whole.rank()});
+  return broadcast(touched, whole.shape(), axis_range(0, touched.rank()));
 }
 
 /// The runs of axes that step through memory as one, as (count, stride).
@@ -61,6 +94,13 @@ std::vector<std::pair<uint64_t, uint64_t>> runs_of(const TensorMeta& meta) {
 
 }  // namespace
 
+bool Handle::is_conjugated() const {
+  return std::ranges::count_if(chain_of(view_, base_),
+                               [](const ir::Node* step) { return conjugates(*step); }) %
+             2 ==
+         1;
+}
+
 Value Handle::read() const {
   if (*storage_ == base_) return view_;
   const std::vector<const ir::Node*> chain = chain_of(view_, base_);
@@ -71,15 +111,46 @@ Value Handle::read() const {
 
 void Handle::write(Value update) const {
   const Value view = read();
-  update = broadcast_to(convert(update, view.element()), view.shape());
-  for (const ir::Node* step : chain_of(view, base_)) update = written_through(*step, update);
+  update = broadcast_to(cast(update, view.element()), view.shape());
+  const std::vector<const ir::Node*> chain = chain_of(view, base_);
+  Value touched = std::ranges::any_of(chain, repeats)
+                      ? full(view.graph(), {ElementType::Bool, view.shape()}, 1)
+                      : Value{};
+  for (const ir::Node* step : chain) {
+    update = written_through(*step, step->operands[0], update, touched);
+    if (touched) touched = touched_through(*step, touched);
+  }
   *storage_ = update;
+}
+
+bool Handle::has_view(Value x) const {
+  while (x != view_ && is_step(x)) x = x.operand(0);
+  return x == view_;
 }
 
 Handle Handle::alias(Value view) const {
   Handle result = *this;
   result.view_ = view;
   return result;
+}
+
+Value conjugate_view(Value z) {
+  if (!is_complex(z.element())) return z;
+  return composite("conjugate", {}, {z}, [](const Values& x) { return Values{library::conjugate(x[0])}; })[0];
+}
+
+Value strided_view(Value storage, const Shape& shape, const Shape& strides, const Size& offset) {
+  if (strides.size() != shape.size()) fail("the sizes and strides differ in number");
+  ir::Graph& graph = storage.graph();
+  Size last = offset;
+  Value places = broadcast_to(size_value(graph, offset), shape);
+  for (int k = 0; k < places.rank(); ++k) {
+    places = places + library::positions_in(places, k) * size_value(graph, strides[k]);
+    last += (shape[k] - 1) * strides[k];
+  }
+  require(graph, max(at_least(storage.extent(0), last + 1), at_least(0, element_count(shape))),
+          "as_strided reads outside its argument");
+  return take(storage, 0, places);
 }
 
 bool reshapes_in_place(const TensorMeta& from, const TensorMeta& to) { return runs_of(from) == runs_of(to); }

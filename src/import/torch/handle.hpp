@@ -20,8 +20,12 @@ class Handle {
   explicit operator bool() const { return !!view_; }
   bool is_shared() const { return storage_.use_count() > 1; }
   bool shares_storage(const Handle& other) const { return storage_ == other.storage_; }
+  /// Whether the chain conjugates, as PyTorch's conjugate and negative bits say.
+  bool is_conjugated() const;
   ir::Value read() const;
   void write(ir::Value update) const;
+  /// Whether views alone lead from what `read` gave to `x`.
+  bool has_view(ir::Value x) const;
   /// `view` was made from what `read` gave.
   Handle alias(ir::Value view) const;
 
@@ -32,6 +36,12 @@ class Handle {
 };
 
 using Handles = std::vector<Handle>;
+
+/// The conjugate, as a step that a chain can invert.
+ir::Value conjugate_view(ir::Value z);
+/// PyTorch's `as_strided`, of a list.
+ir::Value strided_view(ir::Value storage, const ir::Shape& shape, const ir::Shape& strides,
+                       const ir::Size& offset);
 
 /// Whether PyTorch's `reshape` gives a view, not a copy, for the export's example.
 bool reshapes_in_place(const TensorMeta& from, const TensorMeta& to);

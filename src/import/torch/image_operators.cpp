@@ -1,7 +1,8 @@
 // Resizing and grid sampling.
-#include "import/ratio.hpp"
 #include "import/torch/operators.hpp"
+#include "import/torch/scaled_size.hpp"
 #include "library/indexing.hpp"
+#include "library/matrices.hpp"
 #include "library/sampling.hpp"
 #include "support/limits.hpp"
 
@@ -26,31 +27,47 @@ std::optional<double> given_scale(Node& node, int k, int count) {
 }
 
 Size scaled_extent(const Size& old, double scale) {
-  if (!old.is_constant()) return Ratio::near(scale).of(old);
+  if (!old.is_constant()) return rounded_product(old, scale).floor();
   const double extent = static_cast<double>(old.constant()) * scale;
   if (extent > limits::kMostElements) fail("the scale {} is out of range", scale);
   return static_cast<int64_t>(extent);
 }
 
+/// How one axis is resized.
+struct Resizing {
+  Interpolation kind;
+  Variant variant;
+  Size extent;
+  std::optional<double> scale;
+  /// A condition: the scale gives way to the extents where the result is as long as the input, or twice as
+  /// long. Only some of PyTorch's kernels for nearest elements do that.
+  Size prefers_extents = 0;
+};
+
 /// PyTorch computes coordinates in F32 unless the image is F64, and that decides which element is nearest.
-Value resize_axis(Node& node, Value x, int axis, const Size& extent, std::optional<double> scale,
-                  Interpolation kind, Variant variant) {
+Value resize_axis(Node& node, Value x, int axis, const Resizing& form) {
+  auto [kind, variant, extent, scale, prefers_extents] = form;
   const Size old = x.extent(axis);
   const bool aligns = node.flag("align_corners");
-  if (extent == old && (!scale || kind != Interpolation::Cubic)) return x;
-  const Size factor = floor_div(extent, max(old, 1));
-  if (kind == Interpolation::Nearest && scale && *scale == std::floor(*scale) &&
-      extent == old * static_cast<int64_t>(*scale)) {
-    return library::repeat_each(x, axis, static_cast<int64_t>(*scale));
-  }
-  if (kind == Interpolation::Nearest && !scale && factor.is_constant() && extent == old * factor)
+  const bool is_nearest = kind == Interpolation::Nearest;
+  Size drops_scale =
+      kind == Interpolation::Linear || variant == Variant::Antialiased ? equals(extent, old) : 0;
+  if (is_nearest) drops_scale = min(prefers_extents, max(equals(extent, old), equals(extent, old * 2)));
+  if (drops_scale == 1 ||
+      (scale && *scale == std::floor(*scale) && extent == old * static_cast<int64_t>(*scale)))
+    scale.reset();
+  if (extent == old && !scale) return x;
+  const Size factor = form.scale && *form.scale == std::floor(*form.scale) ? static_cast<int64_t>(*form.scale)
+                                                                           : floor_div(extent, max(old, 1));
+  if (is_nearest && !scale && factor.is_constant() && extent == old * factor)
     return library::repeat_each(x, axis, factor);
-  const ElementType type = x.element() == F64 && kind != Interpolation::Nearest ? F64 : F32;
+  const ElementType type = x.element() == F64 && !is_nearest ? F64 : F32;
   const auto number = [&](const Size& size) { return size_value(node.graph(), size, type); };
-  Value step = scale ? scalar(node.graph(), type, 1 / *scale) : number(old) / number(extent);
+  Value step = number(old) / number(extent);
+  if (scale) step = select(number(drops_scale) > 0, step, 1 / *scale);
   if (aligns) step = select(number(extent) > 1, number(old - 1) / number(extent - 1), 0);
   const Value i = library::positions(node.graph(), extent, type);
-  if (kind == Interpolation::Nearest)
+  if (is_nearest)
     return library::resample(x, axis, floor((variant == Variant::Centred ? i + 0.5 : i) * step), {kind});
   library::Filter filter{kind};
   if (variant == Variant::Antialiased)
@@ -59,30 +76,78 @@ Value resize_axis(Node& node, Value x, int axis, const Size& extent, std::option
                            filter);
 }
 
+/// One for each spatial axis of an image of that shape.
+std::vector<Resizing> forms_of(Node& node, const Shape& shape, Interpolation kind, Variant variant) {
+  const int count = static_cast<int>(shape.size()) - 2;
+  const Shape extents = node.sizes("output_size");
+  if (count < 1 || count > 3 || (!extents.empty() && extents.size() != count))
+    fail("cannot resize {} to {}", to_string(shape), to_string(extents));
+  return map_each(axis_range(0, count), [&](int k) {
+    const std::optional<double> scale = given_scale(node, k, count);
+    if (extents.empty() && !scale) fail("it has neither a size nor a scale factor");
+    if (scale && !(*scale > 0 && *scale < kMaxSize)) fail("the scale {} is out of range", *scale);
+    return Resizing{kind, variant, extents.empty() ? scaled_extent(shape[k + 2], *scale) : extents[k], scale};
+  });
+}
+
+/// Whether PyTorch takes its kernel for channels that lie last: for those, and for a small flat result.
+Size takes_channels_last(Node& node, const std::vector<Resizing>& forms) {
+  constexpr int64_t kSmall = 128;
+  const TensorMeta& meta = node.meta(0);
+  const bool lie_last = forms.size() > 1 && meta.strides.size() > 1 && meta.strides[1].example == 1;
+  return max(lie_last ? at_least(node.tensor(0).extent(1), 4) : 0,
+             forms.size() == 2 ? at_least(kSmall, forms[0].extent + forms[1].extent) : 0);
+}
+
 Lowering resizing(Interpolation kind, Variant variant = Variant::Plain) {
   return [=](Node& node) {
     Value x = node.tensor(0);
-    const int count = x.rank() - 2;
-    const Shape extents = node.sizes("output_size");
-    if (count < 1 || count > 3 || (!extents.empty() && extents.size() != count))
-      fail("cannot resize {} to {}", to_string(x.type()), to_string(extents));
-    for (int k = 0; k < count; ++k) {
-      const std::optional<double> scale = given_scale(node, k, count);
-      if (extents.empty() && !scale) fail("it has neither a size nor a scale factor");
-      if (scale && !(*scale > 0 && *scale < kMaxSize)) fail("the scale {} is out of range", *scale);
-      const Size scaled = scale ? scaled_extent(x.extent(k + 2), *scale) : 0;
-      x = resize_axis(node, x, k + 2, extents.empty() ? scaled : extents[k], scale, kind, variant);
+    std::vector<Resizing> forms = forms_of(node, x.shape(), kind, variant);
+    for (int k = 0; k < forms.size(); ++k) {
+      if (variant == Variant::Plain) forms[k].prefers_extents = takes_channels_last(node, forms);
+      x = resize_axis(node, x, k + 2, forms[k]);
     }
     return is_integer(node.result_type()) && is_float(x.element()) ? unary(UnaryOp::RoundEven, x) : x;
   };
 }
 
-Value grid_sample(Node& node) {
+/// The resizing of an identity matrix is the matrix of the resizing.
+Lowering resizing_gradient(Interpolation kind, Variant variant = Variant::Plain) {
+  return [=](Node& node) {
+    Value gradient = node.operand(0);
+    const Shape shape = node.sizes("input_size");
+    int axis = 2;
+    for (Resizing form : forms_of(node, shape, kind, variant)) {
+      form.prefers_extents = variant == Variant::Plain ? 1 : 0;
+      const Value identity =
+          library::identity_like(full(node.graph(), {gradient.element(), Shape(2, shape[axis])}, 0));
+      gradient = move_axis(dot(gradient, resize_axis(node, identity, 1, form), {{axis}, {1}}),
+                           gradient.rank() - 1, axis);
+      ++axis;
+    }
+    return gradient;
+  };
+}
+
+Interpolation interpolation_of(Node& node) {
+  using enum Interpolation;
+  return std::array{Linear, Nearest, Cubic}[to_axis(node.integer("interpolation_mode"), 3)];
+}
+
+library::Outside outside_of(Node& node) {
   using enum library::Outside;
-  const std::array kinds{Interpolation::Linear, Interpolation::Nearest, Interpolation::Cubic};
-  return library::grid_sample(node.tensor(0), node.tensor(1), kinds[to_axis(node.integer(2), 3)],
-                              std::array{Zeros, Border, Reflection}[to_axis(node.integer(3), 3)],
-                              node.flag(4));
+  return std::array{Zeros, Border, Reflection}[to_axis(node.integer("padding_mode"), 3)];
+}
+
+Value grid_sample(Node& node) {
+  return library::grid_sample(node.tensor(0), node.tensor(1), interpolation_of(node), outside_of(node),
+                              node.flag("align_corners"));
+}
+
+Values grid_sample_gradients(Node& node) {
+  node.ignore({"output_mask"});
+  return library::grid_sample_gradients(node.tensor(0), node.tensor(1), node.tensor(2),
+                                        interpolation_of(node), outside_of(node), node.flag("align_corners"));
 }
 
 }  // namespace
@@ -101,6 +166,17 @@ OperatorTable image_operators() {
        [](Node& node) {
          return library::affine_grid(node.tensor(0), subrange(node.sizes(1), 2), node.flag(2));
        }},
+      {"upsample_nearest1d_backward upsample_nearest2d_backward upsample_nearest3d_backward",
+       resizing_gradient(Interpolation::Nearest)},
+      {"_upsample_nearest_exact1d_backward _upsample_nearest_exact2d_backward "
+       "_upsample_nearest_exact3d_backward",
+       resizing_gradient(Interpolation::Nearest, Variant::Centred)},
+      {"upsample_linear1d_backward upsample_bilinear2d_backward upsample_trilinear3d_backward",
+       resizing_gradient(Interpolation::Linear)},
+      {"upsample_bicubic2d_backward", resizing_gradient(Interpolation::Cubic)},
+      {"_upsample_bilinear2d_aa_backward", resizing_gradient(Interpolation::Linear, Variant::Antialiased)},
+      {"_upsample_bicubic2d_aa_backward", resizing_gradient(Interpolation::Cubic, Variant::Antialiased)},
+      {"grid_sampler_2d_backward grid_sampler_3d_backward", grid_sample_gradients},
   };
 }
 

@@ -3,6 +3,7 @@
 #include "library/arithmetic.hpp"
 #include "library/found_sizes.hpp"
 #include "library/indexing.hpp"
+#include "library/ranking.hpp"
 
 namespace ferrule::import::torch {
 namespace {
@@ -12,7 +13,10 @@ using enum ElementType;
 using library::along;
 using library::flattened;
 
-Value nonzero(Node& node, Value mask) { return library::nonzero(mask, node.known().constant(mask)); }
+Value nonzero(Node& node, Value mask) {
+  if (is_complex(mask.element())) mask = cast(mask, Bool);
+  return library::nonzero(mask, node.known().constant(mask));
+}
 
 Values columns_of(Value indices) {
   return map_each(axis_range(0, static_cast<int>(indices.extent(1).constant())),
@@ -23,11 +27,11 @@ bool is_mask(Value index) { return index.element() == Bool || index.element() ==
 
 /// NumPy's advanced indexing, as points in a tensor whose indexed axes were moved to the front.
 struct Points {
-  explicit Points(Node& node) {
+  explicit Points(Node& node, Key key = 1) {
     const Value x = node.tensor(0);
     Axes indexed;
     int axis = 0;
-    for (const Handle& index : node.handles(1)) {
+    for (const Handle& index : node.handles(key)) {
       if (!index) ++axis;
       if (index && is_mask(index.read()))
         with_shape(index.read(), subrange(x.shape(), axis, axis + index.read().rank()));
@@ -55,10 +59,40 @@ struct Points {
   Axes result_order;
 };
 
-Value index(Node& node) {
-  const Points points(node);
-  return transpose(library::take_points(transpose(node.tensor(0), points.order), points.indices),
-                   points.result_order);
+Value taken(Value x, const Points& points) {
+  return transpose(library::take_points(transpose(x, points.order), points.indices), points.result_order);
+}
+
+Value with_points(Value x, const Points& points, Value updates, std::optional<BinaryOp> combine) {
+  if (const int extra = updates.rank() - static_cast<int>(points.shape.size()); extra > 0)
+    updates = squeeze(updates, axis_range(0, extra));
+  updates = transpose(broadcast_to(updates, pick(points.shape, points.result_order)),
+                      inverse_permutation(points.result_order));
+  return transpose(library::put_points(transpose(x, points.order), points.indices, updates, combine),
+                   inverse_permutation(points.order));
+}
+
+Value index(Node& node) { return taken(node.tensor(0), Points(node)); }
+
+Value masked_index(Node& node) {
+  const Value x = node.tensor(0);
+  const Points points(node, "indices");
+  const Value y = contains(x.shape(), 0)
+                      ? full(node.graph(), {x.element(), pick(points.shape, points.result_order)}, 0)
+                      : taken(x, points);
+  return select(broadcast_to(node.tensor("mask"), y.shape()), y, cast(node.tensor("fill"), x.element()));
+}
+
+/// Unlike other writes, it moves an index that is out of range to the nearest end.
+Value masked_accumulate(Node& node) {
+  const Value x = node.tensor(0);
+  Points points(node, "indices");
+  for (size_t k = 0; k < points.indices.size(); ++k) {
+    const Value extent = size_value(node.graph(), x.extent(points.order[k]));
+    points.indices[k] = minimum(maximum(convert(points.indices[k], I64), -extent), extent - 1);
+  }
+  const Values both = broadcast_together({node.tensor("mask"), node.tensor("values")});
+  return contains(x.shape(), 0) ? x : with_points(x, points, select(both[0], both[1], 0), BinaryOp::Add);
 }
 
 Value index_put(Node& node) {
@@ -72,14 +106,7 @@ Value index_put(Node& node) {
     return select(along(convert(mask, Bool), x, axis_range(0, mask.rank())),
                   accumulates ? x + updates : updates, x);
   }
-  const Points points(node);
-  if (const int extra = updates.rank() - static_cast<int>(points.shape.size()); extra > 0)
-    updates = squeeze(updates, axis_range(0, extra));
-  updates = transpose(broadcast_to(updates, pick(points.shape, points.result_order)),
-                      inverse_permutation(points.result_order));
-  const Value y = library::put_points(transpose(x, points.order), points.indices, updates,
-                                      accumulates ? std::optional(BinaryOp::Add) : std::nullopt);
-  return transpose(y, inverse_permutation(points.order));
+  return with_points(x, Points(node), updates, accumulates ? std::optional(BinaryOp::Add) : std::nullopt);
 }
 
 Value with_axis(Value x) { return x.rank() == 0 ? expand_axes(x, {0}) : x; }
@@ -171,26 +198,15 @@ Values unique(Node& node) {
           node.flag("return_counts") ? found.counts : Value{}};
 }
 
-/// By bisection.
 Value search_sorted(Node& node, Key sorted_key, Key values_key) {
   node.ignore({"out_int32"});
   const bool says_right = node.choice("side", {"left", "right"}) == "right";
   const bool from_right = node.flag("right") || says_right;
   const ElementType type = node.common_type(sorted_key, values_key);
-  const Value sorted = convert(node.tensor(sorted_key), type);
-  const Value values = convert(node.tensor(values_key), type);
+  Value sorted = convert(node.tensor(sorted_key), type);
   const int last = to_axis(-1, sorted.rank());
-  const Size length = sorted.extent(last);
-  const int64_t rounds = std::bit_width(static_cast<uint64_t>(std::min(length.bounds().high, kMaxSize)));
-  const Value none = full(node.graph(), {I64, values.shape()}, 0);
-  if (rounds == 0) return none;
-  return repeat(node.graph(), rounds, {none}, [&](Value round, const Values& count) {
-    const Value more = count[0] + (integer(node.graph(), I64, int64_t{1} << (rounds - 1)) >> round);
-    const Value edge = last == 0 ? take(sorted, 0, more - 1) : library::take_along(sorted, last, more - 1);
-    return Values{
-        select((more <= size_value(node.graph(), length)) & ~(from_right ? edge > values : edge >= values),
-               more, count[0])};
-  })[0];
+  if (node.has("sorter")) sorted = library::take_along(sorted, last, node.tensor("sorter"));
+  return library::count_below(sorted, convert(node.tensor(values_key), type), from_right);
 }
 
 Value is_in(Node& node) {
@@ -201,6 +217,94 @@ Value is_in(Node& node) {
       {expand_axes(convert(node.tensor(0), type), {rank}), flattened(convert(node.tensor(1), type))});
   const Value found = reduce(BinaryOp::Or, equal(both[0], both[1]), {rank});
   return node.flag("invert") ? ~found : found;
+}
+
+Value put_flat(Node& node) {
+  const Value y =
+      library::put_points(flattened(node.tensor(0)), {flattened(node.tensor(1))}, flattened(node.tensor(2)),
+                          node.flag("accumulate") ? std::optional(BinaryOp::Add) : std::nullopt);
+  return reshape(y, node.tensor(0).shape());
+}
+
+/// For each axis of `mask`, the indices of its first `count` true elements; -1 where there are fewer.
+Values first_indices(Value mask, const Size& count) {
+  ir::Graph& graph = mask.graph();
+  const Value flat = flattened(mask);
+  const Value places =
+      select(flat, cumulative(BinaryOp::Add, convert(flat, I64), 0) - 1, size_value(graph, count));
+  return map_each(axis_range(0, mask.rank()), [&](int k) {
+    const Value none = full(graph, {I64, {count}}, -1);
+    return count == 0
+               ? none
+               : library::put_points(none, {places}, flattened(library::positions_in(mask, k)), std::nullopt);
+  });
+}
+
+Value nonzero_of_size(Node& node) {
+  const Size count = node.size("size");
+  const Value fill = size_value(node.graph(), node.size("fill_value", -1));
+  if (node.tensor(0).rank() == 0) return full(node.graph(), {I64, {count, 0}}, 0);
+  const Value indices = stack(first_indices(cast(node.tensor(0), Bool), count), 1);
+  return select(indices < 0, fill, indices);
+}
+
+Lowering triangle_indices(bool upper) {
+  return [upper](Node& node) {
+    const Size rows = node.size("row");
+    const Size columns = node.size("col");
+    const Size offset = clamp(node.size("offset", 0), -kMaxSize, kMaxSize);
+    const Size edge = upper ? offset - 1 : offset;
+    const auto triangular = [](const Size& side) { return floor_div(max(side, 0) * (max(side, 0) + 1), 2); };
+    const Size lower = triangular(rows + edge) - triangular(edge) - triangular(rows + edge - columns) +
+                       triangular(edge - columns);
+    const Value mask = library::triangle(full(node.graph(), {Bool, {rows, columns}}, 1),
+                                         size_value(node.graph(), offset), upper);
+    return stack(first_indices(mask, max(upper ? rows * columns - lower : lower, 0)), 0);
+  };
+}
+
+Value combinations(Node& node) {
+  const Value x = node.tensor(0);
+  const int64_t length = node.integer("r", 2);
+  const bool repeats = node.flag("with_replacement");
+  if (length < 0 || length > 16) fail("combinations of {} are not supported", length);
+  if (length == 0) return slice_axis(x, 0, 0, 0);
+  Value mask = full(node.graph(), {Bool, Shape(length, x.extent(0))}, 1);
+  Size count = 1;
+  for (int k = 0; k < length; ++k) {
+    count = floor_div(count * (repeats ? x.extent(0) + k : max(x.extent(0) - k, 0)), k + 1);
+    if (k > 0)
+      mask =
+          mask & (library::positions_in(mask, k) - library::positions_in(mask, k - 1) >= (repeats ? 0 : 1));
+  }
+  return library::take_points(x, {stack(first_indices(mask, count), 1)});
+}
+
+Values unique_consecutive(Node& node) {
+  const Value x = node.has("dim") ? node.tensor(0) : flattened(node.tensor(0));
+  const int axis = to_axis(node.integer("dim", 0), x.rank());
+  const Value all = library::positions(node.graph(), x.extent(axis));
+  const bool wants_inverse = node.flag("return_inverse");
+  const bool wants_counts = node.flag("return_counts");
+  if (x.extent(axis) == 0)
+    return {x, wants_inverse && !node.has("dim") ? reshape(all, node.tensor(0).shape()) : all, all};
+  const Value is_first = equal(all, 0) | reduce(BinaryOp::Or, not_equal(x, take(x, axis, all - 1)),
+                                                other_axes(x.rank(), {axis}));
+  const Value firsts = library::true_positions(is_first);
+  const Value runs = cumulative(BinaryOp::Add, convert(is_first, I64), 0) - 1;
+  const Value counts =
+      library::put_points(full_like(all, 0), {runs}, integer(node.graph(), I64, 1), BinaryOp::Add);
+  return {take(x, axis, firsts),
+          !wants_inverse ? Value{} : (node.has("dim") ? runs : reshape(runs, node.tensor(0).shape())),
+          wants_counts ? slice_axis(counts, 0, 0, firsts.extent(0)) : Value{}};
+}
+
+Value masked_scatter_gradient(Node& node) {
+  const Value gradient = flattened(node.tensor(0));
+  const Shape shape = node.sizes("sizes");
+  const Value mask = flattened(broadcast_to(node.tensor(1), node.tensor(0).shape()));
+  const Value places = first_indices(mask, element_count(shape))[0];
+  return reshape(select(places < 0, 0, library::take_points(gradient, {places})), shape);
 }
 
 }  // namespace
@@ -222,10 +326,19 @@ OperatorTable indexing_operators() {
       {"masked_select", masked_select},
       {"nonzero argwhere", [](Node& node) { return nonzero(node, node.tensor(0)); }},
       {"nonzero_numpy where.default", [](Node& node) { return columns_of(nonzero(node, node.subject())); }},
-      {"_unique2 unique_dim", unique},
+      {"_unique _unique2 unique_dim", unique},
       {"searchsorted", [](Node& node) { return search_sorted(node, 0, 1); }},
       {"bucketize", [](Node& node) { return search_sorted(node, 1, 0); }},
       {"isin", is_in},
+      {"_unsafe_masked_index", masked_index},
+      {"_unsafe_masked_index_put_accumulate", masked_accumulate},
+      {"put", put_flat},
+      {"masked_scatter_backward", masked_scatter_gradient},
+      {"nonzero_static", nonzero_of_size},
+      {"tril_indices", triangle_indices(false)},
+      {"triu_indices", triangle_indices(true)},
+      {"combinations", combinations},
+      {"unique_consecutive unique_dim_consecutive", unique_consecutive},
   };
 }
 

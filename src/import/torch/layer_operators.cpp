@@ -4,6 +4,7 @@
 #include "library/attention.hpp"
 #include "library/floats.hpp"
 #include "library/indexing.hpp"
+#include "library/matrices.hpp"
 #include "library/precision.hpp"
 #include "library/recurrent.hpp"
 #include "library/slopes.hpp"
@@ -67,19 +68,45 @@ Value embedding_bags(Node& node) {
   return mode == 0 ? total : (mode == 1 ? total / maximum(counts, 1) : select(counts > 0, total, 0));
 }
 
-Value attention(Node& node) {
+Value masked_scores(Node& node) {
   node.ignore({"enable_gqa"});
   if (node.number("dropout_p", 0) != 0)
     fail("it draws random numbers for its dropout; call eval() on the model before exporting it");
   Value scores =
-      library::attention_scores(node.operand(0), node.operand(1),
+      library::attention_scores(node.operand("query"), node.operand("key"),
                                 node.has("scale") ? std::optional(node.number("scale")) : std::nullopt);
   if (node.flag("is_causal")) scores = library::mask_future(scores, 0);
-  if (node.has("attn_mask")) scores = library::mask_scores(scores, node.tensor("attn_mask"));
+  return node.has("attn_mask") ? library::mask_scores(scores, node.tensor("attn_mask")) : scores;
+}
+
+Value attention_weights(Node& node, Value scores) {
   const int last = scores.rank() - 1;
-  return library::weigh_values(
-      node.has("attn_mask") ? library::masked_softmax(scores, last) : library::softmax(scores, {last}),
-      node.operand(2));
+  return node.has("attn_mask") ? library::masked_softmax(scores, last) : library::softmax(scores, {last});
+}
+
+Values attention(Node& node) {
+  const Value scores = masked_scores(node);
+  return {library::weigh_values(attention_weights(node, scores), node.operand("value")),
+          node.has_output(1) ? library::log_sum_exp(scores, {scores.rank() - 1}) : Value{}};
+}
+
+Values attention_gradients(Node& node) {
+  node.ignore({"logsumexp"});
+  const Value gradient = node.operand(0);
+  const Value query = node.operand("query");
+  const Value key = node.operand("key");
+  const Value weights = attention_weights(node, masked_scores(node));
+  const Value level = along(sum(gradient * node.operand("out"), {3}), weights, {0, 1, 2});
+  const Value scale = node.has("scale")
+                          ? node.operand("scale")
+                          : 1 / sqrt(size_value(node.graph(), query.extent(3), query.element()));
+  const Value to_scores =
+      weights * (library::attention_scores(gradient, node.operand("value"), 1) - level) * scale;
+  // Each head of the keys and values serves a run of the queries' heads.
+  const auto to_heads = [&](Value scores, Value rows) {
+    return sum(library::regroup(matmul(library::transposed(scores), rows), 1, 2, {key.extent(1), -1}), {2});
+  };
+  return {library::weigh_values(to_scores, key), to_heads(to_scores, query), to_heads(weights, gradient)};
 }
 
 /// Takes [time, batch, features], the states, the weights and, for an LSTM, perhaps a projection.
@@ -164,6 +191,7 @@ OperatorTable layer_operators() {
       {"embedding_dense_backward", embedding_gradient},
       {"embedding_bag _embedding_bag _embedding_bag_forward_only", embedding_bags},
       {"scaled_dot_product_attention _scaled_dot_product_flash_attention_for_cpu", attention},
+      {"_scaled_dot_product_flash_attention_for_cpu_backward", attention_gradients},
       {"lstm.input", stacked(lstm)},
       {"gru.input", stacked(gru)},
       {"rnn_tanh.input", stacked(tanh_rnn)},

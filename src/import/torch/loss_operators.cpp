@@ -1,8 +1,11 @@
 // The losses of torch.nn.
-#include "import/torch/operators.hpp"
+#include <numbers>
+#include "import/torch/arguments.hpp"
 #include "library/activations.hpp"
 #include "library/arithmetic.hpp"
+#include "library/channel_norms.hpp"
 #include "library/indexing.hpp"
+#include "library/slopes.hpp"
 #include "library/statistics.hpp"
 
 namespace ferrule::import::torch {
@@ -11,22 +14,11 @@ namespace {
 using namespace ir;
 using library::LossReduction;
 
-LossReduction reduction_of(Node& node) {
-  return std::array{LossReduction::None, LossReduction::Mean,
-                    LossReduction::Sum}[to_axis(node.integer("reduction", 1), 3)];
-}
-
-Value reduced(Node& node, Value losses) {
-  const Axes all = axis_range(0, losses.rank());
-  if (reduction_of(node) == LossReduction::None) return losses;
-  return reduction_of(node) == LossReduction::Mean ? library::mean(losses, all) : sum(losses, all);
-}
-
 Lowering pointwise(Value (*loss)(Node& node, Value x, Value target)) {
   return [loss](Node& node) {
-    const Values x = broadcast_together({node.operand(0), node.operand(1)});
+    const Values x = broadcast_together({operand_or_complex(node, 0), operand_or_complex(node, 1)});
     const Value losses = loss(node, x[0], x[1]);
-    return reduced(
+    return reduced_loss(
         node, node.has("weight") ? losses * broadcast_to(node.operand("weight"), losses.shape()) : losses);
   };
 }
@@ -72,19 +64,193 @@ Value cross_entropy(Node& node) {
   if (is_float(node.tensor(1).element())) {
     node.ignore({"ignore_index"});
     const Value losses = -sum(weighed * node.operand(1), {axis}) * (1 - smoothing);
-    return reduced(node, smoothing == 0 ? losses : losses + even);
+    return reduced_loss(node, smoothing == 0 ? losses : losses + even);
   }
   const Value plain = likelihood_loss(node, log_probabilities);
   if (smoothing == 0) return plain;
   const Value counts = not_equal(node.tensor(1), node.number("ignore_index", -100));
-  Value extra = reduced(node, select(counts, even, 0));
+  Value extra = reduced_loss(node, select(counts, even, 0));
   if (reduction_of(node) == LossReduction::Mean) {
-    extra = extra / reduced(node, select(counts,
-                                         node.has("weight") ? take(node.operand("weight"), 0, node.tensor(1))
-                                                            : full_like(even, 1),
-                                         0));
+    extra =
+        extra / reduced_loss(node, select(counts,
+                                          node.has("weight") ? take(node.operand("weight"), 0, node.tensor(1))
+                                                             : full_like(even, 1),
+                                          0));
   }
   return plain * (1 - smoothing) + extra;
+}
+
+/// A cut at 0, on which the slope is that of `x`.
+Value hinge(Value x) { return library::limited(BinaryOp::Max, x, 0); }
+
+Value hinge_embedding(Node& node, Value x, Value target) {
+  return select(not_equal(target, 1), hinge(node.number("margin", 1) - x), 0) +
+         select(not_equal(target, -1), x, 0);
+}
+
+/// With "full", Stirling's terms for the logarithm of the target's factorial.
+Value poisson(Node& node, Value x, Value target) {
+  const double epsilon = node.number("eps");
+  const Value plain = node.flag("log_input") ? exp(x) - target * x : x - target * log(x + epsilon);
+  if (!node.flag("full")) return plain;
+  const Value count = select(target > 1, target, 1);
+  return plain +
+         select(target > 1, count * log(count) - count + log(count * (2 * std::numbers::pi)) * 0.5, 0);
+}
+
+Value margin_ranking(Node& node) {
+  const Values x = broadcast_together({node.operand(0), node.operand(1), node.operand(2)});
+  return reduced_loss(node, hinge(node.number("margin", 0) - x[2] * (x[0] - x[1])));
+}
+
+Value cosine_embedding(Node& node) {
+  const Values x = broadcast_together({node.operand(0), node.operand(1)});
+  const auto product = [](Value a, Value b) { return sum(a * b, {to_axis(-1, a.rank())}); };
+  const Value cosine =
+      product(x[0], x[1]) / sqrt((product(x[0], x[0]) + 1e-12) * (product(x[1], x[1]) + 1e-12));
+  const Values y = broadcast_together({cosine, node.operand(2)});
+  return reduced_loss(node, select(equal(y[1], 1), 1 - y[0],
+                                   select(equal(y[1], -1), hinge(y[0] - node.number("margin", 0)), 0)));
+}
+
+Value triplet_margin(Node& node) {
+  const auto distance = [&](int a, int b) {
+    const Values x = broadcast_together({operand_or_complex(node, a), operand_or_complex(node, b)});
+    return library::vector_norm(x[0] - x[1] + node.number("eps", 1e-6), {to_axis(-1, x[0].rank())},
+                                node.number("p", 2));
+  };
+  const Values d =
+      broadcast_together({distance(0, 1), distance(0, 2), distance(node.flag("swap") ? 1 : 0, 2)});
+  return reduced_loss(
+      node, hinge(node.number("margin", 1) + d[0] - (node.flag("swap") ? minimum(d[1], d[2]) : d[1])));
+}
+
+/// The gradient of each element's loss, from that of the reduced loss.
+Value unreduced(Node& node, const Shape& shape) {
+  const Value gradient = node.operand(0);
+  if (reduction_of(node) == LossReduction::None)
+    return element_count(gradient.shape()) == element_count(shape) ? reshape(gradient, shape)
+                                                                   : broadcast_to(gradient, shape);
+  const Size count = reduction_of(node) == LossReduction::Mean ? element_count(shape) : 1;
+  return broadcast_to(reshape(gradient, {}) / size_value(node.graph(), count, gradient.element()), shape);
+}
+
+Lowering pointwise_gradient(Value (*slope)(Node& node, Value x, Value target)) {
+  return [slope](Node& node) {
+    const Values x = broadcast_together({node.operand(1), node.operand(2)});
+    const Value y = slope(node, x[0], x[1]) * unreduced(node, x[0].shape());
+    return node.has("weight") ? y * broadcast_to(node.operand("weight"), y.shape()) : y;
+  };
+}
+
+Value huber_slope(Value error, double edge) {
+  return select(error < -edge, -edge, select(error > edge, edge, error));
+}
+
+Value smooth_l1_slope(Node& node, Value x, Value target) {
+  const double beta = node.number("beta");
+  return beta == 0 ? sign(x - target) : huber_slope(x - target, beta) / beta;
+}
+
+/// Each target's weight, or 0 if it is ignored.
+Value target_weights(Node& node) {
+  const Value target = convert(node.tensor("target"), ElementType::I64);
+  const Value weights = node.has("weight")
+                            ? take(node.operand("weight"), 0, target)
+                            : full(node.graph(), {node.operand(0).element(), target.shape()}, 1);
+  return select(equal(target, size_value(node.graph(), node.size("ignore_index", -100))), 0, weights);
+}
+
+/// The loss and the total weight.
+Values likelihood_and_weight(Node& node) {
+  const Value weights = target_weights(node);
+  const bool has_total = reduction_of(node) != LossReduction::None || node.tensor(0).rank() == 1;
+  return {likelihood_loss(node, node.operand(0)),
+          sum(has_total ? weights : full_like(weights, 0), axis_range(0, weights.rank()))};
+}
+
+Value likelihood_gradient(Node& node) {
+  node.ignore({"total_weight"});
+  const Value x = node.tensor("self");
+  const int axis = x.rank() > 1 ? 1 : 0;
+  const Axes rest = other_axes(x.rank(), {axis});
+  const Value weights = reshape(target_weights(node), pick(x.shape(), rest));
+  Value gradient = broadcast_to(node.operand(0), weights.shape());
+  if (reduction_of(node) == LossReduction::Mean) gradient = gradient / node.operand("total_weight");
+  return select(library::one_hot(reshape(node.tensor("target"), weights.shape()), axis, x.extent(axis)),
+                library::along(select(equal(weights, 0), 0, -gradient * weights), x, rest), 0);
+}
+
+/// [rows, classes]
+Value as_rows(Value x) { return expand_axes(x, axis_range(0, 2 - x.rank())); }
+
+/// How far each class is inside the margin of a row's target, and what that counts for.
+struct Margins {
+  explicit Margins(Node& node) {
+    const Value x = as_rows(node.operand("self"));
+    const Value target = reshape(node.tensor("target"), {x.extent(0)});
+    is_target = library::one_hot(target, 1, x.extent(1));
+    const Value own = broadcast_to(library::take_along(x, 1, expand_axes(target, {1})), x.shape());
+    excess = node.number("margin", 1) - own + x;
+    excess = select(~is_target & (excess > 0), excess, 0);
+    const Value weights = node.has("weight") ? take(node.operand("weight"), 0, target)
+                                             : full(node.graph(), {x.element(), target.shape()}, 1);
+    row_weights = weights / size_value(node.graph(), x.extent(1), x.element());
+  }
+  Value is_target;
+  Value excess;
+  Value row_weights;
+};
+
+Value multi_margin(Node& node) {
+  const Margins margins(node);
+  return reduced_loss(node,
+                      sum(node.number("p", 1) == 1 ? margins.excess : margins.excess * margins.excess, {1}) *
+                          margins.row_weights);
+}
+
+Value multi_margin_gradient(Node& node) {
+  const auto [is_target, excess, row_weights] = Margins(node);
+  const Value slopes = node.number("p") == 1 ? convert(excess > 0, excess.element()) : excess * 2;
+  const Value y = select(is_target, -library::along(sum(slopes, {1}), slopes, {0}), slopes);
+  return reshape(y * library::along(row_weights * unreduced(node, row_weights.shape()), y, {0}),
+                 node.tensor("self").shape());
+}
+
+/// A row's labels end at its first negative one. The axes of `excess` are the row, the label and the class.
+struct LabelMargins {
+  explicit LabelMargins(Node& node) {
+    const Value x = as_rows(node.operand("self"));
+    const Value labels = reshape(node.tensor("target"), x.shape());
+    const Value counts = cumulative(BinaryOp::Min, labels, 1) >= 0;
+    is_label = library::one_hot(select(counts, labels, -1), 2, x.extent(1));
+    is_target = reduce(BinaryOp::Or, is_label, {1});
+    excess = 1 - library::along(library::take_along(x, 1, labels), is_label, {0, 1}) +
+             library::along(x, is_label, {0, 2});
+    excess = select(
+        library::along(counts, excess, {0, 1}) & ~library::along(is_target, excess, {0, 2}) & (excess > 0),
+        excess, 0);
+  }
+  Value is_label;
+  Value is_target;
+  Value excess;
+};
+
+Values multilabel_margin(Node& node) {
+  const LabelMargins margins(node);
+  const Value classes = size_value(node.graph(), margins.excess.extent(2), margins.excess.element());
+  return {reduced_loss(node, sum(margins.excess, {1, 2}) / classes),
+          reshape(margins.is_target, node.tensor("target").shape())};
+}
+
+Value multilabel_margin_gradient(Node& node) {
+  node.ignore({"is_target"});
+  const LabelMargins margins(node);
+  const Value slopes = convert(margins.excess > 0, margins.excess.element());
+  const Value y =
+      sum(slopes - select(margins.is_label, library::along(sum(slopes, {2}), slopes, {0, 1}), 0), {1});
+  const Value rows = unreduced(node, {y.extent(0)}) / size_value(node.graph(), y.extent(1), y.element());
+  return reshape(y * library::along(rows, y, {0}), node.tensor("self").shape());
 }
 
 }  // namespace
@@ -102,6 +268,30 @@ OperatorTable loss_operators() {
       {"kl_div", pointwise(divergence)},
       {"nll_loss nll_loss_nd nll_loss2d", [](Node& node) { return likelihood_loss(node, node.operand(0)); }},
       {"cross_entropy_loss", cross_entropy},
+      {"nll_loss_forward nll_loss2d_forward", likelihood_and_weight},
+      {"soft_margin_loss",
+       pointwise([](Node&, Value x, Value target) { return library::softplus(-x * target); })},
+      {"hinge_embedding_loss", pointwise(hinge_embedding)},
+      {"poisson_nll_loss", pointwise(poisson)},
+      {"margin_ranking_loss", margin_ranking},
+      {"cosine_embedding_loss", cosine_embedding},
+      {"triplet_margin_loss", triplet_margin},
+      {"multi_margin_loss", multi_margin},
+      {"multilabel_margin_loss multilabel_margin_loss_forward", multilabel_margin},
+      {"mse_loss_backward",
+       pointwise_gradient([](Node&, Value x, Value target) { return (x - target) * 2; })},
+      {"smooth_l1_loss_backward", pointwise_gradient(smooth_l1_slope)},
+      {"huber_loss_backward", pointwise_gradient([](Node& node, Value x, Value target) {
+         return huber_slope(x - target, node.number("delta"));
+       })},
+      {"binary_cross_entropy_backward", pointwise_gradient([](Node&, Value x, Value target) {
+         return (x - target) / maximum((1 - x) * x, 1e-12);
+       })},
+      {"soft_margin_loss_backward",
+       pointwise_gradient([](Node&, Value x, Value target) { return -target * logistic(-x * target); })},
+      {"nll_loss_backward nll_loss2d_backward", likelihood_gradient},
+      {"multi_margin_loss_backward", multi_margin_gradient},
+      {"multilabel_margin_loss_backward", multilabel_margin_gradient},
   };
 }
 

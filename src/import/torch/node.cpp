@@ -13,6 +13,8 @@ int category(ElementType type) {
   return is_complex(type) ? 3 : (is_float(type) ? 2 : (type == Bool ? 0 : 1));
 }
 
+}  // namespace
+
 ElementType promote(ElementType a, ElementType b) {
   if (category(a) < category(b)) std::swap(a, b);
   if (is_complex(a)) return real_type(b) == F64 ? C128 : a;
@@ -21,7 +23,11 @@ ElementType promote(ElementType a, ElementType b) {
   return is_float(a) ? F32 : signed_type(std::min(2 * byte_width(a), 8));
 }
 
-}  // namespace
+Value cast(Value x, ElementType to) {
+  if (to == Bool && is_complex(x.element())) return not_equal(x, 0);
+  const bool wraps = is_integer(to) && byte_width(to) < 4 && category(x.element()) > 1;
+  return convert(wraps ? convert(x, I64) : x, to);
+}
 
 Handle Scope::handle_of(const Argument& argument) const {
   ir::Graph& target = *context.function.graph;
@@ -99,10 +105,17 @@ ir::Values Node::tensors(Key key) {
 Value Node::subject() { return tensor(0).rank() == 0 ? expand_axes(tensor(0), {0}) : tensor(0); }
 
 Value Node::operand(Key key) {
-  const ElementType type = result_type(has_output(0) ? 0 : 1);
+  size_t first = 0;
+  while (!has_output(first) && first + 1 < call_.outputs.size()) ++first;
+  ElementType type = result_type(first);
+  if (call_.target.find("_.") != std::string::npos) {
+    for (const auto& [name, other] : call_.arguments) {
+      if (other.kind == Kind::Tensor && !scope_.meta_of(other).sizes.empty())
+        type = promote(type, scope_.meta_of(other).element());
+    }
+  }
   const bool is_number = argument(key).kind != Kind::Tensor;
-  return is_number && is_half(type) ? convert(tensor(key), F32)
-                                    : library::widened(convert(tensor(key), type));
+  return is_number && is_half(type) ? convert(tensor(key), F32) : library::widened(cast(tensor(key), type));
 }
 
 ElementType Node::common_type(Key a, Key b) {
@@ -115,7 +128,8 @@ ElementType Node::common_type(Key a, Key b) {
   const ElementType weak = tensor(b).element();
   if (weight(a) == weight(b)) return promote(strong, weak);
   if (category(strong) >= category(weak)) return strong;
-  return weight(b) == 0 && is_float(weak) ? F32 : weak;
+  if (is_complex(weak) && is_float(strong)) return strong == F64 ? C128 : C64;
+  return weight(b) == 0 && category(weak) > 1 ? (is_complex(weak) ? C64 : F32) : weak;
 }
 
 void Node::fail_as_unknown(Value value) const {
@@ -140,6 +154,11 @@ ir::Size Node::size_of(const Argument& argument) {
 
 ir::Shape Node::sizes(Key key) {
   if (!has(key)) return {};
+  if (argument(key).kind == Kind::Tensor && tensor(key).rank() == 1) {
+    const std::optional<ir::Shape> all = known().sizes(tensor(key));
+    if (!all) fail_as_unknown(tensor(key));
+    return *all;
+  }
   if (argument(key).kind != Kind::List) return {size(key)};
   return map_each(argument(key).items, [&](const Argument& item) { return size_of(item); });
 }
@@ -182,8 +201,7 @@ void Node::check_arguments_were_read() {
   ignore({"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"});
   for (size_t i = 0; i < read_.size(); ++i) {
     if (!read_[i] && call_.arguments[i].second.kind != Kind::None) {
-      fail("the argument '{}' is not supported; call run_decompositions() on the program before saving it",
-           call_.arguments[i].first);
+      fail("the argument '{}' is not supported; export the model without it", call_.arguments[i].first);
     }
   }
 }

@@ -38,6 +38,12 @@ struct Key {
   std::string_view name;
 };
 
+/// PyTorch's conversion. Unlike `convert`, it counts the imaginary part of a truth value, and wraps a float
+/// into a narrow integer.
+ir::Value cast(ir::Value x, ElementType to);
+/// The type that holds both.
+ElementType promote(ElementType a, ElementType b);
+
 /// A call as its lowering sees it. Every accessor fails with an Error if the call lacks what is asked for.
 class Node {
  public:
@@ -66,7 +72,7 @@ class Node {
   /// The first argument with at least one axis: PyTorch lets a scalar have a dim 0.
   ir::Value subject();
   /// A tensor or a number in the type that the first result is computed in: its own, or F32 for a 16-bit
-  /// float.
+  /// float. An op that works in place computes in the type of its widest tensor.
   ir::Value operand(Key key);
   ir::Value operand_or_null(Key key) { return has(key) ? operand(key) : ir::Value{}; }
   /// The type in which PyTorch combines two arguments.

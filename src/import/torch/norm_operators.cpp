@@ -1,4 +1,4 @@
-// Normalisation layers, and the gradients that Core ATen has for them.
+// Normalisation layers, and their gradients.
 #include <limits>
 
 #include "import/torch/operators.hpp"
@@ -70,9 +70,11 @@ Values batch_or_instance_norm(Node& node, Key own_key, bool is_per_row) {
   node.ignore({"momentum", "cudnn_enabled"});
   const Value x = node.operand(0);
   const double epsilon = node.number("eps");
-  if (!node.flag(own_key)) {
+  if (!node.flag(own_key, node.call().target.starts_with("aten._batch_norm_with_update"))) {
+    const Value none = full(node.graph(), {x.element(), {0}}, 0);
     return {library::batch_normalize(x, {node.tensor("running_mean"), node.tensor("running_var")},
-                                     node.tensor_or_null("weight"), node.tensor_or_null("bias"), epsilon)};
+                                     node.tensor_or_null("weight"), node.tensor_or_null("bias"), epsilon),
+            none, none};
   }
   const Axes axes = is_per_row ? axis_range(2, x.rank()) : other_axes(x.rank(), {1});
   const auto [y, mean, inverse_deviation] = library::standardize(x, axes, epsilon);
@@ -80,11 +82,13 @@ Values batch_or_instance_norm(Node& node, Key own_key, bool is_per_row) {
                 node.has("running_mean") ? advance_running_statistics(node, x, axes) : Values{});
 }
 
-Value weight_norm(Node& node) {
+/// The weight, and the norms that it was divided by.
+Values weight_norm(Node& node) {
   const Value v = node.operand(0);
   const Axes rest = node.integer("dim", 0) == -1 ? Axes{} : Axes{node.axis("dim")};
-  return v * (broadcast_to(node.operand(1), v.shape()) /
-              along(library::vector_norm(v, other_axes(v.rank(), rest), 2), v, rest));
+  const Value norms = library::vector_norm(v, other_axes(v.rank(), rest), 2);
+  return {v * (broadcast_to(node.operand(1), v.shape()) / along(norms, v, rest)),
+          node.has_output(1) ? reshape(norms, node.tensor(1).shape()) : Value{}};
 }
 
 struct Backward {
@@ -130,6 +134,43 @@ Values group_norm_gradients(Node& node) {
           sum(gradient, rest)};
 }
 
+/// After the statistics comes a reserve, which is empty on a CPU.
+Values batch_norm_with_reserve(Node& node) {
+  Values results = batch_or_instance_norm(node, "training", false);
+  results.insert(results.begin() + 3, full(node.graph(), {ElementType::U8, {0}}, 0));
+  return results;
+}
+
+Values batch_norm_gradients(Node& node) {
+  node.ignore({"running_mean", "running_var", "save_mean", "save_invstd", "eps", "output_mask", "reserve"});
+  const Value gradient = library::widened(node.tensor(0));
+  const Axes rest = other_axes(gradient.rank(), {1});
+  const auto given = [&](Key key) { return convert(node.tensor(key), gradient.element()); };
+  const auto spread = [&](Value statistic) { return along(statistic, gradient, {1}); };
+  const bool is_training = node.flag(node.has("train") ? "train" : "update");
+  const Value scale =
+      is_training ? given("save_invstd") : 1 / sqrt(given("running_var") + node.number("eps"));
+  const Value normalized =
+      (given("input") - spread(given(is_training ? "save_mean" : "running_mean"))) * spread(scale);
+  Value inner = gradient;
+  if (is_training)
+    inner = gradient - spread(library::mean(gradient, rest)) -
+            normalized * spread(library::mean(gradient * normalized, rest));
+  return {inner * spread(node.has("weight") ? scale * given("weight") : scale),
+          sum(gradient * normalized, rest), sum(gradient, rest)};
+}
+
+Values weight_norm_gradients(Node& node) {
+  const Value v = node.operand("saved_v");
+  const Axes kept{node.axis("dim")};
+  const auto spread = [&](Value y) { return along(library::flattened(y), v, kept); };
+  const Value direction = v / spread(node.operand("saved_norms"));
+  const Value to_size = sum(node.operand(0) * direction, other_axes(v.rank(), kept));
+  return {(node.operand(0) - direction * spread(to_size)) *
+              spread(node.operand("saved_g") / node.operand("saved_norms")),
+          reshape(to_size, node.tensor("saved_g").shape())};
+}
+
 }  // namespace
 
 OperatorTable norm_operators() {
@@ -138,12 +179,16 @@ OperatorTable norm_operators() {
       {"rms_norm _fused_rms_norm", rms_norm},
       {"group_norm native_group_norm", group_norm},
       {"batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training "
-       "_native_batch_norm_legit_functional _batch_norm_no_update",
+       "_native_batch_norm_legit_functional",
        [](Node& node) { return batch_or_instance_norm(node, "training", false); }},
       {"instance_norm", [](Node& node) { return batch_or_instance_norm(node, "use_input_stats", true); }},
-      {"_weight_norm", weight_norm},
+      {"_weight_norm _weight_norm_interface", weight_norm},
       {"native_layer_norm_backward", layer_norm_gradients},
       {"native_group_norm_backward", group_norm_gradients},
+      {"_batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional",
+       batch_norm_with_reserve},
+      {"native_batch_norm_backward batch_norm_backward", batch_norm_gradients},
+      {"_weight_norm_interface_backward", weight_norm_gradients},
   };
 }
 

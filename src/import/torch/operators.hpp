@@ -26,27 +26,33 @@ struct Operator {
 using OperatorTable = std::vector<Operator>;
 
 OperatorTable elementwise_operators();
+OperatorTable special_operators();
 OperatorTable activation_operators();
 OperatorTable creation_operators();
 OperatorTable view_operators();
 OperatorTable arranging_operators();
 OperatorTable indexing_operators();
 OperatorTable reduction_operators();
+OperatorTable statistics_operators();
 OperatorTable product_operators();
+OperatorTable solving_operators();
+OperatorTable spectral_operators();
 OperatorTable window_operators();
 OperatorTable image_operators();
+OperatorTable detection_operators();
 OperatorTable norm_operators();
 OperatorTable layer_operators();
 OperatorTable loss_operators();
 OperatorTable signal_operators();
+OperatorTable gradient_operators();
 OperatorTable control_operators();
 
 const std::map<std::string, Lowering>& all_operators();
 
 /// Lowers a graph at the cursor, from its inputs to its outputs.
 Handles lower_graph(Context& context, const Graph& graph, const Handles& inputs);
-/// Fails, naming them all, if the graph needs operators that have no lowering.
-void check_supported(const Graph& graph);
+/// Fails, naming them all, if the program needs operators that have no lowering.
+void check_supported(const Program& program);
 
 /// Marks the results as views of the first argument.
 Results as_views(Node& node, const Results& results);

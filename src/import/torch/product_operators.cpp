@@ -1,11 +1,11 @@
 // Products, distances and linear algebra.
-#include "import/torch/operators.hpp"
-#include "library/arithmetic.hpp"
+#include "import/torch/arguments.hpp"
 #include "library/channel_norms.hpp"
 #include "library/einsum.hpp"
-#include "library/factorizations.hpp"
 #include "library/floats.hpp"
 #include "library/indexing.hpp"
+#include "library/matrices.hpp"
+#include "library/precision.hpp"
 
 namespace ferrule::import::torch {
 namespace {
@@ -26,20 +26,31 @@ Value linear(Node& node) {
 
 /// `beta*self + alpha*y`. With a `beta` of 0, NaN in `self` does not count.
 Value accumulate(Node& node, Value y) {
-  const auto scaled = [&](Key key, Value x) { return node.number(key, 1) == 1 ? x : x * node.operand(key); };
+  const auto is = [&](Key key, double number) {
+    const Argument::Kind kind = node.has(key) ? node.argument(key).kind : Argument::Kind::None;
+    if (kind == Argument::Kind::None) return number == 1;
+    return !node.argument(key).is_named() && node.argument(key).number == number &&
+           node.argument(key).imaginary == 0;
+  };
+  const auto scaled = [&](Key key, Value x) { return is(key, 1) ? x : x * node.operand(key); };
   node.ignore({0});
   y = scaled("alpha", y);
-  return node.number("beta", 1) == 0 ? y : y + broadcast_to(scaled("beta", node.operand(0)), y.shape());
+  return is("beta", 0) ? y : y + broadcast_to(scaled("beta", node.operand(0)), y.shape());
 }
 
 Lowering contraction(std::string_view equation) {
   return [equation](Node& node) { return library::einsum(equation, {node.operand(0), node.operand(1)}); };
 }
 
-Value einsum(Node& node) {
+/// Of one operand, with nothing to sum, the result is a view.
+Results einsum(Node& node) {
   node.ignore({"path"});
-  return library::einsum(node.argument(0).text,
-                         map_each(node.tensors(1), [&](Value x) { return convert(x, node.result_type()); }));
+  const Handles operands = node.handles(1);
+  const std::string& equation = node.argument(0).text;
+  const Value y = library::einsum(
+      equation, map_each(node.tensors(1), [&](Value x) { return convert(x, node.result_type()); }));
+  return operands.size() == 1 && operands[0].has_view(y) ? Results(Handles{operands[0].alias(y)})
+                                                         : Results(y);
 }
 
 Value tensordot(Node& node) {
@@ -103,7 +114,7 @@ Value own_distances(Node& node) {
 }
 
 Value paired_distances(Node& node) {
-  const Values x = broadcast_together({node.operand(0), node.operand(1)});
+  const Values x = broadcast_together({operand_or_complex(node, 0), operand_or_complex(node, 1)});
   const Axes last{x[0].rank() - 1};
   const Value norm = library::vector_norm(x[0] - x[1] + node.number("eps", 1e-6), last, node.number("p", 2));
   return node.flag("keepdim") ? expand_axes(norm, last) : norm;
@@ -119,61 +130,72 @@ Value cosine_similarity(Node& node) {
   return sum(unit(x[0]) * unit(x[1]), {axis});
 }
 
-Value matrices(Node& node, Key key) {
-  const Value a = node.operand(key);
-  if (a.rank() < 2) fail("expected matrices, but found {}", to_string(a.type()));
-  return a;
-}
-
-/// Both with the same batch.
-Values with_common_batch(Value a, Value b) {
-  const Shape batch = broadcast_shape({library::batch_shape(a), library::batch_shape(b)});
-  return map_each(Values{a, b},
-                  [&](Value x) { return broadcast_to(x, joined(batch, subrange(x.shape(), x.rank() - 2))); });
-}
-
-Value solution(Value a, Value b) {
-  const Values x = with_common_batch(a, b);
-  const Values factors = library::lu(x[0]);
-  const Value ordered = library::take_rows(x[0], factors[2]);
-  return library::lu_solve(ordered, factors[0], library::take_rows(x[1], factors[2]));
-}
-
-Value solve(Node& node) {
-  node.ignore({"check_errors"});
-  const Value a = matrices(node, 0);
+Value inner_product(Node& node) {
+  const Value a = node.operand(0);
   const Value b = node.operand(1);
-  if (!node.flag("left", true))
-    return library::transposed(solution(library::transposed(a), library::transposed(matrices(node, 1))));
-  if (b.rank() != 1 && b.shape() != library::batch_shape(a, {library::row_count(a)})) return solution(a, b);
-  const Value column = solution(a, expand_axes(b, {b.rank()}));
-  return squeeze(column, {column.rank() - 1});
+  return a.rank() == 0 || b.rank() == 0 ? a * b : dot(a, b, {{a.rank() - 1}, {b.rank() - 1}});
 }
 
-Value inverse(Node& node) {
-  node.ignore({"check_errors"});
-  return solution(matrices(node, 0), library::identity_like(matrices(node, 0)));
+Value conjugate_product(Node& node) {
+  const Values x = broadcast_together({node.operand(0), node.operand(1)});
+  return sum(library::conjugate(x[0]) * x[1], {to_axis(node.integer("dim", -1), x[0].rank())});
 }
 
-Value solve_triangular(Node& node) {
-  const Values x = with_common_batch(matrices(node, 0), matrices(node, 1));
-  return library::triangular_solve(x[0], x[1],
-                                   {.left = node.flag("left", true),
-                                    .lower = !node.flag("upper"),
-                                    .unit_diagonal = node.flag("unitriangular")});
+Value kronecker(Node& node) {
+  const int rank = std::max(node.tensor(0).rank(), node.tensor(1).rank());
+  const auto operand = [&](int k) {
+    return expand_axes(node.operand(k), axis_range(0, rank - node.tensor(k).rank()));
+  };
+  const Value a = operand(0);
+  const Value b = operand(1);
+  const Value left = library::tile(b, a.shape());
+  Value right = a;
+  for (int k = 0; k < rank; ++k) right = library::repeat_each(right, k, b.extent(k));
+  return with_shape(left, right.shape()) * right;
 }
 
-/// Where PyTorch raises an error, the factor is NaN.
-Value cholesky(Node& node) {
-  node.ignore({"check_errors"});
-  const bool upper = node.flag("upper");
-  const Value factor = library::cholesky(upper ? library::adjoint(matrices(node, 0)) : matrices(node, 0));
-  const Value is_definite =
-      reduce(BinaryOp::And, library::real_part(library::diagonal(factor)) > 0, {factor.rank() - 2});
-  const Value lower =
-      select(library::along(is_definite, factor, axis_range(0, factor.rank() - 2)),
-             library::triangle(factor, integer(node.graph(), ElementType::I32, 0), false), library::kNaN);
-  return upper ? library::adjoint(lower) : lower;
+/// Each time, the two neighbours that share the longest side are joined, which keeps what remains small.
+Value chained_product(Node& node) {
+  Values factors = map_each(node.tensors(0), library::widened);
+  if (factors.empty()) fail("there is nothing to multiply");
+  while (factors.size() > 1) {
+    const auto next = std::ranges::max_element(factors.begin() + 1, factors.end(), {},
+                                               [](Value x) { return x.extent(0).bounds().high; });
+    *(next - 1) = matmul(*(next - 1), *next);
+    factors.erase(next);
+  }
+  return factors[0];
+}
+
+Value distance(Node& node) {
+  const Values x = broadcast_together({operand_or_complex(node, 0), operand_or_complex(node, 1)});
+  return library::vector_norm(x[0] - x[1], axis_range(0, x[0].rank()), node.number("p", 2));
+}
+
+/// Scales down each slice along `axis` whose norm is above `most`.
+Value with_norms_limited(Value x, int axis, double order, double most) {
+  const Value norms = library::vector_norm(x, other_axes(x.rank(), {axis}), order);
+  return x * library::along(convert(select(norms > most, most / (norms + 1e-7), 1), x.element()), x, {axis});
+}
+
+Value renormalize_rows(Node& node) {
+  const Value table = node.operand(0);
+  const Value indices = library::flattened(node.tensor(1));
+  const Value rows = library::take_points(table, {indices});
+  return library::put_points(table, {indices},
+                             with_norms_limited(rows, 0, node.number("norm_type"), node.number("max_norm")),
+                             std::nullopt);
+}
+
+/// Increasing powers, or with `vander` by default decreasing ones.
+Value vandermonde(Node& node, bool increases) {
+  const Value x = node.operand(0);
+  const int last = x.rank();
+  const Value bases =
+      broadcast(x, joined(x.shape(), {node.size("N", x.extent(to_axis(-1, last)))}), axis_range(0, last));
+  const Value powers =
+      cumulative(BinaryOp::Multiply, select(equal(library::positions_in(bases, last), 0), 1, bases), last);
+  return increases ? powers : reverse(powers, {last});
 }
 
 }  // namespace
@@ -193,16 +215,35 @@ OperatorTable product_operators() {
       {"einsum", einsum},
       {"tensordot", tensordot},
       {"cross linalg_cross", cross},
-      {"trace", [](Node& node) { return sum(library::diagonal(matrices(node, 0)), {0}); }},
-      {"cdist _cdist_forward", cross_distances},
+      {"trace",
+       [](Node& node) {
+         return sum(library::diagonal_of(node.operand(0), 0, to_axis(1, node.tensor(0).rank()), 0), {0});
+       }},
+      {"cdist _cdist_forward _euclidean_dist", cross_distances},
       {"pdist _pdist_forward", own_distances},
       {"pairwise_distance", paired_distances},
       {"cosine_similarity", cosine_similarity},
-      {"det linalg_det _linalg_det", [](Node& node) { return library::determinant(node.tensor(0)); }},
-      {"inverse linalg_inv linalg_inv_ex", inverse},
-      {"linalg_solve _linalg_solve_ex", solve},
-      {"linalg_solve_triangular", solve_triangular},
-      {"cholesky linalg_cholesky linalg_cholesky_ex", cholesky},
+      {"addbmm",
+       [](Node& node) {
+         return accumulate(node, library::einsum("bij,bjk->ik", {node.operand(1), node.operand(2)}));
+       }},
+      {"addr",
+       [](Node& node) {
+         return accumulate(node, library::einsum("i,j->ij", {node.operand(1), node.operand(2)}));
+       }},
+      {"inner", inner_product},
+      {"vdot linalg_vecdot", conjugate_product},
+      {"kron", kronecker},
+      {"linalg_multi_dot chain_matmul", chained_product},
+      {"dist", distance},
+      {"renorm",
+       [](Node& node) {
+         return with_norms_limited(node.operand(0), node.axis("dim"), node.number("p"),
+                                   node.number("maxnorm"));
+       }},
+      {"embedding_renorm", renormalize_rows},
+      {"linalg_vander", [](Node& node) { return vandermonde(node, true); }},
+      {"vander", [](Node& node) { return vandermonde(node, node.flag("increasing")); }},
   };
 }
 

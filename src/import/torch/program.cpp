@@ -201,6 +201,7 @@ Program parse_program(std::string_view text) {
     }
     program.guards = json.value("guards_code", std::vector<std::string>{});
     program.torch_version = json.value("torch_version", "");
+    program.is_decomposed = !contains(json.value("verifiers", std::vector<std::string>{}), "TRAINING");
     return program;
   });
 }

@@ -87,6 +87,7 @@ struct Program {
   std::map<std::string, std::pair<std::optional<int64_t>, std::optional<int64_t>>> ranges;
   std::vector<std::string> guards;  ///< Python conditions on the inputs' shapes.
   std::string torch_version;
+  bool is_decomposed = false;
 };
 
 struct StoredTensor {

@@ -1,7 +1,10 @@
 // Reductions, running totals and sorts.
-#include "import/torch/operators.hpp"
+#include "import/draft.hpp"
+#include "import/torch/arguments.hpp"
 #include "library/channel_norms.hpp"
+#include "library/floats.hpp"
 #include "library/indexing.hpp"
+#include "library/matrices.hpp"
 #include "library/precision.hpp"
 #include "library/ranking.hpp"
 #include "library/slopes.hpp"
@@ -13,18 +16,7 @@ using namespace ir;
 using enum ElementType;
 using library::Tie;
 
-/// The axes in "dim"; all of them if there are none.
-Axes reduced_axes(Node& node) {
-  Axes axes = to_axes(node.integers("dim"), node.subject().rank());
-  std::ranges::sort(axes);
-  return axes.empty() ? axis_range(0, node.subject().rank()) : axes;
-}
-
-Value kept(Node& node, Value reduced, const Axes& axes) {
-  return node.flag("keepdim") ? expand_axes(reduced, axes) : reduced;
-}
-
-Value typed_subject(Node& node) { return library::widened(convert(node.subject(), node.result_type())); }
+Value typed_subject(Node& node) { return library::widened(cast(node.subject(), node.result_type())); }
 
 Lowering reduction(const std::function<Value(Value x, const Axes& axes)>& reducer) {
   return [reducer](Node& node) {
@@ -40,15 +32,13 @@ Lowering reduction(BinaryOp op) {
 Lowering truth(BinaryOp op) {
   return [op](Node& node) {
     const Axes axes = node.has("dim") && node.integers("dim").empty() ? Axes{} : reduced_axes(node);
-    return kept(node, reduce(op, convert(node.subject(), Bool), axes), axes);
+    return kept(node, reduce(op, cast(node.subject(), Bool), axes), axes);
   };
 }
 
 Value zero_for_nan(Value x) { return select(is_nan(x), 0, x); }
 
-Value count_nonzero(Node& node) {
-  return sum(convert(convert(node.subject(), Bool), I64), reduced_axes(node));
-}
+Value count_nonzero(Node& node) { return sum(convert(cast(node.subject(), Bool), I64), reduced_axes(node)); }
 
 Value index_of(Node& node, BinaryOp extreme) {
   const Value x = node.has("dim") ? node.subject() : library::flattened(node.tensor(0));
@@ -88,26 +78,6 @@ Lowering spread(bool takes_root) {
   };
 }
 
-Value norm_over(Node& node, const Axes& axes, double order) {
-  const Value x = is_complex(node.subject().element()) ? node.subject() : typed_subject(node);
-  return kept(node, library::vector_norm(x, axes, order), axes);
-}
-
-double norm_order(Node& node) {
-  if (!node.has("ord") || node.argument("ord").kind != Argument::Kind::Text)
-    return node.number("ord", node.number("p", 2));
-  node.choice("ord", {"fro"});
-  return 2;
-}
-
-/// Of matrices, only Frobenius's is a norm of the elements.
-Value linalg_norm(Node& node) {
-  const Axes axes = reduced_axes(node);
-  if (axes.size() > 1 && node.has("ord") && node.argument("ord").kind != Argument::Kind::Text)
-    fail("of matrix norms, only Frobenius's is supported");
-  return norm_over(node, axes, norm_order(node));
-}
-
 Lowering running(BinaryOp op) {
   return [op](Node& node) { return cumulative(op, typed_subject(node), node.axis("dim")); };
 }
@@ -144,18 +114,27 @@ Values kth_smallest(Node& node) {
   });
 }
 
-/// The lower of two middle elements, or NaN if there is one.
-Values median(Node& node) {
+Value log_sum_exp(Value x, const Axes& axes) {
+  if (!is_complex(x.element())) return library::log_sum_exp(x, axes);
+  const Value peak = reduce(BinaryOp::Max, library::real_part(x), axes);
+  const Value shift = convert(select(library::is_finite(peak), peak, 0), x.element());
+  return log(sum(exp(x - library::along(shift, x, other_axes(x.rank(), axes))), axes)) + shift;
+}
+
+Value running_log_sum_exp(Node& node) {
   const int axis = node.axis("dim");
-  const auto [values, indices] = library::sort_with_indices(
-      node.has("dim") ? node.subject() : library::flattened(node.tensor(0)), axis, false);
-  const Value has_nan = is_nan(library::slice_at(values, axis, -1));
-  return map_each(Values{values, indices}, [&](Value all) {
-    return kept(node,
-                select(has_nan, library::slice_at(all, axis, -1),
-                       library::slice_at(all, axis, floor_div(all.extent(axis) - 1, 2))),
-                {axis});
-  });
+  const Value x = move_axis(typed_subject(node), axis, 0);
+  const Value none = full(node.graph(), {x.element(), subrange(x.shape(), 1)}, -library::kInfinity);
+  const auto step = [](const Values& given) { return Values(2, log_add_exp(given[0], given[1])); };
+  return move_axis(scan_first_axis({none}, {x}, step)[1], 0, axis);
+}
+
+/// The exclusive or of the elements' bits, as 64-bit numbers.
+Value hash(Node& node) {
+  if (node.integer("mode", 0) != 0) fail("only mode 0 is supported");
+  const Value x = node.subject();
+  const Value bits = bitcast(convert(x, is_float(x.element()) ? F64 : I64), U64);
+  return kept(node, reduce(BinaryOp::Xor, bits, reduced_axes(node)), reduced_axes(node));
 }
 
 }  // namespace
@@ -169,7 +148,7 @@ OperatorTable reduction_operators() {
       {"nanmean", reduction([](Value x, const Axes& axes) {
          return sum(zero_for_nan(x), axes) / sum(convert(equal(x, x), x.element()), axes);
        })},
-      {"logsumexp special_logsumexp", reduction(library::log_sum_exp)},
+      {"logsumexp special_logsumexp", reduction(log_sum_exp)},
       {"amax max.default", reduction(BinaryOp::Max)},
       {"amin min.default", reduction(BinaryOp::Min)},
       {"aminmax", both_extremes},
@@ -182,9 +161,6 @@ OperatorTable reduction_operators() {
       {"count_nonzero", count_nonzero},
       {"var var_mean", spread(false)},
       {"std std_mean", spread(true)},
-      {"norm linalg_vector_norm",
-       [](Node& node) { return norm_over(node, reduced_axes(node), norm_order(node)); }},
-      {"linalg_norm", linalg_norm},
       {"cumsum", running(BinaryOp::Add)},
       {"cumprod", running(BinaryOp::Multiply)},
       {"cummax", running_extreme(BinaryOp::Max)},
@@ -193,7 +169,9 @@ OperatorTable reduction_operators() {
       {"argsort", [](Node& node) { return sorted(node)[1]; }},
       {"topk", top_k},
       {"kthvalue", kth_smallest},
-      {"median", median},
+      {"msort", [](Node& node) { return library::sort_with_indices(node.subject(), 0, false).values; }},
+      {"logcumsumexp _logcumsumexp", running_log_sum_exp},
+      {"hash_tensor", hash},
   };
 }
 

@@ -1,13 +1,13 @@
 // An exported program's inputs, weights, constraints and outputs.
 #include "import/torch/torch.hpp"
 
-#include <regex>
-
 #include "import/declared_state.hpp"
 #include "import/pad_found_sizes.hpp"
 #include "import/torch/archive.hpp"
 #include "import/torch/expressions.hpp"
+#include "import/torch/guards.hpp"
 #include "import/torch/operators.hpp"
+#include "import/torch/shared_storage.hpp"
 #include "support/names.hpp"
 
 namespace ferrule::import::torch {
@@ -16,9 +16,6 @@ namespace {
 using ir::Size;
 using ir::Value;
 
-/// How the export names the input at a path such as `L['batch']['image'][0]`: "batch_image_0".
-std::string input_name_of(std::string_view path) { return to_lower(to_identifier(path.substr(1), "")); }
-
 class Reader {
  public:
   /// The stored tensors among `changed` become inputs, and any other that the model changes is added to it.
@@ -26,13 +23,14 @@ class Reader {
       : archive_(file), program_(archive_.program()), options_(options), changed_(changed) {}
 
   Model read() {
-    check_supported(program_.graph);
+    check_supported(program_);
     Handles inputs;
     for (size_t i = 0; i < program_.input_roles.size(); ++i)
       inputs.push_back(add_input(program_.input_roles[i], program_.graph.inputs[i]));
+    share_changed_storages(inputs);
+    apply_guards(program_, context_, inputs);
     const ir::Values before =
         map_each(inputs, [](const Handle& input) { return input ? input.read() : Value{}; });
-    add_constraints();
     add_outputs(lower_graph(context_, program_.graph, inputs), inputs);
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i] && inputs[i].read() != before[i])
@@ -76,7 +74,6 @@ class Reader {
           context_.symbols, [&](const auto& entry) { return entry.second == type.shape[k]; });
       if (symbol != context_.symbols.end()) symbol->second = input.extent(k);
     }
-    user_inputs_[input_name_of("L " + argument.text)] = input;
     return Handle(input);
   }
 
@@ -118,39 +115,13 @@ class Reader {
     }
   }
 
-  /// For `L['x'].size()[0]`. An input is dense, so its strides follow from its sizes.
-  std::optional<Size> guarded_size(const std::string& name) {
-    static const std::regex kForm(R"((L.*)\.(size|stride)\(\)\[(\d{1,2})\])");
-    std::smatch parts;
-    if (name.size() > 500 || !std::regex_match(name, parts, kForm)) return std::nullopt;
-    const auto input = user_inputs_.find(input_name_of(parts.str(1)));
-    const int axis = std::stoi(parts.str(3));
-    if (input == user_inputs_.end() || axis >= input->second.rank()) return std::nullopt;
-    return parts[2] == "size" ? input->second.extent(axis)
-                              : element_count(subrange(input->second.shape(), axis + 1));
-  }
-
-  /// The graph was traced under these assumptions, and may be wrong without them.
-  void add_constraints() {
-    ir::Graph& graph = *function_.graph;
-    for (const auto& [symbol, range] : program_.ranges) {
-      if (!context_.symbols.contains(symbol)) continue;
-      const Size& size = context_.symbols.at(symbol);
-      // PyTorch traces with sizes of 2 or more, and then takes the graph to hold for 0 and 1 as well.
-      const int64_t lowest = range.first.value_or(0) > 2 ? std::min(*range.first, ir::kMaxSize) : 0;
-      const int64_t highest = std::clamp<int64_t>(range.second.value_or(ir::kMaxSize), 0, ir::kMaxSize);
-      require(graph, min(at_least(size, lowest), at_least(highest, size)),
-              fmt::format("the size {} is {{0}}, but the model was exported for {} to {}", to_string(size),
-                          lowest, highest),
-              {size});
+  void share_changed_storages(Handles& inputs) {
+    std::vector<std::pair<const StoredTensor*, Handle*>> changing;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const std::string& name = program_.input_roles[i].name;
+      if (changed_.contains(name)) changing.emplace_back(&archive_.find(name), &inputs[i]);
     }
-    for (const std::string& guard : program_.guards) {
-      const std::optional<Size> holds =
-          parse_size(guard, [&](const std::string& name) { return guarded_size(name); });
-      if (!holds)
-        fail("it holds only if {}, which Ferrule cannot check; export it with those sizes fixed", guard);
-      require(graph, *holds, fmt::format("the model was exported for sizes with {}", guard));
-    }
+    share_storages(changing);
   }
 
   void add_outputs(const Handles& outputs, const Handles& inputs) {
@@ -180,8 +151,11 @@ class Reader {
   /// A call never writes to its inputs, so one that the model changes in place is a further output.
   void add_change(const Role& role, const Argument& input, Value value) {
     if (role.kind == "user_input") return function_.add_output(input.text + ".updated", value);
-    if (role.kind == "tensor_constant") return;
     const bool is_known = !changed_.insert(role.name).second;
+    for (const Role& other : program_.input_roles) {
+      if (!other.name.empty() && overlap(archive_.find(role.name), archive_.find(other.name)))
+        changed_.insert(other.name);
+    }
     // Of two names for one tensor, only the first is an input.
     if (!is_known || !contains(function_.input_names, role.name)) return;
     if (std::ranges::count(function_.input_names, role.name) > 1)
@@ -196,7 +170,6 @@ class Reader {
   ir::Function function_;
   Context context_{function_};
   int position_ = 0;
-  std::map<std::string, Value> user_inputs_;
   std::vector<std::pair<const StoredTensor*, Handle>> stored_;
   UniqueNames size_names_;
 };

@@ -2,7 +2,6 @@
 #include "import/torch/operators.hpp"
 #include "library/einsum.hpp"
 #include "library/indexing.hpp"
-#include "library/matrices.hpp"
 #include "library/slopes.hpp"
 
 namespace ferrule::import::torch {
@@ -71,6 +70,8 @@ Value reverse_axes(Node& /*node*/, Value x) {
 }
 
 Value move_axes(Node& node, Value x) {
+  node.ignore({1, 2});
+  if (x.rank() == 0) return x;
   const Axes from = to_axes(node.integers(1), x.rank());
   const Axes to = to_axes(node.integers(2), x.rank());
   if (from.size() != to.size()) fail("the sources and destinations differ in number");
@@ -130,10 +131,10 @@ Values unbind(Node& node, Value x) {
   return map_each(split_evenly(node, x, 1), [&](Value part) { return squeeze(part, {axis_in(node, x)}); });
 }
 
-Values split_at(Node& node, Value x) {
-  const int axis = axis_in(node, x);
+Values split_along(Node& node, Value x, int axis) {
+  const bool is_listed = node.argument(1).kind == Argument::Kind::Tensor && node.tensor(1).rank() == 1;
   Shape cuts = node.sizes(1);
-  if (node.argument(1).kind != Argument::Kind::List) {
+  if (!is_listed && node.argument(1).kind != Argument::Kind::List) {
     const Size count = std::ssize(node.call().outputs);
     cuts = map_each(axis_range(1, static_cast<int>(count.constant())), [&](int i) {
       return floor_div(x.extent(axis), count) * i + min(floor_mod(x.extent(axis), count), i);
@@ -146,13 +147,20 @@ Values split_at(Node& node, Value x) {
   return parts;
 }
 
+Values split_at(Node& node, Value x) { return split_along(node, x, axis_in(node, x)); }
+
 Value diagonal(Node& node, Value x) {
-  const Axes axes = to_axes({node.integer("dim1", 0), node.integer("dim2", 1)}, x.rank());
+  const int usual = node.call().target.starts_with("aten.linalg_") ? -2 : 0;
+  const Axes axes = to_axes({node.integer("dim1", usual), node.integer("dim2", usual + 1)}, x.rank());
   return library::diagonal_of(x, axes[0], axes[1], node.integer("offset", 0));
 }
 
 Value unfold(Node& node, Value x) {
-  return windows(x, {axis_in(node, x, "dimension")}, {node.size("size")}, {node.integer("step")}, {1});
+  const int axis = to_axis(node.integer(node.has("dim") ? "dim" : "dimension"), std::max(x.rank(), 1));
+  const Size size = node.size("size");
+  const int64_t step = node.integer("step");
+  return x.rank() == 0 ? slice_axis(expand_axes(x, {0}), 0, 0, size)
+                       : windows(x, {axis}, {size}, {step}, {1});
 }
 
 /// The axes from the slowest in memory to the fastest, for a tensor that fills its storage.
@@ -169,19 +177,8 @@ Axes memory_order(const TensorMeta& meta) {
 }
 
 Value strided(Node& node, Value x) {
-  const Value storage = library::flattened(transpose(x, memory_order(node.meta(0))));
-  const Type type{ElementType::I64, node.sizes("size")};
-  const Shape strides = node.sizes("stride");
-  if (strides.size() != type.rank()) fail("the sizes and strides differ in number");
-  Size last = node.size("storage_offset", 0);
-  Value places = broadcast_to(size_value(node.graph(), last), type.shape);
-  for (int k = 0; k < type.rank(); ++k) {
-    places = places + iota(node.graph(), type, k) * size_value(node.graph(), strides[k]);
-    last += (type.shape[k] - 1) * strides[k];
-  }
-  require(node.graph(), max(at_least(storage.extent(0), last + 1), at_least(0, element_count(type.shape))),
-          "as_strided reads outside its argument");
-  return take(storage, 0, places);
+  return strided_view(library::flattened(transpose(x, memory_order(node.meta(0)))), node.sizes("size"),
+                      node.sizes("stride"), node.size("storage_offset", 0));
 }
 
 Value stride(Node& node) {
@@ -214,12 +211,40 @@ Value reinterpret(Node& node, Value x) {
   return ratio == 1 ? y : library::regroup(y, x.rank() - 1, y.rank(), {-1});
 }
 
-Value at_least_rank(Node& node, Value x) {
-  const size_t rank = node.result_meta().sizes.size();
-  if (rank < x.rank()) fail("its result has fewer axes than its argument");
+Value with_rank(Value x, size_t rank) {
   if (rank == x.rank()) return x;
   if (rank < 3 || x.rank() == 0) return reshape(x, joined(Shape(rank - x.rank(), 1), x.shape()));
   return expand_axes(x, x.rank() == 1 ? Axes{0, 2} : Axes{2});
+}
+
+/// Of one tensor or of several.
+Lowering at_least_rank(int rank) {
+  return [rank](Node& node) {
+    return map_each(node.handles(0), [&](const Handle& each) {
+      if (!each) fail("a list of tensors holds None");
+      return each.alias(with_rank(each.read(), std::max(rank, each.read().rank())));
+    });
+  };
+}
+
+/// A copy if the tensor has the conjugate bit, or for a real one the negative bit.
+Lowering resolving(bool is_for_complex) {
+  return [=](Node& node) {
+    const bool copies =
+        is_complex(node.tensor(0).element()) == is_for_complex && node.handle(0).is_conjugated();
+    return copies ? Results(node.tensor(0)) : Results(Handles{node.handle(0)});
+  };
+}
+
+/// With nothing to sum, the tensor itself.
+Results sum_to_size(Node& node) {
+  const Shape shape = node.sizes("size");
+  const Value x = node.tensor(0);
+  if (shape == x.shape()) return Handles{node.handle(0)};
+  const int extra = x.rank() - static_cast<int>(shape.size());
+  Axes axes = axis_range(0, x.rank());
+  std::erase_if(axes, [&](int k) { return k >= extra && shape[k - extra] != 1; });
+  return reshape(sum(node.operand(0), axes), shape);
 }
 
 Value unsqueeze(Node& node, Value x) { return expand_axes(x, {to_axis(node.integer(1), x.rank() + 1)}); }
@@ -230,11 +255,38 @@ Value with_view_replaced(Node& node, Value (*make)(Node&, Value)) {
   return whole.read();
 }
 
+Value zeros_for_gradient(Node& node) {
+  return full(node.graph(), {node.result_type(), node.sizes("input_sizes")}, 0);
+}
+
+/// The gradient of a view that repeats no element.
+Lowering placed_in_zeros(Value (*make)(Node&, Value)) {
+  return [make](Node& node) {
+    const Handle whole(zeros_for_gradient(node));
+    whole.alias(make(node, whole.read())).write(node.tensor(0));
+    return whole.read();
+  };
+}
+
+Value unfold_gradient(Node& node) {
+  const Value zeros = zeros_for_gradient(node);
+  const Value places = reshape(library::positions(node.graph(), element_count(zeros.shape())), zeros.shape());
+  return reshape(
+      library::put_points(library::flattened(zeros), {unfold(node, places)}, node.tensor(0), BinaryOp::Add),
+      zeros.shape());
+}
+
 }  // namespace
 
 OperatorTable view_operators() {
   return {
-      {"alias lift_fresh resolve_conj resolve_neg", view([](Node&, Value x) { return x; })},
+      {"alias positive to_dense", view([](Node&, Value x) { return x; })},
+      {"requires_grad_", view([](Node& node, Value x) {
+         return node.flag("requires_grad", true) ? x : library::with_no_slope(x);
+       })},
+      {"resolve_conj", resolving(true)},
+      {"resolve_neg", resolving(false)},
+      {"sum_to_size", sum_to_size},
       {"detach", view([](Node&, Value x) { return library::with_no_slope(x); })},
       {"view _unsafe_view", view(reshaped)},
       {"view_as", view(reshaped_like)},
@@ -245,11 +297,13 @@ OperatorTable view_operators() {
       {"unflatten", view(unflatten)},
       {"squeeze", view(squeeze_ones)},
       {"unsqueeze", view(unsqueeze)},
-      {"atleast_1d.default atleast_2d.default atleast_3d.default", view(at_least_rank)},
+      {"atleast_1d", at_least_rank(1)},
+      {"atleast_2d", at_least_rank(2)},
+      {"atleast_3d", at_least_rank(3)},
       {"permute", view(permuted)},
       {"transpose swapaxes swapdims", view(swapped)},
       {"t mT", view([](Node&, Value x) { return swap_axes(x, -1, -2); })},
-      {"mH matrix_H adjoint", view([](Node&, Value x) { return library::adjoint(x); })},
+      {"mH matrix_H adjoint", view([](Node&, Value x) { return conjugate_view(swap_axes(x, -1, -2)); })},
       {"numpy_T", view(reverse_axes)},
       {"movedim moveaxis", view(move_axes)},
       {"expand broadcast_to", view(expand)},
@@ -259,12 +313,15 @@ OperatorTable view_operators() {
       {"narrow", view(narrow)},
       {"split split_with_sizes unsafe_split unsafe_split_with_sizes", view(split)},
       {"chunk unsafe_chunk", view(chunk)},
-      {"tensor_split.sections tensor_split.indices", view(split_at)},
+      {"tensor_split", view(split_at)},
+      {"vsplit", view([](Node& node, Value x) { return split_along(node, x, 0); })},
+      {"hsplit", view([](Node& node, Value x) { return split_along(node, x, x.rank() > 1 ? 1 : 0); })},
+      {"dsplit", view([](Node& node, Value x) { return split_along(node, x, 2); })},
       {"unbind", view(unbind)},
-      {"diagonal", view(diagonal)},
+      {"diagonal linalg_diagonal", view(diagonal)},
       {"unfold", view(unfold)},
       {"as_strided", view(strided)},
-      {"view_copy", copy(reshaped)},
+      {"view_copy _reshape_copy", copy(reshaped)},
       {"permute_copy", copy(permuted)},
       {"transpose_copy", copy(swapped)},
       {"expand_copy", copy(expand)},
@@ -272,12 +329,22 @@ OperatorTable view_operators() {
       {"unsqueeze_copy", copy(unsqueeze)},
       {"select_copy", copy(select_at)},
       {"slice_copy", copy(slice_range)},
-      {"split_with_sizes_copy", copy(split)},
+      {"split_copy split_with_sizes_copy", copy(split)},
+      {"t_copy", copy([](Node&, Value x) { return swap_axes(x, -1, -2); })},
+      {"detach_copy", copy([](Node&, Value x) { return library::with_no_slope(x); })},
+      {"narrow_copy", copy(narrow)},
+      {"unbind_copy", copy(unbind)},
+      {"unfold_copy", copy(unfold)},
+      {"as_strided_copy", copy(strided)},
       {"diagonal_copy", copy(diagonal)},
       {"select_scatter", [](Node& node) { return with_view_replaced(node, select_at); }},
       {"slice_scatter", [](Node& node) { return with_view_replaced(node, slice_range); }},
       {"diagonal_scatter", [](Node& node) { return with_view_replaced(node, diagonal); }},
       {"as_strided_scatter", [](Node& node) { return with_view_replaced(node, strided); }},
+      {"select_backward", placed_in_zeros(select_at)},
+      {"slice_backward", placed_in_zeros(slice_range)},
+      {"diagonal_backward", placed_in_zeros(diagonal)},
+      {"unfold_backward", unfold_gradient},
       {"sym_size",
        [](Node& node) { return size_value(node.graph(), node.subject().extent(node.axis("dim"))); }},
       {"sym_numel",

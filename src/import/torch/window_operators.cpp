@@ -1,8 +1,9 @@
-// Convolution and pooling, and the gradients that Core ATen has for them.
+// Convolution and pooling, and their gradients.
 #include "import/torch/operators.hpp"
 #include "library/convolution.hpp"
 #include "library/indexing.hpp"
 #include "library/sliding.hpp"
+#include "library/statistics.hpp"
 
 namespace ferrule::import::torch {
 namespace {
@@ -89,13 +90,14 @@ Lowering average_pool(int count) {
   return [count](Node& node) { return average(node, node.operand(0), pool_form(node, count)); };
 }
 
-Value average_pool_gradient(Node& node) {
-  const Value gradient = node.operand(0);
-  const Sliding form = pool_form(node, 2);
-  const Value ones = full_like(node.operand(1), 1);
-  const Value shares = gradient * average(node, ones, form) / library::sum_pool(ones, form);
-  const Value each = broadcast(shares, joined(shares.shape(), form.window), axis_range(0, shares.rank()));
-  return library::sum_patches(each, form, subrange(ones.shape(), ones.rank() - 2));
+Lowering average_pool_gradient(int count) {
+  return [count](Node& node) {
+    const Sliding form = pool_form(node, count);
+    const Value ones = full_like(node.operand(1), 1);
+    const Value shares = node.operand(0) * average(node, ones, form) / library::sum_pool(ones, form);
+    const Value each = broadcast(shares, joined(shares.shape(), form.window), axis_range(0, shares.rank()));
+    return library::sum_patches(each, form, subrange(ones.shape(), ones.rank() - count));
+  };
 }
 
 /// Puts each value at its index in an image of zeros.
@@ -114,10 +116,49 @@ Value max_unpool(Node& node) {
   return unpool(node.tensor(0), node.tensor(1), node.sizes("output_size"), std::nullopt);
 }
 
-Value max_pool_gradient(Node& node) {
-  node.ignore({"kernel_size", "stride", "padding", "dilation", "ceil_mode"});
-  const Value x = node.tensor(1);
-  return unpool(node.tensor(0), node.tensor("indices"), subrange(x.shape(), x.rank() - 2), BinaryOp::Add);
+Lowering max_pool_gradient(int count) {
+  return [count](Node& node) {
+    node.ignore({"kernel_size", "stride", "padding", "dilation", "ceil_mode", "output_size"});
+    const Value x = node.tensor(1);
+    return unpool(node.tensor(0), node.tensor("indices"), subrange(x.shape(), x.rank() - count),
+                  BinaryOp::Add);
+  };
+}
+
+/// The windows start at nearly even steps, which a number from 0 to 1 for each feature and axis shifts.
+Lowering fractional_max_pool(int count) {
+  return [count](Node& node) {
+    ir::Graph& graph = node.graph();
+    const int first = to_axis(-count, node.tensor(0).rank());
+    const Value x = library::regroup(node.tensor(0), 0, first,
+                                     {element_count(subrange(node.tensor(0).shape(), 0, first))});
+    const Shape window = to_shape(node.per_axis("kernel_size", count, {}));
+    const Shape extents = to_shape(node.per_axis("output_size", count, {}));
+    const Value samples = reshape(node.tensor("random_samples"), {x.extent(0), count});
+    const Shape shape = joined(joined({x.extent(0)}, extents), window);
+    Value places = full(graph, {ElementType::I64, shape}, 0);
+    for (int k = 0; k < count; ++k) {
+      const Size room = x.extent(k + 1) - window[k];
+      const Value shift = broadcast(library::slice_at(samples, 1, count == 2 ? 1 - k : k), shape, {0});
+      const Value step =
+          size_value(graph, room, shift.element()) / size_value(graph, extents[k] - 1, shift.element());
+      const Value i = library::positions_in(places, k + 1);
+      const Value start = convert(floor((convert(i, shift.element()) + shift) * step) - floor(shift * step),
+                                  ElementType::I64);
+      places = places * size_value(graph, x.extent(k + 1)) + library::positions_in(places, count + k + 1) +
+               select(equal(i, size_value(graph, extents[k] - 1)), size_value(graph, room), start);
+    }
+    places = library::regroup(places, count + 1, places.rank(), {element_count(window)});
+    const Value all =
+        library::take_points(library::regroup(x, 1, x.rank(), {element_count(subrange(x.shape(), 1))}),
+                             {library::positions_in(places, 0), places});
+    const Value best =
+        expand_axes(library::arg_extreme(BinaryOp::Max, all, count + 1, library::Tie::First), {count + 1});
+    return map_each(Values{all, places}, [&](Value y) {
+      return reshape(library::take_along(y, count + 1, best),
+                     joined(subrange(node.tensor(0).shape(), 0, first), extents));
+    });
+  };
 }
 
 Shape pooled_extents(Node& node, int count) {
@@ -137,9 +178,9 @@ Lowering adaptive_max(int count) {
 }
 
 /// The pool of an identity matrix is the matrix of the pool.
-Value adaptive_average_gradient(Node& node) {
+Value adaptive_average_gradient(Node& node, int count) {
   Value gradient = node.operand(0);
-  for (const int from_end : {-2, -1}) {
+  for (const int from_end : axis_range(-count, 0)) {
     const int axis = to_axis(from_end, gradient.rank());
     const Size extent = node.tensor(1).extent(to_axis(from_end, node.tensor(1).rank()));
     const Value identity =
@@ -172,16 +213,23 @@ OperatorTable window_operators() {
       {"max_pool1d max_pool1d_with_indices", max_pool(1)},
       {"max_pool2d max_pool2d_with_indices", max_pool(2)},
       {"max_pool3d max_pool3d_with_indices", max_pool(3)},
-      {"max_pool2d_with_indices_backward", max_pool_gradient},
+      {"max_pool2d_with_indices_backward adaptive_max_pool2d_backward fractional_max_pool2d_backward",
+       max_pool_gradient(2)},
+      {"max_pool3d_with_indices_backward adaptive_max_pool3d_backward fractional_max_pool3d_backward",
+       max_pool_gradient(3)},
+      {"fractional_max_pool2d", fractional_max_pool(2)},
+      {"fractional_max_pool3d", fractional_max_pool(3)},
       {"max_unpool2d max_unpool3d", max_unpool},
       {"avg_pool1d", average_pool(1)},
       {"avg_pool2d", average_pool(2)},
       {"avg_pool3d", average_pool(3)},
-      {"avg_pool2d_backward", average_pool_gradient},
+      {"avg_pool2d_backward", average_pool_gradient(2)},
+      {"avg_pool3d_backward", average_pool_gradient(3)},
       {"adaptive_avg_pool1d", adaptive_average(1)},
       {"adaptive_avg_pool2d _adaptive_avg_pool2d", adaptive_average(2)},
       {"adaptive_avg_pool3d _adaptive_avg_pool3d", adaptive_average(3)},
-      {"_adaptive_avg_pool2d_backward", adaptive_average_gradient},
+      {"_adaptive_avg_pool2d_backward", [](Node& node) { return adaptive_average_gradient(node, 2); }},
+      {"_adaptive_avg_pool3d_backward", [](Node& node) { return adaptive_average_gradient(node, 3); }},
       {"adaptive_max_pool1d", adaptive_max(1)},
       {"adaptive_max_pool2d", adaptive_max(2)},
       {"adaptive_max_pool3d", adaptive_max(3)},

@@ -1,0 +1,26 @@
+#include "import/torch/advice.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace ferrule::import::torch {
+namespace {
+
+/// Parts of the names of operators that `run_decompositions()` keeps, or turns into others that it keeps.
+constexpr std::array kIndivisible{"._",     "_backward", "cudnn",  "fbgemm",   "ldl_",
+                                  "miopen", "mkldnn",    "nested", "quantize", "sparse"};
+
+}  // namespace
+
+std::string_view way_around(std::string_view target, bool is_decomposed) {
+  if (!target.starts_with("aten."))
+    return "it is not one of PyTorch's basic operators; write that step with those, and export the model "
+           "again";
+  const auto names = [&](std::string_view part) { return target.find(part) != std::string_view::npos; };
+  if (is_decomposed || std::ranges::any_of(kIndivisible, names))
+    return "write that step with other operators, or do it outside the model";
+  return "try run_decompositions() on the exported program before saving it, or write that step with other "
+         "operators";
+}
+
+}  // namespace ferrule::import::torch
