@@ -185,6 +185,8 @@ Value replace_slice(Value x, Value update, const Shape& starts, const Dims& stri
 Value take_points(Value x, const Values& indices) {
   const Values starts = point_starts(x, indices);
   const Shape rest = subrange(x.shape(), starts.size());
+  if (contains(starts[0].shape(), 0))
+    return full(x.graph(), {x.element(), joined(starts[0].shape(), rest)}, 0);
   const Value taken = gather(x, axis_range(0, static_cast<int>(starts.size())), starts,
                              joined(Shape(starts.size(), 1), rest));
   return reshape(taken, joined(starts[0].shape(), rest));
@@ -194,7 +196,7 @@ Value put_points(Value x, const Values& indices, Value updates, std::optional<Bi
   const Values starts = point_starts(x, indices);
   const Shape rest = subrange(x.shape(), starts.size());
   const Shape& batch = starts[0].shape();
-  if (contains(batch, 0)) return x;
+  if (contains(batch, 0) || contains(x.shape(), 0)) return x;
   updates = reshape(broadcast_to(updates, joined(batch, rest)),
                     joined(joined(batch, Shape(starts.size(), 1)), rest));
   return scatter(x, axis_range(0, static_cast<int>(starts.size())), starts, updates, combine,
@@ -207,6 +209,7 @@ Value take_along(Value x, int axis, Value indices) {
 }
 
 Value put_along(Value x, int axis, Value indices, Value updates, std::optional<BinaryOp> combine) {
+  if (contains(indices.shape(), 0)) return x;
   if (updates.rank() > 0) updates = slice(updates, Shape(indices.rank(), 0), indices.shape());
   return put_points(x, indices_along(x, axis, indices), updates, combine);
 }

@@ -78,7 +78,14 @@ Value pad_as(Node& node, Value x, const Shape& amounts, std::string_view mode) {
       node.has("value") ? convert(node.tensor("value"), x.element()) : scalar(node.graph(), x.element(), 0);
   if (mode == "constant") return pad(x, fill, low, high);
   using enum library::Extension;
-  return library::extend(x, low, high, mode == "reflect" ? Reflect : (mode == "replicate" ? Edge : Wrap));
+  if (mode == "circular") return library::extend(x, low, high, Wrap);
+  // These may read elements that are cut off at the other end.
+  const auto limited = [](const Shape& all, Size (*op)(const Size&, const Size&)) {
+    return map_each(all, [&](const Size& amount) { return op(amount, 0); });
+  };
+  const Value wide =
+      library::extend(x, limited(low, max), limited(high, max), mode == "reflect" ? Reflect : Edge);
+  return library::extend(wide, limited(low, min), limited(high, min), Edge);
 }
 
 Lowering padding(std::string_view mode) {
@@ -152,7 +159,7 @@ Value differences(Node& node) {
   for (const Key key : {"prepend", "self", "append"}) {
     if (node.has(key)) parts.push_back(node.operand(key));
   }
-  Value x = concat(parts, axis);
+  Value x = node.integer("n", 1) == 0 ? node.tensor(0) : concat(parts, axis);
   for (int64_t round = node.integer("n", 1); round > 0 && x.extent(axis) != 0; --round) {
     const Value later = library::slice_between(x, axis, 1, INT64_MAX, 1);
     const Value earlier = slice_axis(x, axis, 0, later.extent(axis));

@@ -35,6 +35,9 @@ Size range_count(Node& node) {
     const Size stride = node.integer("step", 1);
     return max(step > 0 ? ceil_div(distance, stride) : ceil_div(-distance, -stride), 0);
   }
+  // PyTorch's rule for the count depends on the type, and on its release.
+  const std::vector<Extent>& declared = node.result_meta().sizes;
+  if (declared.size() == 1 && declared[0].expression.empty()) return declared[0].example;
   const double count = std::ceil((node.number("end") - node.number("start", 0)) / step);
   if (!(count <= kMaxSize)) fail("the range would have {} elements", count);
   return static_cast<int64_t>(std::max(count, 0.0));
@@ -48,11 +51,12 @@ Value arange(Node& node) {
 }
 
 /// The second half counts back from the end, so that both ends are exact.
-Value evenly_spaced(Node& node, bool has_whole_ends) {
+Value linspace(Node& node) {
   const ElementType type = is_complex(node.result_type()) ? C128 : F64;
   // The ends of whole numbers are cut to whole numbers first.
   const auto end_at = [&](Key key) {
-    return convert(has_whole_ends ? cast(node.tensor(key), node.result_type()) : node.tensor(key), type);
+    return convert(
+        is_integer(node.result_type()) ? cast(node.tensor(key), node.result_type()) : node.tensor(key), type);
   };
   const Value start = end_at("start");
   const Value end = end_at("end");
@@ -108,8 +112,8 @@ OperatorTable creation_operators() {
       {"fill", filled("value")},
       {"scalar_tensor", [](Node& node) { return node.tensor(0); }},
       {"arange", arange},
-      {"linspace", [](Node& node) { return evenly_spaced(node, is_integer(node.result_type())); }},
-      {"logspace", [](Node& node) { return pow(node.number("base", 10), evenly_spaced(node, false)); }},
+      {"linspace", linspace},
+      {"logspace", [](Node& node) { return pow(node.number("base", 10), linspace(node)); }},
       {"eye", eye},
       {"one_hot", one_hot},
       {"clone _lazy_clone _to_copy lift_fresh lift_fresh_copy alias_copy item _local_scalar_dense",

@@ -168,11 +168,7 @@ OperatorTable gradient_operators() {
       {"glu_backward", gated_linear_unit},
       {"_softmax_backward_data", softmax(false)},
       {"_log_softmax_backward_data", softmax(true)},
-      {"_cdist_backward",
-       [](Node& node) {
-         return through_distances(node, node.operand(0), node.operand("cdist"), node.operand("x1"),
-                                  node.operand("x2"));
-       }},
+      {"_cdist_backward", [](Node& node) { return through_distances(node, node.operand(0), node.operand("cdist"), node.operand("x1"), node.operand("x2")); }},
       {"_pdist_backward", own_distances},
   };
 }

@@ -76,7 +76,27 @@ Value as_declared_number(const Scope& scope, Value x, const std::string& name) {
   return size ? size_value(x.graph(), *size) : x;
 }
 
+/// An op whose results have no elements computes nothing, so no lowering has to allow for that.
+bool binds_empty_results(Scope& scope, const Call& call) {
+  const auto is_empty = [&](const Argument& output) {
+    if (output.kind != Argument::Kind::Tensor) return false;
+    const std::vector<Extent>& sizes = scope.meta_of(output).sizes;
+    return contains(sizes, Extent{0}) &&
+           std::ranges::all_of(sizes, [](const Extent& size) { return size.expression.empty(); });
+  };
+  if (!call.target.starts_with("aten.") || call.outputs.empty() ||
+      !std::ranges::all_of(call.outputs, is_empty))
+    return false;
+  for (const Argument& output : call.outputs) {
+    const TensorMeta& meta = scope.meta_of(output);
+    const ir::Shape shape = map_each(meta.sizes, [](const Extent& size) { return ir::Size(size.example); });
+    scope.handles[output.text] = Handle(full(*scope.context.function.graph, {meta.element(), shape}, 0));
+  }
+  return true;
+}
+
 void lower_call(Scope& scope, const Call& call) {
+  if (binds_empty_results(scope, call)) return;
   Node node(scope, call);
   const Match match = find_operator(call.target);
   Handles results = (*match.lower)(node).handles;

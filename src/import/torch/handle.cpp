@@ -153,6 +153,11 @@ Value strided_view(Value storage, const Shape& shape, const Shape& strides, cons
   return take(storage, 0, places);
 }
 
+bool is_contiguous(const TensorMeta& meta) {
+  const auto runs = runs_of(meta);
+  return runs.empty() || (runs.size() == 1 && runs[0].second == 1);
+}
+
 bool reshapes_in_place(const TensorMeta& from, const TensorMeta& to) { return runs_of(from) == runs_of(to); }
 
 }  // namespace ferrule::import::torch

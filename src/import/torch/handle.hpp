@@ -43,6 +43,7 @@ ir::Value conjugate_view(ir::Value z);
 ir::Value strided_view(ir::Value storage, const ir::Shape& shape, const ir::Shape& strides,
                        const ir::Size& offset);
 
+bool is_contiguous(const TensorMeta& meta);
 /// Whether PyTorch's `reshape` gives a view, not a copy, for the export's example.
 bool reshapes_in_place(const TensorMeta& from, const TensorMeta& to);
 

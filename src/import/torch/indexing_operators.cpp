@@ -179,6 +179,7 @@ Lowering slicewise(std::string_view usual) {
 
 Value masked_scatter(Node& node) {
   const Values both = broadcast_together({node.tensor(0), convert(node.tensor(1), Bool)});
+  if (element_count(node.tensor(2).shape()) == 0) return both[0];
   const Value places = cumulative(BinaryOp::Add, convert(flattened(both[1]), I64), 0) - 1;
   return select(both[1], reshape(take(flattened(node.tensor(2)), 0, places), both[0].shape()), both[0]);
 }

@@ -54,7 +54,11 @@ Value embedding_bags(Node& node) {
   const Value one = integer(graph, I64, 1);
   const Value starts =
       library::put_points(full(graph, {I64, indices.shape()}, 0), {offsets}, one, BinaryOp::Add);
-  const Value bag = select(equal(indices, node.number("padding_idx", -1)), size_value(graph, bags),
+  // Only the public op counts a negative index from the end.
+  const Size given = node.size("padding_idx", -1);
+  const bool wraps = node.has("padding_idx") && node.call().target.starts_with("aten.embedding_bag");
+  const Size padding = wraps ? library::from_start(given, node.tensor(0).extent(0)) : given;
+  const Value bag = select(equal(convert(indices, I64), size_value(graph, padding)), size_value(graph, bags),
                            cumulative(BinaryOp::Add, starts, 0) - 1);
   Value rows = library::widened(take(node.tensor(0), 0, indices));
   if (node.has("per_sample_weights")) rows = rows * along(node.operand("per_sample_weights"), rows, {0});

@@ -53,10 +53,18 @@ Results einsum(Node& node) {
                                                          : Results(y);
 }
 
+/// An axis that meets one of extent 1 is summed alone.
 Value tensordot(Node& node) {
-  const Value a = node.operand(0);
-  const Value b = node.operand(1);
-  return dot(a, b, {to_axes(node.integers(2), a.rank()), to_axes(node.integers(3), b.rank())});
+  Value a = node.operand(0);
+  Value b = node.operand(1);
+  const Dot axes{to_axes(node.integers(2), a.rank()), to_axes(node.integers(3), b.rank())};
+  for (size_t k = 0; k < std::min(axes.left_contracted.size(), axes.right_contracted.size()); ++k) {
+    const int left = axes.left_contracted[k];
+    const int right = axes.right_contracted[k];
+    if (a.extent(left) == 1 && b.extent(right) != 1) b = expand_axes(sum(b, {right}), {right});
+    if (b.extent(right) == 1 && a.extent(left) != 1) a = expand_axes(sum(a, {left}), {left});
+  }
+  return dot(a, b, axes);
 }
 
 /// Each of three factors lacks some axes of the whole, which is summed along others.
@@ -121,7 +129,7 @@ Value paired_distances(Node& node) {
 }
 
 Value cosine_similarity(Node& node) {
-  const Values x = broadcast_together({node.operand(0), node.operand(1)});
+  const Values x = broadcast_together({reshape(node.operand(0), node.subject().shape()), node.operand(1)});
   const int axis = to_axis(node.integer("dim", 1), x[0].rank());
   const auto unit = [&](Value v) {
     return v / library::along(maximum(library::vector_norm(v, {axis}, 2), node.number("eps", 1e-8)), v,
@@ -189,7 +197,7 @@ Value renormalize_rows(Node& node) {
 
 /// Increasing powers, or with `vander` by default decreasing ones.
 Value vandermonde(Node& node, bool increases) {
-  const Value x = node.operand(0);
+  const Value x = reshape(node.operand(0), node.subject().shape());
   const int last = x.rank();
   const Value bases =
       broadcast(x, joined(x.shape(), {node.size("N", x.extent(to_axis(-1, last)))}), axis_range(0, last));

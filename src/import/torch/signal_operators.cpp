@@ -162,8 +162,7 @@ Value inverse_short_time_transform(Node& node) {
   frames = convert(frames, node.result_type());
   const Value window = padded_window(node, frames.element());
   const Value sums = overlap_added(frames * broadcast_to(window, frames.shape()), hop);
-  const Value envelope =
-      overlap_added(broadcast_to(window * library::conjugate(window), subrange(frames.shape(), last)), hop);
+  const Value envelope = overlap_added(broadcast_to(window * window, subrange(frames.shape(), last)), hop);
   const int64_t margin = node.flag("center", true) ? length / 2 : 0;
   const Size wanted = node.size("length", sums.extent(last) - 2 * margin);
   const auto inner = [&](Value x) {

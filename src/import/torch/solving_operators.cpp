@@ -20,7 +20,7 @@ Value upper_part(Value a) { return select(depth_below_diagonal(a) <= 0, a, 0); }
 Value first_position(Value flags) {
   const int last = flags.rank() - 1;
   const Value first = reduce(BinaryOp::Min, select(flags, positions_in(flags, last) + 1, INT32_MAX), {last});
-  return select(equal(first, INT32_MAX), 0, first);
+  return select(first >= INT32_MAX, 0, first);
 }
 
 /// From what `lu` gives: the factors, the pivots and `info`.
@@ -38,6 +38,7 @@ Values pivoted_factors(Node& node) {
 Value order_after(Value pivots, const Size& count) {
   const int last = to_axis(-1, pivots.rank());
   const Value rows = iota(pivots.graph(), {I64, joined(subrange(pivots.shape(), 0, last), {count})}, last);
+  if (pivots.extent(last) == 0) return rows;
   return repeat(pivots.graph(), pivots.extent(last), {rows}, [&](Value step, const Values& order) {
     const Value other = along(convert(take(pivots, last, step), I64) - 1, rows, axis_range(0, last));
     return Values{
@@ -87,6 +88,7 @@ Value solve_by_factors(Node& node) {
 
 Value solution(Value a, Value b) {
   const Values x = with_common_batch(a, b);
+  if (contains(x[1].shape(), 0)) return x[1];
   const Values factors = lu(x[0]);
   return lu_solve(take_rows(x[0], factors[2]), factors[0], take_rows(x[1], factors[2]));
 }
@@ -146,14 +148,22 @@ Value matrix_power(Node& node) {
   return result ? result : identity_like(a);
 }
 
+/// The factors that the gradient of a determinant expects: those of the transpose, if the matrices are real
+/// and contiguous.
+Values factors_for_gradient(Node& node) {
+  const Value a = square_matrices(node, 0);
+  return reported(lu(is_float(a.element()) && is_contiguous(node.meta(0)) ? transposed(a) : a));
+}
+
 /// The sign, the logarithm of the magnitude, the factors and the pivots.
 Values log_determinant(Node& node) {
   const Values parts = lu(square_matrices(node, 0));
   const int last = parts[1].rank() - 1;
   const Value is_exchanged = not_equal(parts[1], iota(node.graph(), parts[1].type(), last));
   const Value pivots = diagonal(parts[0]);
-  return {reduce(BinaryOp::Multiply, negated_if(is_exchanged, sign(pivots)), {last}),
-          sum(log(abs(pivots)), {last}), parts[0], parts[1] + 1};
+  return joined({reduce(BinaryOp::Multiply, negated_if(is_exchanged, sign(pivots)), {last}),
+                 sum(log(abs(pivots)), {last})},
+                node.has_output(2) ? factors_for_gradient(node) : Values{});
 }
 
 Value plain_log_determinant(Node& node) {
@@ -163,8 +173,8 @@ Value plain_log_determinant(Node& node) {
 }
 
 Values determinant_and_factors(Node& node) {
-  const Value a = square_matrices(node, 0);
-  return joined({determinant(a)}, node.has_output(1) ? reported(lu(a)) : Values{});
+  return joined({determinant(square_matrices(node, 0))},
+                node.has_output(1) ? factors_for_gradient(node) : Values{});
 }
 
 Value solve_triangular(Node& node) {

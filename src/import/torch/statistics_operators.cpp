@@ -1,4 +1,4 @@
-// Medians, quantiles, histograms, sums over segments and the trapezoid rule.
+// Medians, quantiles, histograms, sums over segments, the trapezoid rule and finite differences.
 #include "import/torch/arguments.hpp"
 #include "library/floats.hpp"
 #include "library/indexing.hpp"
@@ -82,7 +82,7 @@ Lowering quantile(bool skips_nan) {
       const Value weight = way == "linear" ? rank - floor(rank) : full_like(rank, 0.5);
       y = select(weight < 0.5, y + weight * (above - y), above - (above - y) * (1 - weight));
     }
-    const Shape rest = node.tensor(0).rank() == 0 ? Shape{} : kept(node, sorted.numbers, sorted.axes).shape();
+    const Shape rest = subrange(kept(node, sorted.numbers, sorted.axes).shape(), 0, node.tensor(0).rank());
     return reshape(move_axis(y, sorted.last, 0), joined(q.shape(), rest));
   };
 }
@@ -220,6 +220,45 @@ Lowering trapezoids(bool is_running) {
   };
 }
 
+/// Central differences of the second order, for steps that may differ; at the ends, of the order asked for.
+Value finite_differences(Value y, int axis, Value steps, bool has_curved_ends) {
+  const Size count = y.extent(axis) - 1;
+  const Value h = steps.rank() == 0 ? broadcast_to(steps, {count}) : steps;
+  const auto part = [&](Value x, const Size& start, const Size& length) {
+    return slice_axis(x, axis, start, length);
+  };
+  Shape shape = y.shape();
+  shape[axis] = count;
+  const Value widths = broadcast(h, shape, {axis});
+  const Value slopes = (part(y, 1, count) - part(y, 0, count)) / widths;
+  const Value before = part(widths, 0, count - 1);
+  const Value after = part(widths, 1, count - 1);
+  const Value middle =
+      (part(slopes, 0, count - 1) * after + part(slopes, 1, count - 1) * before) / (before + after);
+  // A parabola's slope at the ends of an interval has the interval's slope as its mean.
+  const auto end = [&](const Size& interval, const Size& neighbour) {
+    return has_curved_ends ? part(slopes, interval, 1) * 2 - part(middle, neighbour, 1)
+                           : part(slopes, interval, 1);
+  };
+  return with_shape(concat({end(0, 0), middle, end(count - 1, count - 2)}, axis), y.shape());
+}
+
+/// A spacing is a step, or a list of coordinates.
+Values gradient(Node& node) {
+  const Value y = node.operand(0);
+  const Axes axes = node.has("dim") ? to_axes(node.integers("dim"), y.rank()) : axis_range(0, y.rank());
+  const Values spacings =
+      node.has("spacing") ? node.tensors("spacing") : Values{scalar(node.graph(), F64, 1)};
+  if (spacings.size() != 1 && spacings.size() != axes.size()) fail("the spacings and dims differ in number");
+  const bool has_curved_ends = node.integer("edge_order", 1) == 2;
+  return map_each(axis_range(0, static_cast<int>(axes.size())), [&](int k) {
+    Value steps = spacings[spacings.size() == 1 ? 0 : k];
+    if (steps.rank() > 0)
+      steps = slice_between(steps, 0, 1, INT64_MAX, 1) - slice_between(steps, 0, 0, -1, 1);
+    return finite_differences(y, axes[k], convert(steps, y.element()), has_curved_ends);
+  });
+}
+
 }  // namespace
 
 OperatorTable statistics_operators() {
@@ -235,6 +274,7 @@ OperatorTable statistics_operators() {
       {"segment_reduce", reduce_segments},
       {"trapezoid trapz", trapezoids(false)},
       {"cumulative_trapezoid", trapezoids(true)},
+      {"gradient", gradient},
   };
 }
 

@@ -128,6 +128,7 @@ Values chunk(Node& node, Value x) {
 }
 
 Values unbind(Node& node, Value x) {
+  if (x.extent(axis_in(node, x)) == 0) return {};
   return map_each(split_evenly(node, x, 1), [&](Value part) { return squeeze(part, {axis_in(node, x)}); });
 }
 
@@ -188,13 +189,9 @@ Value stride(Node& node) {
   return size_value(node.graph(), element_count(pick(node.tensor(0).shape(), faster)));
 }
 
-Value is_contiguous(Node& node) {
-  const TensorMeta& meta = node.meta(0);
-  const TensorMeta flat{
-      .sizes = {{element_count(map_each(meta.sizes, [](const Extent& size) { return size.example; }))}},
-      .strides = {{1}}};
+Value test_contiguity(Node& node) {
   if (node.integer("memory_format", 1) != 1) fail("only the default memory format can be tested");
-  return scalar(node.graph(), ElementType::Bool, reshapes_in_place(meta, flat) ? 1 : 0);
+  return scalar(node.graph(), ElementType::Bool, is_contiguous(node.meta(0)) ? 1 : 0);
 }
 
 Value storage_offset(Node& node) {
@@ -240,7 +237,7 @@ Lowering resolving(bool is_for_complex) {
 Results sum_to_size(Node& node) {
   const Shape shape = node.sizes("size");
   const Value x = node.tensor(0);
-  if (shape == x.shape()) return Handles{node.handle(0)};
+  if (shape == x.shape() && !shape.empty()) return Handles{node.handle(0)};
   const int extra = x.rank() - static_cast<int>(shape.size());
   Axes axes = axis_range(0, x.rank());
   std::erase_if(axes, [&](int k) { return k >= extra && shape[k - extra] != 1; });
@@ -351,7 +348,7 @@ OperatorTable view_operators() {
        [](Node& node) { return size_value(node.graph(), element_count(node.tensor(0).shape())); }},
       {"sym_stride", stride},
       {"sym_storage_offset", storage_offset},
-      {"sym_is_contiguous", is_contiguous},
+      {"sym_is_contiguous", test_contiguity},
   };
 }
 

@@ -143,8 +143,8 @@ Lowering fractional_max_pool(int count) {
       const Value step =
           size_value(graph, room, shift.element()) / size_value(graph, extents[k] - 1, shift.element());
       const Value i = library::positions_in(places, k + 1);
-      const Value start = convert(floor((convert(i, shift.element()) + shift) * step) - floor(shift * step),
-                                  ElementType::I64);
+      const Value start = convert((convert(i, shift.element()) + shift) * step, ElementType::I64) -
+                          convert(shift * step, ElementType::I64);
       places = places * size_value(graph, x.extent(k + 1)) + library::positions_in(places, count + k + 1) +
                select(equal(i, size_value(graph, extents[k] - 1)), size_value(graph, room), start);
     }
