@@ -57,6 +57,58 @@ def test_sizes_that_the_export_excludes_are_refused(sizes, cause, tmp_path):
     assert cause in refusal("run", tmp_path / "package", "--inputs", tmp_path / "in.npz")
 
 
+def test_views_and_attributes_that_change_are_state(tmp_path):
+    x = np.float32([10, 20])
+    first = call(FIXTURES / "remembering.pt2", tmp_path, x=x)
+    assert [y.tolist() for y in first.values()] == [[0, 2, 24, 46], [15, 39]]
+    ferrule("compile", FIXTURES / "remembering.pt2", "-o", tmp_path / "package", "--derive", "jvp", "--wrt", "x")
+    # In a derivative, the state is among the inputs and outputs.
+    state = {"history": [0, 1, 12, 23], "window": [12, 23], "evens": [0, 12], "calls": [2]}
+    inputs = {"x": x, "x_tangent": x} | {name: np.float32(y) for name, y in state.items()}
+    second = call(tmp_path / "package", tmp_path, "--function", "jvp", **inputs)
+    assert {name: second[f"{name}.next"].tolist() for name in state} == {
+        "history": [0, 1, 22, 43],
+        "window": [22, 43],
+        "evens": [0, 22],
+        "calls": [3],
+    }
+
+
+@pytest.mark.parametrize("name", ["guarded", "guarded_strict"])
+def test_guards_on_sizes_and_integers_are_checked(name, tmp_path):
+    ferrule("compile", FIXTURES / f"{name}.pt2", "-o", tmp_path / "package")
+    valid = {"batch_x": np.ones(7, np.float32), "count": 8, "rows": 7}
+    assert call(tmp_path / "package", tmp_path, **valid)["result"].tolist() == [17] * 7
+    for change, cause in [
+        ({"count": 7}, "% 2"),
+        ({"count": -3}, "guard"),
+        ({"count": 22}, "20"),
+        ({"rows": 4}, "=="),
+        ({"batch_x": np.ones(5, np.float32), "rows": 5}, "% 3"),
+    ]:
+        np.savez(tmp_path / "in.npz", **valid | change)
+        assert cause in refusal("run", tmp_path / "package", "--inputs", tmp_path / "in.npz")
+
+
+def test_a_size_times_a_float_is_rounded_as_in_python(tmp_path):
+    ferrule("compile", FIXTURES / "scaled.pt2", "-o", tmp_path / "package")
+    for n in [10, 20, 33, 55, 90, 100, 170, 180, 190, 330, 1300, 5750, 46810, 46820]:
+        sizes = call(tmp_path / "package", tmp_path, x=np.ones(n, np.float32)).values()
+        assert list(sizes) == [int(n * 0.7), int(n * 1.15), int(n / 1.1), int(n * 2**0.5), int(n * 0.35)]
+
+
+@pytest.mark.parametrize(
+    ("target", "dialect"), [("aten.rare.", "ATEN"), ("aten._rare_backward.", "TRAINING"), ("mine.rare.", "TRAINING")]
+)
+def test_decomposing_is_not_advised_where_it_cannot_help(target, dialect, tmp_path):
+    def edit(data):
+        return data.replace(b"aten.sum.", target.encode()).replace(b"TRAINING", dialect.encode())
+
+    message = refusal("inspect", edited(tmp_path / "rare.pt2", "models/model.json", edit))
+    assert target in message
+    assert "run_decompositions" not in message
+
+
 def edited(path, entry_ending, edit):
     with zipfile.ZipFile(FIXTURES / "interface.pt2") as source, zipfile.ZipFile(path, "w") as archive:
         for name in source.namelist():

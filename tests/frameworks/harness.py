@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 # The values of the sizes that vary: for the export, and for a second run.
 SIZES = [{"n": 4, "t": 10}, {"n": 3, "t": 13}]
@@ -22,7 +23,7 @@ class Wrapper(nn.Module):
                 weight.data.normal_()
 
     def forward(self, *x):
-        return torch.utils._pytree.tree_leaves(self.function(*x, *self.layers))
+        return [y for y in torch.utils._pytree.tree_leaves(self.function(*x, *self.layers)) if y is not None]
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Program:
     shapes: tuple
     layers: object
     onnx: bool
+    traced: bool
 
     def module(self):
         torch.manual_seed(1)
@@ -42,21 +44,26 @@ class Program:
 
     def expected(self, run):
         results = self.module()(*self.inputs(run))
-        return [torch.as_tensor(result).detach().resolve_conj().numpy() for result in results]
+        return [torch.as_tensor(result).numpy(force=True) for result in results]
 
     def varying_axes(self):
         return [{k: size for k, size in enumerate(shape) if isinstance(size, str)} for shape in self.shapes]
 
     def export(self):
         varying = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in self.varying_axes())
+        if self.traced:
+            return torch.export.export(make_fx(self.module())(*self.inputs(0)), self.inputs(0))
         return torch.export.export(self.module(), self.inputs(0), dynamic_shapes=(varying,))
 
 
-def program(*shapes, layers=list, onnx=True):
-    """The function takes a random f32 tensor of each shape, where "n" and "t" vary, then the layers."""
+def program(*shapes, layers=list, onnx=True, traced=False):
+    """The function takes a random f32 tensor of each shape, where "n" and "t" vary, then the layers.
+
+    One that calls `autograd.grad` must be `traced` before the export.
+    """
 
     def add(function):
-        PROGRAMS[function.__name__] = Program(function, shapes, layers, onnx)
+        PROGRAMS[function.__name__] = Program(function, shapes, layers, onnx, traced)
         return function
 
     return add

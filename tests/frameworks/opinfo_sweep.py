@@ -17,11 +17,11 @@ PLAIN_FORMS = ["f32", "i64", "c64"]
 
 
 def difference(got, want, own_error):
-    """A float may be off by what `--expect` allows, and by ten times PyTorch's own worst error."""
+    """A float may be off by what `--expect` allows, and by ten times PyTorch's own worst error up to 0.01."""
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         return f"{got.dtype}{got.shape}, not {want.dtype}{want.shape}"
     if want.dtype.kind in "fc":
-        differs = ~np.isclose(got, want, 1e-4, 1e-5 + 10 * own_error, equal_nan=True)
+        differs = ~np.isclose(got, want, 1e-4, 1e-5 + min(10 * own_error, 1e-2), equal_nan=True)
     else:
         differs = got != want
     return f"{got[differs][:4]}, not {want[differs][:4]}, in {want.shape}" if differs.any() else None

@@ -1,6 +1,8 @@
 """Each program against PyTorch itself: as exported, decomposed to Core ATen, and through ONNX."""
 
 import layers  # noqa: F401
+import meanings  # noqa: F401
+import numerics  # noqa: F401
 import pytest
 import torch
 from harness import PROGRAMS, SIZES

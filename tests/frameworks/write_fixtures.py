@@ -1,4 +1,8 @@
-"""Writes tests/e2e/torch_fixtures, so that the default tests need no PyTorch: `./dev torch --fixtures`."""
+"""Writes tests/e2e/torch_fixtures, so that the default tests need no PyTorch:
+`./dev frameworks --fixtures`.
+
+It writes those that are missing. To renew one, delete it first.
+"""
 
 import io
 import json
@@ -6,6 +10,8 @@ import zipfile
 from pathlib import Path
 
 import layers  # noqa: F401
+import meanings
+import numerics  # noqa: F401
 import numpy as np
 import torch
 from harness import PROGRAMS, SIZES
@@ -20,6 +26,8 @@ def without_traces(entry):
 
 
 def save(exported, name):
+    if (FOLDER / f"{name}.pt2").exists():
+        return
     whole = io.BytesIO()
     torch.export.save(exported, whole)
     with zipfile.ZipFile(whole) as source, zipfile.ZipFile(FOLDER / f"{name}.pt2", "w") as archive:
@@ -47,6 +55,8 @@ class Interface(nn.Module):
 def main():
     FOLDER.mkdir(exist_ok=True)
     for name, program in PROGRAMS.items():
+        if (FOLDER / f"{name}.pt2").exists():
+            continue
         save(program.export(), name)
         arrays = {}
         for run in range(len(SIZES) if any(program.varying_axes()) else 1):
@@ -58,6 +68,8 @@ def main():
     example = {"left": torch.ones(4, 3), "right": torch.ones(8)}, torch.ones(2), 2.0
     save(torch.export.export(Interface(), example, dynamic_shapes=varying), "interface")
     save(torch.export.export(nn.BatchNorm1d(2), (torch.ones(3, 2),)), "training")
+    for name, exported in meanings.interfaces().items():
+        save(exported, name)
 
 
 if __name__ == "__main__":

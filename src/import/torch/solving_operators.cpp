@@ -4,6 +4,7 @@
 #include "library/arithmetic.hpp"
 #include "library/factorizations.hpp"
 #include "library/floats.hpp"
+#include "library/indefinite.hpp"
 #include "library/indexing.hpp"
 
 namespace ferrule::import::torch {
@@ -46,6 +47,11 @@ Value order_after(Value pivots, const Size& count) {
   })[0];
 }
 
+/// Undoes `take_rows`.
+Value with_rows_restored(Value a, Value order) {
+  return put_along(a, a.rank() - 2, along(order, a, axis_range(0, order.rank())), a, std::nullopt);
+}
+
 /// P, L and U.
 Values unpacked(Value factors, Value order) {
   const Size count = min(row_count(factors), column_count(factors));
@@ -74,8 +80,7 @@ Value solution_by_factors(Value factors, Value pivots, Value b, bool of_adjoint)
   const TriangularSystem upper{.lower = false, .transposed = of_adjoint, .conjugated = of_adjoint};
   if (!of_adjoint)
     return triangular_solve(x[0], triangular_solve(x[0], take_rows(x[1], order), lower), upper);
-  const Value y = triangular_solve(x[0], triangular_solve(x[0], x[1], upper), lower);
-  return put_along(y, y.rank() - 2, along(order, y, axis_range(0, order.rank())), y, std::nullopt);
+  return with_rows_restored(triangular_solve(x[0], triangular_solve(x[0], x[1], upper), lower), order);
 }
 
 Value solve_by_factors(Node& node) {
@@ -243,6 +248,43 @@ Value times_orthogonal(Node& node) {
   return is_left ? y : adjoint(y);
 }
 
+Values factor_indefinite(Node& node) {
+  node.ignore({"check_errors"});
+  const Values parts = indefinite_factors(square_matrices(node, 0), node.flag("hermitian"));
+  return {parts[0], parts[1], first_position(equal(diagonal(parts[0]), 0) & (parts[1] > 0))};
+}
+
+/// LAPACK leaves each exchange of rows out of the columns before it, so those are exchanged first.
+Value solve_indefinite(Node& node) {
+  const Values x = with_common_batch(square_matrices(node, "LD"), matrices(node, "B"));
+  const int last = x[0].rank() - 2;
+  const Size n = row_count(x[0]);
+  const Value pivots = broadcast_to(convert(node.tensor("pivots"), I64), batch_shape(x[0], {n}));
+  const Value rows = positions_in(pivots, last);
+  const Value ends_block =
+      (pivots < 0) & equal(cumulative(BinaryOp::Add, convert(pivots < 0, I64), last) & 1, 0);
+  const Value targets = select((pivots < 0) & ~ends_block, rows + 1, abs(pivots));
+  const auto by_row = [&](Value list) { return along(list, x[0], axis_range(0, last + 1)); };
+  const Value depth = depth_below_diagonal(x[0]);
+  const Value is_in_block = equal(depth, 0) | (equal(depth, 1) & by_row(ends_block));
+  const Value lower =
+      repeat(node.graph(), n, {select(is_in_block, 0, x[0])}, [&](Value k, const Values& state) {
+        const auto own = [&](Value list) { return along(take(list, last, k), rows, axis_range(0, last)); };
+        const Value other = own(targets) - 1;
+        const Value exchanged =
+            take_rows(state[0], select(equal(rows, k), other, select(equal(rows, other), k, rows)));
+        return Values{select(positions_in(x[0], last + 1) < by_row(k - convert(own(ends_block), I64)),
+                             exchanged, state[0])};
+      })[0];
+  const bool is_hermitian = node.flag("hermitian");
+  const Value half = select(is_in_block, x[0], 0);
+  const Value blocks = is_hermitian ? hermitian_from_lower(half) : select(depth < 0, transposed(half), half);
+  const Value order = order_after(targets, n);
+  Value y = solution(blocks, triangular_solve(lower, take_rows(x[1], order), {.unit_diagonal = true}));
+  y = triangular_solve(lower, y, {.transposed = true, .conjugated = is_hermitian, .unit_diagonal = true});
+  return with_rows_restored(y, order);
+}
+
 }  // namespace
 
 OperatorTable solving_operators() {
@@ -282,6 +324,8 @@ OperatorTable solving_operators() {
          return orthogonal_factor(matrices(node, 0), taus_of(node), column_count(matrices(node, 0)));
        }},
       {"ormqr", times_orthogonal},
+      {"linalg_ldl_factor linalg_ldl_factor_ex", factor_indefinite},
+      {"linalg_ldl_solve", solve_indefinite},
   };
 }
 

@@ -81,7 +81,7 @@ Lowering polynomials(Recurrence next, double slope, double offset, bool is_shift
   return [=](Node& node) {
     const Values both = broadcast_together({node.operand(0), node.operand(1)});
     const Value x = is_shifted ? both[0] * 2 - 1 : both[0];
-    const Value degree = convert(both[1], I64);
+    const Value degree = convert(select(library::is_finite(both[1]), both[1], -1), I64);
     // Once a polynomial has overflowed to NaN it stays so, and a huge degree need not be reached.
     const auto is_open = [&](const Values& state) { return (state[0] < degree) & ~is_nan(state[1]); };
     const Value y = while_loop(
