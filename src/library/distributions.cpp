@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "library/floats.hpp"
+#include "library/slopes.hpp"
 #include "library/special.hpp"
 
 namespace ferrule::library {
@@ -26,8 +27,30 @@ Value tail_quantile(Value p) {
   return x;
 }
 
+/// `x^a exp(-x) / gamma(a)`. For a large `a` its logarithm's terms cancel, so Stirling's series joins them.
+Value gamma_factor(Value a, Value x) {
+  constexpr double kBorder = 100;
+  const Value is_joined = (a > kBorder) & (x * 2 > a);
+  const Value large = select(is_joined, a, kBorder);
+  const Value excess = select(is_joined, x - a, 0) / large;
+  const Value rest = polynomial(1 / (large * large), {1.0 / 12, -1.0 / 360, 1.0 / 1260}) / large;
+  return exp(select(is_joined, large * (log1p(excess) - excess) + log(large / (2 * pi)) * 0.5 - rest,
+                    a * log(x) - x - lgamma(a)));
+}
+
+/// The probability from `start` to `end` by Gauss's rule of two points. Where the two are equal, its first
+/// four derivatives by `end` are exact, so those need no loop.
+Value gamma_between(Value a, Value start, Value end) {
+  const auto density = [&](double offset) {
+    const Value x = start + (end - start) * (0.5 + offset);
+    return gamma_factor(a, x) / x;
+  };
+  return (density(-0.5 * std::numbers::inv_sqrt3) + density(0.5 * std::numbers::inv_sqrt3)) * (end - start) *
+         0.5;
+}
+
 /// The series for the lower share and the continued fraction for the upper one (NIST's DLMF, 8.7.1
-/// and 8.9.2), both without the factor `x^a exp(-x) / gamma(a)`. The fraction is summed as the differences of
+/// and 8.9.2), both without that factor. The fraction is summed as the differences of
 /// its convergents, so one loop serves both.
 Value gamma_sum(Value a, Value x, Value is_fraction) {
   constexpr double kNegligible = 0x1p-56;
@@ -89,8 +112,10 @@ Value gamma_probability(Value a, Value x, bool is_above) {
   const Value shape = select(is_plain & ~is_large, a, 1);
   const Value at = select(is_plain & ~is_large, x, 1);
   const Value is_fraction = at > shape + 1;
-  const Value share = gamma_sum(shape, at, is_fraction) * exp(shape * log(at) - at - lgamma(shape));
-  const Value summed = select(is_above ? is_fraction : ~is_fraction, share, 1 - share);
+  const Value fixed = with_no_slope(at);
+  const Value share = gamma_sum(shape, fixed, is_fraction) * gamma_factor(shape, fixed);
+  const Value value = select(is_above ? is_fraction : ~is_fraction, share, 1 - share);
+  const Value summed = with_slope_of(value, value + gamma_between(shape, fixed, at) * (is_above ? -1 : 1));
 
   const Value variance = 1 / (select(is_large, a, kLarge) * 9);
   const Value score =

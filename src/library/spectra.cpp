@@ -79,15 +79,18 @@ Values general_eigen(Value a, bool wants_left, bool wants_right) {
 
 /// Each matrix is halved until it is small, and its exponential is squared as often.
 Value matrix_exponential(Value a) {
+  // A bound on the turns lets reverse mode through the loop. Of a larger matrix, the result is NaN.
+  constexpr double kMostHalvings = 64;
   const Axes batch = axis_range(0, a.rank() - 2);
   const Value norm = reduce(BinaryOp::Max, sum(abs(a), {a.rank() - 2}), {a.rank() - 2});
-  const Value halvings =
-      convert(select(is_finite(norm) & (norm > 1), ceil(log(norm) / std::numbers::ln2), 0), I32);
-  const Value scale = convert(pow(0.5, convert(halvings, norm.element())), a.element());
+  const Value needed = select(norm > 1, ceil(log(norm) / std::numbers::ln2), 0);
+  const Value halvings = convert(minimum(needed, kMostHalvings), I32);
+  const Value scale =
+      convert(select(needed > kMostHalvings, kNaN, pow(0.5, convert(halvings, norm.element()))), a.element());
   const Value most = reduce(BinaryOp::Max, halvings, batch);
   return while_loop(
       {integer(a.graph(), I32, 0), small_exponential(a * along(scale, a, batch))},
-      [&](const Values& state) { return state[0] < most; },
+      [&](const Values& state) { return (state[0] < kMostHalvings) & (state[0] < most); },
       [&](const Values& state) {
         return Values{state[0] + 1,
                       select(along(state[0] < halvings, a, batch), matmul(state[1], state[1]), state[1])};

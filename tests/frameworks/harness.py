@@ -33,6 +33,7 @@ class Program:
     layers: object
     onnx: bool
     traced: bool
+    decomposes: bool
 
     def module(self):
         torch.manual_seed(1)
@@ -56,14 +57,15 @@ class Program:
         return torch.export.export(self.module(), self.inputs(0), dynamic_shapes=(varying,))
 
 
-def program(*shapes, layers=list, onnx=True, traced=False):
+def program(*shapes, layers=list, onnx=True, traced=False, decomposes=True):
     """The function takes a random f32 tensor of each shape, where "n" and "t" vary, then the layers.
 
-    One that calls `autograd.grad` must be `traced` before the export.
+    One that calls `autograd.grad` must be `traced` before the export. For some,
+    `run_decompositions()` fails or changes the results.
     """
 
     def add(function):
-        PROGRAMS[function.__name__] = Program(function, shapes, layers, onnx, traced)
+        PROGRAMS[function.__name__] = Program(function, shapes, layers, onnx, traced, decomposes)
         return function
 
     return add

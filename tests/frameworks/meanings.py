@@ -16,7 +16,7 @@ def written(x, view):
     return x, y
 
 
-@program((3, 3), onnx=False)
+@program((3, 3), onnx=False, decomposes=False)
 def written_views(x):
     views = [
         lambda x: torch.einsum("ii->i", x),
@@ -47,7 +47,7 @@ def written_complex_views(x):
     return [written(torch.complex(x, x.T), view) for view in views], pairs
 
 
-@program((2, 4), onnx=False)
+@program((2, 4), onnx=False, decomposes=False)
 def promotions(x):
     whole, z, imaginary = (x * 100).long(), torch.complex(x, x.flip(0)), x.relu() * 1j
     close = [whole.isclose(whole + 3, rtol=0.05), whole.isclose(whole + 1, atol=1.5), z == 0.5j]
@@ -62,10 +62,13 @@ def promotions(x):
         (x * 50).to(torch.uint8),
         (z / x.relu()).nan_to_num(1, 2, 3),
     ]
-    return close, losses, truths, in_place, others
+    octets, times = whole.to(torch.uint8), whole.abs().cumsum(1) + 2**60
+    late = [F.pairwise_distance(octets, octets.flip(0)), torch.trapezoid(x, times), torch.gradient(times, dim=1)]
+    late.append(F.interpolate(((x > 0) * 255).to(torch.uint8)[None, None], scale_factor=2, mode="bicubic"))
+    return close, losses, truths, in_place, others, late
 
 
-@program((1, 1, 4, 4), (1, 1, "t"), onnx=False)
+@program((1, 1, 4, 4), (1, 1, "t"), onnx=False, decomposes=False)
 def fractional_scales(x, line):
     tall, deep = x.repeat(1, 1, 32, 1), x.expand(1, 4, 4, 4)[:, None].permute(0, 2, 1, 3, 4).expand(1, 4, 2, 4, 4)
     images = [x, x[0], deep, deep.contiguous(memory_format=torch.channels_last_3d)]

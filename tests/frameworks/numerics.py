@@ -52,6 +52,20 @@ def spectra(a, tall):
     ]
 
 
+@program((2, 3, 3), (4, 3), onnx=False)
+def smooth_functions(a, x):
+    """All of these have gradients in PyTorch."""
+    u, s, v = linalg.svd(x, full_matrices=False)
+    size, solid = x.abs() * 4 + 0.1, well_conditioned(a)
+    return [
+        (u @ v, s, linalg.eigvalsh(a + a.mT), linalg.pinv(x), linalg.matrix_exp(a), linalg.slogdet(solid)[1]),
+        (linalg.qr(x), torch.cholesky_solve(a, linalg.cholesky(solid @ solid.mT))),
+        (special.i0(x), special.i0e(x * 20), special.i1(x), special.erfcx(x), special.log_ndtr(x * 9)),
+        (special.gammainc(torch.tensor(3.0), size), special.ndtri(x.sigmoid() / 1e4), special.entr(size)),
+        (x.logcumsumexp(0), x.quantile(0.3, 0), torch.trapezoid(x), x.renorm(2, 0, 1)),
+    ]
+
+
 @program((2, 3), (3, 3), onnx=False)
 def more_products(x, a):
     z = torch.complex(x, x.flip(0))
@@ -133,7 +147,7 @@ def margin_losses(x, y):
     ]
 
 
-@program((3, 4), (3, 4), onnx=False)
+@program((3, 4), (3, 4), onnx=False, decomposes=False)
 def more_losses(x, y):
     return margin_losses(x, y)
 
@@ -156,7 +170,7 @@ def slopes(results, *inputs):
     return [torch.autograd.grad((y * y.detach().cos()).sum(), inputs, retain_graph=True, allow_unused=True) for y in leaves]
 
 
-@program((3, 4), (3, 4), onnx=False, traced=True)
+@program((3, 4), (3, 4), onnx=False, traced=True, decomposes=False)
 def traced_activations(x, y):
     x = x.detach().requires_grad_()
     names = "relu silu mish gelu softplus elu selu leaky_relu logsigmoid hardtanh hardswish hardsigmoid hardshrink"

@@ -33,7 +33,7 @@ CASES = [
     (name, form)
     for name, program in PROGRAMS.items()
     for form in ["exported", "decomposed", "onnx"]
-    if program.onnx or form != "onnx"
+    if {"onnx": program.onnx, "decomposed": program.decomposes}.get(form, True)
 ]
 
 

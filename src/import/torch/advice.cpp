@@ -7,8 +7,12 @@ namespace ferrule::import::torch {
 namespace {
 
 /// Parts of the names of operators that `run_decompositions()` keeps, or turns into others that it keeps.
-constexpr std::array kIndivisible{"._",     "_backward", "cudnn",  "fbgemm",   "ldl_",
-                                  "miopen", "mkldnn",    "nested", "quantize", "sparse"};
+constexpr auto kIndivisible = std::to_array<std::string_view>(
+    {"._",         ".q_",      ".range",    ".set_",    "_backward", "_jvp",          "batch_norm_",
+     "binomial",   "cauchy",   "chalf",     "coalesce", "conv",      "ctc_loss",      "cudnn",
+     "fake_quant", "fbgemm",   "geometric", "indices",  "int_repr",  "log_normal",    "lstsq",
+     "miopen",     "mkldnn",   "nested",    "poisson",  "quantize",  "slice_inverse", "smm",
+     "sparse",     "sspaddmm", "values"});
 
 }  // namespace
 

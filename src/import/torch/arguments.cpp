@@ -32,6 +32,15 @@ Value operand_or_complex(Node& node, Key key) {
                  node.result_type() == ElementType::F64 ? ElementType::C128 : ElementType::C64);
 }
 
+Value difference(Node& node, Key a, Key b) {
+  const ElementType type = node.common_type(a, b);
+  const auto operand = [&](Key key) {
+    return is_integer(type) ? convert(node.tensor(key), type) : operand_or_complex(node, key);
+  };
+  const Values x = broadcast_together({operand(a), operand(b)});
+  return convert(x[0] - x[1], operand_or_complex(node, a).element());
+}
+
 Value log_add_exp(Value a, Value b) {
   if (!is_complex(a.element())) return library::log_add_exp(a, b);
   const Value is_less = library::real_part(a) < library::real_part(b);

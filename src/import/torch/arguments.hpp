@@ -12,6 +12,8 @@ Lowering combining(ir::Value (*function)(ir::Value, ir::Value));
 
 /// A tensor in the type that the result is computed in. That is complex if any argument is.
 ir::Value operand_or_complex(Node& node, Key key);
+/// `a - b`, broadcast. Integers are subtracted as such, and only then take the type of `operand_or_complex`.
+ir::Value difference(Node& node, Key a, Key b);
 /// Of real or complex numbers.
 ir::Value log_add_exp(ir::Value a, ir::Value b);
 

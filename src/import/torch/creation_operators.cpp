@@ -37,6 +37,7 @@ Size range_count(Node& node) {
   }
   // PyTorch's rule for the count depends on the type, and on its release.
   const std::vector<Extent>& declared = node.result_meta().sizes;
+  node.ignore({"end"});
   if (declared.size() == 1 && declared[0].expression.empty()) return declared[0].example;
   const double count = std::ceil((node.number("end") - node.number("start", 0)) / step);
   if (!(count <= kMaxSize)) fail("the range would have {} elements", count);

@@ -158,6 +158,7 @@ Value is_infinite(Value x) {
   return is_float(x.element()) ? library::is_infinite(x) : not_equal(x, x);
 }
 Value sign_of(Value x) {
+  if (x.element() == Bool) return x;
   return is_complex(x.element()) ? sign(x) : convert(x > 0, x.element()) - convert(x < 0, x.element());
 }
 
@@ -213,6 +214,13 @@ Value log_add_exp2(Value a, Value b) {
   return library::log_add_exp(a * std::numbers::ln2, b * std::numbers::ln2) / std::numbers::ln2;
 }
 
+/// Through F64, so that a power of the base gives a whole number.
+Value logarithm(Value x, double log_of_base) {
+  if (!is_complex(x.element())) return log(convert(x, F64)) / log_of_base;
+  const auto [re, im] = library::parts_of(log(convert(x, C128)));
+  return library::complex_of({re / log_of_base, im / log_of_base});
+}
+
 }  // namespace
 
 OperatorTable elementwise_operators() {
@@ -236,13 +244,8 @@ OperatorTable elementwise_operators() {
       {"exp2 special_exp2", mapping([](Value x) { return pow(2, x); })},
       {"expm1 special_expm1", mapping(UnaryOp::Expm1)},
       {"log", mapping(UnaryOp::Log)},
-      // Through F64, so that a power of the base gives a whole number.
-      {"log2", mapping([](Value x) {
-         return log(convert(x, is_complex(x.element()) ? C128 : F64)) / std::numbers::ln2;
-       })},
-      {"log10", mapping([](Value x) {
-         return log(convert(x, is_complex(x.element()) ? C128 : F64)) / std::numbers::ln10;
-       })},
+      {"log2", mapping([](Value x) { return logarithm(x, std::numbers::ln2); })},
+      {"log10", mapping([](Value x) { return logarithm(x, std::numbers::ln10); })},
       {"log1p special_log1p", mapping(UnaryOp::Log1p)},
       {"sin", mapping(UnaryOp::Sin)},
       {"cos", mapping(UnaryOp::Cos)},

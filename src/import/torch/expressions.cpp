@@ -177,6 +177,10 @@ class Parser {
     const auto as_integer = std::from_chars(rest_.data(), end, integer);
     const auto as_real = std::from_chars(rest_.data(), end, real);
     rest_.remove_prefix(as_real.ptr - rest_.data());
+    // Guards compare with the ends of 64 bits. Any number far beyond the sizes does as well, and cannot
+    // overflow.
+    constexpr int64_t kFar = int64_t{1} << 60;
+    if (real >= kFar) return whole(kFar);
     if ((as_integer.ptr == as_real.ptr && as_integer.ec == std::errc()) || real == 0) return whole(integer);
     return {Ratio::near(real), real};
   }

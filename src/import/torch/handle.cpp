@@ -25,7 +25,8 @@ bool repeats(const ir::Node* view) {
 }
 
 bool is_step(Value view) {
-  const bool is_part = view.as<Unary>() && is_complex(view.operand(0).element());
+  using enum UnaryOp;
+  const bool is_part = view.as<Unary>() && contains(std::array{Real, Imag, Negate}, view.as<Unary>()->op);
   return is_detached(view) || view.as<Reshape>() || view.as<Transpose>() || view.as<Slice>() ||
          view.as<Bitcast>() || is_part || conjugates(*view.node) || repeats(view.node);
 }
@@ -54,6 +55,7 @@ Value written_through(const ir::Node& view, Value whole, Value update, Value tou
   if (conjugates(view)) return library::conjugate(update);
   if (view.as<Bitcast>()) return bitcast(update, whole.element());
   if (const auto* op = view.as<Unary>()) {
+    if (op->op == UnaryOp::Negate) return -update;
     const auto [re, im] = library::parts_of(whole);
     return library::complex_of(op->op == UnaryOp::Real ? library::Parts{update, im}
                                                        : library::Parts{re, update});

@@ -103,9 +103,13 @@ Lowering resizing(Interpolation kind, Variant variant = Variant::Plain) {
   return [=](Node& node) {
     Value x = node.tensor(0);
     std::vector<Resizing> forms = forms_of(node, x.shape(), kind, variant);
-    for (int k = 0; k < forms.size(); ++k) {
+    // PyTorch resizes bytes from the last axis to the first, and rounds each time.
+    const bool rounds = x.element() == U8 && kind != Interpolation::Nearest;
+    for (int i = 0; i < forms.size(); ++i) {
+      const int k = rounds ? static_cast<int>(forms.size()) - 1 - i : i;
       if (variant == Variant::Plain) forms[k].prefers_extents = takes_channels_last(node, forms);
       x = resize_axis(node, x, k + 2, forms[k]);
+      if (rounds) x = convert(convert(x, F32) + 0.5, U8);
     }
     return is_integer(node.result_type()) && is_float(x.element()) ? unary(UnaryOp::RoundEven, x) : x;
   };

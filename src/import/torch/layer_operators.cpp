@@ -21,10 +21,10 @@ using library::along;
 Value embedding(Node& node) {
   node.ignore({"scale_grad_by_freq", "sparse"});
   const Value rows = take(node.tensor(0), 0, node.tensor(1));
-  const int64_t padding = node.integer("padding_idx", -1);
-  if (padding < 0 || !is_float(rows.element())) return rows;
-  const Value is_padding =
-      along(equal(node.tensor(1), static_cast<double>(padding)), rows, axis_range(0, rows.rank() - 1));
+  const Size padding = node.size("padding_idx", -1);
+  if (provably_at_most(padding, -1) || !is_float(rows.element())) return rows;
+  const Value is_padding = along(equal(convert(node.tensor(1), I64), size_value(node.graph(), padding)), rows,
+                                 axis_range(0, rows.rank() - 1));
   return library::with_slope_of(rows, select(is_padding, 0, rows));
 }
 

@@ -16,7 +16,7 @@ using library::LossReduction;
 
 Lowering pointwise(Value (*loss)(Node& node, Value x, Value target)) {
   return [loss](Node& node) {
-    const Values x = broadcast_together({operand_or_complex(node, 0), operand_or_complex(node, 1)});
+    const Values x = broadcast_together({node.operand(0), node.operand(1)});
     const Value losses = loss(node, x[0], x[1]);
     return reduced_loss(
         node, node.has("weight") ? losses * broadcast_to(node.operand("weight"), losses.shape()) : losses);
@@ -99,8 +99,14 @@ Value poisson(Node& node, Value x, Value target) {
 }
 
 Value margin_ranking(Node& node) {
-  const Values x = broadcast_together({node.operand(0), node.operand(1), node.operand(2)});
-  return reduced_loss(node, hinge(node.number("margin", 0) - x[2] * (x[0] - x[1])));
+  // Integers stay so until they meet the margin.
+  const ElementType type = promote(node.common_type(0, 1), node.tensor(2).element());
+  const auto operand = [&](int k) {
+    return is_integer(type) ? convert(node.tensor(k), type) : node.operand(k);
+  };
+  const Values x = broadcast_together({operand(0), operand(1), operand(2)});
+  return reduced_loss(
+      node, hinge(convert(-x[2] * (x[0] - x[1]), node.operand(0).element()) + node.number("margin", 0)));
 }
 
 Value cosine_embedding(Node& node) {
@@ -115,8 +121,8 @@ Value cosine_embedding(Node& node) {
 
 Value triplet_margin(Node& node) {
   const auto distance = [&](int a, int b) {
-    const Values x = broadcast_together({operand_or_complex(node, a), operand_or_complex(node, b)});
-    return library::vector_norm(x[0] - x[1] + node.number("eps", 1e-6), {to_axis(-1, x[0].rank())},
+    const Value gaps = difference(node, a, b);
+    return library::vector_norm(gaps + node.number("eps", 1e-6), {to_axis(-1, gaps.rank())},
                                 node.number("p", 2));
   };
   const Values d =
@@ -258,7 +264,7 @@ Value multilabel_margin_gradient(Node& node) {
 OperatorTable loss_operators() {
   return {
       {"mse_loss", pointwise([](Node&, Value x, Value target) { return (x - target) * (x - target); })},
-      {"l1_loss", pointwise([](Node&, Value x, Value target) { return abs(x - target); })},
+      {"l1_loss", [](Node& node) { return reduced_loss(node, abs(difference(node, 0, 1))); }},
       {"smooth_l1_loss", pointwise(smooth_l1)},
       {"huber_loss", pointwise([](Node& node, Value x, Value target) {
          return huber(x - target, node.number("delta", 1));

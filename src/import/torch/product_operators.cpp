@@ -38,8 +38,9 @@ Value accumulate(Node& node, Value y) {
   return is("beta", 0) ? y : y + broadcast_to(scaled("beta", node.operand(0)), y.shape());
 }
 
-Lowering contraction(std::string_view equation) {
-  return [equation](Node& node) { return library::einsum(equation, {node.operand(0), node.operand(1)}); };
+Value outer_product(Node& node, int first) {
+  const Values x = broadcast_together({expand_axes(node.operand(first), {1}), node.operand(first + 1)});
+  return x[0] * x[1];
 }
 
 /// Of one operand, with nothing to sum, the result is a view.
@@ -122,9 +123,9 @@ Value own_distances(Node& node) {
 }
 
 Value paired_distances(Node& node) {
-  const Values x = broadcast_together({operand_or_complex(node, 0), operand_or_complex(node, 1)});
-  const Axes last{x[0].rank() - 1};
-  const Value norm = library::vector_norm(x[0] - x[1] + node.number("eps", 1e-6), last, node.number("p", 2));
+  const Value gaps = difference(node, 0, 1);
+  const Axes last{gaps.rank() - 1};
+  const Value norm = library::vector_norm(gaps + node.number("eps", 1e-6), last, node.number("p", 2));
   return node.flag("keepdim") ? expand_axes(norm, last) : norm;
 }
 
@@ -176,8 +177,8 @@ Value chained_product(Node& node) {
 }
 
 Value distance(Node& node) {
-  const Values x = broadcast_together({operand_or_complex(node, 0), operand_or_complex(node, 1)});
-  return library::vector_norm(x[0] - x[1], axis_range(0, x[0].rank()), node.number("p", 2));
+  const Value gaps = difference(node, 0, 1);
+  return library::vector_norm(gaps, axis_range(0, gaps.rank()), node.number("p", 2));
 }
 
 /// Scales down each slice along `axis` whose norm is above `most`.
@@ -218,7 +219,7 @@ OperatorTable product_operators() {
          return plus_bias(node, library::einsum("...i,oij,...j->...o",
                                                 {node.operand(0), node.operand(2), node.operand(1)}));
        }},
-      {"outer ger", contraction("i,j->ij")},
+      {"outer ger", [](Node& node) { return outer_product(node, 0); }},
       {"_trilinear", trilinear},
       {"einsum", einsum},
       {"tensordot", tensordot},
@@ -235,10 +236,7 @@ OperatorTable product_operators() {
        [](Node& node) {
          return accumulate(node, library::einsum("bij,bjk->ik", {node.operand(1), node.operand(2)}));
        }},
-      {"addr",
-       [](Node& node) {
-         return accumulate(node, library::einsum("i,j->ij", {node.operand(1), node.operand(2)}));
-       }},
+      {"addr", [](Node& node) { return accumulate(node, outer_product(node, 1)); }},
       {"inner", inner_product},
       {"vdot linalg_vecdot", conjugate_product},
       {"kron", kronecker},

@@ -240,6 +240,8 @@ OperatorTable signal_operators() {
       {"_conj_copy", [](Node& node) { return library::conjugate(node.tensor(0)); }},
       {"view_as_real_copy", [](Node& node) { return as_pairs(node.tensor(0)); }},
       {"view_as_complex_copy", [](Node& node) { return from_pairs(node.tensor(0)); }},
+      {"_neg_view", part([](Value x) { return -x; })},
+      {"_neg_view_copy", [](Node& node) { return -node.tensor(0); }},
       {"view_as_real", part(as_pairs)},
       {"view_as_complex", part(from_pairs)},
       {"complex", from_two([](Value re, Value im) { return library::Parts{re, im}; })},

@@ -74,6 +74,7 @@ Values unpack(Node& node) {
 /// Solves `a x = b`, or `adjoint(a) x = b`, from the factors and pivots of `a`.
 Value solution_by_factors(Value factors, Value pivots, Value b, bool of_adjoint) {
   const Values x = with_common_batch(factors, b);
+  if (contains(x[1].shape(), 0)) return x[1];
   const Value order =
       broadcast_to(order_after(pivots, row_count(factors)), batch_shape(x[0], {row_count(factors)}));
   const TriangularSystem lower{.transposed = of_adjoint, .conjugated = of_adjoint, .unit_diagonal = true};
@@ -257,6 +258,8 @@ Values factor_indefinite(Node& node) {
 /// LAPACK leaves each exchange of rows out of the columns before it, so those are exchanged first.
 Value solve_indefinite(Node& node) {
   const Values x = with_common_batch(square_matrices(node, "LD"), matrices(node, "B"));
+  node.ignore({"pivots", "hermitian"});
+  if (contains(x[1].shape(), 0)) return x[1];
   const int last = x[0].rank() - 2;
   const Size n = row_count(x[0]);
   const Value pivots = broadcast_to(convert(node.tensor("pivots"), I64), batch_shape(x[0], {n}));

@@ -84,15 +84,19 @@ Lowering polynomials(Recurrence next, double slope, double offset, bool is_shift
     const Value degree = convert(select(library::is_finite(both[1]), both[1], -1), I64);
     // Once a polynomial has overflowed to NaN it stays so, and a huge degree need not be reached.
     const auto is_open = [&](const Values& state) { return (state[0] < degree) & ~is_nan(state[1]); };
-    const Value y = while_loop(
-        {integer(node.graph(), I64, 1), x * slope + offset, full_like(x, 1)},
-        [&](const Values& state) { return reduce(BinaryOp::Or, is_open(state), axis_range(0, x.rank())); },
-        [&](const Values& state) {
-          return Values{
-              state[0] + 1,
-              select(is_open(state), next(x, convert(state[0], x.element()), state[1], state[2]), state[1]),
-              state[1]};
-        })[1];
+    const auto step = [&](const Values& state) {
+      const Value higher = next(x, convert(state[0], x.element()), state[1], state[2]);
+      return Values{state[0] + 1, select(is_open(state), higher, state[1]), state[1]};
+    };
+    const auto goes_on = [&](const Values& state) {
+      return reduce(BinaryOp::Or, is_open(state), axis_range(0, x.rank()));
+    };
+    const Values start{integer(node.graph(), I64, 1), x * slope + offset, full_like(x, 1)};
+    // A loop of a known count has every kind of derivative.
+    const std::optional<Size> known = node.try_size(1);
+    const Value y = known ? repeat(node.graph(), max(*known - 1, 0), start,
+                                   [&](Value, const Values& state) { return step(state); })[1]
+                          : while_loop(start, goes_on, step)[1];
     return select(degree < 0, 0, select(equal(degree, 0), 1, y));
   };
 }
