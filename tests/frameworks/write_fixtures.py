@@ -1,4 +1,8 @@
-"""Writes tests/e2e/torch_fixtures, so that the default tests need no PyTorch: `./dev torch --fixtures`."""
+"""Writes tests/e2e/torch_fixtures, so that the default tests need no PyTorch:
+`./dev frameworks --fixtures`.
+
+It writes those that are missing. To renew one, delete it first.
+"""
 
 import io
 import json
@@ -7,6 +11,8 @@ from pathlib import Path
 
 import eager_programs
 import layers  # noqa: F401
+import meanings
+import numerics  # noqa: F401
 import numpy as np
 import torch
 from harness import PROGRAMS, SIZES
@@ -21,6 +27,8 @@ def without_traces(entry):
 
 
 def save(exported, name):
+    if (FOLDER / f"{name}.pt2").exists():
+        return
     whole = io.BytesIO()
     torch.export.save(exported, whole)
     with zipfile.ZipFile(whole) as source, zipfile.ZipFile(FOLDER / f"{name}.pt2", "w") as archive:
@@ -48,6 +56,8 @@ class Interface(nn.Module):
 def main():
     FOLDER.mkdir(exist_ok=True)
     for name, program in PROGRAMS.items():
+        if (FOLDER / f"{name}.pt2").exists():
+            continue
         save(program.export(), name)
         arrays = {}
         for run in range(len(SIZES) if any(program.varying_axes()) else 1):
@@ -60,6 +70,8 @@ def main():
     save(torch.export.export(Interface(), example, dynamic_shapes=varying), "interface")
     save(torch.export.export(nn.BatchNorm1d(2), (torch.ones(3, 2),)), "training")
     eager_programs.write(FOLDER, save)
+    for name, exported in meanings.interfaces().items():
+        save(exported, name)
 
 
 if __name__ == "__main__":

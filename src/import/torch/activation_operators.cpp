@@ -67,6 +67,12 @@ Lowering normalizing(Value (*function)(Value, const Axes&)) {
   };
 }
 
+/// The second result is what PyTorch keeps for the gradient.
+Values log_sigmoid(Node& node) {
+  const Value x = node.tensor(0);
+  return {-library::softplus(-x), node.has_output(1) ? exp(-abs(x)) : Value{}};
+}
+
 }  // namespace
 
 OperatorTable activation_operators() {
@@ -87,7 +93,7 @@ OperatorTable activation_operators() {
       {"silu", activation([](Value x) { return library::swish(x); })},
       {"mish", activation(library::mish)},
       {"softplus", softplus},
-      {"log_sigmoid", activation([](Value x) { return -library::softplus(-x); })},
+      {"log_sigmoid log_sigmoid_forward", log_sigmoid},
       {"hardsigmoid", activation([](Value x) { return library::hard_sigmoid(x, 1.0 / 6, 0.5); })},
       {"hardswish", activation(library::hard_swish)},
       {"hardshrink",

@@ -1,6 +1,7 @@
 // Walks a graph and hands each call to its operator's lowering.
 #include <sstream>
 
+#include "import/torch/advice.hpp"
 #include "import/torch/expressions.hpp"
 #include "import/torch/operators.hpp"
 
@@ -33,27 +34,27 @@ Match find_operator(const std::string& target) {
   return {either(), true};
 }
 
-std::string_view advice_for(const std::string& target) {
+std::string_view advice_for(const std::string& target, bool is_decomposed) {
   for (const char* start :
        {"aten.poisson", "aten.binomial", "aten._standard_gamma", "aten._sample_dirichlet"}) {
     if (target.starts_with(start))
       return "draw from this distribution before the call, and pass the numbers as an input";
   }
-  return "try run_decompositions() on the exported program before saving it";
+  return way_around(target, is_decomposed);
 }
 
-void list_unsupported(const Graph& graph, UnsupportedList& unsupported) {
+void list_unsupported(const Graph& graph, bool is_decomposed, UnsupportedList& unsupported) {
   for (const Call& call : graph.calls) {
-    if (!is_supported(call)) unsupported.add(call.target, call.place, advice_for(call.target));
+    if (!is_supported(call)) unsupported.add(call.target, call.place, advice_for(call.target, is_decomposed));
     for (const auto& [name, argument] : call.arguments) {
-      if (argument.graph) list_unsupported(*argument.graph, unsupported);
+      if (argument.graph) list_unsupported(*argument.graph, is_decomposed, unsupported);
     }
   }
 }
 
 /// `x` in the declared type. Its fixed extents are checked, and so is the lowering that made it.
 Value as_declared(Value x, const TensorMeta& meta) {
-  x = convert(x, meta.element());
+  x = cast(x, meta.element());
   if (meta.sizes.empty()) return reshape(x, {});
   ir::Shape shape = x.shape();
   shape.resize(meta.sizes.size(), 1);
@@ -63,14 +64,10 @@ Value as_declared(Value x, const TensorMeta& meta) {
   return with_shape(x, shape);
 }
 
-/// `x` in the declared element type and its own shape, less the axis that a lowering lends to a scalar.
-Value as_computed(Node& node, Value x, const TensorMeta& meta) {
-  const bool has_subject = node.has(0) && node.argument(0).kind == Argument::Kind::Tensor;
-  const bool is_lent = has_subject && node.tensor(0).rank() == 0 && x.shape() == ir::Shape{1} &&
-                       meta.sizes.size() <= node.meta(0).sizes.size() && !node.has("size") &&
-                       !node.has("shape") && !node.call().target.starts_with("aten.flatten") &&
-                       !node.has("other");
-  return convert(is_lent ? reshape(x, {}) : x, meta.element());
+/// Once the declared shapes no longer hold, `x` keeps its own.
+Value as_result(const Node& node, Value x, const TensorMeta& meta) {
+  if (!node.scope().context.has_other_ranks) return as_declared(x, meta);
+  return cast(node.has_lent_axis() && x.shape() == ir::Shape{1} ? reshape(x, {}) : x, meta.element());
 }
 
 /// Sizes that pass through floats are lost to the known values, but the export has their formula.
@@ -84,7 +81,27 @@ Value as_declared_number(const Scope& scope, Value x, const std::string& name) {
   return size ? size_value(x.graph(), *size) : x;
 }
 
+/// An op whose results have no elements computes nothing, so no lowering has to allow for that.
+bool binds_empty_results(Scope& scope, const Call& call) {
+  const auto is_empty = [&](const Argument& output) {
+    if (output.kind != Argument::Kind::Tensor) return false;
+    const std::vector<Extent>& sizes = scope.meta_of(output).sizes;
+    return contains(sizes, Extent{0}) &&
+           std::ranges::all_of(sizes, [](const Extent& size) { return size.expression.empty(); });
+  };
+  if (!call.target.starts_with("aten.") || call.outputs.empty() ||
+      !std::ranges::all_of(call.outputs, is_empty))
+    return false;
+  for (const Argument& output : call.outputs) {
+    const TensorMeta& meta = scope.meta_of(output);
+    const ir::Shape shape = map_each(meta.sizes, [](const Extent& size) { return ir::Size(size.example); });
+    scope.handles[output.text] = Handle(full(*scope.context.function.graph, {meta.element(), shape}, 0));
+  }
+  return true;
+}
+
 void lower_call(Scope& scope, const Call& call) {
+  if (binds_empty_results(scope, call)) return;
   Node node(scope, call);
   const Match match = find_operator(call.target);
   Handles results = (*match.lower)(node).handles;
@@ -103,8 +120,7 @@ void lower_call(Scope& scope, const Call& call) {
     const Value made = results[i].read();
     const Value x =
         output.kind == Argument::Kind::Tensor
-            ? (scope.context.has_other_ranks ? as_computed(node, made, scope.meta_of(output))
-                                             : as_declared(made, scope.meta_of(output)))
+            ? as_result(node, made, scope.meta_of(output))
             : as_declared_number(scope, convert(reshape(made, {}), node.result_type(i)), output.text);
     scope.handles[output.text] = results[i].is_shared() ? results[i].alias(x) : Handle(x);
   }
@@ -116,10 +132,12 @@ const std::map<std::string, Lowering>& all_operators() {
   static const auto kOperators = [] {
     std::map<std::string, Lowering> operators;
     for (const auto family :
-         {elementwise_operators, activation_operators, creation_operators, view_operators,
-          arranging_operators, indexing_operators, reduction_operators, product_operators, window_operators,
-          image_operators, norm_operators, layer_operators, loss_operators, signal_operators,
-          control_operators, counting_operators, random_operators}) {
+         {elementwise_operators, activation_operators, creation_operators,  view_operators,
+          arranging_operators,   indexing_operators,   reduction_operators, product_operators,
+          window_operators,      image_operators,      norm_operators,      layer_operators,
+          loss_operators,        signal_operators,     control_operators,   special_operators,
+          statistics_operators,  solving_operators,    spectral_operators,  gradient_operators,
+          detection_operators,   counting_operators,   random_operators}) {
       for (const Operator& row : family()) {
         std::istringstream names{std::string(row.names)};
         for (std::string name; names >> name;) FERRULE_CHECK(operators.emplace(name, row.lower).second);
@@ -132,9 +150,9 @@ const std::map<std::string, Lowering>& all_operators() {
 
 bool is_supported(const Call& call) { return find_operator(call.target).lower != nullptr; }
 
-void check_supported(const Graph& graph) {
+void check_supported(const Program& program) {
   UnsupportedList unsupported;
-  list_unsupported(graph, unsupported);
+  list_unsupported(program.graph, program.is_decomposed, unsupported);
   unsupported.throw_if_any();
 }
 

@@ -4,6 +4,7 @@
 #include "library/attention.hpp"
 #include "library/floats.hpp"
 #include "library/indexing.hpp"
+#include "library/matrices.hpp"
 #include "library/precision.hpp"
 #include "library/recurrent.hpp"
 #include "library/slopes.hpp"
@@ -20,10 +21,10 @@ using library::along;
 Value embedding(Node& node) {
   node.ignore({"scale_grad_by_freq", "sparse"});
   const Value rows = take(node.tensor(0), 0, node.tensor(1));
-  const int64_t padding = node.integer("padding_idx", -1);
-  if (padding < 0 || !is_float(rows.element())) return rows;
-  const Value is_padding =
-      along(equal(node.tensor(1), static_cast<double>(padding)), rows, axis_range(0, rows.rank() - 1));
+  const Size padding = node.size("padding_idx", -1);
+  if (provably_at_most(padding, -1) || !is_float(rows.element())) return rows;
+  const Value is_padding = along(equal(convert(node.tensor(1), I64), size_value(node.graph(), padding)), rows,
+                                 axis_range(0, rows.rank() - 1));
   return library::with_slope_of(rows, select(is_padding, 0, rows));
 }
 
@@ -53,7 +54,11 @@ Value embedding_bags(Node& node) {
   const Value one = integer(graph, I64, 1);
   const Value starts =
       library::put_points(full(graph, {I64, indices.shape()}, 0), {offsets}, one, BinaryOp::Add);
-  const Value bag = select(equal(indices, node.number("padding_idx", -1)), size_value(graph, bags),
+  // Only the public op counts a negative index from the end.
+  const Size given = node.size("padding_idx", -1);
+  const bool wraps = node.has("padding_idx") && node.call().target.starts_with("aten.embedding_bag");
+  const Size padding = wraps ? library::from_start(given, node.tensor(0).extent(0)) : given;
+  const Value bag = select(equal(convert(indices, I64), size_value(graph, padding)), size_value(graph, bags),
                            cumulative(BinaryOp::Add, starts, 0) - 1);
   Value rows = library::widened(take(node.tensor(0), 0, indices));
   if (node.has("per_sample_weights")) rows = rows * along(node.operand("per_sample_weights"), rows, {0});
@@ -67,19 +72,45 @@ Value embedding_bags(Node& node) {
   return mode == 0 ? total : (mode == 1 ? total / maximum(counts, 1) : select(counts > 0, total, 0));
 }
 
-Value attention(Node& node) {
+Value masked_scores(Node& node) {
   node.ignore({"enable_gqa"});
   if (node.number("dropout_p", 0) != 0)
     fail("it draws random numbers for its dropout; call eval() on the model before exporting it");
   Value scores =
-      library::attention_scores(node.operand(0), node.operand(1),
+      library::attention_scores(node.operand("query"), node.operand("key"),
                                 node.has("scale") ? std::optional(node.number("scale")) : std::nullopt);
   if (node.flag("is_causal")) scores = library::mask_future(scores, 0);
-  if (node.has("attn_mask")) scores = library::mask_scores(scores, node.tensor("attn_mask"));
+  return node.has("attn_mask") ? library::mask_scores(scores, node.tensor("attn_mask")) : scores;
+}
+
+Value attention_weights(Node& node, Value scores) {
   const int last = scores.rank() - 1;
-  return library::weigh_values(
-      node.has("attn_mask") ? library::masked_softmax(scores, last) : library::softmax(scores, {last}),
-      node.operand(2));
+  return node.has("attn_mask") ? library::masked_softmax(scores, last) : library::softmax(scores, {last});
+}
+
+Values attention(Node& node) {
+  const Value scores = masked_scores(node);
+  return {library::weigh_values(attention_weights(node, scores), node.operand("value")),
+          node.has_output(1) ? library::log_sum_exp(scores, {scores.rank() - 1}) : Value{}};
+}
+
+Values attention_gradients(Node& node) {
+  node.ignore({"logsumexp"});
+  const Value gradient = node.operand(0);
+  const Value query = node.operand("query");
+  const Value key = node.operand("key");
+  const Value weights = attention_weights(node, masked_scores(node));
+  const Value level = along(sum(gradient * node.operand("out"), {3}), weights, {0, 1, 2});
+  const Value scale = node.has("scale")
+                          ? node.operand("scale")
+                          : 1 / sqrt(size_value(node.graph(), query.extent(3), query.element()));
+  const Value to_scores =
+      weights * (library::attention_scores(gradient, node.operand("value"), 1) - level) * scale;
+  // Each head of the keys and values serves a run of the queries' heads.
+  const auto to_heads = [&](Value scores, Value rows) {
+    return sum(library::regroup(matmul(library::transposed(scores), rows), 1, 2, {key.extent(1), -1}), {2});
+  };
+  return {library::weigh_values(to_scores, key), to_heads(to_scores, query), to_heads(weights, gradient)};
 }
 
 /// Takes [time, batch, features], the states, the weights and, for an LSTM, perhaps a projection.
@@ -164,6 +195,7 @@ OperatorTable layer_operators() {
       {"embedding_dense_backward", embedding_gradient},
       {"embedding_bag _embedding_bag _embedding_bag_forward_only", embedding_bags},
       {"scaled_dot_product_attention _scaled_dot_product_flash_attention_for_cpu", attention},
+      {"_scaled_dot_product_flash_attention_for_cpu_backward", attention_gradients},
       {"lstm.input", stacked(lstm)},
       {"gru.input", stacked(gru)},
       {"rnn_tanh.input", stacked(tanh_rnn)},
