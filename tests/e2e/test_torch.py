@@ -97,6 +97,15 @@ def test_a_size_times_a_float_is_rounded_as_in_python(tmp_path):
         assert list(sizes) == [int(n * 0.7), int(n * 1.15), int(n / 1.1), int(n * 2**0.5), int(n * 0.35)]
 
 
+def test_a_second_rounded_scale_is_right_or_refused(tmp_path):
+    ferrule("compile", FIXTURES / "scaled_twice.pt2", "-o", tmp_path / "package")
+    for n in [20, 50, 90, 180]:
+        result = call(tmp_path / "package", tmp_path, x=np.ones((1, 1, n), np.float32))["result"]
+        assert result.size == int(int(n * 0.7) * 1.4)
+    np.savez(tmp_path / "in.npz", x=np.ones((1, 1, 65), np.float32))  # 45 * 1.4 is just below 63.
+    assert "rounding" in refusal("run", tmp_path / "package", "--inputs", tmp_path / "in.npz")
+
+
 @pytest.mark.parametrize(
     ("target", "dialect"), [("aten.rare.", "ATEN"), ("aten._rare_backward.", "TRAINING"), ("mine.rare.", "TRAINING")]
 )
@@ -154,7 +163,7 @@ def test_damaged_bytes_are_noticed(tmp_path):
         assert "damaged" in refusal("inspect", tmp_path / "bad.pt2")
 
 
-@pytest.mark.parametrize("name", ["views", "indexing", "pools", "recurrent", "products", "gradients"])
+@pytest.mark.parametrize("name", ["views", "indexing", "pools", "recurrent", "products", "gradients", "solves", "statistics"])
 def test_odd_arguments_never_crash_the_reader(name, tmp_path):
     random = np.random.default_rng(0)
     with zipfile.ZipFile(FIXTURES / f"{name}.pt2") as source:

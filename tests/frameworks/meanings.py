@@ -76,6 +76,7 @@ def fractional_scales(x, line):
     for scale in [1.2, 2.2]:
         for mode in ["nearest", "nearest-exact"]:
             results += [F.interpolate(y, scale_factor=scale, mode=mode).flatten()[-16:] for y in [*images, tall]]
+    results.append(F.interpolate(x.double().view(1, 1, 16).repeat(1, 1, 2), scale_factor=2.7))
     # The lengths are 90 and 117, and int(90 * 0.7) is 62.
     long = line.repeat(1, 1, 9)
     results += [F.interpolate(long, scale_factor=0.7, mode=mode) for mode in ["linear", "nearest"]]
@@ -87,7 +88,7 @@ def corners(x):
     bags = F.embedding_bag(torch.tensor([[0, 2], [2, 1]]), x, mode="sum", padding_idx=-1)
     padded = [F.pad(x, (-3, 2), mode) for mode in ["reflect", "replicate"]]
     empty = [x[:0].take(torch.zeros(0, dtype=torch.long)), torch.linalg.inv(x[:0, :0]), F.pdist(x[:1])]
-    return bags, padded, empty, x.diff(0, prepend=x), torch.tensordot(x[:, :1], x.T, 1)
+    return bags, padded, empty, x[0, 0].clone().cumsum_(0), x.diff(0, prepend=x), torch.tensordot(x[:, :1], x.T, 1)
 
 
 class Remembering(nn.Module):
@@ -120,6 +121,11 @@ class Scaled(nn.Module):
         return [torch.ones(int(size)).sum() for size in [n * 0.7, n * 1.15, n / 1.1, n * 2**0.5, n * 0.35]]
 
 
+class ScaledTwice(nn.Module):
+    def forward(self, x):
+        return F.interpolate(F.interpolate(x, scale_factor=0.7), scale_factor=1.4)
+
+
 def interfaces():
     """Exports that tests/e2e/test_torch.py calls in ways of its own."""
     example = 2.0, {"x": torch.ones(4)}, 6, 4
@@ -128,5 +134,6 @@ def interfaces():
         "remembering": export(Remembering(), (torch.ones(2),)),
         "guarded": export(Guarded(), example, dynamic_shapes=varying),
         "guarded_strict": export(Guarded(), example, dynamic_shapes=varying, strict=True),
+        "scaled_twice": export(ScaledTwice(), (torch.ones(1, 1, 20),), dynamic_shapes=({2: Dim.DYNAMIC},)),
         "scaled": export(Scaled(), (torch.ones(20),), dynamic_shapes=({0: Dim.DYNAMIC},), strict=True),
     }

@@ -21,7 +21,8 @@ CASES = sorted([*SHARED.glob("cases/*/model.onnx"), *SHARED.glob("cases/*/model.
 if os.environ.get("FERRULE_ALL_PROGRAMS"):
     CASES += sorted(SHARED.glob("cases/*/torch_*.pt2"))
     DIFFERENTIATED += ["attention", "binary", "indexing", "losses", "pools", "reductions", "scans", "unary"]
-    PROGRAMS = sorted({path.stem for path in FIXTURES.glob("*.npz")} - {"sizes_from_data", "distinct_values"})
+    SIZED_BY_DATA = {"sizes_from_data", "distinct_values", "index_helpers", "detection"}
+    PROGRAMS = sorted({path.stem for path in FIXTURES.glob("*.npz")} - SIZED_BY_DATA)
 
 
 def assert_all_close(got, want, rtol=1e-4, atol=2e-5):

@@ -71,6 +71,15 @@ Value reduced_loss(Node& node, Value losses) {
   return reduction_of(node) == library::LossReduction::Mean ? library::mean(losses, all) : sum(losses, all);
 }
 
+Value unreduced(Node& node, const Shape& shape) {
+  const Value gradient = node.operand(0);
+  if (reduction_of(node) == library::LossReduction::None)
+    return element_count(gradient.shape()) == element_count(shape) ? reshape(gradient, shape)
+                                                                   : broadcast_to(gradient, shape);
+  const Size count = reduction_of(node) == library::LossReduction::Mean ? element_count(shape) : 1;
+  return broadcast_to(reshape(gradient, {}) / size_value(node.graph(), count, gradient.element()), shape);
+}
+
 Value matrices(Node& node, Key key) {
   const Value a = node.tensor(key);
   if (a.rank() < 2 || !is_float(real_type(a.element())))

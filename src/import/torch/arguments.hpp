@@ -24,6 +24,8 @@ ir::Value kept(Node& node, ir::Value reduced, const ir::Axes& axes);
 
 /// Applies "reduction" to the losses of the elements.
 ir::Value reduced_loss(Node& node, ir::Value losses);
+/// The gradient of each element's loss, from the first argument, which is that of the reduced loss.
+ir::Value unreduced(Node& node, const ir::Shape& shape);
 library::LossReduction reduction_of(Node& node);
 
 /// At least F32, whatever the result's type.

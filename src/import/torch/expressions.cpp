@@ -42,11 +42,11 @@ Ratio power(const Ratio& base, const Ratio& exponent) {
 
 using Binary = Ratio (*)(const Ratio&, const Ratio&);
 
-Ratio combined(Binary op, const Number& a, const Number& b) {
+Ratio combined(Binary op, const Number& a, const Number& b, ir::Graph* checks) {
   const auto is_size = [](const Number& x) { return x.denominator == 1 && provably_at_most(0, x.numerator); };
-  if (op == multiply && a.literal > 0 && is_size(b)) return rounded_product(b.numerator, a.literal);
-  if (op == multiply && b.literal > 0 && is_size(a)) return rounded_product(a.numerator, b.literal);
-  if (op == divide && b.literal > 0 && is_size(a)) return rounded_quotient(a.numerator, b.literal);
+  if (op == multiply && a.literal > 0 && is_size(b)) return rounded_product(b.numerator, a.literal, checks);
+  if (op == multiply && b.literal > 0 && is_size(a)) return rounded_product(a.numerator, b.literal, checks);
+  if (op == divide && b.literal > 0 && is_size(a)) return rounded_quotient(a.numerator, b.literal, checks);
   return op(a, b);
 }
 
@@ -79,7 +79,7 @@ const std::vector<Infix>& infixes() {
   return kInfixes;
 }
 
-Number call(std::string_view name, const std::vector<Number>& arguments) {
+Number call(std::string_view name, const std::vector<Number>& arguments, ir::Graph* checks) {
   static const std::map<std::string_view, Binary> kFolds{{"Add", add},
                                                          {"Mul", multiply},
                                                          {"Pow", power},
@@ -106,13 +106,14 @@ Number call(std::string_view name, const std::vector<Number>& arguments) {
   if (name == "CeilToInt" || name == "ceiling" || name == "math.ceil") return whole(x.ceil());
   if (name == "TruncToInt" || name == "math.trunc" || name == "int") return whole(x.truncated());
   if (!kFolds.contains(name)) fail("an unknown function");
-  for (size_t i = 1; i < arguments.size(); ++i) x = combined(kFolds.at(name), x, arguments[i]);
+  for (size_t i = 1; i < arguments.size(); ++i) x = combined(kFolds.at(name), x, arguments[i], checks);
   return x;
 }
 
 class Parser {
  public:
-  Parser(std::string_view text, const SizeLookup& lookup) : rest_(text), lookup_(lookup) {}
+  Parser(std::string_view text, const SizeLookup& lookup, ir::Graph* checks)
+      : rest_(text), lookup_(lookup), checks_(checks) {}
 
   Size parse() {
     const Ratio result = expression(0);
@@ -149,7 +150,7 @@ class Parser {
           std::ranges::find_if(infixes(), [&](const Infix& each) { return sees(each.spelling); });
       if (infix == infixes().end() || infix->strength <= weakest) break;
       takes(infix->spelling);
-      left = combined(infix->apply, left, expression(infix->strength));
+      left = combined(infix->apply, left, expression(infix->strength), checks_);
     }
     return left;
   }
@@ -205,19 +206,20 @@ class Parser {
       while (takes(",")) arguments.push_back(expression(0));
       if (!takes(")")) fail("an open bracket");
     }
-    return call(word, arguments);
+    return call(word, arguments, checks_);
   }
 
   std::string_view rest_;
   const SizeLookup& lookup_;
+  ir::Graph* checks_;
   int depth_ = 0;
 };
 
 }  // namespace
 
-std::optional<Size> parse_size(std::string_view text, const SizeLookup& lookup) {
+std::optional<Size> parse_size(std::string_view text, const SizeLookup& lookup, ir::Graph* checks) {
   try {
-    return Parser(text, lookup).parse();
+    return Parser(text, lookup, checks).parse();
   } catch (const Error&) {
     return std::nullopt;
   }

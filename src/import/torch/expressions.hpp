@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "ir/size.hpp"
+#include "ir/graph.hpp"
 
 namespace ferrule::import::torch {
 
@@ -13,6 +13,8 @@ namespace ferrule::import::torch {
 using SizeLookup = std::function<std::optional<ir::Size>(const std::string& name)>;
 
 /// Reads a size or a condition, as SymPy's `srepr` or as Python. Gives nothing for what is no such size.
-std::optional<ir::Size> parse_size(std::string_view text, const SizeLookup& lookup);
+/// `checks` is for `rounded_product`.
+std::optional<ir::Size> parse_size(std::string_view text, const SizeLookup& lookup,
+                                   ir::Graph* checks = nullptr);
 
 }  // namespace ferrule::import::torch

@@ -70,9 +70,12 @@ Value as_declared_number(const Scope& scope, Value x, const std::string& name) {
   const auto declared = scope.graph.integers.find(name);
   if (declared == scope.graph.integers.end() || scope.context.known.sizes(x)) return x;
   const auto& symbols = scope.context.symbols;
-  const auto size = parse_size(declared->second.expression, [&](const std::string& symbol) {
-    return symbols.contains(symbol) ? std::optional(symbols.at(symbol)) : std::nullopt;
-  });
+  const auto size = parse_size(
+      declared->second.expression,
+      [&](const std::string& symbol) {
+        return symbols.contains(symbol) ? std::optional(symbols.at(symbol)) : std::nullopt;
+      },
+      &x.graph());
   return size ? size_value(x.graph(), *size) : x;
 }
 
@@ -132,7 +135,7 @@ const std::map<std::string, Lowering>& all_operators() {
           window_operators,      image_operators,      norm_operators,      layer_operators,
           loss_operators,        signal_operators,     control_operators,   special_operators,
           statistics_operators,  solving_operators,    spectral_operators,  gradient_operators,
-          detection_operators}) {
+          detection_operators,   listing_operators,    calculus_operators,  margin_operators}) {
       for (const Operator& row : family()) {
         std::istringstream names{std::string(row.names)};
         for (std::string name; names >> name;) FERRULE_CHECK(operators.emplace(name, row.lower).second);

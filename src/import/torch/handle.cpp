@@ -113,6 +113,7 @@ Value Handle::read() const {
 
 void Handle::write(Value update) const {
   const Value view = read();
+  if (view.rank() == 0) update = reshape(update, {});  // Ops along a dim give a scalar one axis.
   update = broadcast_to(cast(update, view.element()), view.shape());
   const std::vector<const ir::Node*> chain = chain_of(view, base_);
   Value touched = std::ranges::any_of(chain, repeats)

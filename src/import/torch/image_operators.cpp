@@ -26,8 +26,8 @@ std::optional<double> given_scale(Node& node, int k, int count) {
   return node.has(key) ? std::optional(node.number(key)) : std::nullopt;
 }
 
-Size scaled_extent(const Size& old, double scale) {
-  if (!old.is_constant()) return rounded_product(old, scale).floor();
+Size scaled_extent(Node& node, const Size& old, double scale) {
+  if (!old.is_constant()) return rounded_product(old, scale, &node.graph()).floor();
   const double extent = static_cast<double>(old.constant()) * scale;
   if (extent > limits::kMostElements) fail("the scale {} is out of range", scale);
   return static_cast<int64_t>(extent);
@@ -39,36 +39,48 @@ struct Resizing {
   Variant variant;
   Size extent;
   std::optional<double> scale;
-  /// A condition: the scale gives way to the extents where the result is as long as the input, or twice as
-  /// long. Only some of PyTorch's kernels for nearest elements do that.
-  Size prefers_extents = 0;
+  /// A condition. PyTorch has two kernels for nearest elements. That for channels that lie last works in F32
+  /// alone, and drops the scale where the result is as long as the input, or twice as long.
+  Size takes_channels_last = 0;
 };
 
 /// PyTorch computes coordinates in F32 unless the image is F64, and that decides which element is nearest.
 Value resize_axis(Node& node, Value x, int axis, const Resizing& form) {
-  auto [kind, variant, extent, scale, prefers_extents] = form;
+  const auto& [kind, variant, extent, asked, takes_channels_last] = form;
+  std::optional<double> scale = asked;
   const Size old = x.extent(axis);
   const bool aligns = node.flag("align_corners");
   const bool is_nearest = kind == Interpolation::Nearest;
   Size drops_scale =
       kind == Interpolation::Linear || variant == Variant::Antialiased ? equals(extent, old) : 0;
-  if (is_nearest) drops_scale = min(prefers_extents, max(equals(extent, old), equals(extent, old * 2)));
+  if (is_nearest && variant == Variant::Plain)
+    drops_scale = min(takes_channels_last, max(equals(extent, old), equals(extent, old * 2)));
   if (drops_scale == 1 ||
       (scale && *scale == std::floor(*scale) && extent == old * static_cast<int64_t>(*scale)))
     scale.reset();
   if (extent == old && !scale) return x;
-  const Size factor = form.scale && *form.scale == std::floor(*form.scale) ? static_cast<int64_t>(*form.scale)
-                                                                           : floor_div(extent, max(old, 1));
+  const Size factor =
+      asked && *asked == std::floor(*asked) ? static_cast<int64_t>(*asked) : floor_div(extent, max(old, 1));
   if (is_nearest && !scale && factor.is_constant() && extent == old * factor)
     return library::repeat_each(x, axis, factor);
-  const ElementType type = x.element() == F64 && !is_nearest ? F64 : F32;
-  const auto number = [&](const Size& size) { return size_value(node.graph(), size, type); };
-  Value step = number(old) / number(extent);
-  if (scale) step = select(number(drops_scale) > 0, step, 1 / *scale);
-  if (aligns) step = select(number(extent) > 1, number(old - 1) / number(extent - 1), 0);
-  const Value i = library::positions(node.graph(), extent, type);
-  if (is_nearest)
-    return library::resample(x, axis, floor((variant == Variant::Centred ? i + 0.5 : i) * step), {kind});
+  const auto step_in = [&](ElementType type) {
+    const auto number = [&](const Size& size) { return size_value(node.graph(), size, type); };
+    if (aligns) return select(number(extent) > 1, number(old - 1) / number(extent - 1), 0);
+    const Value ratio = number(old) / number(extent);
+    return scale ? select(number(drops_scale) > 0, ratio, 1 / *scale) : ratio;
+  };
+  if (is_nearest) {
+    const auto places_in = [&](ElementType type) {
+      const Value i = library::positions(node.graph(), extent, type);
+      return floor(convert((variant == Variant::Centred ? i + 0.5 : i) * step_in(type), F32));
+    };
+    const Value is_narrow = size_value(node.graph(), takes_channels_last) > 0;
+    return library::resample(
+        x, axis, x.element() == F64 ? select(is_narrow, places_in(F32), places_in(F64)) : places_in(F32),
+        {kind});
+  }
+  const Value step = step_in(x.element() == F64 ? F64 : F32);
+  const Value i = library::positions(node.graph(), extent, step.element());
   library::Filter filter{kind};
   if (variant == Variant::Antialiased)
     filter = {kind, -0.5, maximum(step, 1), ceil_div(old, max(aligns ? extent - 1 : extent, 1)) + 1, true};
@@ -86,7 +98,8 @@ std::vector<Resizing> forms_of(Node& node, const Shape& shape, Interpolation kin
     const std::optional<double> scale = given_scale(node, k, count);
     if (extents.empty() && !scale) fail("it has neither a size nor a scale factor");
     if (scale && !(*scale > 0 && *scale < kMaxSize)) fail("the scale {} is out of range", *scale);
-    return Resizing{kind, variant, extents.empty() ? scaled_extent(shape[k + 2], *scale) : extents[k], scale};
+    return Resizing{kind, variant, extents.empty() ? scaled_extent(node, shape[k + 2], *scale) : extents[k],
+                    scale};
   });
 }
 
@@ -107,7 +120,7 @@ Lowering resizing(Interpolation kind, Variant variant = Variant::Plain) {
     const bool rounds = x.element() == U8 && kind != Interpolation::Nearest;
     for (int i = 0; i < forms.size(); ++i) {
       const int k = rounds ? static_cast<int>(forms.size()) - 1 - i : i;
-      if (variant == Variant::Plain) forms[k].prefers_extents = takes_channels_last(node, forms);
+      forms[k].takes_channels_last = takes_channels_last(node, forms);
       x = resize_axis(node, x, k + 2, forms[k]);
       if (rounds) x = convert(convert(x, F32) + 0.5, U8);
     }
@@ -122,7 +135,7 @@ Lowering resizing_gradient(Interpolation kind, Variant variant = Variant::Plain)
     const Shape shape = node.sizes("input_size");
     int axis = 2;
     for (Resizing form : forms_of(node, shape, kind, variant)) {
-      form.prefers_extents = variant == Variant::Plain ? 1 : 0;
+      form.takes_channels_last = 1;
       const Value identity =
           library::identity_like(full(node.graph(), {gradient.element(), Shape(2, shape[axis])}, 0));
       gradient = move_axis(dot(gradient, resize_axis(node, identity, 1, form), {{axis}, {1}}),

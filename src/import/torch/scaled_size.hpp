@@ -3,11 +3,14 @@
 #pragma once
 
 #include "import/ratio.hpp"
+#include "ir/graph.hpp"
 
 namespace ferrule::import::torch {
 
-/// Fractions that have the floor of the double. The size may not be negative.
-Ratio rounded_product(const ir::Size& size, double factor);
-Ratio rounded_quotient(const ir::Size& size, double divisor);
+/// Fractions that have the floor of the double. The size may not be negative. Following one such rounding
+/// through a second would take too long a formula, so `checks`, unless null, gets a constraint that the
+/// second has no effect.
+Ratio rounded_product(const ir::Size& size, double factor, ir::Graph* checks);
+Ratio rounded_quotient(const ir::Size& size, double divisor, ir::Graph* checks);
 
 }  // namespace ferrule::import::torch
