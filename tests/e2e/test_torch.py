@@ -61,7 +61,9 @@ def test_views_and_attributes_that_change_are_state(tmp_path):
     x = np.float32([10, 20])
     first = call(FIXTURES / "remembering.pt2", tmp_path, x=x)
     assert [y.tolist() for y in first.values()] == [[0, 2, 24, 46], [15, 39]]
-    ferrule("compile", FIXTURES / "remembering.pt2", "-o", tmp_path / "package", "--derive", "jvp", "--wrt", "x")
+    ferrule(
+        "compile", FIXTURES / "remembering.pt2", "-o", tmp_path / "package", "--derive", "jvp", "--wrt", "x"
+    )
     # In a derivative, the state is among the inputs and outputs.
     state = {"history": [0, 1, 12, 23], "window": [12, 23], "evens": [0, 12], "calls": [2]}
     inputs = {"x": x, "x_tangent": x} | {name: np.float32(y) for name, y in state.items()}
@@ -107,7 +109,8 @@ def test_a_second_rounded_scale_is_right_or_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("target", "dialect"), [("aten.rare.", "ATEN"), ("aten._rare_backward.", "TRAINING"), ("mine.rare.", "TRAINING")]
+    ("target", "dialect"),
+    [("aten.rare.", "ATEN"), ("aten._rare_backward.", "TRAINING"), ("mine.rare.", "TRAINING")],
 )
 def test_decomposing_is_not_advised_where_it_cannot_help(target, dialect, tmp_path):
     def edit(data):
@@ -163,7 +166,9 @@ def test_damaged_bytes_are_noticed(tmp_path):
         assert "damaged" in refusal("inspect", tmp_path / "bad.pt2")
 
 
-@pytest.mark.parametrize("name", ["views", "indexing", "pools", "recurrent", "products", "gradients", "solves", "statistics"])
+@pytest.mark.parametrize(
+    "name", ["views", "indexing", "pools", "recurrent", "products", "gradients", "solves", "statistics"]
+)
 def test_odd_arguments_never_crash_the_reader(name, tmp_path):
     random = np.random.default_rng(0)
     with zipfile.ZipFile(FIXTURES / f"{name}.pt2") as source:

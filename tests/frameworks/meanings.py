@@ -53,7 +53,10 @@ def promotions(x):
     close = [whole.isclose(whole + 3, rtol=0.05), whole.isclose(whole + 1, atol=1.5), z == 0.5j]
     losses = [F.l1_loss(z, z.flip(1)), F.l1_loss(x, z), F.pairwise_distance(z, x), torch.dist(z, x, 3)]
     truths = [imaginary.bool(), imaginary.any(1), imaginary.count_nonzero(), imaginary.logical_not()]
-    in_place = [x.clone().mul_(1e30).mul_(x.double() * 1e-50) * 1e20, whole.to(torch.int8).remainder_(whole.abs() + 300)]
+    in_place = [
+        x.clone().mul_(1e30).mul_(x.double() * 1e-50) * 1e20,
+        whole.to(torch.int8).remainder_(whole.abs() + 300),
+    ]
     others = [
         torch.linspace(1j, 2, 4, dtype=torch.complex64),
         torch.linspace(-1.7, 9.9, 5, dtype=torch.int64),
@@ -63,19 +66,28 @@ def promotions(x):
         (z / x.relu()).nan_to_num(1, 2, 3),
     ]
     octets, times = whole.to(torch.uint8), whole.abs().cumsum(1) + 2**60
-    late = [F.pairwise_distance(octets, octets.flip(0)), torch.trapezoid(x, times), torch.gradient(times, dim=1)]
+    late = [
+        F.pairwise_distance(octets, octets.flip(0)),
+        torch.trapezoid(x, times),
+        torch.gradient(times, dim=1),
+    ]
     late.append(F.interpolate(((x > 0) * 255).to(torch.uint8)[None, None], scale_factor=2, mode="bicubic"))
     return close, losses, truths, in_place, others, late
 
 
 @program((1, 1, 4, 4), (1, 1, "t"), onnx=False, decomposes=False)
 def fractional_scales(x, line):
-    tall, deep = x.repeat(1, 1, 32, 1), x.expand(1, 4, 4, 4)[:, None].permute(0, 2, 1, 3, 4).expand(1, 4, 2, 4, 4)
+    tall, deep = (
+        x.repeat(1, 1, 32, 1),
+        x.expand(1, 4, 4, 4)[:, None].permute(0, 2, 1, 3, 4).expand(1, 4, 2, 4, 4),
+    )
     images = [x, x[0], deep, deep.contiguous(memory_format=torch.channels_last_3d)]
     results = []
     for scale in [1.2, 2.2]:
         for mode in ["nearest", "nearest-exact"]:
-            results += [F.interpolate(y, scale_factor=scale, mode=mode).flatten()[-16:] for y in [*images, tall]]
+            results += [
+                F.interpolate(y, scale_factor=scale, mode=mode).flatten()[-16:] for y in [*images, tall]
+            ]
     results.append(F.interpolate(x.double().view(1, 1, 16).repeat(1, 1, 2), scale_factor=2.7))
     # The lengths are 90 and 117, and int(90 * 0.7) is 62.
     long = line.repeat(1, 1, 9)
@@ -88,7 +100,14 @@ def corners(x):
     bags = F.embedding_bag(torch.tensor([[0, 2], [2, 1]]), x, mode="sum", padding_idx=-1)
     padded = [F.pad(x, (-3, 2), mode) for mode in ["reflect", "replicate"]]
     empty = [x[:0].take(torch.zeros(0, dtype=torch.long)), torch.linalg.inv(x[:0, :0]), F.pdist(x[:1])]
-    return bags, padded, empty, x[0, 0].clone().cumsum_(0), x.diff(0, prepend=x), torch.tensordot(x[:, :1], x.T, 1)
+    return (
+        bags,
+        padded,
+        empty,
+        x[0, 0].clone().cumsum_(0),
+        x.diff(0, prepend=x),
+        torch.tensordot(x[:, :1], x.T, 1),
+    )
 
 
 class Remembering(nn.Module):

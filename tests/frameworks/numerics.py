@@ -8,7 +8,6 @@ from torch import fft, linalg, special
 from torchvision import ops
 
 
-
 def well_conditioned(x):
     return x / 2 + 3 * torch.eye(x.shape[-1]).flip(0)
 
@@ -45,8 +44,19 @@ def spectra(a, tall):
     roots, modes = linalg.eig(a)
     deficient = torch.cat([tall, tall[:, :1]], 1)
     return [
-        (s, u @ v, values, vectors.abs(), roots.abs().sort().values, (a + 0j) @ modes - modes * roots[:, None]),
-        (linalg.pinv(deficient, rtol=1e-4), linalg.matrix_rank(deficient, rtol=1e-4), linalg.matrix_exp(a * 2)),
+        (
+            s,
+            u @ v,
+            values,
+            vectors.abs(),
+            roots.abs().sort().values,
+            (a + 0j) @ modes - modes * roots[:, None],
+        ),
+        (
+            linalg.pinv(deficient, rtol=1e-4),
+            linalg.matrix_rank(deficient, rtol=1e-4),
+            linalg.matrix_exp(a * 2),
+        ),
         [linalg.matrix_norm(a, order) for order in ["nuc", 2, -1, torch.inf]],
         [linalg.cond(well_conditioned(a), order) for order in [None, "fro"]],
     ]
@@ -91,7 +101,11 @@ def special_functions(x):
         [getattr(special, name)(size).log() for name in growing.split()],
         [getattr(special, name)(x / 10, degree) for name in families],
         (special.gammainc(size, size.flip(0)).log(), special.gammaincc(size.flip(0), size).log()),
-        (special.ndtri((-size).exp()), special.polygamma(2, size), special.zeta(size + 1, size.flip(0)).log()),
+        (
+            special.ndtri((-size).exp()),
+            special.polygamma(2, size),
+            special.zeta(size + 1, size.flip(0)).log(),
+        ),
         (special.multigammaln(size + 1, 3), x.frexp(), x.ldexp(degree), x.nextafter(size) > x),
         (degree.gcd(degree.flip(0) * 2), degree.lcm(degree.flip(0)), x.heaviside(size), x.logaddexp2(size)),
     ]
@@ -116,7 +130,12 @@ def statistics(x):
     places = x[0].abs().add(0.5).cumsum(0)
     return [
         [x.quantile(q, 1, interpolation=way) for way in ["linear", "lower", "higher", "midpoint", "nearest"]],
-        (gappy.nanquantile(0.3, 1, keepdim=True), gappy.quantile(0.3, 1), gappy.nanmedian(1), gappy.median(1)),
+        (
+            gappy.nanquantile(0.3, 1, keepdim=True),
+            gappy.quantile(0.3, 1),
+            gappy.nanmedian(1),
+            gappy.median(1),
+        ),
         (x.round().mode(1).values, x.msort(), x.logcumsumexp(0), x.histc(5, -1, 2)),
         (torch.trapezoid(x, places), torch.cumulative_trapezoid(x, dx=0.5, dim=0)),
         torch.gradient(x, spacing=[places], dim=[1], edge_order=2),
@@ -140,7 +159,11 @@ def index_helpers(x, line):
 def margin_losses(x, y):
     signs, labels = y[:, 0].sign(), torch.tensor([[2, 0, -1, 1]]).expand(3, 4)
     return [
-        (F.soft_margin_loss(x, y.sign()), F.hinge_embedding_loss(x, y.sign()), F.poisson_nll_loss(x, y.abs(), full=True)),
+        (
+            F.soft_margin_loss(x, y.sign()),
+            F.hinge_embedding_loss(x, y.sign()),
+            F.poisson_nll_loss(x, y.abs(), full=True),
+        ),
         (F.margin_ranking_loss(x[:, 1], y[:, 1], signs), F.cosine_embedding_loss(x, y, signs)),
         (F.triplet_margin_loss(x, y, x.flip(0), swap=True), F.multi_margin_loss(x, indices(signs, 4), p=2)),
         F.multilabel_margin_loss(x, labels),
@@ -167,7 +190,10 @@ def detection(rows, image):
 
 def slopes(results, *inputs):
     leaves = torch.utils._pytree.tree_leaves(results)
-    return [torch.autograd.grad((y * y.detach().cos()).sum(), inputs, retain_graph=True, allow_unused=True) for y in leaves]
+    return [
+        torch.autograd.grad((y * y.detach().cos()).sum(), inputs, retain_graph=True, allow_unused=True)
+        for y in leaves
+    ]
 
 
 @program((3, 4), (3, 4), onnx=False, traced=True, decomposes=False)
@@ -175,8 +201,19 @@ def traced_activations(x, y):
     x = x.detach().requires_grad_()
     names = "relu silu mish gelu softplus elu selu leaky_relu logsigmoid hardtanh hardswish hardsigmoid hardshrink"
     results = [getattr(F, name)(x * 2) for name in f"{names} softshrink glu tanh sigmoid".split()]
-    results += [F.gelu(x, approximate="tanh"), F.prelu(x, y[0]), x.softmax(0), x.log_softmax(1), x.sigmoid().logit(0.3)]
-    results += [F.mse_loss(x, y), F.huber_loss(x, y), F.smooth_l1_loss(x, y), F.binary_cross_entropy(x.sigmoid(), y.sigmoid())]
+    results += [
+        F.gelu(x, approximate="tanh"),
+        F.prelu(x, y[0]),
+        x.softmax(0),
+        x.log_softmax(1),
+        x.sigmoid().logit(0.3),
+    ]
+    results += [
+        F.mse_loss(x, y),
+        F.huber_loss(x, y),
+        F.smooth_l1_loss(x, y),
+        F.binary_cross_entropy(x.sigmoid(), y.sigmoid()),
+    ]
     results += [F.cross_entropy(x, indices(y[:, 0], 4), y[0].abs()), margin_losses(x, y)]
     results += [torch.cdist(x, y, 3), F.pdist(x), x[1], x[:, 1::2], x.diagonal(1), x.unfold(1, 2, 1)]
     return slopes([results, x[:, :3].det(), torch._weight_norm(x, y[:, :1])], x)
@@ -185,9 +222,16 @@ def traced_activations(x, y):
 @program((1, 2, 4, 4), (1, 2, 3, 2), onnx=False, traced=True)
 def traced_layers(x, grid):
     x, grid = x.detach().requires_grad_(), grid.detach().requires_grad_()
-    results = [F.interpolate(x, (3, 7), mode=mode) for mode in ["nearest", "nearest-exact", "bilinear", "bicubic"]]
+    results = [
+        F.interpolate(x, (3, 7), mode=mode) for mode in ["nearest", "nearest-exact", "bilinear", "bicubic"]
+    ]
     results += [F.pad(x, (2, 1, 0, 1), mode) for mode in ["reflect", "replicate"]]
-    results += [F.max_pool3d(x, 2), F.avg_pool3d(x, 2, 1), F.adaptive_max_pool2d(x, 3), F.adaptive_avg_pool3d(x, 3)]
+    results += [
+        F.max_pool3d(x, 2),
+        F.avg_pool3d(x, 2, 1),
+        F.adaptive_max_pool2d(x, 3),
+        F.adaptive_avg_pool3d(x, 3),
+    ]
     results += [F.batch_norm(x, None, None, x[0, :, 0, 0], training=True)]
     results += [F.scaled_dot_product_attention(x, x.sin(), x.cos(), is_causal=True)]
     for mode, outside in [("bilinear", "zeros"), ("bilinear", "reflection"), ("bicubic", "border")]:

@@ -103,7 +103,7 @@ OperatorTable activation_operators() {
        }},
       {"leaky_relu", activation(library::leaky_relu, "negative_slope", 0.01)},
       {"prelu _prelu_kernel", parametric_relu},
-      {"rrelu rrelu_with_noise", randomized_relu},
+      {"rrelu rrelu_with_noise rrelu_with_noise_functional", randomized_relu},
       {"elu", elu},
       {"celu", activation(library::celu, "alpha", 1)},
       {"selu",
