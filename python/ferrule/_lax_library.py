@@ -31,10 +31,8 @@ def _sloped(x: Any, slope: Any) -> Any:
 
 @partial(_sloped.defjvp, symbolic_zeros=True)
 def _(primals: Any, tangents: Any) -> Any:
-    zeros = _sloped(*primals)
-    return zeros, jnp.zeros_like(primals[0]) if isinstance(tangents[0], SymbolicZero) else tangents[
-        0
-    ] * primals[1]
+    (x, slope), tangent = primals, tangents[0]
+    return _sloped(x, slope), jnp.zeros_like(x) if isinstance(tangent, SymbolicZero) else tangent * slope
 
 
 def as_softmax(definition: Callable[[Any], list[Any]], x: Any, axes: Sequence[int]) -> Any:

@@ -68,7 +68,7 @@ void check_package_name(std::string_view name) {
 
 void check_signature_name(std::string_view name) {
   constexpr std::string_view kOwnNames =
-      " library resident limits weights state set_cancel set_executor set_weights output_sizes ";
+      " library resident limits weights state set_executor set_weights output_sizes ";
   if (to_identifier(name, "f") != name || has_word(kOwnNames, name) || name.starts_with("weights_") ||
       name.starts_with("state_") || name.ends_with("_workspace_bytes")) {
     fail(

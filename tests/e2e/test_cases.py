@@ -23,3 +23,18 @@ def test_case_gives_its_framework_results(case, model):
     script, folder = SHARED / "run_cases.py", SHARED / "cases" / case
     done = execute(sys.executable, script, FERRULE, folder, "--functions", "main", "--models", f"^{model}$")
     assert " 0 failed" in done.stdout
+
+
+# A Fourier transform needs a fixed length.
+FAULTS = [
+    path.parent
+    for kind in ["wrong", "refused"]
+    for path in sorted(SHARED.glob(f"{kind}/*/case.json"))
+    if path.parent.name != "fft_conv_any_length"
+]
+
+
+@needs_shared
+@pytest.mark.parametrize("folder", FAULTS, ids=lambda folder: folder.name)
+def test_hard_case_gives_its_framework_results(folder):
+    assert " 0 failed" in execute(sys.executable, SHARED / "run_cases.py", FERRULE, folder).stdout

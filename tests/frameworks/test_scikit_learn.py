@@ -50,7 +50,7 @@ def test_pipeline(name, edges, tmp_path):
 @pytest.mark.parametrize("edges", [[0], [-0.5, 0.5], [-1, 0, 1]])
 def test_support_vector_decisions(edges, shape, tmp_path):
     machine = svm.SVC(decision_function_shape=shape).fit(X[:100], np.digitize(VALUES, edges)[:100])
-    model = to_onnx(machine, X[:1]).SerializeToString()
+    model = to_onnx(machine, X[:1], options={"zipmap": False}).SerializeToString()
     (tmp_path / "model.onnx").write_bytes(model)
     expected = onnxruntime.InferenceSession(model).run(None, {"X": X[100:]})
     check_results(tmp_path / "model.onnx", tmp_path, [X[100:]], expected)

@@ -162,7 +162,7 @@ OperatorTable random_operators() {
       {"feature_dropout", dropout(true, false)},
       {"alpha_dropout", dropout(false, true)},
       {"feature_alpha_dropout", dropout(true, true)},
-      {"rrelu rrelu_with_noise", randomized_relu},
+      {"rrelu rrelu_with_noise rrelu_with_noise_functional", randomized_relu},
   };
 }
 
