@@ -108,7 +108,7 @@ void Machine::optimize(llvm::Module& module) const {
   if (llvm::Error error = builder.parsePassPipeline(passes, kPasses))
     FERRULE_BUG("{}", llvm::toString(std::move(error)));
   passes.run(module, modules);
-  avoid_miscompiles(module);
+  avoid_faults(module);
 }
 
 Machine::Code Machine::emit(llvm::Module& module, bool as_assembly) const {

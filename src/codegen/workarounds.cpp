@@ -37,10 +37,31 @@ void fence_bit_merges(llvm::Function& function) {
   }
 }
 
+/// Strength reduction tries the ways to regroup a sum that has a loop's counter among its terms, which takes
+/// minutes for a hash of that counter. It does not look through a freeze, which costs no instruction. Only
+/// terms that come from bits or memory count, so that addresses stay whole.
+void cut_long_sums(llvm::Function& function) {
+  using llvm::Instruction;
+  constexpr int kMostTerms = 6;
+  llvm::DenseMap<const llvm::Value*, int> terms;
+  for (Instruction& each : llvm::make_early_inc_range(llvm::instructions(function))) {
+    if (!each.getType()->isIntegerTy()) continue;
+    const unsigned opcode = each.getOpcode();
+    if (opcode == Instruction::Xor || opcode == Instruction::Load) terms[&each] = 1;
+    if (opcode != Instruction::Add && opcode != Instruction::Sub) continue;
+    const int count = terms.lookup(each.getOperand(0)) + terms.lookup(each.getOperand(1));
+    terms[&each] = count;
+    if (count <= kMostTerms) continue;
+    llvm::Value* frozen = llvm::IRBuilder<>(each.getNextNode()).CreateFreeze(&each);
+    each.replaceUsesWithIf(frozen, [&](const llvm::Use& use) { return use.getUser() != frozen; });
+  }
+}
+
 }  // namespace
 
-void avoid_miscompiles(llvm::Module& module) {
+void avoid_faults(llvm::Module& module) {
   for (llvm::Function& function : module) {
+    cut_long_sums(function);
     if (function.getFnAttribute("target-cpu").getValueAsString() == "x86-64-v4") fence_bit_merges(function);
   }
 }

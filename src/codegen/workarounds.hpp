@@ -7,6 +7,6 @@ class Module;
 namespace ferrule::codegen {
 
 /// For an optimised module, just before instructions are selected.
-void avoid_miscompiles(llvm::Module& module);
+void avoid_faults(llvm::Module& module);
 
 }  // namespace ferrule::codegen

@@ -1,6 +1,7 @@
 """Random operators: their distributions, against SciPy's, and the seed that decides them."""
 
 import json
+import time
 
 import numpy as np
 import pytest
@@ -87,7 +88,9 @@ def test_each_trip_of_a_loop_draws_anew(ends_by_data, tmp_path):
     step = [node("Loop", ["count", ""], ["some"], body=inner), node("Less", ["zero", "x"], ["more"])]
     body = graph(step, ["i", "c"], ["more" if ends_by_data else "c", "some"])
     loop = node("Loop", ["count", "go"], ["y"], body=body)
+    start = time.monotonic()
     package = Package(tmp_path, [loop], {"x": []}, ["y"], {"count": 5, "go": True, "zero": np.float32(0)})
+    assert time.monotonic() - start < 15  # Left to itself, LLVM takes a minute over a hash of a counter.
     assert len(np.unique(draw(package, 3, x=np.float32(1))["y"])) == 50
 
 

@@ -199,8 +199,8 @@ def slopes(results, *inputs):
 @program((3, 4), (3, 4), onnx=False, traced=True, decomposes=False)
 def traced_activations(x, y):
     x = x.detach().requires_grad_()
-    names = "relu silu mish gelu softplus elu selu leaky_relu logsigmoid hardtanh hardswish hardsigmoid hardshrink"
-    results = [getattr(F, name)(x * 2) for name in f"{names} softshrink glu tanh sigmoid".split()]
+    names = "relu silu mish gelu softplus elu selu leaky_relu logsigmoid hardtanh hardswish hardsigmoid"
+    results = [getattr(F, name)(x * 2) for name in f"{names} hardshrink softshrink glu tanh sigmoid".split()]
     results += [
         F.gelu(x, approximate="tanh"),
         F.prelu(x, y[0]),

@@ -3,6 +3,8 @@
 usage: opinfo_exports.py FOLDER [FORM...]. What FOLDER already has is kept.
 """
 
+import contextlib
+import io
 import logging
 import sys
 import warnings
@@ -133,7 +135,8 @@ class Together(torch.nn.Module):
 
 def succeeds(function, *arguments):
     try:
-        return function(*arguments)
+        with contextlib.redirect_stderr(io.StringIO()):  # A failed export prints its graph.
+            return function(*arguments)
     except Exception:
         return None
 

@@ -111,8 +111,9 @@ TEST(JaxExport, KeepsItsStoredVjpReachable) {
   const std::string bytes = read_file(folder / "model.jaxexport");
   const jax::Exported exported = jax::decode_export(bytes);
   ASSERT_TRUE(exported.vjp);
-  expect_close(interpreter::run(jax::lower_export(*exported.vjp), arrays_in(folder / "inputs_vjp.npz")),
-               subrange(arrays_in(folder / "expected_vjp.npz"), exported.outputs.size()));
+  expect_close(
+      interpreter::run(jax::lower_export(std::move(*exported.vjp)), arrays_in(folder / "inputs_vjp.npz")),
+      subrange(arrays_in(folder / "expected_vjp.npz"), exported.outputs.size()));
 }
 
 TEST(JaxBadInput, SaysThatAFileIsTruncated) {

@@ -27,18 +27,18 @@ Lowering filled(const char* key) {
 }
 
 Size range_count(Node& node) {
-  // For floats, PyTorch's rule for the count depends on the type, and on its release.
-  if (const std::vector<Extent>& declared = node.result_meta().sizes;
-      declared.size() == 1 && declared[0].expression.empty()) {
-    node.ignore({"end"});
-    return declared[0].example;
-  }
   const auto number = [&](Key key, int64_t fallback) {
     return node.has(key) ? reshape(node.tensor(key), {}) : integer(node.graph(), I64, fallback);
   };
   const Value start = number("start", 0);
   const Value end = number("end", 0);
-  return node.scope().context.finder.range_length(start, end, number("step", 1));
+  const Value step = number("step", 1);
+  // For floats, PyTorch's rule for the count depends on the type, and on its release.
+  const bool has_floats = is_float(start.element()) || is_float(end.element()) || is_float(step.element());
+  if (const std::vector<Extent>& declared = node.result_meta().sizes;
+      has_floats && declared.size() == 1 && declared[0].expression.empty())
+    return declared[0].example;
+  return node.scope().context.finder.range_length(start, end, step);
 }
 
 Value arange(Node& node) {
