@@ -43,11 +43,22 @@ def test_draws_are_distributed_as_pytorch_s(tmp_path):
     for name, want in samples.items():
         got = results[f"result.{name}"]
         assert (got.dtype, got.shape) == (want.dtype, want.shape), name
-        assert stats.ks_2samp(*(np.round(y.astype(float), 4) for y in (got, want))).pvalue > 1e-4, name
+        assert (
+            stats.ks_2samp(*(np.round(y.astype(float), 4) for y in (got, want)), method="asymp").pvalue > 1e-4
+        ), name
+
+
+def test_a_gamma_draw_has_no_silent_slope():
+    assert "concentration" in refusal(
+        "inspect", FIXTURES / "draws.pt2", "--derive", "jvp", "--outputs", "*.gamma"
+    )
+    ferrule(
+        "inspect", FIXTURES / "draws.pt2", "--derive", "vjp", "--outputs", "*poisson,*binomial,*attention"
+    )
 
 
 def test_outputs_keep_the_writes_that_they_see(tmp_path):
     path = FIXTURES / "partly_supported.pt2"
-    assert "poisson" in refusal("inspect", path)
+    assert "own.mystery" in refusal("inspect", path)
     results = call(path, tmp_path, "--outputs", "result.written", x=ramp(3))
     assert {name: y.tolist() for name, y in results.items()} == {"result.written": [7, 2, 4]}

@@ -10,10 +10,15 @@ ROWS = 500
 
 
 class Draws(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.recurrent = nn.GRU(4, 4, 2, dropout=0.4).requires_grad_(False)
+
     def forward(self, x):
         flat = x.flatten()
         images = x.reshape(-1, 2, 2, 1)
         weights = x * torch.tensor([1.0, 0.0, 5.0, 2.0])
+        keys = torch.arange(8.0).reshape(1, 4, 2).cos()
         draws = {
             "rand": torch.rand(x.shape),
             "rand_like": torch.rand_like(x, dtype=torch.float64),
@@ -29,6 +34,12 @@ class Draws(nn.Module):
             "exponential": torch.empty_like(x).exponential_(3),
             "geometric": torch.empty_like(x).geometric_(0.3),
             "cauchy": torch.empty_like(x).cauchy_(1, 2),
+            "gamma": torch._standard_gamma(x * torch.tensor([0.3, 1, 2.5, 400])),
+            "beta": torch.distributions.Beta(x * 0.5, x * 3, validate_args=False).sample(),
+            "binomial": torch.binomial(x * 7, x * 0.3),
+            "large_binomial": torch.binomial(x * 5000, x * 0.9),
+            "poisson": torch.poisson(x * torch.tensor([0, 0.4, 1.5, 6])),
+            "large_poisson": torch.poisson(x * 3000),
             "randint": torch.randint(-3, 4, x.shape),
             "randint_like": torch.randint_like(x, 5),
             "random": torch.empty_like(x).random_(9),
@@ -40,17 +51,29 @@ class Draws(nn.Module):
             "dropout": functional.dropout(x, 0.3),
             "channel_dropout": functional.dropout2d(images, 0.4).sum(2),
             "alpha_dropout": functional.alpha_dropout(x, 0.2, True),
+            "attention": functional.scaled_dot_product_attention(x[None, :, :2], keys, keys, dropout_p=0.3)[
+                ..., 0
+            ],
+            "recurrent": self.recurrent(x[None])[0][..., 0],
             "rrelu": functional.rrelu(-x, 0.1, 0.6, True),
             "gumbel": functional.gumbel_softmax(weights)[:, 0],
         }
         return {name: y.flatten() for name, y in draws.items()}
 
 
+@torch.library.custom_op("own::mystery", mutates_args=())
+def mystery(x: torch.Tensor) -> torch.Tensor:
+    return x + 1
+
+
+mystery.register_fake(torch.empty_like)
+
+
 class PartlySupported(nn.Module):
     def forward(self, x):
         written = x + x
         written[0].fill_(7)
-        return {"written": written, "unknown": torch.poisson(written).relu_()}
+        return {"written": written, "unknown": mystery(written).relu_()}
 
 
 def counted(x, counts):
@@ -89,8 +112,9 @@ def write(folder, save):
     torch.manual_seed(0)
     rows = {0: torch.export.Dim("rows")}
     ones = torch.ones(ROWS, 4)
-    save(torch.export.export(Draws(), (ones,)), "eager/draws")
-    np.savez_compressed(folder / "eager/draws.npz", **{name: y.numpy() for name, y in Draws()(ones).items()})
+    draws = Draws()
+    save(torch.export.export(draws, (ones,)), "eager/draws")
+    np.savez_compressed(folder / "eager/draws.npz", **{name: y.numpy() for name, y in draws(ones).items()})
     save(torch.export.export(PartlySupported(), (torch.ones(3),)), "eager/partly_supported")
     calls = [(torch.randn(len(counts), 3), torch.tensor(counts)) for counts in CALLS]
     for function in [counted, squeezed]:

@@ -34,18 +34,9 @@ Match find_operator(const std::string& target) {
   return {either(), true};
 }
 
-std::string_view advice_for(const std::string& target, bool is_decomposed) {
-  for (const char* start :
-       {"aten.poisson", "aten.binomial", "aten._standard_gamma", "aten._sample_dirichlet"}) {
-    if (target.starts_with(start))
-      return "draw from this distribution before the call, and pass the numbers as an input";
-  }
-  return way_around(target, is_decomposed);
-}
-
 void list_unsupported(const Graph& graph, bool is_decomposed, UnsupportedList& unsupported) {
   for (const Call& call : graph.calls) {
-    if (!is_supported(call)) unsupported.add(call.target, call.place, advice_for(call.target, is_decomposed));
+    if (!is_supported(call)) unsupported.add(call.target, call.place, way_around(call.target, is_decomposed));
     for (const auto& [name, argument] : call.arguments) {
       if (argument.graph) list_unsupported(*argument.graph, is_decomposed, unsupported);
     }

@@ -6,6 +6,7 @@
 #include "library/indexing.hpp"
 #include "library/matrices.hpp"
 #include "library/precision.hpp"
+#include "library/random.hpp"
 #include "library/recurrent.hpp"
 #include "library/slopes.hpp"
 #include "library/statistics.hpp"
@@ -72,10 +73,12 @@ Value embedding_bags(Node& node) {
   return mode == 0 ? total : (mode == 1 ? total / maximum(counts, 1) : select(counts > 0, total, 0));
 }
 
+Value dropped(Value x, double ratio) {
+  return ratio == 0 ? x : library::dropout(x, scalar(x.graph(), F64, ratio), x.rank()).value;
+}
+
 Value masked_scores(Node& node) {
   node.ignore({"enable_gqa"});
-  if (node.number("dropout_p", 0) != 0)
-    fail("it draws random numbers for its dropout; call eval() on the model before exporting it");
   Value scores =
       library::attention_scores(node.operand("query"), node.operand("key"),
                                 node.has("scale") ? std::optional(node.number("scale")) : std::nullopt);
@@ -90,12 +93,15 @@ Value attention_weights(Node& node, Value scores) {
 
 Values attention(Node& node) {
   const Value scores = masked_scores(node);
-  return {library::weigh_values(attention_weights(node, scores), node.operand("value")),
+  const Value weights = dropped(attention_weights(node, scores), node.number("dropout_p", 0));
+  return {library::weigh_values(weights, node.operand("value")),
           node.has_output(1) ? library::log_sum_exp(scores, {scores.rank() - 1}) : Value{}};
 }
 
 Values attention_gradients(Node& node) {
   node.ignore({"logsumexp"});
+  if (node.number("dropout_p", 0) != 0)
+    fail("it would have to draw its dropout again; call eval() on the model before tracing it");
   const Value gradient = node.operand(0);
   const Value query = node.operand("query");
   const Value key = node.operand("key");
@@ -148,9 +154,7 @@ Lowering stacked(Cell cell) {
     const int64_t layers = node.integer("num_layers");
     const int directions = node.flag("bidirectional") ? 2 : 1;
     const int time_axis = node.flag("batch_first") ? 1 : 0;
-    const bool is_training = node.flag("train");
-    if (node.number("dropout") != 0 && is_training && layers > 1)
-      fail("it draws random numbers for its dropout; call eval() on the model before exporting it");
+    const double dropout = node.number("dropout") * (node.flag("train") ? 1 : 0);
     const Values initial = widened_list(node, "hx");
     const Values weights = widened_list(node, "params");
     const int64_t plain = node.flag("has_biases") ? 4 : 2;
@@ -172,7 +176,7 @@ Lowering stacked(Cell cell) {
         outputs.push_back(made[0]);
         for (size_t s = 0; s + 1 < made.size(); ++s) last[s].push_back(made[s + 1]);
       }
-      x = concat(outputs, 2);
+      x = dropped(concat(outputs, 2), level + 1 < layers ? dropout : 0);
     }
     return joined({move_axis(x, 0, time_axis)},
                   map_each(last, [](const Values& states) { return stack(states, 0); }));

@@ -1,5 +1,6 @@
 // Random numbers. They have PyTorch's distributions, but the call's seed decides them.
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "import/torch/operators.hpp"
@@ -8,7 +9,9 @@
 #include "library/precision.hpp"
 #include "library/random.hpp"
 #include "library/ranking.hpp"
+#include "library/samplers.hpp"
 #include "library/slopes.hpp"
+#include "library/statistics.hpp"
 
 namespace ferrule::import::torch {
 namespace {
@@ -78,6 +81,27 @@ Value cauchy(Node& node) {
   const Value angle =
       (library::random_uniform(node.graph(), {F64, drawn_type(node).shape}) - 0.5) * std::numbers::pi;
   return unary(UnaryOp::Tan, angle) * node.number("sigma", 1) + node.number("median", 0);
+}
+
+/// As in PyTorch, a draw is never 0, so that its logarithm is finite.
+Value above_zero(Node& node, Value x) {
+  return maximum(
+      x, node.result_type() == F64 ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min());
+}
+
+Value gamma(Node& node) { return above_zero(node, exp(library::random_log_gamma(node.tensor(0)))); }
+
+/// Nor is a share 1.
+Value dirichlet(Node& node) {
+  const Value logarithms = library::random_log_gamma(node.tensor(0));
+  const Value shares = library::softmax(logarithms, {to_axis(-1, logarithms.rank())});
+  return minimum(above_zero(node, shares), 1 - (node.result_type() == F64 ? 0x1p-53 : 0x1p-24));
+}
+
+Value binomial(Node& node) {
+  const Shape shape = broadcast_shape({node.tensor(0).shape(), node.tensor(1).shape()});
+  const Value trials = broadcast_to(node.tensor(0), shape);
+  return library::random_binomial(trials, broadcast_to(node.tensor(1), shape));
 }
 
 /// From `low` to below `high`. The remainder's bias is under the range's share of 2^64.
@@ -153,6 +177,10 @@ OperatorTable random_operators() {
       {"exponential", exponential},
       {"geometric", geometric},
       {"cauchy", cauchy},
+      {"_standard_gamma", gamma},
+      {"_sample_dirichlet", dirichlet},
+      {"binomial", binomial},
+      {"poisson", [](Node& node) { return library::random_poisson(node.tensor(0)); }},
       {"randint randint_like", [](Node& node) { return whole_numbers(node, "low", "high"); }},
       {"random", [](Node& node) { return whole_numbers(node, "from", "to"); }},
       {"bernoulli", bernoulli},
