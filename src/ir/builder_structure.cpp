@@ -40,9 +40,9 @@ Value with_extents(Value x, const Axes& axes, const Shape& extents) {
   return with_shape(x, shape);
 }
 
-/// 1, or as `x[:1]` leaves it: `min(n, 1)`.
+/// 1, or as `x[:1]` or `x[-1:]` leaves it.
 bool is_unit(const Size& extent) {
-  return extent == 1 || (!extent.is_constant() && extent.bounds().high == 1);
+  return extent == 1 || (!extent.is_constant() && provably_at_most(extent, 1));
 }
 
 /// A window need only fit if there is one.

@@ -120,7 +120,9 @@ Value slice_between(Value x, int axis, const Size& start, const Size& end, int64
   const Size highest = step > 0 ? extent : extent - 1;
   const Size first = slice_bound(start, extent, 0, highest);
   const Size stop = slice_bound(end, extent, step > 0 ? 0 : -1, highest);
-  const Size count = max(ceil_div(step > 0 ? stop - first : first - stop, std::abs(step)), 0);
+  Size count = max(ceil_div(step > 0 ? stop - first : first - stop, std::abs(step)), 0);
+  // That it broadcasts may be too hard to prove.
+  if (!count.is_constant() && provably_at_most(start, kMaxSize) && start + 1 == end) count = min(count, 1);
   return slice_axis(x, axis, count == 0 ? 0 : first, count, step);
 }
 

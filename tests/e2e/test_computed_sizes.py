@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 from onnx_support import FLOAT, INT64, Package, branch, graph
 
 from support import call, ferrule, node, ramp, refusal, save_model
@@ -176,6 +177,53 @@ def test_a_loop_with_no_limit_appends_up_to_the_bound(tmp_path):
     package.check([doubled([1], 1, 13)], x=np.float32([1]))
     assert "--max-extent" in package.refusal(x=np.float32([0.5]))
     assert "--max-extent" in refusal("inspect", package.model)
+
+
+def test_only_the_trips_that_are_made_need_room(tmp_path):
+    test = [node("ReduceSum", ["next"], ["sum"], keepdims=0), node("Less", ["sum", "limit"], ["more"])]
+    nodes = appending(DOUBLING + test, count="most", condition="go", after=STACKED)
+    inputs = {"x": [1], "most": (np.int64, [])}
+    package = Package(tmp_path, nodes, inputs, ["y"], {**NUMBERS, "limit": np.float32(16)}, flags=BOUND)
+    for most, trips in [(2**63 - 1, 4), (100, 4), (2, 2)]:
+        package.check([doubled([1], 1, trips + 1)], x=np.float32([1]), most=most)
+
+
+def repeating(axis, after):
+    """`repeat_interleave`, in the way of PyTorch's older exporter."""
+    step = [
+        node("SequenceAt", ["rows", "i"], ["row"]),
+        node("SequenceAt", ["repeats", "i"], ["repeat"]),
+        node("Concat", ["repeat", "unit"][:: 1 - 2 * axis], ["shape"], axis=0),
+        node("Expand", ["row", "shape"], ["copies"]),
+        node("SequenceInsert", ["all", "copies"], ["longer"]),
+    ]
+    return [
+        node("Shape", ["counts"], ["n"]),
+        node("ConstantOfShape", ["n"], ["ones"], value=numpy_helper.from_array(np.int64([1]))),
+        node("SplitToSequence", ["x", "ones"], ["rows"], axis=axis),
+        node("SplitToSequence", ["counts"], ["repeats"]),
+        node("SequenceEmpty", [], ["begun"]),
+        node("Loop", ["n", "go", "begun"], ["made"], body=graph(step, ["i", "c", "all"], ["c", "longer"])),
+        after,
+    ]
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_loop_appends_pieces_of_different_lengths(axis, tmp_path):
+    inputs = {"x": ["n", 2][:: 1 - 2 * axis], "counts": (np.int64, ["n"])}
+    nodes = repeating(axis, node("ConcatFromSequence", ["made"], ["y"], axis=axis))
+    package = Package(tmp_path, nodes, inputs, ["y"], NUMBERS, flags=BOUND)
+    for counts in [[2], [3, 0, 1], [0, 0], [4, 4, 3, 1]]:
+        x = np.moveaxis(ramp(len(counts), 2) + 1, 0, axis)
+        package.check([x.repeat(counts, axis)], x=x, counts=counts)
+    assert "--max-extent" in package.refusal(x=ramp(2, 2), counts=[6, 7])
+    assert "--max-extent" in refusal("inspect", package.model)
+    for use in [
+        node("SequenceLength", ["made"], ["y"]),
+        node("ConcatFromSequence", ["made"], ["y"], axis=1 - axis),
+    ]:
+        model = save_model(tmp_path / "other.onnx", repeating(axis, use), inputs, ["y"], NUMBERS)
+        assert f"joined along axis {axis}" in refusal("inspect", model, *BOUND)
 
 
 def test_a_loop_that_appends_on_some_trips_is_written_out(tmp_path):

@@ -28,6 +28,31 @@ def test_either_side_broadcasts(name, tmp_path):
     assert "must be equal" in package.refusal(x=ramp(2, *x), z=ramp(3, *z))
 
 
+@pytest.mark.parametrize(("start", "end"), [(0, 1), (1, 2), (-1, 2**63 - 1), (-2, -1), ("last", "n")])
+def test_a_single_slice_broadcasts_along_its_own_axis(start, end, tmp_path):
+    bounds = [x if isinstance(x, str) else name for x, name in [(start, "start"), (end, "end")]]
+    nodes = [
+        node("Shape", ["x"], ["n"]),
+        node("Add", ["n", "rest"], ["last"]),
+        node("Slice", ["x", *bounds], ["one"]),
+    ]
+    nodes += [node("Sub", ["x", "one"], ["y"]), node("Mul", ["one", "y"], ["z"])]
+    numbers = {name: [x] for name, x in [("start", start), ("end", end)] if not isinstance(x, str)}
+    package = Package(tmp_path, nodes, {"x": ["t"]}, ["y", "z"], NUMBERS | numbers)
+    for length in [2, 5]:
+        package.check(x=ramp(length) + 1)
+
+
+def test_expand_follows_a_shape_from_data_and_checks_it(tmp_path):
+    nodes = [node("Expand", ["x", "shape"], ["y"])]
+    inputs = {"x": ["n"], "shape": (np.int64, [1])}
+    package = Package(tmp_path, nodes, inputs, ["y"], flags=["--max-extent", "8"])
+    for n, wanted in [(1, 5), (3, 1), (3, 3), (9, 1), (1, 1)]:
+        package.check(x=ramp(n) + 2, shape=[wanted])
+    for n, wanted in [(3, 5), (3, 2), (1, 0)]:
+        assert "Expand" in package.refusal(x=ramp(n), shape=[wanted])
+
+
 def test_it_broadcasts_to_a_fixed_extent_and_sums_its_cotangent(tmp_path):
     nodes = [node("Mul", ["x", "row"], ["y"])]
     package = Package(tmp_path, nodes, {"x": ["n"]}, ["y"], NUMBERS, flags=["--derive", "vjp"])

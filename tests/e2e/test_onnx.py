@@ -201,3 +201,15 @@ def test_advice_on_onnx_runtime_s_own_operators(name, advice, untrue, tmp_path):
     message = refusal("inspect", save_model(tmp_path / "m.onnx", nodes, {"x": [1]}, ["y"]))
     assert advice in message
     assert untrue not in message
+
+
+def test_linear_scales_that_add_no_element_copy_the_image(tmp_path):
+    """As in PyTorch and ONNX Runtime. From 7 elements on there is one more, and the samples move."""
+    nodes = [node("Resize", ["x", "", "scales"], ["y"], mode="linear")]
+    model = save_model(
+        tmp_path / "m.onnx", nodes, {"x": [1, 1, "n"]}, ["y"], {"scales": np.float32([1, 1, 1.15])}
+    )
+    ferrule("compile", model, "-o", tmp_path / "package")
+    np.testing.assert_array_equal(call(tmp_path / "package", tmp_path, x=ramp(1, 1, 6))["y"], ramp(1, 1, 6))
+    moved = np.clip((np.arange(8) + 0.5) / 1.15 - 0.5, 0, 6)
+    np.testing.assert_allclose(call(tmp_path / "package", tmp_path, x=ramp(1, 1, 7))["y"][0, 0], moved, 1e-6)

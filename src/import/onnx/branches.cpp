@@ -49,7 +49,7 @@ struct Side {
 
   bool matches(const Side& other) const {
     const auto same_kind = [](const Item& a, const Item& b) {
-      return !a.tensor == !b.tensor && !a.stacked == !b.stacked &&
+      return !a.tensor == !b.tensor && !a.stacked == !b.stacked && a.joined_axis == b.joined_axis &&
              a.sequence.value_or(Values{}).size() == b.sequence.value_or(Values{}).size();
     };
     const auto same_rank = [](Value a, Value b) {

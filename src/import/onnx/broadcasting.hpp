@@ -5,7 +5,8 @@
 
 namespace ferrule::import::onnx {
 
-ir::Shape common_shape(const Node& node, const std::vector<ir::Shape>& shapes);
+/// To the shape that it has in common with `shape`.
+ir::Value expanded(const Node& node, ir::Value x, const ir::Shape& shape);
 /// The last axes line up.
 ir::Value stretched(const Node& node, ir::Value x, const ir::Shape& shape);
 ir::Values stretched_together(const Node& node, const ir::Values& values);

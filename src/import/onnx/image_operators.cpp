@@ -120,6 +120,18 @@ class Resize {
     return placing_.ends_with("half_pixel") && rounding_.starts_with("round");
   }
 
+  /// PyTorch and ONNX Runtime leave an image as it is if linear scales are too small to add an element.
+  Size only_copies() const {
+    Size copies = filter_.kind == Interpolation::Linear && placing_ != "tf_crop_and_resize" ? 1 : 0;
+    for (size_t k = 0; k < axes_.size(); ++k) {
+      const auto& [numerator, denominator] = scales_[k];
+      if (!provably_at_most(denominator, numerator) || !provably_at_most(numerator + 1, denominator * 2))
+        return 0;
+      copies = min(copies, equals(extents_[k], old_extent(k)));
+    }
+    return copies;
+  }
+
   Value resize_axis(Value x, size_t k) const {
     const int axis = axes_[k];
     const auto& [numerator, denominator] = scales_[k];
@@ -132,7 +144,9 @@ class Resize {
       filter.stretch = maximum(number(denominator) / number(numerator), 1);
       filter.most_stretch = max(ceil_div(denominator, max(numerator, 1)), 1);
     }
-    const Value at = coordinates(k);
+    Value at = coordinates(k);
+    if (const Size copies = only_copies(); copies != 0)
+      at = select(number(copies) > 0, library::positions(node_.graph(), extents_[k], F64), at);
     const Value y =
         library::resample(x, axis, filter.kind == Interpolation::Nearest ? rounded(at, k) : at, filter);
     if (!crops) return y;

@@ -19,8 +19,17 @@ struct List {
   Size start = 0;                   ///< Its length before the loop.
   int64_t appended = 0;             ///< By each trip.
   std::optional<ir::Type> element;  ///< Of those.
+  /// If they differ in one axis, the buffer has them end to end, with that axis first.
+  std::optional<int> joined_axis;
+  size_t end = 0;  ///< Among what the loop carries, the place of the length that is then filled.
 
-  Item after(Value buffer, const Size& trips) const {
+  Item after(const Values& carried, size_t position, const Size& trips) const {
+    const Value buffer = carried[position];
+    if (joined_axis) {
+      const Size& room = buffer.extent(0);
+      const Size filled = library::found_size(minimum(carried[end], size_value(buffer.graph(), room)), room);
+      return {{}, Values{}, move_axis(slice_axis(buffer, 0, 0, filled), 0, *joined_axis), joined_axis};
+    }
     ir::Slice filled{ir::Shape(buffer.rank(), 0), buffer.shape(), Dims(buffer.rank(), 1)};
     filled.shape[0] = start + trips * appended;
     return {.sequence = Values{}, .stacked = buffer.graph().add(filled, {buffer}).result()};
@@ -60,7 +69,9 @@ class Loop {
     finder.set_most_extent(most_extent);
     if (!step_) {
       if (const std::optional<Items> items = unrolled()) return *items;
-      std::rethrow_exception(first_error);
+      if (most_extent == 0) std::rethrow_exception(first_error);
+      joins_lists_ = true;
+      survey_body();
     }
     try {
       settle_count();
@@ -116,8 +127,17 @@ class Loop {
   }
 
   void make_room_for_lists() {
-    for (const auto& [i, list] : lists_) {
+    for (auto& [i, list] : lists_) {
       if (!list.element) continue;
+      if (list.joined_axis) {
+        ir::Shape shape = list.element->shape;
+        shape.erase(shape.begin() + *list.joined_axis);
+        carried_[i] = full(
+            graph_, {list.element->element, joined({Size(node_.context().finder.most_extent())}, shape)}, 0);
+        list.end = carried_.size();
+        carried_.push_back(integer(graph_, I64, 0));
+        continue;
+      }
       const Size room = list.start + max(*count_, 1) * list.appended;
       const ir::Shape shape = joined({list.start}, list.element->shape);
       carried_[i] = list.start == 0
@@ -134,57 +154,69 @@ class Loop {
       const Size turn = index_is_size_ || has_room
                             ? library::found_size(parameters[0], max(count_.value_or(ir::kMaxSize) - 1, 0))
                             : 0;
-      Items given = to_items(subrange(parameters, 1));
+      Values next = subrange(parameters, 1);
+      Items given = to_items(subrange(next, 0, state_.size()));
       for (size_t i = 0; i < given.size(); ++i) {
         if (is_unchanged(i)) given[i] = state_[i];
-        if (lists_.contains(i)) given[i] = lists_.at(i).after(parameters[i + 1], turn);
+        if (lists_.contains(i)) given[i] = lists_.at(i).after(next, i, turn);
       }
       const Items results =
           run_body(index_is_size_ ? size_value(graph_, turn) : parameters[0], scalar(graph_, Bool, 1), given);
-      Values next = subrange(parameters, 1);
-      for (size_t i = 0; i < next.size(); ++i) {
+      for (size_t i = 0; i < given.size(); ++i) {
         if (lists_.contains(i)) {
-          next[i] =
-              appended(lists_.at(i), given[i], results[i + 1], next[i], has_room ? parameters[0] : Value{});
+          const Item& after = results[i + 1];
+          if (!after.sequence || after.stacked != given[i].stacked) refuse_list();
+          has_room ? append(i, *after.sequence, parameters[0], next) : note(lists_.at(i), *after.sequence);
         } else if (state_[i].tensor) {
           next[i] = with_shape(to_tensors({results[i + 1]})[0], next[i].shape());
         }
       }
-      return joined(joined(next, to_tensors(subrange(results, 1 + next.size()))),
+      return joined(joined(next, to_tensors(subrange(results, 1 + given.size()))),
                     {reshape(results[0].tensor, {})});
     });
-    for (const auto& [i, list] : lists_) {
-      const auto varies = [&](const Size& extent) { return step_->finds(extent); };
-      if (list.element && std::ranges::any_of(list.element->shape, varies)) {
-        step_.reset();
-        refuse_list();
+    for (auto& [i, list] : lists_) {
+      for (int k = 0; !has_room && list.element && k < list.element->rank(); ++k) {
+        if (!step_->finds(list.element->shape[k])) continue;
+        if (!joins_lists_ || list.joined_axis || list.start != 0) {
+          step_.reset();
+          refuse_list();
+        }
+        list.joined_axis = k;
       }
     }
   }
 
   [[noreturn]] static void refuse_list() {
     fail(
-        "it does more to a sequence than append tensors of one shape, as many in each trip, so its trip "
-        "count must "
-        "be fixed and at most {}; collect results in a tensor instead",
+        "it does more to a sequence than append as many tensors in each trip, of one shape or, with "
+        "--max-extent N, differing in one axis; so its trip count must be fixed and at most {}; collect "
+        "results in a tensor instead",
         kMostUnrolled);
   }
 
-  /// The buffer with what the trip `index` has added. With no index, that is only noted.
-  Value appended(List& list, const Item& before, const Item& after, Value buffer, Value index) const {
-    if (!after.sequence || after.stacked != before.stacked) refuse_list();
-    const Values& added = *after.sequence;
-    if (!index) {
-      list.appended = std::ssize(added);
-      if (!added.empty()) list.element = added[0].type();
-      return buffer;
-    }
+  static void note(List& list, const Values& added) {
+    list.appended = std::ssize(added);
+    if (!added.empty()) list.element = added[0].type();
+  }
+
+  /// Puts what the trip `index` has added to the list at `position` into what the loop carries.
+  void append(size_t position, const Values& added, Value index, Values& carried) const {
+    const List& list = lists_.at(position);
     if (added.size() != list.appended) refuse_list();
+    Value& buffer = carried[position];
+    const ir::Shape row = subrange(buffer.shape(), 1);
     for (int64_t k = 0; k < list.appended; ++k) {
-      const Value place = index * static_cast<double>(list.appended) + size_value(graph_, list.start + k);
-      buffer = put(buffer, 0, place, with_shape(added[k], subrange(buffer.shape(), 1)));
+      if (list.joined_axis) {
+        const Value rows = move_axis(added[k], to_axis(*list.joined_axis, added[k].rank()), 0);
+        const Value places = library::positions(graph_, rows.extent(0)) + carried[list.end];
+        buffer = library::put_points(buffer, {places}, with_shape(rows, joined({rows.extent(0)}, row)),
+                                     std::nullopt);
+        carried[list.end] = carried[list.end] + size_value(graph_, rows.extent(0));
+      } else {
+        const Value place = index * static_cast<double>(list.appended) + size_value(graph_, list.start + k);
+        buffer = put(buffer, 0, place, with_shape(added[k], row));
+      }
     }
-    return buffer;
   }
 
   Values scan_outputs() const {
@@ -199,9 +231,13 @@ class Loop {
                                             : counted_trips(node_.context().known, go_, carried_, *step_);
     if (counted) count_ = count_ ? min(*count_, *counted) : *counted;
     const bool grows = !scan_outputs().empty() || !lists_.empty();
-    if (grows && !count_ && node_.has_input(0) && !is_endless(node_.size(0))) count_ = max(node_.size(0), 0);
-    runs_to_count_ = count_ && (counted || !node_.has_input(1) ||
-                                (known_truth(go_) == true && known_truth(step_->results().back()) == true));
+    const bool never_stops_early =
+        !node_.has_input(1) || (known_truth(go_) == true && known_truth(step_->results().back()) == true);
+    // If it may stop early, a limit from data need not be within the user's bound; only the trips must.
+    const bool needs_limit = never_stops_early || is_limit_known || node_.context().finder.most_extent() == 0;
+    if (grows && !count_ && node_.has_input(0) && needs_limit && !is_endless(node_.size(0)))
+      count_ = max(node_.size(0), 0);
+    runs_to_count_ = count_ && (counted || never_stops_early);
     if (!node_.has_input(0) && !node_.has_input(1))
       fail("it has neither a trip count nor a condition, so it never ends");
     if (!grows || count_) return;
@@ -236,12 +272,7 @@ class Loop {
       for (size_t i = carried_.size(); i < next.size(); ++i) next[i] = put(s[2 + i], 0, s[0], next[i]);
       return joined({s[0] + 1, go}, next);
     });
-    if (is_cut_off_) {
-      library::require_of_data(
-          ~wants_more(results),
-          fmt::format("a loop collects more than {} results; compile with a larger --max-extent",
-                      to_string(*count_)));
-    }
+    if (is_cut_off_) require_room(~wants_more(results), *count_);
     const Size trips = outputs.empty() && lists_.empty() ? 0 : library::found_size(results[0], *count_);
     for (size_t i = 2 + carried_.size(); i < results.size(); ++i)
       results[i] = slice_axis(results[i], 0, 0, trips);
@@ -249,13 +280,22 @@ class Loop {
   }
 
   Items as_items(const Values& results, const Size& trips) const {
-    Items items = to_items(results);
+    Items items = to_items(joined(subrange(results, 0, state_.size()), subrange(results, carried_.size())));
     for (size_t i = 0; i < state_.size(); ++i) {
-      if (state_[i].tensor) continue;
-      items[i] =
-          lists_.contains(i) && lists_.at(i).element ? lists_.at(i).after(results[i], trips) : state_[i];
+      if (!state_[i].tensor) items[i] = state_[i];
+    }
+    for (const auto& [i, list] : lists_) {
+      if (list.joined_axis)
+        require_room(results[list.end] <= size_value(graph_, results[i].extent(0)), results[i].extent(0));
+      if (list.element) items[i] = list.after(results, i, trips);
     }
     return items;
+  }
+
+  static void require_room(Value fits, const Size& room) {
+    library::require_of_data(
+        fits, fmt::format("a loop collects more than {} results; compile with a larger --max-extent",
+                          to_string(room)));
   }
 
   std::optional<Items> unrolled() {
@@ -291,7 +331,9 @@ class Loop {
   bool runs_to_count_ = false;
   bool is_cut_off_ = false;  ///< The count is only the user's bound.
   bool index_is_size_ = false;
-  Values carried_;  ///< For each of `state_`: its tensor, its list's buffer, or a stand-in.
+  bool joins_lists_ = false;  ///< The last resort, since little can be done with such a list.
+  Values carried_;  ///< For each of `state_`: its tensor, its list's buffer, or a stand-in. Then the lists'
+                    ///< ends.
   std::map<size_t, List> lists_;
   std::optional<Draft> step_;
 };

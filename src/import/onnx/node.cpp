@@ -13,9 +13,21 @@ const Item& only(const std::vector<Item>& items, std::string_view name, std::str
 
 }  // namespace
 
-ir::Size Item::length() const { return (stacked ? stacked.extent(0) : 0) + std::ssize(*sequence); }
+void Item::check_even() const {
+  if (joined_axis)
+    fail(
+        "a loop has appended tensors of different lengths to this sequence, so it can only be joined along "
+        "axis {}",
+        *joined_axis);
+}
+
+ir::Size Item::length() const {
+  check_even();
+  return (stacked ? stacked.extent(0) : 0) + std::ssize(*sequence);
+}
 
 ir::Values Item::elements() const {
+  check_even();
   if (!stacked) return *sequence;
   if (!stacked.extent(0).is_constant())
     fail("the length of a sequence varies from call to call; stack it into one tensor before exporting");
@@ -24,6 +36,7 @@ ir::Values Item::elements() const {
 }
 
 ir::Value Item::as_stack() const {
+  check_even();
   if (stacked && sequence->empty()) return stacked;
   const ir::Value rest = stack(*sequence, 0);
   return stacked ? ir::concat({stacked, rest}, 0) : rest;

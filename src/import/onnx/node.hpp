@@ -35,11 +35,14 @@ struct Context {
 struct Item {
   ir::Value tensor;
   std::optional<ir::Values> sequence;
-  ir::Value
-      stacked;  ///< If a loop has made them: elements that come before `sequence`, along its first axis.
+  /// If their number may vary: elements that come before `sequence`, along its first axis.
+  ir::Value stacked;
+  /// If they differ in this axis, `stacked` has them joined along it instead, and cannot tell them apart.
+  std::optional<int> joined_axis;
 
   bool is_present() const { return tensor || sequence; }
   // Of a sequence.
+  void check_even() const;
   ir::Size length() const;
   /// Fails unless the length is fixed.
   ir::Values elements() const;

@@ -1,5 +1,5 @@
 // Sequences and optionals, which exist only while a model is imported. A sequence's length must be fixed,
-// unless a loop has made it.
+// unless a loop has made it, or a split into single slices.
 #include "import/onnx/operators.hpp"
 #include "library/indexing.hpp"
 
@@ -55,10 +55,27 @@ Items erase(Node& node) {
   return sequence_of(tensors);
 }
 
+/// A list of ones may vary in length, as PyTorch's exporter makes it for `repeat_interleave`.
+bool splits_into_ones(Node& node, const ir::Size& extent) {
+  if (!node.has_input(1)) return true;
+  const Value lengths = node.input(1);
+  if (lengths.rank() > 0 && (!lengths.as<ir::Broadcast>() || ir::is_static(lengths.shape()))) return false;
+  if (node.context().known.sizes(lengths.rank() > 0 ? lengths.operand(0) : lengths) != ir::Shape{1})
+    return false;
+  if (lengths.rank() > 0)
+    node.require(equals(lengths.extent(0), extent), "{0} parts of length 1 do not fill an axis of {1}",
+                 {lengths.extent(0), extent});
+  return true;
+}
+
 Items split_to_sequence(Node& node) {
   const Value x = node.input(0);
   const int axis = node.axis(0);
   const bool keeps_axis = node.flag("keepdims", true) || node.has_input(1);
+  if (!x.extent(axis).is_constant() && splits_into_ones(node, x.extent(axis))) {
+    const Value slices = move_axis(x, axis, 0);
+    return {Item{.sequence = Values{}, .stacked = keeps_axis ? expand_axes(slices, {axis + 1}) : slices}};
+  }
   if (node.has_input(1) && node.input(1).rank() > 0)
     return sequence_of(library::split(x, axis, node.sizes(1)));
   const Values parts =
@@ -71,6 +88,9 @@ Value concatenate(Node& node) {
   const Values& tensors = *list.sequence;
   if (tensors.empty() && !list.stacked) fail("the sequence is empty");
   const bool is_new = node.flag("new_axis", false);
+  if (list.joined_axis && !is_new && to_axis(node.integer("axis"), list.stacked.rank()) == *list.joined_axis)
+    return concat(joined({list.stacked}, tensors), *list.joined_axis);
+  list.check_even();
   const int rank = list.stacked ? list.stacked.rank() - 1 : tensors[0].rank();
   const int axis = to_axis(node.integer("axis"), rank + (is_new ? 1 : 0));
   Values pieces = is_new ? map_each(tensors, [&](Value x) { return expand_axes(x, {axis}); }) : tensors;

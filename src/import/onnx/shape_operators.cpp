@@ -105,9 +105,7 @@ Value permute(Node& node) {
   return transpose(x, reversed);
 }
 
-Value expand(Node& node) {
-  return stretched(node, node.input(0), common_shape(node, {node.input(0).shape(), node.sizes(1)}));
-}
+Value expand(Node& node) { return expanded(node, node.input(0), node.sizes(1)); }
 
 Value eye_like(Node& node) {
   const Value x = node.input_of_rank(0, 2);
