@@ -162,9 +162,8 @@ void check_no_tangent_is_missing(const Region& region) {
   const Node* node = find_node(region, is_missing);
   if (node == nullptr) return;
   fail(
-      "{}{} has no derivative; leave the inputs that reach it out of --wrt, or give it a rule in JAX and "
-      "export "
-      "with serialize(vjp_order=1)",
+      "{}{} has no derivative; leave the inputs that reach it out of --wrt. In JAX, a rule that "
+      "serialize(vjp_order=1) stores will do too",
       node->origin ? *node->origin + ": " : "", attribute<std::string>(*node, "of"));
 }
 

@@ -16,6 +16,7 @@ std::string describe(const std::vector<Unsupported::Operation>& operations) {
                         operation.first_place);
     if (!operation.advice.empty()) text += ": " + operation.advice;
   }
+  if (std::ranges::none_of(operations, [](const auto& each) { return each.advice.empty(); })) return text;
   return text + "\nRewrite those parts of the model with other operations, and export it again.";
 }
 

@@ -188,17 +188,17 @@ Value suppress_overlaps(Value boxes, Value scores, Value most, const Size& most_
   const auto goes_on = [&](const Values& state) {
     return (state[0] < most) & reduce(BinaryOp::Or, state[1], {0, 1, 2});
   };
-  const Value chosen =
-      while_loop({integer(graph, I64, 0), eligible, none}, goes_on, [&](const Values& state) {
-        const Value left = state[1];
-        const Value peak = reduce(BinaryOp::Max, select(left, scores, -kInfinity), {2});
-        const Value best = arg_extreme(
-            BinaryOp::Max, convert(left & equal(scores, along(peak, scores, {0, 1})), U8), 2, Tie::First);
-        const Value stays = ~(overlaps(boxes, best) > overlap_threshold) &
-                            not_equal(positions_in(left, 2), along(best, left, {0, 1}));
-        return Values{state[0] + 1, left & stays,
-                      put(state[2], 2, state[0], select(reduce(BinaryOp::Or, left, {2}), best, -1))};
-      })[2];
+  Value chosen = while_loop({integer(graph, I64, 0), eligible, none}, goes_on, [&](const Values& state) {
+    const Value left = state[1];
+    const Value peak = reduce(BinaryOp::Max, select(left, scores, -kInfinity), {2});
+    const Value best = arg_extreme(
+        BinaryOp::Max, convert(left & equal(scores, along(peak, scores, {0, 1})), U8), 2, Tie::First);
+    const Value stays = ~(overlaps(boxes, best) > overlap_threshold) &
+                        not_equal(positions_in(left, 2), along(best, left, {0, 1}));
+    return Values{state[0] + 1, left & stays,
+                  put(state[2], 2, state[0], select(reduce(BinaryOp::Or, left, {2}), best, -1))};
+  })[2];
+  chosen = slice_axis(chosen, 2, 0, rounds);
   const Value rows = stack({positions_in(chosen, 0), positions_in(chosen, 1), chosen}, 3);
   return take(regroup(rows, 0, 3, {element_count(chosen.shape())}), 0,
               true_positions(flattened(chosen >= 0)));

@@ -28,6 +28,12 @@ Value norm_root(Value x, double order) {
   return with_slope_of(root(x), model);
 }
 
+Value polar_angle(Value y, Value x) {
+  const Value is_origin = equal(y, 0) & equal(x, 0);
+  return with_slope_of(binary(BinaryOp::Atan2, y, x),
+                       binary(BinaryOp::Atan2, select(is_origin, 0, y), select(is_origin, 1, x)));
+}
+
 Value limited(BinaryOp op, Value x, const Operand& limit) {
   const Value bound = limit.beside(x);
   const Value model = select(op == BinaryOp::Max ? x < bound : x > bound, bound, x);

@@ -16,6 +16,8 @@ ir::Value sloped(ir::Value x, ir::Value slope);
 ir::Value mark_missing(ir::Value x, const std::string& complaint);
 /// `x` to the power `1/order`, but flat where `x` is 0, as PyTorch's norms and deviations are.
 ir::Value norm_root(ir::Value x, double order = 2);
+/// `atan2`, but flat at the origin, as in PyTorch.
+ir::Value polar_angle(ir::Value y, ir::Value x);
 /// `x` limited by `op`, which is Max or Min. On the limit, all the slope is that of `x`.
 ir::Value limited(ir::BinaryOp op, ir::Value x, const ir::Operand& limit);
 /// The `value` of a `with_slope_of`; any other as it is.

@@ -166,6 +166,13 @@ Value function_of(const std::string& name, Value a, Value x, Value (*formula)(Va
 
 }  // namespace
 
+/// Near 0 it is the series, since the terms of the quotient's slope cancel there.
+Value sine_ratio(Value x) {
+  const Value is_near = abs(x) < 0.01;
+  return select(is_near, polynomial(x * x, {1, -1.0 / 6, 1.0 / 120, -1.0 / 5040}),
+                sin(x) / select(is_near, 1, x));
+}
+
 Value erfc(Value x) { return function_of("erfc", x, erfc_formula); }
 Value erf_inv(Value x) { return function_of("erf_inv", x, erf_inv_formula); }
 Value lgamma(Value x) { return function_of("lgamma", x, lgamma_formula); }

@@ -5,6 +5,8 @@
 
 namespace ferrule::library {
 
+/// sin(x) / x
+ir::Value sine_ratio(ir::Value x);
 ir::Value erfc(ir::Value x);
 ir::Value erf_inv(ir::Value x);
 /// log|gamma(x)|

@@ -109,6 +109,28 @@ def test_first_and_second_derivatives(tmp_path):
     check_slopes(tmp_path, {name: ELEMENTWISE[name] for name in SPECIAL_AT_A_POINT.split()})
 
 
+def test_rules_hold_where_an_argument_is_broadcast(tmp_path):
+    def table(f):
+        return lambda x, y: (
+            f(x[:, None], y[None, :4]).sum(1)
+            + f(x, y[1])
+            + f(x[0], y)
+            + jax.vmap(f, (0, None))(x, y[:3]).sum(1)
+        )
+
+    cases = {
+        name: (table(ELEMENTWISE[name][0]), ELEMENTWISE[name][1])
+        for name in ["xlogy", "xlog1py", "logaddexp", "poch"]
+    }
+    cases["gamma_density"] = (lambda a: jax.scipy.stats.gamma.logpdf(2.5, a), [1.0, 2.0])
+    # This is no xlogy: it tests another element than it multiplies.
+    cases["crossed"] = (
+        lambda x, y: jnp.where(x[:, None] != 0, x[None, :] * jnp.log(y), 0).sum(1),
+        grid([0.0, 2.0], [0.5]),
+    )
+    check_slopes(tmp_path, cases)
+
+
 @long
 @pytest.mark.parametrize("name", [name for name in ELEMENTWISE if name not in SPECIAL_AT_A_POINT.split()])
 def test_first_and_second_derivatives_of_the_rest(tmp_path, name):

@@ -144,7 +144,11 @@ def edited(path, entry_ending, edit):
         ("models/model.json", lambda data: data[:900], "damaged"),
         ("models/model.json", lambda data: None, "torch.export.save"),
         ("models/model.json", lambda data: data.replace(b"aten.sum.", b"aten.rare."), "run_decompositions()"),
-        ("models/model.json", lambda data: data.replace(b"aten.sum.", b"aten.poisson."), "before the call"),
+        (
+            "models/model.json",
+            lambda data: data.replace(b"aten.sum.", b"aten.rare_backward."),
+            "--derive vjp",
+        ),
         ("models/model.json", lambda data: data.replace(b'"name": "step"', b'"name": "pace"'), "'pace'"),
         ("models/model.json", lambda data: data.replace(b'"major": 8', b'"major": 9'), "upgrade Ferrule"),
     ],

@@ -1,6 +1,7 @@
 """PyTorch programs whose shapes or numbers only a call settles, from tests/frameworks/eager_programs.py."""
 
 import numpy as np
+import pytest
 from scipy import stats
 
 from support import ROOT, call, check_results, ferrule, ramp, refusal
@@ -32,6 +33,19 @@ def test_a_squeeze_drops_what_is_one_in_the_call(tmp_path):
         check_results(FIXTURES / "squeezed.pt2", tmp_path, inputs, outputs)
         outputs[1] = outputs[1].reshape(-1, 3)  # A package's outputs have one rank.
         check_results(tmp_path / "package", tmp_path, inputs, outputs)
+
+
+@pytest.mark.parametrize("name", ["viewed_at_one", "few_boxes"])
+def test_what_the_example_did_not_show(name, tmp_path):
+    ferrule("compile", FIXTURES / f"{name}.pt2", "-o", tmp_path / "package")
+    for inputs, outputs in calls_of(name):
+        check_results(tmp_path / "package", tmp_path, inputs, outputs)
+
+
+def test_slopes_at_zeros_and_ties(tmp_path):
+    stored = np.load(FIXTURES / "kinked.npz")
+    results = call(FIXTURES / "kinked.pt2", tmp_path, "--function", "jacobian", x_0=stored["x"])
+    np.testing.assert_allclose(list(results.values())[-1], stored["slope"], 1e-5, 1e-5)
 
 
 def test_draws_are_distributed_as_pytorch_s(tmp_path):

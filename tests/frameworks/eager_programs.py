@@ -5,6 +5,7 @@ import torch
 from harness import Wrapper
 from torch import nn
 from torch.nn import functional
+from torchvision.ops import nms
 
 ROWS = 500
 
@@ -103,6 +104,39 @@ def squeezed(x, counts):
     )
 
 
+def viewed_at_one(x, counts):
+    """Each of these copies is a view if there is one row."""
+    a, b, c, d = (x * k for k in range(1, 5))
+    a.t().reshape(-1).mul_(3)
+    b[:, 1:].contiguous().add_(counts[:, None])
+    every_other = c[:, ::2].flatten()
+    further = c.t().contiguous()
+    every_other.neg_()
+    columns = d.t().reshape(3, -1).contiguous()
+    d.add_(1)
+    x.t().reshape(-1).mul_(2)
+    return a, b, c, further, columns, x + 1
+
+
+def few_boxes(x, counts):
+    boxes = torch.cat([x[:, :2] * 0.1, x[:, :2] * 0.1 + counts[:, None] + 1], 1)
+    is_chosen = counts > 0
+    return nms(boxes, x[:, 2], 0.5), boxes[is_chosen][nms(boxes[is_chosen], x[is_chosen, 2], 0.3)]
+
+
+def kinked(x):
+    """Slopes at zeros and ties, where a formula alone gives none or another."""
+    y = x.flip(0)
+    terms = [
+        torch.xlogy(x, y + 2),
+        torch.special.xlog1py(x, y + 1),
+        torch.atan2(x, x * y),
+        (x * (1 + 2j)).angle(),
+    ]
+    terms += [torch.sinc(x), x.median(), x.nanmedian()]
+    return sum(term.sum() * (k + 1) for k, term in enumerate(terms))
+
+
 CALLS = [[2, 0, 3, 1], [3], [0, 2, 0], [0, 0]]
 
 
@@ -117,11 +151,19 @@ def write(folder, save):
     np.savez_compressed(folder / "eager/draws.npz", **{name: y.numpy() for name, y in draws(ones).items()})
     save(torch.export.export(PartlySupported(), (torch.ones(3),)), "eager/partly_supported")
     calls = [(torch.randn(len(counts), 3), torch.tensor(counts)) for counts in CALLS]
-    for function in [counted, squeezed]:
+    for function in [counted, squeezed, viewed_at_one, few_boxes]:
         module, name = Wrapper(function, []), f"eager/{function.__name__}"
-        save(torch.export.export(module, calls[0], dynamic_shapes=((rows, rows),)), name)
+        save(
+            torch.export.export(module, tuple(x.clone() for x in calls[0]), dynamic_shapes=((rows, rows),)),
+            name,
+        )
         arrays = {}
         for run, inputs in enumerate(calls):
             arrays |= {f"{run} input {i}": x.numpy() for i, x in enumerate(inputs)}
-            arrays |= {f"{run} output {i}": y.numpy() for i, y in enumerate(module(*inputs))}
+            arrays |= {
+                f"{run} output {i}": y.numpy() for i, y in enumerate(module(*(x.clone() for x in inputs)))
+            }
         np.savez_compressed(folder / f"{name}.npz", **arrays)
+    x = torch.tensor([0, 0, 1, 1, 1, 2.5, 0], requires_grad=True)
+    save(torch.export.export(Wrapper(kinked, []), (x.detach(),)), "eager/kinked")
+    np.savez(folder / "eager/kinked.npz", x=x.detach(), slope=torch.autograd.grad(kinked(x), x)[0])

@@ -72,6 +72,8 @@ def promotions(x):
         torch.gradient(times, dim=1),
     ]
     late.append(F.interpolate(((x > 0) * 255).to(torch.uint8)[None, None], scale_factor=2, mode="bicubic"))
+    scale = x[0, 0].abs() + 7e4
+    late += [((x * 0.01).half() * scale).float(), ((x * 1e4).half() / scale).float()]
     return close, losses, truths, in_place, others, late
 
 

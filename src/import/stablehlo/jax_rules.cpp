@@ -6,6 +6,7 @@
 #include "import/stablehlo/complex_rules.hpp"
 #include "import/stablehlo/diffrax_rules.hpp"
 #include "import/stablehlo/forms.hpp"
+#include "import/stablehlo/formula.hpp"
 #include "import/stablehlo/matrix_rules.hpp"
 #include "import/stablehlo/site.hpp"
 #include "import/stablehlo/special_rules.hpp"
@@ -19,6 +20,20 @@ namespace {
 
 using namespace ir;
 using enum BinaryOp;
+
+/// The value that some broadcasts repeat to give `x`, and the axes of `x` that are its own.
+std::pair<Value, Axes> repeated_value(Value x) {
+  Axes axes = axis_range(0, x.rank());
+  for (; x.as<Broadcast>(); x = x.operand(0)) axes = pick(axes, x.as<Broadcast>()->axes);
+  return {x, axes};
+}
+
+bool are_repeated_alike(Value a, Value b) {
+  if (!a) return false;
+  const auto [first, first_axes] = repeated_value(a);
+  const auto [second, second_axes] = repeated_value(b);
+  return are_same(a, b) || (are_same(first, second) && first_axes == second_axes);
+}
 
 // The forms. Each gives a value with the derivatives that `y` should have, or null.
 
@@ -43,14 +58,16 @@ Value as_log_add_exp(Value y) {
 
 /// `where(x != 0, x * log(y), 0)`, or the same with `log1p`. Newer releases also test whether `y` is NaN.
 Value as_x_log_y(Value y) {
-  Value test = part(y, Select{});
-  if (const Value first = part(test, Binary{Or})) test = first;
+  Value test = beneath_views(part(y, Select{}));
+  if (const Value first = part(test, Binary{Or})) test = beneath_views(first);
   const Value product = part(y, Select{}, 1);
   const Value factor = part(product, Binary{Multiply}, 1);
+  const Value logarithm = beneath_views(factor);
   const Compare differs{CompareOp::NotEqual};
-  const bool matches = are_same(part(test, differs, 0), part(product, Binary{Multiply}, 0)) &&
-                       is_number(part(test, differs, 1), 0) && is_number(part(y, Select{}, 2), 0) &&
-                       (part(factor, Unary{UnaryOp::Log}) || part(factor, Unary{UnaryOp::Log1p}));
+  const bool matches =
+      is_number(part(test, differs, 1), 0) && is_number(part(y, Select{}, 2), 0) &&
+      (part(logarithm, Unary{UnaryOp::Log}) || part(logarithm, Unary{UnaryOp::Log1p})) &&
+      are_repeated_alike(aligned_with(part(test, differs), part(y, Select{})), product.operand(0));
   if (!matches) return {};
   // As in `entr`, where the product's rule would give 0/0 at 0.
   const Value x = product.operand(0);
@@ -73,13 +90,6 @@ Value as_logit(const Site& /*site*/, Value y) {
   const bool matches =
       is_number(part(rest, Binary{Subtract}), 1) && are_same(part(rest, Binary{Subtract}, 1), x);
   return matches ? library::sloped(x, 1 / (x * rest)) : Value{};
-}
-
-/// The value that some broadcasts repeat to give `x`, and the axes of `x` that are its own.
-std::pair<Value, Axes> repeated_value(Value x) {
-  Axes axes = axis_range(0, x.rank());
-  for (; x.as<Broadcast>(); x = x.operand(0)) axes = pick(axes, x.as<Broadcast>()->axes);
-  return {x, axes};
 }
 
 /// `e / sum(e)` with `e = exp(x - shift)`. The shift has no effect, so it needs no derivative.

@@ -50,22 +50,17 @@ Value with_slope(const Point& at) {
   return sloped(at.x[0], kSlope(at.x[0], at.y));
 }
 
-/// `far`, which is `sin(x) / x`, with its series near 0, where the terms of its slope cancel.
-Value sine_ratio(Value x, Value far) {
-  return select(abs(x) < 0.01, library::polynomial(x * x, {1, -1.0 / 6, 1.0 / 120, -1.0 / 5040}), far);
-}
-
 Value dawson_slope(Value x, Value y) { return 1 - x * y * 2; }
 Value log_ndtr_slope(Value x, Value y) { return exp(x * x * -0.5 - 0.5 * std::log(2 * pi) - y); }
 Value i0e_slope(Value x, Value y) { return library::bessel_i1e(x) - sign(x) * y; }
 Value i0_slope(Value x, Value /*y*/) { return select(equal(x, 0), 0, exp(abs(x)) * library::bessel_i1e(x)); }
 Value expi_slope(Value x, Value /*y*/) { return exp(x) / x; }
-Value sine_integral_slope(Value x, Value /*y*/) { return sine_ratio(x, sin(x) / x); }
+Value sine_integral_slope(Value x, Value /*y*/) { return library::sine_ratio(x); }
 Value cosine_integral_slope(Value x, Value /*y*/) { return cos(x) / x; }
 Value i1e_model(const Point& at) {
   return select(equal(at.x[0], 0), at.x[0] * 0.5, library::bessel_i1e(at.x[0]));
 }
-Value sinc_model(const Point& at) { return sine_ratio(at.x[0] * pi, at.y); }
+Value sinc_model(const Point& at) { return library::sine_ratio(at.x[0] * pi); }
 
 /// `pi * x^2 / 2`, less whole turns. Those are taken off `x` first, since its square would round.
 Value fresnel_angle(Value x) {

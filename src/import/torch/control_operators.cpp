@@ -92,7 +92,8 @@ Value with_effects(Node& node) {
 
 /// An assertion about sizes is checked; one about other data is not.
 Values assertion(Node& node) {
-  if (const std::optional<Size> holds = node.try_size(0))
+  const std::optional<Size> holds = node.try_size(0);
+  if (holds && !contains(node.scope().context.needless_conditions, *holds))
     require(node.graph(), *holds, node.has(1) ? node.argument(1).text : "an assertion fails");
   return no_result(node);
 }

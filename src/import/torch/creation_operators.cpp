@@ -72,9 +72,12 @@ Value eye(Node& node) {
 /// It is the same tensor unless something about it changes.
 Results converted(Node& node) {
   node.ignore({"other"});
-  const bool is_same = !node.flag("copy") && node.meta(0).dtype == node.result_meta().dtype &&
-                       node.meta(0).strides == node.result_meta().strides;
-  return is_same ? Results(Handles{node.handle(0)}) : Results(node.tensor(0));
+  const TensorMeta& from = node.meta(0);
+  if (node.flag("copy") || from.dtype != node.result_meta().dtype) return node.tensor(0);
+  if (from.strides == node.result_meta().strides) return Handles{node.handle(0)};
+  if (!is_contiguous(node.result_meta())) return node.tensor(0);
+  const Size is_view = lies_contiguous(node.tensor(0).shape(), from, node.scope().context.lookup());
+  return Handles{node.scope().twins.copy(node.handle(0), node.tensor(0), is_view)};
 }
 
 Value resize(Node& node) {

@@ -33,15 +33,20 @@ Value suppress_overlaps(Node& node) {
   const double below = boxes.element() == ElementType::F64
                            ? threshold
                            : (near > threshold ? std::nextafter(near, -INFINITY) : near);
-  return slice_at(library::suppress_overlaps(expand_axes(boxes, {0}), expand_axes(ranks, {0, 1}),
-                                             size_value(node.graph(), count), count,
-                                             scalar(node.graph(), boxes.element(), below), {}),
-                  1, 2);
+  const Value kept = library::suppress_overlaps(expand_axes(boxes, {0}), expand_axes(ranks, {0, 1}),
+                                                size_value(node.graph(), count), count,
+                                                scalar(node.graph(), boxes.element(), below), {});
+  // torchvision traces with a count of 2 or more.
+  node.scope().context.needless_conditions.push_back(at_least(kept.extent(0), 2));
+  return slice_at(kept, 1, 2);
 }
 
 /// Each row is an image's number and a box.
 Value align_regions(Node& node) {
   const Value rows = of_rank(node, "rois", 2);
+  // For the message of reverse mode, which cannot go through a loop of that many turns.
+  if (node.integer("sampling_ratio") <= 0)
+    node.graph().set_origin(node.call().place + ", which needs a sampling_ratio above 0 for a bound");
   return library::align_regions(of_rank(node, "input", 4), slice_axis(rows, 1, 1, 4), slice_at(rows, 1, 0),
                                 {.bins = {node.size("pooled_height"), node.size("pooled_width")},
                                  .scale = node.number("spatial_scale"),

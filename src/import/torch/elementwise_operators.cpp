@@ -93,8 +93,20 @@ Lowering floored(Size (*of_sizes)(const Size&, const Size&), Value (*function)(V
   };
 }
 
+/// A second operand with no axes is not rounded to 16 bits first.
+Values scaled_and_scale(Node& node) {
+  const Value x = node.operand(0);
+  const bool keeps_digits = is_half(node.result_type()) && node.tensor(1).rank() == 0;
+  return broadcast_together({x, keeps_digits ? convert(node.tensor(1), x.element()) : node.operand(1)});
+}
+
+Value product(Node& node) {
+  const Values x = scaled_and_scale(node);
+  return x[0] * x[1];
+}
+
 Value divide(Node& node) {
-  const Values x = broadcast_together({node.operand(0), node.operand(1)});
+  const Values x = scaled_and_scale(node);
   const std::string_view mode = node.choice("rounding_mode", {"", "trunc", "floor"});
   if (mode == "floor") return library::floored_quotient(x[0], x[1]);
   return mode == "trunc" ? truncated(x[0] / x[1]) : x[0] / x[1];
@@ -274,13 +286,13 @@ OperatorTable elementwise_operators() {
       {"add _operator.add", adding(BinaryOp::Add, 0)},
       {"sub subtract _operator.sub", adding(BinaryOp::Subtract, 0)},
       {"rsub", adding(BinaryOp::Subtract, 1)},
-      {"mul multiply _operator.mul", combining(BinaryOp::Multiply)},
+      {"mul multiply _operator.mul", product},
       {"div divide true_divide _operator.truediv", divide},
       {"floor_divide _operator.floordiv", floored(floor_div, library::floored_quotient)},
       {"remainder _operator.mod", floored(floor_mod, library::floored_remainder)},
       {"fmod", combining(BinaryOp::Remainder)},
       {"pow float_power _operator.pow", combining(BinaryOp::Power)},
-      {"atan2 arctan2", combining(BinaryOp::Atan2)},
+      {"atan2 arctan2", combining(library::polar_angle)},
       {"hypot", combining(library::hypot)},
       {"copysign", combining(library::copy_sign)},
       {"logaddexp", combining(log_add_exp)},

@@ -13,8 +13,8 @@ using ir::Size;
 
 /// A float in the text keeps its exact value, which decides how a product with it is rounded.
 struct Number : Ratio {
-  Number(Ratio ratio, double exact = 0)
-      : Ratio(std::move(ratio)), literal(exact) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Number(Ratio ratio, double exact = 0) : Ratio(std::move(ratio)), literal(exact) {}
   double literal;
 };
 

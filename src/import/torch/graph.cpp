@@ -65,13 +65,7 @@ Value as_result(const Node& node, Value x, const TensorMeta& meta) {
 Value as_declared_number(const Scope& scope, Value x, const std::string& name) {
   const auto declared = scope.graph.integers.find(name);
   if (declared == scope.graph.integers.end() || scope.context.known.sizes(x)) return x;
-  const auto& symbols = scope.context.symbols;
-  const auto size = parse_size(
-      declared->second.expression,
-      [&](const std::string& symbol) {
-        return symbols.contains(symbol) ? std::optional(symbols.at(symbol)) : std::nullopt;
-      },
-      &x.graph());
+  const auto size = parse_size(declared->second.expression, scope.context.lookup(), &x.graph());
   return size ? size_value(x.graph(), *size) : x;
 }
 
@@ -108,6 +102,7 @@ void lower_call(Scope& scope, const Call& call) {
     }
   }
   node.check_arguments_were_read();
+  scope.twins.settle();
   for (size_t i = 0; i < std::min(results.size(), call.outputs.size()); ++i) {
     const Argument& output = call.outputs[i];
     if (!node.has_output(i) || !results[i]) continue;

@@ -31,6 +31,11 @@ bool is_step(Value view) {
          view.as<Bitcast>() || is_part || conjugates(*view.node) || repeats(view.node);
 }
 
+bool is_view_of(Value view, Value base) {
+  while (view != base && is_step(view)) view = view.operand(0);
+  return view == base;
+}
+
 /// From the view down to the base.
 std::vector<const ir::Node*> chain_of(Value view, Value base) {
   std::vector<const ir::Node*> chain;
@@ -104,14 +109,19 @@ bool Handle::is_conjugated() const {
 }
 
 Value Handle::read() const {
-  if (*storage_ == base_) return view_;
+  if (stored() == base_) return view_;
   const std::vector<const ir::Node*> chain = chain_of(view_, base_);
-  view_ = base_ = *storage_;
+  view_ = base_ = stored();
   for (auto view = chain.rbegin(); view != chain.rend(); ++view) view_ = applied(**view, view_);
   return view_;
 }
 
 void Handle::write(Value update) const {
+  storage_->was_written = true;
+  mirror(update);
+}
+
+void Handle::mirror(Value update) const {
   const Value view = read();
   if (view.rank() == 0) update = reshape(update, {});  // Ops along a dim give a scalar one axis.
   update = broadcast_to(cast(update, view.element()), view.shape());
@@ -123,13 +133,12 @@ void Handle::write(Value update) const {
     update = written_through(*step, step->operands[0], update, touched);
     if (touched) touched = touched_through(*step, touched);
   }
-  *storage_ = update;
+  storage_->value = update;
 }
 
-bool Handle::has_view(Value x) const {
-  while (x != view_ && is_step(x)) x = x.operand(0);
-  return x == view_;
-}
+bool Handle::has_view(Value x) const { return is_view_of(x, view_); }
+
+bool Handle::can_be_written() const { return is_view_of(view_, base_); }
 
 Handle Handle::alias(Value view) const {
   Handle result = *this;

@@ -14,8 +14,7 @@ class Handle {
  public:
   Handle() = default;
   /// With a storage of its own.
-  explicit Handle(ir::Value value)
-      : storage_(std::make_shared<ir::Value>(value)), base_(value), view_(value) {}
+  explicit Handle(ir::Value value) : storage_(std::make_shared<Storage>(value)), base_(value), view_(value) {}
 
   explicit operator bool() const { return !!view_; }
   bool is_shared() const { return storage_.use_count() > 1; }
@@ -24,13 +23,23 @@ class Handle {
   bool is_conjugated() const;
   ir::Value read() const;
   void write(ir::Value update) const;
+  /// A write that the program makes only for some sizes, and that `was_written` does not count.
+  void mirror(ir::Value update) const;
+  bool was_written() const { return storage_->was_written; }
+  bool can_be_written() const;
+  ir::Value stored() const { return storage_->value; }
   /// Whether views alone lead from what `read` gave to `x`.
   bool has_view(ir::Value x) const;
   /// `view` was made from what `read` gave.
   Handle alias(ir::Value view) const;
 
  private:
-  std::shared_ptr<ir::Value> storage_;
+  struct Storage {
+    ir::Value value;
+    bool was_written = false;
+  };
+
+  std::shared_ptr<Storage> storage_;
   mutable ir::Value base_;
   mutable ir::Value view_;
 };

@@ -5,7 +5,7 @@
 #include "import/import.hpp"
 #include "import/rank_cases.hpp"
 #include "import/size_finder.hpp"
-#include "import/torch/handle.hpp"
+#include "import/torch/twins.hpp"
 #include "interpreter/known_values.hpp"
 #include "ir/builder.hpp"
 #include "support/error.hpp"
@@ -23,6 +23,15 @@ struct Context {
   /// A squeeze has dropped an axis that the export's example kept, so the declared shapes no longer hold.
   bool has_other_ranks = false;
   std::map<std::string, ir::Size> symbols{};
+  /// Conditions that tracing assumes and asserts, but that the model itself does not need.
+  ir::Shape needless_conditions{};
+
+  /// Looks among `symbols`.
+  SizeLookup lookup() const {
+    return [this](const std::string& name) {
+      return symbols.contains(name) ? std::optional(symbols.at(name)) : std::nullopt;
+    };
+  }
 };
 
 /// The names of one graph. Symbolic numbers are scalars.
@@ -30,6 +39,7 @@ struct Scope {
   Context& context;
   const Graph& graph;
   std::map<std::string, Handle> handles{};
+  Twins twins{};
 
   /// A number becomes a constant, and None an empty handle.
   Handle handle_of(const Argument& argument) const;
@@ -54,9 +64,9 @@ ElementType promote(ElementType a, ElementType b);
 /// A call as its lowering sees it. Every accessor fails with an Error if the call lacks what is asked for.
 class Node {
  public:
-  Node(const Scope& scope, const Call& call) : scope_(scope), call_(call), read_(call.arguments.size()) {}
+  Node(Scope& scope, const Call& call) : scope_(scope), call_(call), read_(call.arguments.size()) {}
 
-  const Scope& scope() const { return scope_; }
+  Scope& scope() const { return scope_; }
   const Call& call() const { return call_; }
   ir::Graph& graph() const { return *scope_.context.function.graph; }
   interpreter::KnownValues& known() const { return scope_.context.known; }
@@ -114,7 +124,7 @@ class Node {
   ir::Size size_of(const Argument& argument);
   [[noreturn]] void fail_as_unknown(ir::Value value) const;
 
-  const Scope& scope_;
+  Scope& scope_;
   const Call& call_;
   std::vector<bool> read_;
   bool has_lent_axis_ = false;

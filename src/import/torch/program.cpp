@@ -111,7 +111,7 @@ Call parse_call(const Json& json) {
         joined(std::move(call.outputs), output.kind == Kind::List ? output.items : std::vector{output});
   }
   const std::string name = call.outputs.empty() ? "" : call.outputs[0].text;
-  call.place = fmt::format("node '{}' ({}{})", name, call.target,
+  call.place = fmt::format("{} ({}{})", name.empty() ? "a node" : fmt::format("node '{}'", name), call.target,
                            source_line(json.at("metadata").value("stack_trace", "")));
   return call;
 }

@@ -9,6 +9,7 @@
 #include "library/matrices.hpp"
 #include "library/precision.hpp"
 #include "library/sliding.hpp"
+#include "library/slopes.hpp"
 
 namespace ferrule::import::torch {
 namespace {
@@ -26,7 +27,10 @@ Value imaginary_part(Value z) { return is_complex(z.element()) ? unary(UnaryOp::
 /// Along `axes`, cut or padded to `lengths`. The plain sums are divided by the count to this `power`.
 Value transform(Value x, Transform kind, const Axes& axes, const Shape& lengths, double power) {
   if (axes.empty() || lengths.size() != axes.size() || !is_static(lengths)) {
-    fail("the lengths of a Fourier transform must be fixed, but are {}", to_string(lengths));
+    fail(
+        "the lengths of a Fourier transform must be fixed, but are {}; export the model with those fixed, or "
+        "give the input that decides them with --const",
+        to_string(lengths));
   }
   const int count = static_cast<int>(axes.size());
   for (int k = 0; k < count; ++k) {
@@ -225,7 +229,7 @@ Results conjugate_elements(Node& node) {
 
 Value angle(Node& node) {
   const Value x = operand_or_complex(node, 0);
-  if (is_complex(x.element())) return library::atan2(imaginary_part(x), library::real_part(x));
+  if (is_complex(x.element())) return library::polar_angle(imaginary_part(x), library::real_part(x));
   return select(is_nan(x), x, convert(x < 0, x.element()) * std::numbers::pi);
 }
 

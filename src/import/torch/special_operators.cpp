@@ -5,6 +5,7 @@
 #include "library/bessel.hpp"
 #include "library/distributions.hpp"
 #include "library/floats.hpp"
+#include "library/slopes.hpp"
 #include "library/special.hpp"
 
 namespace ferrule::import::torch {
@@ -32,11 +33,17 @@ Value logit(Node& node) {
   return log(x / (1 - x));
 }
 
-Value sine_ratio(Value x) { return select(equal(x, 0), 1, sin(x) / select(equal(x, 0), 1, x)); }
+/// Where `x` is 0, it still has a slope by `x` unless the logarithm has no value.
 Value times_log(Value x, Value y, Value logarithm) {
-  return select(equal(x, 0) & ~is_nan(y), 0, x * logarithm);
+  const Value is_zero = equal(x, 0) & ~is_nan(y);
+  return library::with_slope_of(select(is_zero, 0, x * logarithm),
+                                x * select(is_zero & ~(logarithm > -kInfinity), 0, logarithm));
 }
-Value entropy(Value x) { return select(x < 0, -kInfinity, -times_log(x, x, log(x))); }
+
+Value entropy(Value x) {
+  return library::with_slope_of(select(x < 0, -kInfinity, -times_log(x, x, log(x))),
+                                library::sloped(x, -1 - log(x)));
+}
 
 /// Where JAX has NaN at 0, PyTorch has the limit from the zero's side.
 Value digamma(Value x) { return select(equal(x, 0), -1 / x, library::digamma(x)); }
@@ -106,9 +113,9 @@ Lowering polynomials(Recurrence next, double slope, double offset, bool is_shift
 OperatorTable special_operators() {
   return {
       {"logit special_logit", logit},
-      {"sinc special_sinc", mapping([](Value x) { return sine_ratio(x * pi); })},
+      {"sinc special_sinc", mapping([](Value x) { return library::sine_ratio(x * pi); })},
       {"special_spherical_bessel_j0",
-       mapping([](Value x) { return select(library::is_infinite(x), 0, sine_ratio(x)); })},
+       mapping([](Value x) { return select(library::is_infinite(x), 0, library::sine_ratio(x)); })},
       {"xlogy special_xlogy", combining([](Value x, Value y) { return times_log(x, y, log(y)); })},
       {"special_xlog1py", combining([](Value x, Value y) { return times_log(x, y, log1p(y)); })},
       {"special_entr", mapping(entropy)},

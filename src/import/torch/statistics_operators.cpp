@@ -2,7 +2,9 @@
 #include "import/torch/arguments.hpp"
 #include "library/floats.hpp"
 #include "library/indexing.hpp"
+#include "library/precision.hpp"
 #include "library/ranking.hpp"
+#include "library/slopes.hpp"
 #include "library/statistics.hpp"
 
 namespace ferrule::import::torch {
@@ -44,8 +46,16 @@ Lowering median(bool skips_nan) {
       return {scalar(node.graph(), F32, kNaN)};
     const Sorted sorted(node);
     const Value middle = (select(sorted.numbers > 0, sorted.numbers, sorted.length) - 1) / 2;
-    return sorted.at(node,
-                     skips_nan ? middle : select(sorted.numbers < sorted.length, sorted.numbers, middle));
+    Values results =
+        sorted.at(node, skips_nan ? middle : select(sorted.numbers < sorted.length, sorted.numbers, middle));
+    if (node.has("dim") || !is_float(results[0].element())) return results;
+    // With no index to name one of equal elements, they share the slope.
+    const Value x = library::widened(flattened(node.subject()));
+    const Value is_median = equal(x, convert(reshape(results[0], {}), x.element()));
+    const Value mean =
+        sum(select(is_median, x, 0), {0}) / maximum(sum(convert(is_median, x.element()), {0}), 1);
+    return {
+        library::with_slope_of(results[0], reshape(convert(mean, results[0].element()), results[0].shape()))};
   };
 }
 

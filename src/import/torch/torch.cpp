@@ -38,7 +38,7 @@ class Reader {
         map_each(inputs, [](const Handle& input) { return input ? input.read() : Value{}; });
     add_outputs(lower_graph(context_, program_.graph, inputs), inputs);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i] && inputs[i].read() != before[i])
+      if (inputs[i] && inputs[i].was_written() && inputs[i].read() != before[i])
         add_change(program_.input_roles[i], program_.graph.inputs[i], inputs[i].read());
     }
     return std::move(function_);

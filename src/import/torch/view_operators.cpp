@@ -24,8 +24,12 @@ Lowering copy(const View& make) {
 }
 
 Lowering view_if_possible(const View& make) {
-  return [make](Node& node) {
-    return (reshapes_in_place(node.meta(0), node.result_meta()) ? view(make) : copy(make))(node);
+  return [make](Node& node) -> Results {
+    if (reshapes_in_place(node.meta(0), node.result_meta())) return view(make)(node);
+    const Value y = copy(make)(node).handles[0].read();
+    const Size is_view =
+        can_be_viewed_as(node.tensor(0).shape(), node.meta(0), y.shape(), node.scope().context.lookup());
+    return Handles{node.scope().twins.copy(node.handle(0), y, is_view)};
   };
 }
 
