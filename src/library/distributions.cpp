@@ -73,12 +73,12 @@ Value gamma_sum(Value a, Value x, Value is_fraction) {
 }  // namespace
 
 Value scaled_erfc(Value x) {
-  constexpr double kBorder = 12;
+  constexpr double kBorder = 9;  // Up to there, both factors fit in the F32 that to_jax may narrow them to.
   const Value is_far = x > kBorder;
   const Value near = select(is_far, 0, convert(x, F64));
   const Value far = select(is_far, convert(x, F64), kBorder);
   std::vector<double> coefficients{std::numbers::inv_sqrtpi};
-  for (int k = 1; k < 14; ++k) coefficients.push_back(coefficients.back() * (0.5 - k));
+  for (int k = 1; k < 16; ++k) coefficients.push_back(coefficients.back() * (0.5 - k));
   return convert(
       select(is_far, polynomial(1 / (far * far), coefficients) / far, exp(near * near) * erfc(near)),
       x.element());

@@ -22,8 +22,10 @@ CASES = sorted([*SHARED.glob("cases/*/model.onnx"), *SHARED.glob("cases/*/model.
 if os.environ.get("FERRULE_ALL_PROGRAMS"):
     CASES += sorted(SHARED.glob("cases/*/torch_*.pt2"))
     DIFFERENTIATED += ["attention", "binary", "indexing", "losses", "pools", "reductions", "scans", "unary"]
-    SIZED_BY_DATA = {"sizes_from_data", "distinct_values", "index_helpers", "detection"}
-    PROGRAMS = sorted({path.stem for path in FIXTURES.glob("*.npz")} - SIZED_BY_DATA)
+    # These have sizes from data, or a general eigenproblem.
+    REFUSED = {"sizes_from_data", "distinct_values", "index_helpers", "detection", "spectra"}
+    PROGRAMS = sorted({path.stem for path in FIXTURES.glob("*.npz")} - REFUSED)
+WIDE_INSIDE = ["promotions"]
 
 
 def assert_all_close(got, want, rtol=1e-4, atol=2e-5):
@@ -74,7 +76,8 @@ def test_program(name):
     inputs, outputs = (
         [arrays[key] for key in arrays if key.startswith(f"0 {role}")] for role in ["input", "output"]
     )
-    with jax.enable_x64(any(array.dtype in (np.float64, np.complex128) for array in inputs + outputs)):
+    is_wide = any(array.dtype in (np.float64, np.complex128) for array in inputs + outputs)
+    with jax.enable_x64(is_wide or name in WIDE_INSIDE):
         fn, params = ferrule.to_jax(FIXTURES / f"{name}.pt2")
         assert_all_close(jax.jit(fn)(params, *inputs), outputs)
 
