@@ -1,4 +1,4 @@
-"""Fits the polynomials of the inline math functions, and prints src/schedule/math/coefficients.hpp.
+"""Fits the polynomials of the inline math functions, and prints src/loop/math/coefficients.hpp.
 
 Each is a weighted minimax fit by Lawson's iteration, in 60-digit arithmetic. Needs mpmath.
 """
@@ -74,7 +74,7 @@ def fit(
 
 def main() -> None:
     print("// Written by tools/fit_polynomials.py.\n#pragma once\n\n#include <vector>\n")
-    print("namespace ferrule::schedule::math {\n\n/// Coefficients from the constant term up.")
+    print("namespace ferrule::loop::math {\n\n/// Coefficients from the constant term up.")
     print("struct Polynomial {\n  std::vector<double> f32;\n  std::vector<double> f64;\n};\n")
     fit(
         "kExp",
@@ -114,7 +114,7 @@ def main() -> None:
     numerator, denominator = tanh_rational(8.7)
     print_pair("kTanhNumerator", "tanh(x) = x P(x^2) / Q(x^2), for |x| <= 8.7", numerator, [])
     print_pair("kTanhDenominator", "That Q.", denominator, [])
-    print("}  // namespace ferrule::schedule::math")
+    print("}  // namespace ferrule::loop::math")
 
 
 if __name__ == "__main__":

@@ -175,11 +175,11 @@ package::Contents compile_model(Program model, const Job& job) {
   });
 }
 
-Model load_library(const codegen::Library& library) {
+Model load_library(const backend::Library& library) {
   const FileLimitAsError limit;
   const TemporaryFolder folder;
   const std::filesystem::path file = folder / ("lib" + library.name + ".so");
-  codegen::write_shared_library(library, file);
+  backend::write_shared_library(library, file);
   if (!library.residents.weights.empty())
     write_safetensors(folder / package::kWeightsName, library.residents.weights);
   return Model::load(file);

@@ -41,6 +41,6 @@ PipelineOptions options_for(const Program& model, const Job& job);
 package::Contents compile_model(Program model, const Job& job);
 
 /// Links a real shared library, as a package has it, and loads that.
-Model load_library(const codegen::Library& library);
+Model load_library(const backend::Library& library);
 
 }  // namespace ferrule::driver

@@ -197,7 +197,7 @@ BoundModel bind_model(const Request& request) {
   return bind_model(request, file);
 }
 
-codegen::Library compile_for_sizes(Program model, const ir::SizeBindings& sizes, Job job) {
+backend::Library compile_for_sizes(Program model, const ir::SizeBindings& sizes, Job job) {
   for (const auto& [name, size] : sizes) {
     // A size that --dim names stays a variable, so that the code which it asks for is what runs.
     if (!job.pipeline.specialized_sizes.contains(name)) job.pipeline.fixed_sizes[name] = size.constant();

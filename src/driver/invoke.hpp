@@ -29,7 +29,7 @@ struct BoundModel {
 
 /// Any input that decides a size is bound to its value. Asking for `vjp`, say, is enough to have it derived.
 BoundModel bind_model(const Request& request);
-codegen::Library compile_for_sizes(Program model, const ir::SizeBindings& sizes, Job job);
+backend::Library compile_for_sizes(Program model, const ir::SizeBindings& sizes, Job job);
 
 /// A loaded function with its arrays; `call()` fills the outputs.
 struct Invocation {

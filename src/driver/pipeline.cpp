@@ -1,13 +1,13 @@
 #include "driver/pipeline.hpp"
 
-#include "codegen/codegen.hpp"
+#include "backend/llvm/codegen.hpp"
 #include "ir/printer.hpp"
 #include "ir/rewriter.hpp"
 #include "ir/verifier.hpp"
 #include "optimize/expand_complex.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/preparation.hpp"
-#include "schedule/schedule.hpp"
+#include "lower/lower.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -72,11 +72,11 @@ const std::vector<Pass>& passes() {
   return kPasses;
 }
 
-schedule::Target target_of(const PipelineOptions& options) {
+target::Target target_of(const PipelineOptions& options) {
   constexpr int kMostThreads = 256;
   if (options.threads < 1 || options.threads > kMostThreads)
     fail("a library cannot use {} threads; give a number from 1 to {}", options.threads, kMostThreads);
-  schedule::Target target = schedule::find_target(options.target);
+  target::Target target = target::find_target(options.target);
   if (target.is_bare_metal() && (options.threads > 1 || options.profiles || options.adds_runner))
     fail("{} has no operating system, so no threads, profile or runner; link the package into your firmware",
          target.name);
@@ -110,7 +110,7 @@ std::vector<Function> transform(std::vector<Function> functions, Shared& shared,
   return functions;
 }
 
-void check_residents_can_be_kept(const schedule::Target& target, const PipelineOptions& options) {
+void check_residents_can_be_kept(const target::Target& target, const PipelineOptions& options) {
   if (options.residents.empty()) return;
   const char* obstacle = target.is_bare_metal()       ? "a bare-metal target"
                          : options.adds_runner        ? "--remote or --launcher"
@@ -123,14 +123,14 @@ void check_residents_can_be_kept(const schedule::Target& target, const PipelineO
         obstacle);
 }
 
-loop::Program lower(std::vector<Function> functions, const schedule::Target& target,
+loop::Program lower(std::vector<Function> functions, const target::Target& target,
                     const PipelineOptions& options) {
   check_residents_can_be_kept(target, options);
   Shared shared{options};
   functions = transform(std::move(functions), shared);
   announce("schedule", options);
   const Function preparation = shared.preparation.finish(functions);
-  loop::Program program = schedule::lower(functions, target, options.profiles, options.residents,
+  loop::Program program = lower::lower(functions, target, options.profiles, options.residents,
                                           shared.separates_weights() ? &preparation : nullptr);
   program.externals = options.externals;
   program.has_runner = options.adds_runner;
@@ -144,15 +144,15 @@ std::vector<std::string_view> stage_names() {
   return joined(joined({"derive"}, names), {"schedule", "codegen"});
 }
 
-codegen::Library build_library(std::vector<Function> functions, const PipelineOptions& options) {
+backend::Library build_library(std::vector<Function> functions, const PipelineOptions& options) {
   return build_library(std::move(functions), options, target_of(options));
 }
 
-codegen::Library build_library(std::vector<Function> functions, const PipelineOptions& options,
-                               const schedule::Target& target) {
+backend::Library build_library(std::vector<Function> functions, const PipelineOptions& options,
+                               const target::Target& target) {
   const loop::Program program = lower(std::move(functions), target, options);
   announce("codegen", options);
-  return codegen::generate(program, target, options.name);
+  return backend::generate(program, target, options.name);
 }
 
 std::string text_after(std::string_view stage, std::vector<Function> functions,
@@ -161,9 +161,9 @@ std::string text_after(std::string_view stage, std::vector<Function> functions,
     fail("unknown stage '{}'; the stages are import, {}", stage, fmt::join(stage_names(), ", "));
   }
   if (stage == "schedule" || stage == "codegen") {
-    const schedule::Target target = target_of(options);
+    const target::Target target = target_of(options);
     const loop::Program program = lower(std::move(functions), target, options);
-    return stage == "schedule" ? to_string(program) : codegen::assembly(program, target, options.name);
+    return stage == "schedule" ? to_string(program) : backend::assembly(program, target, options.name);
   }
   std::string text;
   Shared shared{options};

@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "codegen/library.hpp"
+#include "backend/library.hpp"
 #include "ir/graph.hpp"
-#include "schedule/target.hpp"
+#include "target/target.hpp"
 #include "support/casadi.hpp"
 
 namespace ferrule::driver {
@@ -27,7 +27,7 @@ struct PipelineOptions {
   int threads = 1;
   bool is_reproducible = false;
   bool flushes_subnormals = false;
-  int64_t most_turns = 0;    ///< See schedule::Target.
+  int64_t most_turns = 0;    ///< See target::Target.
   bool adds_runner = false;  ///< See runtime/runner.h.
   std::vector<casadi::External> externals;
   bool is_for_xla = false;  ///< See import::Model.
@@ -49,10 +49,10 @@ Sizes sizes_in(const ir::Function& function, Sizes sizes) {
 std::vector<std::string_view> stage_names();
 
 /// Runs every stage after "derive", which `import_model` has done.
-codegen::Library build_library(std::vector<ir::Function> functions, const PipelineOptions& options);
+backend::Library build_library(std::vector<ir::Function> functions, const PipelineOptions& options);
 /// For a CPU that has no name.
-codegen::Library build_library(std::vector<ir::Function> functions, const PipelineOptions& options,
-                               const schedule::Target& target);
+backend::Library build_library(std::vector<ir::Function> functions, const PipelineOptions& options,
+                               const target::Target& target);
 
 /// The program as text after `stage`, which is "import" or one of `stage_names()`.
 std::string text_after(std::string_view stage, std::vector<ir::Function> functions,

@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "schedule/loop/program.hpp"
+#include "loop/program.hpp"
 #include "support/utility.hpp"
 
 extern "C" int64_t ferrule_ticks();
@@ -13,7 +13,7 @@ std::vector<KernelTime> profile(Request request) {
   using Clock = std::chrono::steady_clock;
   request.job.pipeline.profiles = true;
   BoundModel bound = bind_model(request);
-  const codegen::Library library = compile_for_sizes(std::move(bound.model), bound.sizes, request.job);
+  const backend::Library library = compile_for_sizes(std::move(bound.model), bound.sizes, request.job);
   Invocation invocation = prepare(load_library(library).function(request.function), std::move(bound.passed));
   const std::vector<std::string>& labels = library.functions[bound.function].profile;
   const auto address = reinterpret_cast<uintptr_t>(invocation.call.context().workspace);

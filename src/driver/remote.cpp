@@ -158,10 +158,10 @@ RemoteResult run_elsewhere(Request request, const Elsewhere& place, bool times_c
   }
   options.specialized_sizes.clear();
   options.adds_runner = true;
-  const codegen::Library library = compile_for_sizes(std::move(bound.model), bound.sizes, request.job);
+  const backend::Library library = compile_for_sizes(std::move(bound.model), bound.sizes, request.job);
   const ir::Signature& signature = library.functions[bound.function].signature;
   const TemporaryFolder folder;
-  codegen::write_runner(library, folder / "run");
+  backend::write_runner(library, folder / "run");
   append_request(folder / "run", signature, bound, times_calls);
   announce("run");
   const std::string reply = place.host.empty() ? under_launcher(place.launcher, folder / "run")

@@ -50,7 +50,7 @@ std::string workspace_constant(const std::string& symbol, const ir::Size& bytes)
       symbol, std::max<int64_t>(bytes.constant(), 1));
 }
 
-std::string function_text(const std::string& name, const codegen::CompiledFunction& function) {
+std::string function_text(const std::string& name, const backend::CompiledFunction& function) {
   const ir::Signature& signature = function.signature;
   const ParameterNames names(signature);
   const auto sizes = map_each(names.sizes, [](const std::string& size) { return "int64_t " + size; });
@@ -109,7 +109,7 @@ std::string declaration(std::string_view head, const std::vector<std::string>& p
   return fmt::format("{}({}{})", head, indent, fmt::join(parameters, "," + indent));
 }
 
-std::string c_header(const codegen::Library& library) {
+std::string c_header(const backend::Library& library) {
   std::string functions;
   for (const auto& function : library.functions) functions += function_text(library.name, function);
   return fill(kHeader, {{"NAME", library.name},

@@ -159,7 +159,7 @@ class MethodNames {
 
 class MethodWriter {
  public:
-  MethodWriter(const codegen::Library& library, int index, const LimitNames& limits, std::string method)
+  MethodWriter(const backend::Library& library, int index, const LimitNames& limits, std::string method)
       : library_(library),
         index_(index),
         limits_(limits),
@@ -278,7 +278,7 @@ class MethodWriter {
            text;
   }
 
-  const codegen::Library& library_;
+  const backend::Library& library_;
   int index_;
   const LimitNames& limits_;
   const ir::Signature& signature_;
@@ -289,7 +289,7 @@ class MethodWriter {
 
 }  // namespace
 
-std::string cpp_header(const codegen::Library& library) {
+std::string cpp_header(const backend::Library& library) {
   LimitNames limits;
   UniqueNames limit_names;
   MethodNames method_names(library.residents);

@@ -197,7 +197,7 @@ std::string limit_value(const std::string& limit) { return fmt::format("ferrule_
 
 class FunctionWriter {
  public:
-  FunctionWriter(const codegen::Library& library, size_t index, FortranNames names)
+  FunctionWriter(const backend::Library& library, size_t index, FortranNames names)
       : signature_(library.functions[index].signature),
         workspace_(library.functions[index].workspace_bytes),
         symbol_(library.name + "_" + signature_.name),
@@ -319,7 +319,7 @@ class FunctionWriter {
 
 }  // namespace
 
-std::string fortran_module(const codegen::Library& library) {
+std::string fortran_module(const backend::Library& library) {
   FortranNames names;
   const std::string module = names.claim(library.name, "module");
   const std::string type = names.claim(module + "_model", "type");

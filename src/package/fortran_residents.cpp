@@ -65,7 +65,7 @@ constexpr std::string_view kOnHandle = R"(
 
 }  // namespace
 
-std::vector<FortranMethod> resident_methods(const codegen::Library& library, const std::string& type) {
+std::vector<FortranMethod> resident_methods(const backend::Library& library, const std::string& type) {
   std::vector<FortranMethod> methods;
   const auto add = [&](const std::string& verb, const std::string& field, std::string_view pattern) {
     const bool makes = verb == "load";

@@ -4,23 +4,23 @@
 #include <string>
 #include <string_view>
 
-#include "codegen/library.hpp"
+#include "backend/library.hpp"
 
 namespace ferrule::package {
 
 /// NAME.h
-std::string c_header(const codegen::Library& library);
+std::string c_header(const backend::Library& library);
 /// NAME.hpp
-std::string cpp_header(const codegen::Library& library);
+std::string cpp_header(const backend::Library& library);
 /// NAME.f90
-std::string fortran_module(const codegen::Library& library);
+std::string fortran_module(const backend::Library& library);
 /// NAME.pc
-std::string pkg_config(const codegen::Library& library);
+std::string pkg_config(const backend::Library& library);
 /// NAMEConfig.cmake
-std::string cmake_config(const codegen::Library& library);
+std::string cmake_config(const backend::Library& library);
 
 /// The declarations of NAME.h for separate weights and state; nothing if there are neither.
-std::string resident_declarations(const codegen::Library& library);
+std::string resident_declarations(const backend::Library& library);
 
 /// What NAME.hpp, and its Model, then gain.
 struct ResidentText {
@@ -32,14 +32,14 @@ struct ResidentText {
   std::string setup;
   std::string members;
 };
-ResidentText resident_text(const codegen::Library& library);
+ResidentText resident_text(const backend::Library& library);
 
 /// A procedure of the Fortran model, and the source of the `ferrule_NAME` behind it.
 struct FortranMethod {
   std::string name;
   std::string text;
 };
-std::vector<FortranMethod> resident_methods(const codegen::Library& library, const std::string& type);
+std::vector<FortranMethod> resident_methods(const backend::Library& library, const std::string& type);
 
 /// False if the workspace cannot shrink as a size grows, so that the one for the limits serves every call.
 bool may_shrink(const ir::Size& workspace);

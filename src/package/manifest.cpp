@@ -44,7 +44,7 @@ Json arrays_json(const std::vector<NamedTensor>& arrays) {
       arrays, [](const NamedTensor& array) { return ir::Port{array.name, ir::type_of(array.value)}; }));
 }
 
-Json function_json(const std::string& library, const codegen::CompiledFunction& function) {
+Json function_json(const std::string& library, const backend::CompiledFunction& function) {
   const ir::Signature& signature = function.signature;
   Json outputs = ports_json(signature.outputs);
   for (const auto [output, axis] : signature.findings.extents)
@@ -92,7 +92,7 @@ std::string port_lines(std::string_view role, const Json& ports) {
 }
 
 Json manifest_json(const Contents& contents, const std::vector<std::string>& files) {
-  const codegen::Library& library = contents.library;
+  const backend::Library& library = contents.library;
   Json functions = Json::array();
   for (const auto& function : library.functions) functions.push_back(function_json(library.name, function));
   return {{"format", kFormat},

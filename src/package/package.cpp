@@ -52,11 +52,11 @@ void check_place(const fs::path& folder) {
 }
 
 void write_files(const Contents& contents, const fs::path& folder) {
-  const codegen::Library& library = contents.library;
+  const backend::Library& library = contents.library;
   std::vector<std::string> files;
   const auto add = [&](const std::string& name) { return folder / files.emplace_back(name); };
-  if (!library.is_bare_metal) codegen::write_shared_library(library, add("lib" + library.name + ".so"));
-  codegen::write_static_library(library, add("lib" + library.name + ".a"));
+  if (!library.is_bare_metal) backend::write_shared_library(library, add("lib" + library.name + ".so"));
+  backend::write_static_library(library, add("lib" + library.name + ".a"));
   write_file(add(library.name + ".h"), c_header(library));
   write_file(add(library.name + ".hpp"), cpp_header(library));
   write_file(add(library.name + ".f90"), fortran_module(library));

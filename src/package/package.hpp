@@ -4,14 +4,14 @@
 #include <functional>
 #include <string>
 
-#include "codegen/library.hpp"
+#include "backend/library.hpp"
 
 namespace ferrule::package {
 
 constexpr const char* kWeightsName = "params.safetensors";
 
 struct Contents {
-  codegen::Library library;
+  backend::Library library;
   std::string source_format;  ///< For people: "ONNX (opset 17)".
 };
 

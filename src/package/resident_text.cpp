@@ -105,7 +105,7 @@ std::string listed(const std::vector<NamedTensor>& arrays) {
   return text;
 }
 
-std::string state_class(const codegen::Library& library) {
+std::string state_class(const backend::Library& library) {
   UniqueNames names;
   for (const char* own : {"reset", "save", "restore", "get", "State"}) names.claim(own);
   std::vector<int64_t> bytes;
@@ -123,7 +123,7 @@ std::string state_class(const codegen::Library& library) {
 
 }  // namespace
 
-std::string resident_declarations(const codegen::Library& library) {
+std::string resident_declarations(const backend::Library& library) {
   if (library.residents.empty()) return "";
   const auto part = [&](std::string_view pattern, const std::vector<NamedTensor>& arrays) {
     return arrays.empty() ? "" : fill(pattern, {{"NAME", library.name}, {"ARRAYS", listed(arrays)}});
@@ -132,7 +132,7 @@ std::string resident_declarations(const codegen::Library& library) {
          fmt::format("\nconst ferrule_resident_info* {}_resident(void);\n", library.name);
 }
 
-ResidentText resident_text(const codegen::Library& library) {
+ResidentText resident_text(const backend::Library& library) {
   ResidentText text;
   if (library.residents.empty()) return text;
   text.includes = "#include <array>\n#include <cstring>\n#include <memory>\n";

@@ -1,4 +1,4 @@
-"""ONNX and JAX programs that index by data, for the guard pages of tests/codegen/guard_test.cpp."""
+"""ONNX and JAX programs that index by data, for the guard pages of tests/backend/guard_test.cpp."""
 
 import os
 

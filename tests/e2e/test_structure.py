@@ -55,4 +55,4 @@ def test_llvm_stays_in_the_back_end():
     assert showing
     while more := {path for path in SOURCES if not showing.isdisjoint(own_includes(path))} - showing:
         showing |= more
-    assert {path.parent for path in showing} == {ROOT / "src/codegen"}
+    assert {path.parent for path in showing} == {ROOT / "src/backend/llvm", ROOT / "src/backend/object"}

@@ -116,9 +116,9 @@ std::vector<Tensor> run(const Function& model, const std::vector<Tensor>& inputs
 }  // namespace
 
 std::vector<std::string> runnable_targets() {
-  const std::string best = schedule::find_target("native").name;
+  const std::string best = target::find_target("native").name;
   std::vector<std::string> names{best};
-  for (int level = schedule::find_target(best).level - 1; level >= 2; --level)
+  for (int level = target::find_target(best).level - 1; level >= 2; --level)
     names.push_back(fmt::format("x86-64-v{}", level));
   return names;
 }
@@ -133,7 +133,7 @@ std::vector<uint32_t> test_seeds(uint32_t count) {
   return seeds;
 }
 
-Model compile_function(const ir::Function& function, const schedule::Target& target) {
+Model compile_function(const ir::Function& function, const target::Target& target) {
   std::vector<ir::Function> functions;
   functions.push_back(ir::Rewriter().run(function));
   return driver::load_library(driver::build_library(std::move(functions), {}, target));

@@ -6,7 +6,7 @@
 
 #include "ferrule/model.hpp"
 #include "ir/graph.hpp"
-#include "schedule/target.hpp"
+#include "target/target.hpp"
 
 namespace ferrule::testing {
 
@@ -16,9 +16,9 @@ std::vector<std::string> runnable_targets();
 /// The first `count` seeds. For a longer search: FERRULE_FIRST_SEED=1000 FERRULE_SEEDS=5000.
 std::vector<uint32_t> test_seeds(uint32_t count);
 
-Model compile_function(const ir::Function& function, const schedule::Target& target);
+Model compile_function(const ir::Function& function, const target::Target& target);
 inline Model compile_function(const ir::Function& function, const std::string& target = "native") {
-  return compile_function(function, schedule::find_target(target));
+  return compile_function(function, target::find_target(target));
 }
 
 /// Calls twice: with every array, and the workspace, ending at unreadable pages, and then beginning after

@@ -1,0 +1,43 @@
+// What the back end produces, and the ways to link it. Nothing here shows LLVM.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "ir/signature.hpp"
+#include "loop/program.hpp"
+
+namespace ferrule::backend {
+
+struct CompiledFunction {
+  ir::Signature signature;
+  ir::Size workspace_bytes;  ///< What NAME_F_workspace_bytes returns.
+  int64_t stack_bytes;       ///< The most that a call uses.
+  /// Two for each multiply-add of a product and one for each other float operation; the body of a loop with
+  /// no known count is counted once, and of a branch's cases, the costliest.
+  ir::Size flops;
+  std::vector<std::string> profile;  ///< See loop::Entry.
+};
+
+struct Library {
+  std::string name;
+  std::string target;  ///< Resolved: "x86-64-v3", or "native (znver4)".
+  std::vector<CompiledFunction> functions;
+  int64_t weight_bytes;  ///< Of all embedded constants, as packed.
+  std::string object;    ///< A position-independent ELF object with the symbols that ferrule/abi.h describes.
+  loop::Data data;       ///< Not yet in the object; see data_section.hpp.
+  bool is_bare_metal = false;  ///< It then has no shared form.
+  bool has_threads = false;    ///< It then needs the C library.
+  ir::Residents residents;     ///< With any, it needs the C library too.
+};
+
+/// The same library always gives the same bytes. Both fail with an Error if `path` cannot be written.
+void write_shared_library(const Library& library, const std::filesystem::path& path);
+void write_static_library(const Library& library, const std::filesystem::path& path);
+
+/// A static program, of a library that was compiled with a runner.
+void write_runner(const Library& library, const std::filesystem::path& path);
+
+}  // namespace ferrule::backend

@@ -1,0 +1,130 @@
+#include "backend/llvm/machine.hpp"
+
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include <mutex>
+
+#include "backend/llvm/workarounds.hpp"
+#include "support/error.hpp"
+
+namespace ferrule::backend {
+namespace {
+
+/// The scheduler has already fused, vectorised, unrolled and hoisted, so LLVM only cleans up; its standard
+/// pipeline takes several times as long. The second round is for the entry's checks, which become constant
+/// once the runtime is inlined.
+constexpr const char* kPasses =
+    "always-inline,function(lower-expect,sroa,early-cse),always-inline,"
+    "function(simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(loop-rotate,licm)),"
+    "function(loop(loop-unroll-full),sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,adce)"
+    ",globaldce";
+
+void initialize_llvm() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeX86AsmParser();
+    LLVMInitializeARMTargetInfo();
+    LLVMInitializeARMTarget();
+    LLVMInitializeARMTargetMC();
+    LLVMInitializeARMAsmPrinter();
+    LLVMInitializeARMAsmParser();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+    LLVMInitializeAArch64AsmParser();
+  });
+}
+
+struct Diagnostics : llvm::DiagnosticHandler {
+  std::map<std::string, int64_t> frame_bytes;
+  std::string errors;
+
+  bool handleDiagnostics(const llvm::DiagnosticInfo& info) override {
+    if (const auto* frame = llvm::dyn_cast<llvm::DiagnosticInfoStackSize>(&info)) {
+      frame_bytes[frame->getFunction().getName().str()] = static_cast<int64_t>(frame->getStackSize());
+    } else if (info.getSeverity() == llvm::DS_Error) {
+      llvm::raw_string_ostream stream(errors);
+      llvm::DiagnosticPrinterRawOStream printer(stream);
+      info.print(printer);
+    }
+    return true;
+  }
+};
+
+}  // namespace
+
+Machine::Machine(const target::Target& target) {
+  initialize_llvm();
+  const std::string triple = target.architecture == target::Architecture::X86 ? "x86_64-unknown-linux-gnu"
+                             : target.is_bare_metal() ? "thumbv7em-unknown-none-eabihf"
+                                                      : "aarch64-unknown-linux-gnu";
+  std::string error;
+  const llvm::Target* found = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (found == nullptr) FERRULE_BUG("{}", error);
+  llvm::TargetOptions options;
+  options.UseInitArray = true;
+  const bool is_bare = target.is_bare_metal();
+  if (is_bare) options.FloatABIType = llvm::FloatABI::Hard;
+  machine_.reset(found->createTargetMachine(triple, is_bare ? target.tuned_for : "", is_bare ? "-fp64" : "",
+                                            options, is_bare ? llvm::Reloc::Static : llvm::Reloc::PIC_,
+                                            llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
+}
+
+Machine::~Machine() = default;
+
+void Machine::adopt(llvm::Module& module) const {
+  module.setTargetTriple(machine_->getTargetTriple().str());
+  module.setDataLayout(machine_->createDataLayout());
+}
+
+void Machine::optimize(llvm::Module& module) const {
+  std::string faults;
+  llvm::raw_string_ostream stream(faults);
+  if (llvm::verifyModule(module, &stream)) FERRULE_BUG("invalid LLVM IR: {}", faults);
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager call_graphs;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(machine_.get());
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(call_graphs);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, call_graphs, modules);
+  llvm::ModulePassManager passes;
+  if (llvm::Error error = builder.parsePassPipeline(passes, kPasses))
+    FERRULE_BUG("{}", llvm::toString(std::move(error)));
+  passes.run(module, modules);
+  avoid_faults(module);
+}
+
+Machine::Code Machine::emit(llvm::Module& module, bool as_assembly) const {
+  auto handler = std::make_unique<Diagnostics>();
+  const Diagnostics& diagnostics = *handler;
+  module.getContext().setDiagnosticHandler(std::move(handler));
+  // Asking for a warning above 0 bytes is how LLVM tells each frame's size.
+  for (llvm::Function& function : module) function.addFnAttr("warn-stack-size", "0");
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  const auto kind = as_assembly ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
+  FERRULE_CHECK(!machine_->addPassesToEmitFile(passes, stream, nullptr, kind));
+  passes.run(module);
+  if (!diagnostics.errors.empty()) FERRULE_BUG("LLVM: {}", diagnostics.errors);
+  return {std::string(bytes), diagnostics.frame_bytes};
+}
+
+}  // namespace ferrule::backend

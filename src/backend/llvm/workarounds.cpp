@@ -1,0 +1,69 @@
+// Keeps code away from faults in LLVM.
+#include "backend/llvm/workarounds.hpp"
+
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/Module.h>
+
+namespace ferrule::backend {
+namespace {
+
+bool feeds_select(const llvm::Value& value) {
+  return llvm::any_of(value.users(), [](const llvm::User* user) {
+    return llvm::isa<llvm::SelectInst>(user) || (llvm::isa<llvm::BitCastInst>(user) && feeds_select(*user));
+  });
+}
+
+bool may_merge_bits(const llvm::Instruction& instruction) {
+  const auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+  return instruction.getType()->isVectorTy() && instruction.getType()->getScalarSizeInBits() >= 32 &&
+         (instruction.getOpcode() == llvm::Instruction::Or ||
+          (call != nullptr && call->getIntrinsicID() == llvm::Intrinsic::copysign));
+}
+
+/// For AVX-512, LLVM 19 makes one masked VPTERNLOG of `select(c, (a & k) | (x & ~k), x)`, with the wrong
+/// truth table. A fence, which costs no instruction, keeps the two apart.
+void fence_bit_merges(llvm::Function& function) {
+  for (llvm::Instruction& merge : llvm::make_early_inc_range(llvm::instructions(function))) {
+    if (!may_merge_bits(merge) || !feeds_select(merge)) continue;
+    llvm::IRBuilder<> b(merge.getNextNode());
+    llvm::Type* type = merge.getType();
+    llvm::Type* real =
+        type->getWithNewType(type->getScalarSizeInBits() == 32 ? b.getFloatTy() : b.getDoubleTy());
+    const llvm::SmallVector<llvm::Use*> uses(llvm::make_pointer_range(merge.uses()));
+    llvm::Value* fenced = b.CreateBitCast(b.CreateArithmeticFence(b.CreateBitCast(&merge, real), real), type);
+    for (llvm::Use* use : uses) use->set(fenced);
+  }
+}
+
+/// Strength reduction tries the ways to regroup a sum that has a loop's counter among its terms, which takes
+/// minutes for a hash of that counter. It does not look through a freeze, which costs no instruction. Only
+/// terms that come from bits or memory count, so that addresses stay whole.
+void cut_long_sums(llvm::Function& function) {
+  using llvm::Instruction;
+  constexpr int kMostTerms = 6;
+  llvm::DenseMap<const llvm::Value*, int> terms;
+  for (Instruction& each : llvm::make_early_inc_range(llvm::instructions(function))) {
+    if (!each.getType()->isIntegerTy()) continue;
+    const unsigned opcode = each.getOpcode();
+    if (opcode == Instruction::Xor || opcode == Instruction::Load) terms[&each] = 1;
+    if (opcode != Instruction::Add && opcode != Instruction::Sub) continue;
+    const int count = terms.lookup(each.getOperand(0)) + terms.lookup(each.getOperand(1));
+    terms[&each] = count;
+    if (count <= kMostTerms) continue;
+    llvm::Value* frozen = llvm::IRBuilder<>(each.getNextNode()).CreateFreeze(&each);
+    each.replaceUsesWithIf(frozen, [&](const llvm::Use& use) { return use.getUser() != frozen; });
+  }
+}
+
+}  // namespace
+
+void avoid_faults(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    cut_long_sums(function);
+    if (function.getFnAttribute("target-cpu").getValueAsString() == "x86-64-v4") fence_bit_merges(function);
+  }
+}
+
+}  // namespace ferrule::backend

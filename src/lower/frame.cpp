@@ -1,0 +1,281 @@
+#include "lower/frame.hpp"
+
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::lower {
+namespace {
+
+/// Vectors of indices are half the size in 32 bits.
+ElementType narrowest_type(std::initializer_list<Size> sizes, bool is_vector) {
+  const auto fits = [](const Size& size) {
+    return size.bounds().low >= INT32_MIN && size.bounds().high <= INT32_MAX;
+  };
+  return is_vector && std::ranges::all_of(sizes, fits) ? ElementType::I32 : ElementType::I64;
+}
+
+}  // namespace
+
+Index unflatten(const Size& position, const ir::Shape& shape) {
+  Index index(shape.size());
+  Size rest = position;
+  for (size_t k = shape.size(); k > 1; --k) {
+    const Size quotient = floor_div(rest, shape[k - 1]);
+    index[k - 1] = rest - quotient * shape[k - 1];
+    rest = quotient;
+  }
+  if (!shape.empty()) index[0] = rest;
+  return index;
+}
+
+Size upper_bound(const Size& size) {
+  return size.substitute([](const ir::Atom& variable) {
+    return variable.name.starts_with('\x01') ? std::optional(upper_bound(variable.second)) : std::nullopt;
+  });
+}
+
+Place Place::dense(int buffer, const ir::Shape& shape, const Size& offset) {
+  std::vector<Size> strides(shape.size(), 1);
+  for (size_t k = shape.size(); k > 1; --k) strides[k - 2] = strides[k - 1] * shape[k - 1];
+  return {buffer, offset, strides};
+}
+
+Size Place::address(const Index& index) const {
+  FERRULE_CHECK(index.size() == strides.size());
+  Size sum = offset;
+  for (int k = 0; k < index.size(); ++k) sum += index[k] * strides[k];
+  return sum;
+}
+
+int Buffers::add(Buffer buffer) {
+  all_.push_back(std::move(buffer));
+  return static_cast<int>(all_.size()) - 1;
+}
+
+int Buffers::constant(const Tensor& contents) {
+  for (auto [known, end] = constants_.equal_range(contents.hash()); known != end; ++known) {
+    if (all_[known->second].contents == contents) return known->second;
+  }
+  return constants_
+      .emplace(contents.hash(), add({Buffer::Kind::Constant, contents.byte_count(), 0, contents}))
+      ->second;
+}
+
+int Buffers::prepared(const Prepared& value, const Size& bytes) {
+  const auto known = std::ranges::find(all_, value, &Buffer::prepared);
+  if (known != all_.end()) return static_cast<int>(known - all_.begin());
+  return add({.kind = Buffer::Kind::Prepared, .bytes = bytes, .prepared = value});
+}
+
+Size Buffers::divide(int buffer, int threads) {
+  Buffer& divided = all_[buffer];
+  if (!divided.part_bytes) {
+    divided.part_bytes = ceil_div(divided.bytes, loop::kAlignment) * loop::kAlignment;
+    divided.bytes = *divided.part_bytes * threads;
+  }
+  return *divided.part_bytes;
+}
+
+Lanes Lanes::first(int active, int count) {
+  if (count == 1) return {};
+  return {count, active, {}, Size::variable(fmt::format("\x01lane{}", active), 0, active - 1)};
+}
+
+Reg Lanes::full_mask(loop::Builder& builder) const {
+  return active == count ? mask : both(builder.ramp({ElementType::I32, count}) < active, mask);
+}
+
+Guard Guard::with(Reg condition) const {
+  if (!condition) return *this;
+  return condition.lanes() == 1 ? Guard{both(uniform, condition), per_lane}
+                                : Guard{uniform, both(per_lane, condition)};
+}
+
+Regs Frame::caller_values() {
+  return map_each(captured_, [&](const auto& captured) {
+    return std::visit(
+        Overloaded{[&](const std::string& variable_name) { return caller_->variable(variable_name); },
+                   [&](int buffer) { return caller_->pointer(buffer); },
+                   [&](CallContext) { return caller_->call_context(); }},
+        captured);
+  });
+}
+
+Reg Frame::call_context() {
+  if (!call_context_) {
+    call_context_ = builder_.argument(loop::kPointer);
+    captured_.emplace_back(CallContext{});
+  }
+  return call_context_;
+}
+
+void Frame::form_team(Buffers& buffers, int threads) {
+  const Reg worker = builder_.argument(loop::kIndex);
+  team_ = {worker, builder_.argument(loop::kIndex), &buffers, threads, buffers.all().size()};
+}
+
+std::pair<Size, Size> Frame::share(const Size& count) {
+  const Reg total = maximum(evaluate(count), 0);
+  // Rounding up leaves the last worker, which also does what is done once, the least.
+  const auto boundary = [&](Reg worker) { return (total * worker + team_->size - 1) / team_->size; };
+  const Reg first = boundary(team_->worker);
+  return {name(first, count), name(boundary(team_->worker + 1) - first, count)};
+}
+
+void Frame::shared_loop(const ir::Shape& shape, const std::function<void(const Index&)>& body, bool hoist) {
+  if (shape.empty()) return once([&] { body({}); });
+  if (!team_) {
+    const auto rest = [&](const Size& i) {
+      shared_loop(subrange(shape, 1), [&](const Index& inner) { body(joined({i}, inner)); }, hoist);
+    };
+    return loop(shape[0], rest, hoist);
+  }
+  if (element_count(shape).bounds().high <= 0) return;
+  const auto [first, count] = share(element_count(shape));
+  const auto turn = [&, start = first](Reg i) {
+    Index index = unflatten(start + name(i, element_count(shape) - 1), shape);
+    for (size_t k = 0; k < index.size(); ++k)
+      index[k] = shape[k] == 1 ? 0 : name(evaluate(index[k]), shape[k] - 1);
+    body(index);
+  };
+  builder_.for_each(evaluate(count), turn, hoist);
+}
+
+void Frame::once(const std::function<void()>& body) {
+  team_ ? builder_.if_then(equal(team_->worker + 1, team_->size), body) : body();
+}
+
+Size Frame::fresh_variable(const Size& highest) {
+  // No model's names begin with a control character. The digits sort in order of creation.
+  return Size::variable(fmt::format("\x01{}{:06}", depth_, variable_count_++), 0, highest);
+}
+
+Size Frame::name(Reg value, const Size& highest) {
+  const Size result = fresh_variable(highest);
+  bind(result, value);
+  return result;
+}
+
+Reg Frame::variable(const std::string& variable_name) {
+  Reg& value = variables_[variable_name];
+  if (!value) {
+    if (!is_kernel()) FERRULE_BUG("the size '{}' has no value", variable_name);
+    value = builder_.argument(loop::kIndex);
+    captured_.emplace_back(variable_name);
+  }
+  return value;
+}
+
+Reg Frame::pointer(int buffer) {
+  if (!is_kernel()) return builder_.buffer(buffer);
+  Reg& value = pointers_[buffer];
+  if (!value) {
+    value = builder_.argument(loop::kPointer);
+    captured_.emplace_back(buffer);
+  }
+  if (!team_ || buffer < team_->first_own_buffer ||
+      team_->buffers->all()[buffer].kind != Buffer::Kind::Temporary)
+    return value;
+  // Where teams nest, only one of them has more than one worker, so the offsets can add up.
+  const Size part = team_->buffers->divide(buffer, team_->threads);
+  return builder_.pure(loop::Opcode::Offset, loop::kPointer, {value, team_->worker * evaluate(part)});
+}
+
+bool Frame::varies(const Size& size, const Lanes& lanes) const {
+  if (lanes.count == 1 || size.is_constant()) return false;
+  return std::ranges::any_of(size.variables(), [&](const Size& variable) {
+    const auto bound = variables_.find(variable.name());
+    return variable == lanes.variable || (bound != variables_.end() && bound->second.lanes() > 1);
+  });
+}
+
+Reg Frame::evaluate(const ir::Atom& atom, const Lanes& lanes, ElementType type) {
+  if (atom.kind == ir::Atom::Kind::Variable) {
+    if (lanes.count > 1 && atom.name == lanes.variable.name()) return builder_.ramp({type, lanes.count});
+    return convert(variable(atom.name), type);
+  }
+  const ElementType exact =
+      narrowest_type({atom.first, atom.second}, varies(atom.first, lanes) || varies(atom.second, lanes));
+  const Reg a = evaluate(atom.first, lanes, exact);
+  Reg b = evaluate(atom.second, lanes, exact);
+  if (atom.kind != ir::Atom::Kind::FloorDiv)
+    return convert(atom.kind == ir::Atom::Kind::Min ? minimum(a, b) : maximum(a, b), type);
+  // With no bound, a caller's absurd sizes may wrap round to any value, and must still not trap.
+  const bool may_wrap = !atom.second.is_constant() && atom.second.bounds().high == INT64_MAX;
+  if (atom.second.bounds().low < 1 || may_wrap) b = select(equal(b, 0), 1, b);
+  if (ir::provably_at_most(0, atom.first) && ir::provably_at_most(0, atom.second)) {
+    const ElementType natural = unsigned_type(byte_width(exact));
+    const Reg dividend = bitcast(a, natural);
+    return convert(dividend / bitcast(b, natural), type);
+  }
+  if (may_wrap) b = select(equal(b, -1) & equal(a, builder_.bits({exact}, {INT64_MIN})), 1, b);
+  const Reg quotient = a / b;
+  const Reg rest = a - quotient * b;
+  const Reg inexact = not_equal(rest, 0);
+  return convert(quotient - convert(inexact & ((rest ^ b) < 0), exact), type);
+}
+
+Reg Frame::evaluate(const Size& size, const Lanes& lanes, ElementType type) {
+  Regs terms;
+  for (const ir::Term& term : size.terms()) {
+    Reg product = builder_.bits({type}, {term.coefficient});
+    for (const auto& atom : term.factors) product = evaluate(*atom, lanes, type) * product;
+    terms.push_back(product);
+  }
+  // Scalars first, so that they stay scalar; the constant last, so that neighbours share the rest.
+  Reg sum = builder_.bits({type}, {0});
+  for (const bool scalars : {true, false}) {
+    for (const Reg term : terms) {
+      if ((term.lanes() == 1) == scalars) sum = sum + term;
+    }
+  }
+  return sum + builder_.bits({type}, {size.constant_term()});
+}
+
+Reg Frame::is_not_negative(const Size& size, const Lanes& lanes) {
+  if (ir::provably_at_most(0, size)) return {};
+  return evaluate(size, lanes, narrowest_type({size}, varies(size, lanes))) >= 0;
+}
+
+void Frame::loop(const Size& count, const std::function<void(const Size&)>& body, bool hoist) {
+  if (count.bounds().high <= 0) return;
+  if (count == 1) {
+    body(0);
+  } else if (ir::provably_at_most(count, 1)) {
+    builder_.if_then(evaluate(count) > 0, [&] { body(0); });
+  } else {
+    builder_.for_each(evaluate(count), [&](Reg index) { body(name(index, count - 1)); }, hoist);
+  }
+}
+
+loop::Access Frame::access(int buffer, const Size& address, const Lanes& lanes) {
+  loop::Access result{pointer(buffer), {}, {}, lanes.mask, lanes.active};
+  const std::optional<Size> stride = address.slope(lanes.variable);
+  if (stride && !varies(*stride, lanes) && !varies(address - *stride * lanes.variable, lanes)) {
+    result.offset = evaluate(address - *stride * lanes.variable);
+    result.stride = evaluate(*stride);
+  } else {
+    result.offset = evaluate(address, lanes, narrowest_type({address}, true));
+  }
+  return result;
+}
+
+Reg Frame::load(int buffer, const Size& address, ElementType type, const Lanes& lanes, const Guard& guard,
+                bool invariant) {
+  if (!varies(address, lanes) && !guard.per_lane) {
+    return from_memory(builder_.load({memory_type(type)},
+                                     {pointer(buffer), evaluate(address), {}, guard.uniform}, invariant),
+                       type);
+  }
+  loop::Access where = access(buffer, address, lanes);
+  where.mask = both(both(where.mask, guard.per_lane), guard.uniform);
+  return from_memory(builder_.load({memory_type(type), lanes.count}, where, invariant), type);
+}
+
+void Frame::store(int buffer, const Size& address, ElementType type, Reg value, const Lanes& lanes) {
+  const Reg stored = splat(to_memory(value, type), lanes.count);
+  builder_.store(stored, lanes.count == 1 ? loop::Access{pointer(buffer), evaluate(address)}
+                                          : access(buffer, address, lanes));
+}
+
+}  // namespace ferrule::lower

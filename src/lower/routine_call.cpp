@@ -1,0 +1,27 @@
+#include "ir/routines.hpp"
+#include "lower/kernels.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::lower {
+
+void emit_routine(Elements& elements, const ir::Node& node, std::vector<int> buffers) {
+  const ir::Routine& op = *node.as<ir::Routine>();
+  const ir::RoutineForm form = form_of(op);
+  const std::vector<ir::Type> batched = joined(form.operands, form.results);
+  for (const ir::Type& type : form.scratch)
+    buffers.push_back(elements.context().buffers.temporary(byte_count(type)));
+  Frame& frame = elements.frame();
+  loop::Builder& b = frame.builder();
+  frame.loop(node.operands[0].extent(0), [&](const Size& problem) {
+    const Reg addresses = b.stack(8 * std::ssize(buffers));
+    for (int i = 0; i < buffers.size(); ++i) {
+      const Reg offset = frame.evaluate(i < batched.size() ? problem * byte_count(batched[i]) : 0);
+      b.store(b.pure(loop::Opcode::Offset, loop::kPointer, {frame.pointer(buffers[i]), offset}),
+              {addresses, b.index(i)});
+    }
+    b.runtime("ferrule_routine_" + symbol_of(op), loop::kIndex,
+              {addresses, frame.evaluate(op.rows), frame.evaluate(op.columns), b.index(op.option)});
+  });
+}
+
+}  // namespace ferrule::lower

@@ -1,0 +1,244 @@
+#include "lower/scalars.hpp"
+
+#include <bit>
+#include <cmath>
+
+#include "loop/math/functions.hpp"
+#include "support/error.hpp"
+
+namespace ferrule::lower {
+namespace {
+
+using ir::BinaryOp;
+using ir::UnaryOp;
+using loop::Opcode;
+
+Reg as_unsigned(Reg x) { return bitcast(x, unsigned_type(byte_width(x.element()))); }
+
+Reg decode_f16(Reg bits) {
+  const Reg wide = convert(bits, ElementType::U32);
+  const Reg magnitude = wide & 0x7fff;
+  const Reg shifted = magnitude << 13;
+  const Reg normal = shifted + (112 << 23);
+  const Reg subnormal =
+      bitcast(convert(bitcast(magnitude, ElementType::I32), ElementType::F32) * 0x1p-24, ElementType::U32);
+  const Reg special = shifted | 0x7f800000;
+  Reg result = select(magnitude < 0x400, subnormal, normal);
+  result = select(magnitude >= 0x7c00, special, result);
+  return bitcast(result | ((wide & 0x8000) << 16), ElementType::F32);
+}
+
+/// For a value that F16 holds exactly.
+Reg encode_f16(Reg x) {
+  const Reg size = abs(x);
+  const Reg shifted = as_unsigned(size) >> 13;
+  const Reg normal = shifted - (112 << 10);
+  // Beside one half, the subnormals' unit is the last place.
+  const Reg subnormal = as_unsigned(size + 0.5) & 0x3ff;
+  const Reg special = shifted & 0x7fff;
+  Reg result = select(size < 0x1p-14, subnormal, normal);
+  result = select(size < 0x1p16, result, special);
+  return convert(result | ((as_unsigned(x) >> 16) & 0x8000), ElementType::U16);
+}
+
+/// Rounds an F32 or F64 to the nearest F16 or BF16, in one step, and gives it as F32.
+Reg round_to_half(Reg x, ElementType type) {
+  const bool f16 = type == ElementType::F16;
+  if (!f16 && math::is_single(x)) {
+    const Reg bits = as_unsigned(x);
+    const Reg rounded = (bits + ((bits >> 16) & 1) + 0x7fff) & 0xffff0000;
+    const Reg quiet = (bits | 0x400000) & 0xffff0000;
+    return bitcast(select(equal(x, x), rounded, quiet), ElementType::F32);
+  }
+  // Adding a number whose last place is the result's, and taking it away again, does the rounding.
+  const double overflow = f16 ? 0x1p16 : 0x1p128;
+  const Reg size = math::at_most(abs(x), overflow);
+  const Reg exponent_mask = math::bits_of(x.builder->number({x.element()}, INFINITY));
+  const Reg binade =
+      bitcast(math::bits_of(math::at_least(size, f16 ? 0x1p-14 : 0x1p-126)) & exponent_mask, x.element());
+  const Reg shift = binade * std::ldexp(1.0, math::fraction_bits(x) - (f16 ? 10 : 7));
+  const Reg rounded = (size + shift) - shift;
+  return convert(math::with_sign_of(abs(select(rounded >= overflow, INFINITY, rounded)), x),
+                 ElementType::F32);
+}
+
+Reg saturate(Reg x, ElementType to) {
+  loop::Builder& b = *x.builder;
+  const int value_bits = bit_width(to) - (is_signed(to) ? 1 : 0);
+  const double limit = std::ldexp(1.0, value_bits);
+  const Reg highest = b.bits({to}, {static_cast<int64_t>(UINT64_MAX >> (64 - value_bits))});
+  const Reg too_large = x >= limit;
+  const Reg raised = math::at_least(x, is_signed(to) ? -limit : 0);
+  return select(too_large, highest, convert(select(x < limit, raised, 0), to));
+}
+
+Reg divide_integers(BinaryOp op, Reg a, Reg b) {
+  const std::optional<int64_t> known = constant_integer(b);
+  if (known && *known > 0) return binary(op, a, b);
+  const Reg by_zero = equal(b, 0);
+  if (is_unsigned(a.element())) {
+    const Reg result = binary(op, a, select(by_zero, 1, b));
+    return op == BinaryOp::Divide ? select(by_zero, -1, result) : select(by_zero, a, result);
+  }
+  const Reg by_minus_one = equal(b, -1);
+  const Reg result = binary(op, a, select(by_zero | by_minus_one, 1, b));
+  return op == BinaryOp::Divide ? select(by_zero, -1, select(by_minus_one, -a, result))
+                                : select(by_zero, a, result);
+}
+
+Reg integer_power(Reg base, Reg exponent) {
+  loop::Builder& b = *base.builder;
+  const loop::Type type{base.element(), std::max(base.lanes(), exponent.lanes())};
+  const Reg result = b.variable(b.number(type, 1));
+  const Reg square = b.variable(splat(base, type.lanes));
+  b.for_each(b.index(bit_width(type.element)), [&](Reg bit) {
+    const Reg so_far = b.get(result);
+    const Reg factor = b.get(square);
+    const Reg set = not_equal((exponent >> convert(bit, type.element)) & 1, 0);
+    b.set(result, select(set, so_far * factor, so_far));
+    b.set(square, factor * factor);
+  });
+  if (is_unsigned(type.element)) return b.get(result);
+  const Reg negative = exponent < 0;
+  const Reg vanishes = negative & not_equal(abs(base), 1);
+  return select(vanishes, 0, b.get(result));
+}
+
+Reg shift(BinaryOp op, Reg a, Reg count) {
+  const int width = bit_width(a.element());
+  const Reg in_range = as_unsigned(count) < width;
+  if (op == BinaryOp::ShiftRightArithmetic) return binary(op, a, select(in_range, count, width - 1));
+  return select(in_range, binary(op, a, count & (width - 1)), 0);
+}
+
+std::optional<double> constant_float(Reg x) {
+  const loop::Instruction& definition = x.definition();
+  if (definition.opcode != Opcode::Constant || definition.immediates.size() != 1) return std::nullopt;
+  const int64_t bits = definition.immediates[0];
+  return math::is_single(x) ? std::bit_cast<float>(static_cast<int32_t>(bits)) : std::bit_cast<double>(bits);
+}
+
+/// Against a constant, as in ReLU and clipping, one comparison gets NaN and signed zeros right.
+Reg float_extremum(BinaryOp op, Reg a, Reg b) {
+  if (constant_float(a)) std::swap(a, b);
+  const std::optional<double> bound = constant_float(b);
+  if (!bound || std::isnan(*bound)) return binary(op, a, b);
+  const bool wins_ties = *bound == 0 && std::signbit(*bound) == (op == BinaryOp::Min);
+  if (op == BinaryOp::Max) return select(wins_ties ? b >= a : b > a, b, a);
+  return select(wins_ties ? b <= a : b < a, b, a);
+}
+
+Reg sign(Reg x) {
+  const Reg positive = select(x > 0, 1, x);
+  return is_unsigned(x.element()) ? positive : select(x < 0, -1, positive);
+}
+
+Reg round_away(Reg x) {
+  const Reg whole = floor(abs(x));
+  const Reg up = abs(x) - whole >= 0.5;
+  return math::with_sign_of(select(up, whole + 1, whole), x);
+}
+
+}  // namespace
+
+Reg from_memory(Reg stored, ElementType type) {
+  if (type == ElementType::BF16) return bitcast(convert(stored, ElementType::U32) << 16, ElementType::F32);
+  return type == ElementType::F16 ? decode_f16(stored) : stored;
+}
+
+Reg to_memory(Reg value, ElementType type) {
+  if (type == ElementType::BF16) return convert(as_unsigned(value) >> 16, ElementType::U16);
+  return type == ElementType::F16 ? encode_f16(value) : value;
+}
+
+Reg round_to(Reg value, ElementType type) { return is_half(type) ? round_to_half(value, type) : value; }
+
+Reg element_constant(loop::Builder& builder, const Tensor& tensor, int64_t position) {
+  const loop::Type type{register_type(tensor.type())};
+  if (tensor.type() == ElementType::F32) return builder.bits(type, {tensor.load<int32_t>(position)});
+  if (is_float(type.element)) return builder.number(type, tensor.double_at(position));
+  return builder.bits(type, {tensor.integer_at(position)});
+}
+
+Reg apply(UnaryOp op, Reg x) {
+  switch (op) {
+    case UnaryOp::Abs: return is_unsigned(x.element()) ? x : abs(x);
+    case UnaryOp::Negate:
+    case UnaryOp::Not:
+    case UnaryOp::PopCount:
+    case UnaryOp::LeadingZeros:
+    case UnaryOp::Floor:
+    case UnaryOp::Ceil:
+    case UnaryOp::RoundEven:
+    case UnaryOp::Sqrt: return unary(op, x);
+    case UnaryOp::Sign: return sign(x);
+    case UnaryOp::RoundAway: return round_away(x);
+    case UnaryOp::Cbrt: return math::cbrt(x);
+    case UnaryOp::Exp: return math::exp(x);
+    case UnaryOp::Expm1: return math::expm1(x);
+    case UnaryOp::Log: return math::log(x);
+    case UnaryOp::Log1p: return math::log1p(x);
+    case UnaryOp::Logistic: return math::logistic(x);
+    case UnaryOp::Tanh: return math::tanh(x);
+    case UnaryOp::Erf: return math::erf(x);
+    case UnaryOp::Sin: return math::sin_cos(x).sine;
+    case UnaryOp::Cos: return math::sin_cos(x).cosine;
+    case UnaryOp::Tan: {
+      const math::SineAndCosine both = math::sin_cos(x);
+      return both.sine / both.cosine;
+    }
+    case UnaryOp::Real:
+    case UnaryOp::Imag: break;
+  }
+  FERRULE_BUG("{} reached the scheduler", to_string(op));
+}
+
+Reg apply(BinaryOp op, Reg a, Reg b) {
+  const bool real = is_float(a.element());
+  switch (op) {
+    case BinaryOp::Add:
+    case BinaryOp::Subtract:
+    case BinaryOp::Multiply:
+    case BinaryOp::And:
+    case BinaryOp::Or:
+    case BinaryOp::Xor: return binary(op, a, b);
+    case BinaryOp::Divide: return real ? a / b : divide_integers(op, a, b);
+    case BinaryOp::Remainder: return real ? math::fmod(a, b) : divide_integers(op, a, b);
+    case BinaryOp::Power: return real ? math::pow(a, b) : integer_power(a, b);
+    case BinaryOp::Atan2: return math::atan2(a, b);
+    case BinaryOp::Max:
+    case BinaryOp::Min: return real ? float_extremum(op, a, b) : binary(op, a, b);
+    case BinaryOp::ShiftLeft:
+    case BinaryOp::ShiftRightLogical:
+    case BinaryOp::ShiftRightArithmetic: return shift(op, a, b);
+    case BinaryOp::Complex: break;
+  }
+  FERRULE_BUG("{} reached the scheduler", to_string(op));
+}
+
+Reg convert_element(Reg x, ElementType to) {
+  if (to == ElementType::Bool) return not_equal(x, 0);
+  if (is_half(to)) {
+    const bool fits_single = byte_width(x.element()) <= 2 || x.element() == ElementType::F32;
+    return round_to_half(convert(x, fits_single ? ElementType::F32 : ElementType::F64), to);
+  }
+  return is_float(x.element()) && is_integer(to) ? saturate(x, to) : convert(x, to);
+}
+
+int cost_of(UnaryOp op) {
+  if (op == UnaryOp::Cbrt) return 50;
+  if (op == UnaryOp::Sqrt) return 6;
+  return op > UnaryOp::Sqrt ? 20 : 1;
+}
+
+int cost_of(BinaryOp op) {
+  switch (op) {
+    case BinaryOp::Divide: return 5;
+    case BinaryOp::Remainder: return 15;
+    case BinaryOp::Atan2: return 30;
+    case BinaryOp::Power: return 80;
+    default: return 1;
+  }
+}
+
+}  // namespace ferrule::lower

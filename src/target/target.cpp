@@ -1,0 +1,85 @@
+#include "target/target.hpp"
+
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::target {
+namespace {
+
+constexpr int64_t kKiB = 1024;
+constexpr std::string_view kAnyX86 = "x86-64";
+
+Target arm(std::string name, int64_t l1_kib, int64_t l2_kib) {
+  Target target{name, Architecture::Arm64, 0, 16, 32, false, l1_kib * kKiB, l2_kib * kKiB};
+  if (name != "aarch64") target.tuned_for = std::move(name);
+  return target;
+}
+
+/// The levels of x86-64 stand first, oldest first.
+const std::vector<Target>& known_targets() {
+  static const std::vector<Target> kTargets{
+      {"x86-64-v2", Architecture::X86, 2, 16, 16, false, 32 * kKiB, 256 * kKiB},
+      {"x86-64-v3", Architecture::X86, 3, 32, 16, true, 32 * kKiB, 256 * kKiB},
+      {"x86-64-v4", Architecture::X86, 4, 64, 32, true, 32 * kKiB, 1024 * kKiB},
+      arm("aarch64", 32, 512),
+      arm("cortex-a53", 32, 256),
+      arm("cortex-a55", 32, 128),
+      arm("cortex-a72", 32, 512),
+      arm("cortex-a76", 64, 512),
+      arm("cortex-a78", 64, 256),
+      arm("neoverse-n1", 64, 1024),
+      arm("neoverse-v1", 64, 1024),
+      arm("neoverse-v2", 64, 1024),
+      // With no cache to fill, small tiles keep the workspace small.
+      {"cortex-m4f", Architecture::CortexM, 0, 4, 32, false, 4 * kKiB, 64 * kKiB, "cortex-m4"},
+      {"cortex-m7", Architecture::CortexM, 0, 4, 32, false, 4 * kKiB, 64 * kKiB, "cortex-m7"},
+  };
+  return kTargets;
+}
+
+std::string_view host_target() {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq")) {
+    return "x86-64-v4";
+  }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return "x86-64-v3";
+  if (__builtin_cpu_supports("sse4.2")) return "x86-64-v2";
+#elif defined(__aarch64__)
+  return "aarch64";
+#endif
+  fail("this CPU has neither SSE4.2 nor NEON; name the CPU that will run the library with --target");
+}
+
+}  // namespace
+
+std::vector<Target> Target::variants() const {
+  std::vector<Target> all{*this};
+  for (const Target& known : known_targets()) {
+    if (name != kAnyX86 || known.level <= level) continue;
+    Target& newer = all.emplace_back(known);
+    newer.threads = threads;
+    newer.most_turns = most_turns;
+    newer.is_reproducible = is_reproducible;
+  }
+  return all;
+}
+
+Target find_target(std::string_view name) {
+  if (name == "native") {
+    Target target = find_target(host_target());
+    target.tuned_for = name;
+    return target;
+  }
+  if (name == kAnyX86) {
+    Target oldest = known_targets()[0];
+    oldest.name = name;
+    return oldest;
+  }
+  const auto found = std::ranges::find(known_targets(), name, &Target::name);
+  if (found != known_targets().end()) return *found;
+  fail("unknown target '{}'; the targets are native, {}, {}", name, kAnyX86,
+       fmt::join(map_each(known_targets(), [](const Target& target) { return target.name; }), ", "));
+}
+
+}  // namespace ferrule::target

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ferrule::target {
+
+enum class Architecture : uint8_t { X86, Arm64, CortexM };
+
+/// All that the scheduler and the back end know of a CPU.
+struct Target {
+  std::string name;
+  Architecture architecture;
+  int level;  ///< The N of x86-64-vN.
+  int vector_bytes;
+  int vector_registers;
+  /// Loads and stores under a mask cost about as much as plain ones, so loop tails need no scalar code.
+  bool has_masks;
+  /// The smallest data caches among common CPUs of this kind.
+  int64_t l1_bytes;
+  int64_t l2_bytes;
+  /// The CPU to order instructions for; "native" is the one that is compiling. It never changes which
+  /// instructions are needed.
+  std::string tuned_for = "generic";
+  /// The most that one call may use.
+  int threads = 1;
+  /// The least work, in multiply-adds, that is spread over them: about 10 us. Handing it to a spinning
+  /// thread, and its data to another cache, takes a few.
+  int64_t parallel_effort = int64_t{1} << 20;
+  /// Every sum takes its terms in order, and only a product of matrices fuses multiplications into it.
+  bool is_reproducible = false;
+  bool flushes_subnormals = false;
+
+  /// If not 0, a call fails rather than let a loop that depends on data take more turns.
+  int64_t most_turns = 0;
+
+  bool is_bare_metal() const { return architecture == Architecture::CortexM; }
+  bool has_fma(bool of_doubles) const { return level != 2 && !(of_doubles && is_bare_metal()); }
+  int lanes_of(int element_bytes) const { return is_bare_metal() ? 1 : vector_bytes / element_bytes; }
+  /// This target, then any newer ones for which a library of it has code too.
+  std::vector<Target> variants() const;
+};
+
+/// Fails, listing the known names, if `name` is not one of them.
+Target find_target(std::string_view name);
+
+}  // namespace ferrule::target
