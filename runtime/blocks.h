@@ -15,7 +15,7 @@ struct block {
   char unused[32];
 };
 
-/* src/backend/llvm/residents.cpp writes these two. */
+/* src/lower/interface/residents.cpp writes these two. */
 struct slot {
   const ferrule_array_info* info;
   int64_t offset;

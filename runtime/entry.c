@@ -169,7 +169,7 @@ INLINE static inline ferrule_status check_arrays(ferrule_context* context, struc
   return FERRULE_OK;
 }
 
-/* What a function finds through its context. src/backend/llvm/interface.cpp writes it. */
+/* What a function finds through its context. src/lower/interface/entries.cpp writes it. */
 struct residents {
   const uint64_t* key;
   int64_t state_bytes; /* 0 if the library has no state */

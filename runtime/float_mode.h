@@ -40,6 +40,6 @@ INLINE static inline void write_mode(float_mode mode) {
 }
 #endif
 
-/* The back end defines it. */
+/* src/lower/interface/interface.cpp defines it. */
 extern const uint8_t ferrule_flushes_subnormals;
 #define DEFAULT_MODE ((float_mode)(IEEE_MODE | (ferrule_flushes_subnormals ? FLUSH_BITS : 0)))

@@ -1,4 +1,4 @@
-/* The functions of ferrule_state_info. The back end gives each its library's layout. */
+/* The functions of ferrule_state_info. The interface gives each its library's layout. */
 #include "blocks.h"
 
 static bool is_own(const struct layout* layout, const ferrule_state* state) {

@@ -88,7 +88,7 @@ static void publish(uint32_t unclaimed) {
   if (LOAD(sleepers) > 0) syscall(SYS_FUTEX, &pool.unclaimed, FUTEX_WAKE_PRIVATE, MOST_THREADS);
 }
 
-/* The back end makes this the library's destructor. */
+/* src/lower/interface/threads.cpp makes this the library's destructor. */
 void ferrule_stop_threads(void) {
   if (pool.count == 0 || pool.process != getpid()) return;
   /* A call that is under way as the process exits keeps its threads. */

@@ -5,7 +5,7 @@
 int mprotect(void* address, size_t bytes, int protection);
 enum { MAP_SHARED = 1, LINE = 64 };
 
-/* src/backend/llvm/residents.cpp writes it. */
+/* src/lower/interface/residents.cpp writes it. */
 struct recipe {
   const struct layout* stored;
   int64_t prepared_bytes;

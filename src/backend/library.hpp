@@ -6,19 +6,16 @@
 #include <string>
 #include <vector>
 
-#include "ir/signature.hpp"
-#include "loop/program.hpp"
+#include "lower/interface/interface.hpp"
 
 namespace ferrule::backend {
 
 struct CompiledFunction {
   ir::Signature signature;
-  ir::Size workspace_bytes;  ///< What NAME_F_workspace_bytes returns.
-  int64_t stack_bytes;       ///< The most that a call uses.
-  /// Two for each multiply-add of a product and one for each other float operation; the body of a loop with
-  /// no known count is counted once, and of a branch's cases, the costliest.
-  ir::Size flops;
-  std::vector<std::string> profile;  ///< See loop::Entry.
+  ir::Size workspace_bytes;          ///< What NAME_F_workspace_bytes returns.
+  int64_t stack_bytes;               ///< The most that a call uses.
+  ir::Size flops;                    ///< See lower::Entry.
+  std::vector<std::string> profile;  ///< See lower::Entry.
 };
 
 struct Library {
@@ -31,7 +28,10 @@ struct Library {
   bool is_bare_metal = false;  ///< It then has no shared form.
   bool has_threads = false;    ///< It then needs the C library.
   ir::Residents residents;     ///< With any, it needs the C library too.
+  std::vector<lower::Alias> shared_aliases;
 };
+
+Library make_library(lower::Interface interface, const target::Target& target);
 
 /// The same library always gives the same bytes. Both fail with an Error if `path` cannot be written.
 void write_shared_library(const Library& library, const std::filesystem::path& path);

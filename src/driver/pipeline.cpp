@@ -84,7 +84,6 @@ target::Target target_of(const PipelineOptions& options) {
   target.most_turns = options.most_turns;
   target.threads = options.threads;
   target.is_reproducible = options.is_reproducible;
-  target.flushes_subnormals = options.flushes_subnormals;
   return target;
 }
 
@@ -123,18 +122,21 @@ void check_residents_can_be_kept(const target::Target& target, const PipelineOpt
         obstacle);
 }
 
-loop::Program lower(std::vector<Function> functions, const target::Target& target,
+lower::Interface lower(std::vector<Function> functions, const target::Target& target,
                     const PipelineOptions& options) {
   check_residents_can_be_kept(target, options);
   Shared shared{options};
   functions = transform(std::move(functions), shared);
   announce("schedule", options);
   const Function preparation = shared.preparation.finish(functions);
-  loop::Program program = lower::lower(functions, target, options.profiles, options.residents,
-                                          shared.separates_weights() ? &preparation : nullptr);
-  program.externals = options.externals;
-  program.has_runner = options.adds_runner;
-  return program;
+  return lower::add_interface(lower::lower(functions, target, options.profiles, options.residents,
+                                           shared.separates_weights() ? &preparation : nullptr),
+                              target,
+                              {.name = options.name,
+                               .target_name = backend::describe(target),
+                               .flushes_subnormals = options.flushes_subnormals,
+                               .has_runner = options.adds_runner,
+                               .externals = options.externals});
 }
 
 }  // namespace
@@ -150,9 +152,9 @@ backend::Library build_library(std::vector<Function> functions, const PipelineOp
 
 backend::Library build_library(std::vector<Function> functions, const PipelineOptions& options,
                                const target::Target& target) {
-  const loop::Program program = lower(std::move(functions), target, options);
+  lower::Interface lowered = lower(std::move(functions), target, options);
   announce("codegen", options);
-  return backend::generate(program, target, options.name);
+  return backend::make_library(std::move(lowered), target);
 }
 
 std::string text_after(std::string_view stage, std::vector<Function> functions,
@@ -162,8 +164,8 @@ std::string text_after(std::string_view stage, std::vector<Function> functions,
   }
   if (stage == "schedule" || stage == "codegen") {
     const target::Target target = target_of(options);
-    const loop::Program program = lower(std::move(functions), target, options);
-    return stage == "schedule" ? to_string(program) : backend::assembly(program, target, options.name);
+    const loop::Program program = lower(std::move(functions), target, options).program;
+    return stage == "schedule" ? to_string(program) : backend::assembly(program, target);
   }
   std::string text;
   Shared shared{options};

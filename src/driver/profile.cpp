@@ -23,7 +23,7 @@ std::vector<KernelTime> profile(Request request) {
   std::vector<KernelTime> best;
   double shortest = INFINITY;
   for (const auto deadline = Clock::now() + std::chrono::seconds(1); Clock::now() < deadline;) {
-    std::fill_n(counters, labels.size() * loop::kCounters, 0);
+    std::fill_n(counters, labels.size() * lower::kCounters, 0);
     const auto start = Clock::now();
     const int64_t first_tick = ferrule_ticks();
     double calls = 0;
@@ -35,7 +35,7 @@ std::vector<KernelTime> profile(Request request) {
     best.clear();
     double rest = total;
     for (size_t i = 0; i < labels.size(); ++i) {
-      const auto counter = [&](size_t k) { return static_cast<double>(counters[i * loop::kCounters + k]); };
+      const auto counter = [&](size_t k) { return static_cast<double>(counters[i * lower::kCounters + k]); };
       if (counter(1) == 0) continue;
       rest -= best.emplace_back(KernelTime{labels[i], total * counter(0) / ticks, counter(1) / calls,
                                            counter(2) / calls})

@@ -108,6 +108,16 @@ Reg Builder::effect(Opcode opcode, Type type, const Regs& operands, std::vector<
   return append({opcode, type, ids(operands), std::move(immediates)}, static_cast<int>(scopes_.size()) - 1);
 }
 
+Reg Builder::address(Address of) {
+  switch (of.kind) {
+    case Address::Kind::Null: return bits(kPointer, {0});
+    case Address::Kind::Data: return pure(Opcode::Data, kPointer, {}, {of.number});
+    case Address::Kind::Global: return pure(Opcode::Global, kPointer, {}, {of.number});
+    case Address::Kind::Function: return pure(Opcode::Function, kPointer, {}, {of.number});
+  }
+  FERRULE_BUG("unknown kind of address");
+}
+
 Reg Builder::runtime(std::string symbol, Type result, const Regs& arguments) {
   const Reg call = effect(Opcode::Runtime, result, arguments);
   function_.instructions[call.id].symbol = std::move(symbol);

@@ -56,6 +56,10 @@ class Builder {
   Reg pure(Opcode opcode, Type type, const Regs& operands, std::vector<int64_t> immediates = {});
   /// Stays where it is put.
   Reg effect(Opcode opcode, Type type, const Regs& operands, std::vector<int64_t> immediates = {});
+  Reg address(Address of);
+  Reg call(int64_t function, Type result, const Regs& arguments) {
+    return effect(Opcode::Call, result, arguments, {function});
+  }
   Reg runtime(std::string symbol, Type result, const Regs& arguments);
 
   /// An `invariant` load reads memory that nothing changes before it, so it is treated as pure.
@@ -72,6 +76,9 @@ class Builder {
   void forever(const std::function<void()>& body);
   void if_then(Reg condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
   void if_rarely(Reg condition, const std::function<void()>& then);
+
+  /// Returns from the function.
+  void leave(Reg result) { effect(Opcode::Return, kNothing, {result}); }
 
   /// Call once, after the body is complete. `build` returns the pointer for each buffer, or none.
   void prologue(const std::function<Regs()>& build);

@@ -3,14 +3,12 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
+#include <string_view>
+#include <variant>
 #include <vector>
 
-#include "ir/residents.hpp"
 #include "ir/scalar_ops.hpp"
-#include "ir/signature.hpp"
-#include "support/casadi.hpp"
 
 namespace ferrule::loop {
 
@@ -24,6 +22,9 @@ struct Type {
 };
 constexpr Type kIndex{};
 constexpr Type kPointer{ElementType::U8, 1, true};
+constexpr Type kStatus{ElementType::I32};
+/// The result of a function that has none.
+constexpr Type kNothing{ElementType::U8, 0};
 
 /// An instruction's position in `Function::instructions`; it also names the result.
 using Id = int32_t;
@@ -33,7 +34,7 @@ using Block = std::vector<Id>;
 enum class Opcode : uint8_t {
   // These three stand in no block and are visible everywhere.
   Argument,  ///< [position]
-  Constant,  ///< [bits of every lane] or [bits of each lane]
+  Constant,  ///< [bits of every lane] or [bits of each lane]; of a pointer, only null
   Buffer,    ///< [n]: the pointer `Function::buffers[n]`
 
   Unary,   ///< (x) [UnaryOp]: Negate, Abs, Not, PopCount, LeadingZeros, Floor, Ceil, RoundEven or Sqrt
@@ -56,8 +57,10 @@ enum class Opcode : uint8_t {
   Store,     ///< (value, pointer, offset, stride, mask?) [active]
   Prefetch,  ///< (pointer, bytes): brings that line, which need not exist, into the second-level cache
 
-  Data,   ///< [offset]: an address in `Program::data`
-  Stack,  ///< [bytes]: an address that is valid until the function returns
+  Data,      ///< [offset]: an address in `Program::data`
+  Global,    ///< [n]: the address of `Program::globals[n]`
+  Function,  ///< [n]: the address of `Program::functions[n]`
+  Stack,     ///< [bytes]: an address that is valid until the function returns
 
   Variable,  ///< A mutable register.
   Get,       ///< (variable)
@@ -67,12 +70,11 @@ enum class Opcode : uint8_t {
   Forever,  ///< Runs its block until a Break.
   Break,    ///< (condition): leaves the innermost Forever if it holds
   If,       ///< (condition) [1 if it rarely holds], with one or two blocks
-  Call,     ///< (arguments...) [n]: calls `Program::kernels[n]`
-  Spread,  ///< (context, count, arguments...) [n]: calls that kernel with (i, count, arguments...) for each i
-           ///< below
-           ///< `count`, on any threads
+  Call,     ///< (arguments...) [n]: calls `Program::functions[n]`, and yields its result
+  Spread,  ///< (context, count, arguments...) [n]: calls that function with (i, count, arguments...) for each
+           ///< i below `count`, on any threads. The interface replaces it, so no back end meets it
   Runtime,  ///< (arguments...): calls the function of runtime/ that `symbol` names
-  Return,   ///< (status): only in an entry's body, which otherwise returns success
+  Return,   ///< (result?): a function that reaches its end returns zero, which as a status is success
 };
 
 struct Instruction {
@@ -86,36 +88,66 @@ struct Instruction {
   bool operator==(const Instruction&) const = default;
 };
 
+/// Who can reach a function.
+enum class Linkage : uint8_t {
+  Internal,
+  Exported,  ///< Anyone, by its name.
+  Start,     ///< The system, as the first thing in a static program. It must not return.
+  Unload,    ///< The system, when the library is unloaded.
+};
+
+/// The tier of what runs before the CPU has been checked, and so must suit the architecture's oldest.
+constexpr int kAnyCpu = -1;
+
 struct Function {
   std::vector<Type> arguments;
   std::vector<Instruction> instructions;
   Block prologue;           ///< Runs before the body and computes `buffers`.
   std::vector<Id> buffers;  ///< -1 for one that is not used.
   Block body;
-  int variant = 0;  ///< Which of the target's variants it is for.
+  /// If internal, any text or none: it is only for people, and need not be unique. Otherwise the symbol.
+  std::string name;
+  Type result = kNothing;
+  Linkage linkage = Linkage::Internal;
+  int tier = 0;             ///< Its position in `Target::tiers()`, or kAnyCpu.
+  bool is_inlined = false;  ///< A hint. Without it, a function is never inlined.
 
   bool operator==(const Function&) const = default;
 };
 
-/// The code behind one function of the C ABI. Arrays of sizes and extents hold I64.
-struct Entry {
-  ir::Signature signature;
-  ir::Size workspace_bytes;
-  ir::Size flops;
-  /// (context, sizes, input pointers, output pointers, workspace aligned to kAlignment)
-  Function body;
-  /// (sizes, bytes): writes the length of each input, each output and the workspace; the last is -1 if any
-  /// would overflow.
-  Function measure;
-  Function dims_from_sizes;  ///< (sizes, dims)
-  Function sizes_from_dims;  ///< (input dims, sizes)
-  /// When profiling, a label for each call of a kernel. The workspace then begins with kCounters I64 for
-  /// each, to which a call adds: clock ticks, calls and float operations.
-  std::vector<std::string> profile;
-  std::vector<Function> newer_bodies;  ///< For the target's other variants.
-  bool uses_state = false;  ///< Its signature then lacks the arrays that lie in the context's state.
+struct Address {
+  enum class Kind : uint8_t { Null, Data, Global, Function };
+
+  Kind kind = Kind::Null;
+  int64_t number = 0;  ///< The immediate of the Opcode of that name.
+
+  auto operator<=>(const Address&) const = default;
 };
-constexpr int64_t kCounters = 3;
+
+struct Integer {
+  ElementType type;
+  int64_t value;
+
+  auto operator<=>(const Integer&) const = default;
+};
+
+/// The bytes of the record that it stands in, as a `size_t`.
+struct OwnSize {
+  auto operator<=>(const OwnSize&) const = default;
+};
+
+using Field = std::variant<Integer, Address, OwnSize>;
+/// It is laid out as the target lays out a C structure with these members.
+using Record = std::vector<Field>;
+
+/// A small constant that, unlike `Data`, may hold addresses.
+struct Global {
+  /// A text with a terminator, or an array of records whose fields have the same types.
+  std::variant<std::string, std::vector<Record>> contents;
+  std::string symbol;  ///< Empty, or the name by which runtime/ knows it.
+
+  auto operator<=>(const Global&) const = default;
+};
 
 /// Of the workspace, of `Program::data` and of every buffer in them: a cache line, and the widest vector.
 constexpr int64_t kAlignment = 64;
@@ -127,19 +159,14 @@ struct Data {
 };
 
 struct Program {
-  std::vector<Entry> entries;
-  std::vector<Function> kernels;
+  std::string name;  ///< A C identifier.
+  std::vector<Function> functions;
+  std::vector<Global> globals;
   Data data;
-  std::vector<casadi::External> externals;
-  bool has_runner = false;  ///< See runtime/runner.h.
-  ir::Residents residents;
-  /// Where the initial value of each array of the state lies in `data`; nowhere if it is all zeros.
-  std::vector<std::optional<int64_t>> initial_state;
-  /// For separate weights. It finds the stored ones as its context's state, and fills its context's weights.
-  std::optional<Entry> preparation;
-  int64_t prepared_bytes = 0;
 };
 
 std::string to_string(const Program& program);
+/// Of `salt`, and of every instruction, global and byte of data.
+uint64_t hash(const Program& program, std::string_view salt);
 
 }  // namespace ferrule::loop

@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "ir/residents.hpp"
+#include "ir/signature.hpp"
 #include "loop/builder.hpp"
 #include "lower/packing.hpp"
 #include "lower/scalars.hpp"

@@ -1,5 +1,6 @@
 #include "lower/launch.hpp"
 
+#include "lower/interface/entry.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::lower {
@@ -36,10 +37,10 @@ void call(Body& body, Frame& caller, Frame& kernel, const Work& work) {
   loop::Builder& b = caller.builder();
   const Regs arguments = kernel.caller_values();
   loop::Function code = kernel.builder().finish();
-  code.variant = body.variant;
+  code.tier = body.variant;
   const int number = body.kernels.add(std::move(code));
   if (!kernel.has_team()) {
-    b.effect(Opcode::Call, {}, arguments, {number});
+    b.effect(Opcode::Call, loop::kNothing, arguments, {number});
     return;
   }
   Reg spreads = caller.is_not_negative(work.effort - body.context.target.parallel_effort, {});
@@ -50,7 +51,7 @@ void call(Body& body, Frame& caller, Frame& kernel, const Work& work) {
   };
   if (!spreads) return on_all();
   b.if_then(spreads, on_all,
-            [&] { b.effect(Opcode::Call, {}, joined({b.index(0), b.index(1)}, arguments), {number}); });
+            [&] { b.effect(Opcode::Call, loop::kNothing, joined({b.index(0), b.index(1)}, arguments), {number}); });
 }
 
 void count(Body& body, Frame& caller, const Work& work, const std::function<void()>& action) {
@@ -58,7 +59,7 @@ void count(Body& body, Frame& caller, const Work& work, const std::function<void
   const Reg start = b.runtime("ferrule_ticks", loop::kIndex, {});
   action();
   const Reg ticks = b.runtime("ferrule_ticks", loop::kIndex, {}) - start;
-  int64_t slot = loop::kCounters * std::ssize(body.profile);
+  int64_t slot = kCounters * std::ssize(body.profile);
   for (const Reg amount : {ticks, b.index(1), caller.evaluate(work.flops)}) {
     const loop::Access counter{caller.pointer(*body.counters), b.index(slot++)};
     b.store(b.load(loop::kIndex, counter) + amount, counter);

@@ -1,10 +1,11 @@
 // Lowers each function to an entry: its body, then a prologue that gives every buffer its address.
 #include "lower/lower.hpp"
 
+#include "lower/flops.hpp"
 #include "lower/memory_plan.hpp"
 #include "lower/regions.hpp"
 #include "lower/resident_places.hpp"
-#include "lower/size_functions.hpp"
+#include "lower/interface/size_functions.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -54,7 +55,7 @@ class EntryLowering {
     if (profiles) body_.counters = body_.context.buffers.temporary(0);
   }
 
-  loop::Entry run() {
+  Entry run() {
     add_inputs();
     outputs_ = add_buffers(signature_.outputs, Buffer::Kind::Output, state_.outputs);
     lower_region(body_, function_.body(), inputs_, outputs_);
@@ -62,7 +63,7 @@ class EntryLowering {
   }
 
   /// After all other entries, which have by then asked for each form of each prepared value that they read.
-  loop::Entry run_as_preparation() {
+  Entry run_as_preparation() {
     add_inputs();
     const std::vector<int> values = prepared_.destinations(body_.context.buffers, signature_.outputs);
     lower_region(body_, function_.body(), inputs_, values);
@@ -82,7 +83,7 @@ class EntryLowering {
     bind_variables(body_.frame, signature_.sizes, sizes_);
   }
 
-  loop::Entry finish() {
+  Entry finish() {
     lifetimes_ = find_lifetimes(b_.function(), b_.body(), buffers(), body_.row_passes);
     plan_workspace();
     b_.prologue([&] {
@@ -92,10 +93,9 @@ class EntryLowering {
     });
     // The caller's memory may start anywhere, so there is room to align it.
     const Size workspace_bytes = plan_.bytes == 0 ? 0 : plan_.bytes + kAlignment - 1;
-    loop::Entry entry{without_state(signature_, state_), workspace_bytes, count_flops(function_.body()),
-                      b_.finish()};
+    Entry entry{without_state(signature_, state_), workspace_bytes, count_flops(function_.body())};
+    entry.bodies.push_back(b_.finish());
     entry.profile = body_.profile;
-    entry.body.variant = body_.variant;
     entry.uses_state = !state_offsets_.empty();
     return entry;
   }
@@ -155,7 +155,7 @@ class EntryLowering {
       allocation_of_[i] = allocations.size();
       allocations.push_back({buffers()[i].bytes, life});
     }
-    plan_ = plan_memory(allocations, round_up(8 * loop::kCounters * std::ssize(body_.profile), kAlignment));
+    plan_ = plan_memory(allocations, round_up(8 * kCounters * std::ssize(body_.profile), kAlignment));
   }
 
   Reg array_element(Reg array, int position) { return b_.load(loop::kPointer, {array, b_.index(position)}); }
@@ -264,26 +264,25 @@ bool is_all_zeros(const Tensor& tensor) {
 
 }  // namespace
 
-loop::Program lower(const std::vector<ir::Function>& functions, const Target& target, bool profiles,
+Lowered lower(const std::vector<ir::Function>& functions, const Target& target, bool profiles,
                     const ir::Residents& residents, const ir::Function* preparation) {
   KernelSet kernels;
   DataSection data;
   PreparedSection prepared;
-  loop::Program program{.residents = residents};
-  const std::vector<Target> variants = target.variants();
+  Lowered program{.residents = residents};
+  const std::vector<Target> variants = target.tiers();
   program.entries = map_each(functions, [&](const ir::Function& function) {
     const auto lower_variant = [&](int variant) {
       return EntryLowering(function, variants[variant], kernels, data, prepared,
                            find_state_places(function, residents), profiles, variant)
           .run();
     };
-    loop::Entry entry = lower_variant(0);
+    Entry entry = lower_variant(0);
     for (int variant = 1; variant < variants.size(); ++variant) {
-      loop::Entry newer = lower_variant(variant);
+      Entry newer = lower_variant(variant);
       entry.workspace_bytes = max(entry.workspace_bytes, newer.workspace_bytes);
-      entry.newer_bodies.push_back(std::move(newer.body));
+      entry.bodies.push_back(std::move(newer.bodies[0]));
     }
-    add_size_functions(entry);
     return entry;
   });
   if (preparation != nullptr) {
@@ -292,14 +291,13 @@ loop::Program lower(const std::vector<ir::Function>& functions, const Target& ta
     program.preparation = EntryLowering(*preparation, one_thread, kernels, data, prepared,
                                         find_weight_places(*preparation, residents), false, 0)
                               .run_as_preparation();
-    add_size_functions(*program.preparation);
     program.prepared_bytes = prepared.bytes();
   }
   program.initial_state = map_each(residents.state, [&](const NamedTensor& array) {
     return is_all_zeros(array.value) ? std::nullopt : std::optional(data.offset_of(array.value));
   });
-  program.kernels = kernels.take();
-  program.data = data.take();
+  program.program.functions = kernels.take();
+  program.program.data = data.take();
   return program;
 }
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "ir/graph.hpp"
-#include "loop/program.hpp"
+#include "lower/interface/entry.hpp"
 #include "target/target.hpp"
 
 namespace ferrule::lower {
@@ -12,7 +12,7 @@ using target::Target;
 
 /// Fuses, tiles, vectorises and plans the memory of functions that hold no Composite or complex number. Each
 /// of their Weights is an output of `preparation`, whose inputs are among the weights of `residents`.
-loop::Program lower(const std::vector<ir::Function>& functions, const Target& target, bool profiles = false,
+Lowered lower(const std::vector<ir::Function>& functions, const Target& target, bool profiles = false,
                     const ir::Residents& residents = {}, const ir::Function* preparation = nullptr);
 
 }  // namespace ferrule::lower

@@ -53,7 +53,7 @@ std::string_view host_target() {
 
 }  // namespace
 
-std::vector<Target> Target::variants() const {
+std::vector<Target> Target::tiers() const {
   std::vector<Target> all{*this};
   for (const Target& known : known_targets()) {
     if (name != kAnyX86 || known.level <= level) continue;

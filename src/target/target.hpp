@@ -40,7 +40,7 @@ struct Target {
   bool has_fma(bool of_doubles) const { return level != 2 && !(of_doubles && is_bare_metal()); }
   int lanes_of(int element_bytes) const { return is_bare_metal() ? 1 : vector_bytes / element_bytes; }
   /// This target, then any newer ones for which a library of it has code too.
-  std::vector<Target> variants() const;
+  std::vector<Target> tiers() const;
 };
 
 /// Fails, listing the known names, if `name` is not one of them.

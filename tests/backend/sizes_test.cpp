@@ -6,6 +6,7 @@
 #include "helpers/compiled.hpp"
 #include "helpers/files.hpp"
 #include "ir/builder.hpp"
+#include "lower/interface/size_functions.hpp"
 #include "lower/lower.hpp"
 
 namespace ferrule::testing {
@@ -57,8 +58,12 @@ TEST(HugeSizes, AreExactOrRefused) {
 TEST(HugeSizes, AreFoundWithoutFloats) {
   std::vector<ir::Function> functions(1);
   functions[0].add_output("y", -functions[0].add_input("x", {ElementType::F32, four_sizes()}));
-  const loop::Entry entry = lower::lower(functions, target::find_target("native")).entries[0];
-  for (const loop::Function& function : {entry.measure, entry.dims_from_sizes, entry.sizes_from_dims}) {
+  loop::Program program;
+  lower::Symbols symbols(program);
+  lower::add_size_functions(symbols, lower::lower(functions, target::find_target("native")).entries[0],
+                            "main");
+  EXPECT_EQ(program.functions.size(), 3);
+  for (const loop::Function& function : program.functions) {
     EXPECT_FALSE(function.instructions.empty());
     for (const loop::Instruction& each : function.instructions) EXPECT_FALSE(is_float(each.type.element));
   }

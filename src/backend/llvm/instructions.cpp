@@ -1,4 +1,6 @@
 // Translates a loop IR function, one instruction at a time. No fast-math flag is ever set.
+#include "backend/llvm/instructions.hpp"
+
 #include <llvm/IR/MDBuilder.h>
 
 #include "backend/llvm/unit.hpp"
@@ -16,8 +18,9 @@ namespace intrinsic = llvm::Intrinsic;
 
 class Translator {
  public:
-  Translator(const Unit& unit, const loop::Function& source, llvm::Function& function)
+  Translator(Unit& unit, const loop::Function& source, llvm::Function& function)
       : unit_(unit),
+        target_(unit.target_of(source)),
         source_(source),
         function_(function),
         context_(function.getContext()),
@@ -30,7 +33,7 @@ class Translator {
     if (function_.getReturnType()->isVoidTy()) {
       b_.CreateRetVoid();
     } else {
-      b_.CreateRet(b_.getInt32(FERRULE_OK));
+      b_.CreateRet(llvm::Constant::getNullValue(function_.getReturnType()));
     }
   }
 
@@ -53,6 +56,7 @@ class Translator {
   }
 
   llvm::Constant* constant(const loop::Instruction& instruction) {
+    if (instruction.type.is_pointer) return llvm::Constant::getNullValue(b_.getPtrTy());
     llvm::Type* element = type({instruction.type.element});
     const auto lanes = map_each(instruction.immediates, [&](int64_t bits) {
       const llvm::APInt pattern = llvm::APInt(64, bits).trunc(element->getPrimitiveSizeInBits());
@@ -94,24 +98,28 @@ class Translator {
         return b_.CreateCast(cast, x[0], to);
       }
       case Opcode::Bitcast: return b_.CreateBitCast(x[0], type(instruction.type));
-      case Opcode::Fma: return emit_fma(unit_, b_, x, immediate != 0);
-      case Opcode::Scale: return emit_scale(unit_, b_, x[0], x[1]);
+      case Opcode::Fma:
+        FERRULE_CHECK(target_.has_fma(instruction.type.element == ElementType::F64));
+        return b_.CreateIntrinsic(intrinsic::fma, {x[0]->getType()}, x);
+      case Opcode::Scale: return emit_scale(b_, x[0], x[1]);
       case Opcode::Splat: return b_.CreateVectorSplat(instruction.type.lanes, x[0]);
       case Opcode::Shuffle:
         if (instruction.type.lanes == 1) return b_.CreateExtractElement(x[0], immediate);
         return b_.CreateShuffleVector(
             x[0], x.size() > 1 ? x[1] : llvm::PoisonValue::get(x[0]->getType()),
             std::vector<int>(instruction.immediates.begin(), instruction.immediates.end()));
-      case Opcode::Load: return emit_load(unit_, b_, access(0));
-      case Opcode::Store: emit_store(unit_, b_, access(1), x[0]); return nullptr;
+      case Opcode::Load: return emit_load(target_, b_, access(0));
+      case Opcode::Store: emit_store(target_, b_, access(1), x[0]); return nullptr;
       case Opcode::Prefetch:  // For reading, into the second-level cache, as data.
         return b_.CreateIntrinsic(
             intrinsic::prefetch, {b_.getPtrTy()},
             {b_.CreatePtrAdd(x[0], x[1]), b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
-      case Opcode::Data: return b_.CreatePtrAdd(unit_.data, b_.getInt64(immediate));
+      case Opcode::Data: return unit_.address({loop::Address::Kind::Data, immediate});
+      case Opcode::Global: return unit_.address({loop::Address::Kind::Global, immediate});
+      case Opcode::Function: return unit_.function(immediate);
       case Opcode::Stack:
         return allocate(llvm::ArrayType::get(b_.getInt8Ty(), immediate),
-                        immediate > 256 ? unit_.target.vector_bytes : 16);
+                        immediate > 256 ? target_.vector_bytes : 16);
       case Opcode::Variable: return allocate(type(instruction.type), 16);
       case Opcode::Get: return b_.CreateLoad(type(instruction.type), x[0]);
       case Opcode::Set: return b_.CreateStore(x[1], x[0]);
@@ -124,11 +132,11 @@ class Translator {
         return nullptr;
       }
       case Opcode::If: branch(x[0], instruction.blocks, immediate != 0); return nullptr;
-      case Opcode::Call: return b_.CreateCall(unit_.kernels[immediate], x);
-      case Opcode::Spread: return spread(unit_.kernels[immediate], x[0], subrange(x, 1));
+      case Opcode::Call: return b_.CreateCall(unit_.function(immediate), x);
+      case Opcode::Spread: FERRULE_BUG("the interface has left a Spread");
       case Opcode::Runtime: return call_runtime(instruction.symbol, type(instruction.type), x);
       case Opcode::Return:
-        b_.CreateRet(x[0]);
+        b_.CreateRet(x.empty() ? nullptr : x[0]);
         b_.SetInsertPoint(new_block());
         return nullptr;
     }
@@ -138,24 +146,7 @@ class Translator {
   Value* call_runtime(const std::string& symbol, llvm::Type* result, const std::vector<Value*>& arguments) {
     const auto types = map_each(arguments, [](Value* argument) { return argument->getType(); });
     return b_.CreateCall(
-        unit_.module.getOrInsertFunction(symbol, llvm::FunctionType::get(result, types, false)), arguments);
-  }
-
-  /// The arguments, of which the first is the number of tasks, reach each task through memory.
-  Value* spread(llvm::Function* kernel, Value* context, const std::vector<Value*>& arguments) {
-    Value* closure = allocate(llvm::ArrayType::get(b_.getInt64Ty(), arguments.size()), 8);
-    llvm::Function* task = define_function(unit_, kernel->getName().str() + ".task", b_.getVoidTy(),
-                                           {b_.getPtrTy(), b_.getInt64Ty()}, Cpu::Target);
-    llvm::IRBuilder<> inside(llvm::BasicBlock::Create(context_, "", task));
-    std::vector<Value*> received{task->getArg(1)};
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      b_.CreateStore(arguments[i], b_.CreateConstGEP1_64(b_.getInt64Ty(), closure, i));
-      received.push_back(inside.CreateLoad(arguments[i]->getType(),
-                                           inside.CreateConstGEP1_64(b_.getInt64Ty(), task->getArg(0), i)));
-    }
-    inside.CreateCall(kernel, received);
-    inside.CreateRetVoid();
-    return call_runtime("ferrule_spread", b_.getVoidTy(), {context, arguments[0], task, closure});
+        unit_.module().getOrInsertFunction(symbol, llvm::FunctionType::get(result, types, false)), arguments);
   }
 
   Value* unary(UnaryOp op, Value* x) {
@@ -189,10 +180,10 @@ class Translator {
       case BinaryOp::Divide: return b_.CreateBinOp(by_type(Kind::FDiv, Kind::SDiv, Kind::UDiv), x, y);
       case BinaryOp::Remainder: return b_.CreateBinOp(is_signed(element) ? Kind::SRem : Kind::URem, x, y);
       case BinaryOp::Max:
-        if (is_float(element)) return emit_float_extremum(unit_, b_, true, x, y);
+        if (is_float(element)) return emit_float_extremum(target_, b_, true, x, y);
         return b_.CreateBinaryIntrinsic(is_signed(element) ? intrinsic::smax : intrinsic::umax, x, y);
       case BinaryOp::Min:
-        if (is_float(element)) return emit_float_extremum(unit_, b_, false, x, y);
+        if (is_float(element)) return emit_float_extremum(target_, b_, false, x, y);
         return b_.CreateBinaryIntrinsic(is_signed(element) ? intrinsic::smin : intrinsic::umin, x, y);
       case BinaryOp::And: return b_.CreateAnd(x, y);
       case BinaryOp::Or: return b_.CreateOr(x, y);
@@ -263,7 +254,8 @@ class Translator {
     b_.SetInsertPoint(after);
   }
 
-  const Unit& unit_;
+  Unit& unit_;
+  const target::Target& target_;
   const loop::Function& source_;
   llvm::Function& function_;
   llvm::LLVMContext& context_;
@@ -282,20 +274,14 @@ llvm::Type* element_type(llvm::LLVMContext& context, ElementType element) {
 }  // namespace
 
 llvm::Type* translate_type(llvm::LLVMContext& context, loop::Type type) {
+  if (type == loop::kNothing) return llvm::Type::getVoidTy(context);
   if (type.is_pointer) return llvm::PointerType::get(context, 0);
   llvm::Type* element = element_type(context, type.element);
   return type.lanes == 1 ? element : llvm::FixedVectorType::get(element, type.lanes);
 }
 
-llvm::Function* translate_function(const Unit& unit, const loop::Function& function, const std::string& name,
-                                   Cpu cpu, bool returns_status) {
-  llvm::LLVMContext& context = unit.module.getContext();
-  const auto arguments =
-      map_each(function.arguments, [&](loop::Type type) { return translate_type(context, type); });
-  llvm::Type* result = returns_status ? llvm::Type::getInt32Ty(context) : llvm::Type::getVoidTy(context);
-  llvm::Function* translated = define_function(unit, name, result, arguments, cpu);
-  Translator(unit, function, *translated).run();
-  return translated;
+void translate_body(Unit& unit, const loop::Function& source, llvm::Function& function) {
+  Translator(unit, source, function).run();
 }
 
 }  // namespace ferrule::backend

@@ -9,6 +9,7 @@
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
+#include <llvm/TargetParser/Host.h>
 
 #include <mutex>
 
@@ -65,6 +66,26 @@ struct Diagnostics : llvm::DiagnosticHandler {
 };
 
 }  // namespace
+
+void set_cpu(llvm::Function& function, const target::Target& target, Cpu cpu) {
+  if (target.architecture == target::Architecture::X86) {
+    function.addFnAttr("target-cpu", cpu == Cpu::Oldest ? "x86-64" : fmt::format("x86-64-v{}", target.level));
+    function.addFnAttr("min-legal-vector-width",
+                       std::to_string(cpu == Cpu::Oldest ? 0 : 8 * target.vector_bytes));
+  } else if (target.is_bare_metal()) {
+    function.addFnAttr("target-cpu", target.tuned_for);
+    // A Cortex-M7's unit for doubles is optional, so the single-precision one that both have is all that is
+    // used.
+    function.addFnAttr("target-features", "+thumb-mode,-fp64");
+    return;
+  } else {
+    function.addFnAttr("target-cpu", "generic");
+    function.addFnAttr("target-features", "+neon,+fp-armv8,+v8a");
+  }
+  const std::string tuning =
+      target.tuned_for == "native" ? llvm::sys::getHostCPUName().str() : target.tuned_for;
+  function.addFnAttr("tune-cpu", cpu == Cpu::Target ? tuning : "generic");
+}
 
 Machine::Machine(const target::Target& target) {
   initialize_llvm();

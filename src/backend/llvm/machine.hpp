@@ -8,11 +8,17 @@
 #include "target/target.hpp"
 
 namespace llvm {
+class Function;
 class Module;
 class TargetMachine;
 }  // namespace llvm
 
 namespace ferrule::backend {
+
+/// Which CPUs a function may run on. Whatever runs before the CPU has been checked must suit the oldest.
+enum class Cpu : uint8_t { Oldest, Target };
+
+void set_cpu(llvm::Function& function, const target::Target& target, Cpu cpu);
 
 class Machine {
  public:

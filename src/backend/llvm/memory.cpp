@@ -1,5 +1,5 @@
 // Loads and stores: the cheapest instructions for each stride and mask.
-#include "backend/llvm/unit.hpp"
+#include "backend/llvm/instructions.hpp"
 
 namespace ferrule::backend {
 namespace {
@@ -10,15 +10,16 @@ constexpr int64_t kShuffledStride = 4;
 
 class Accessor {
  public:
-  Accessor(const Unit& unit, llvm::IRBuilder<>& builder, const MemoryAccess& access)
-      : unit_(unit),
+  Accessor(const target::Target& target, llvm::IRBuilder<>& builder, const MemoryAccess& access)
+      : target_(target),
+        module_(*builder.GetInsertBlock()->getModule()),
         b_(builder),
         access_(access),
         lanes_(access.type.lanes),
         element_(is_bool() ? builder.getInt8Ty()
                            : translate_type(builder.getContext(),
                                             {access.type.element, 1, access.type.is_pointer})),
-        alignment_(access.type.is_pointer ? unit.module.getDataLayout().getPointerSize()
+        alignment_(access.type.is_pointer ? module_.getDataLayout().getPointerSize()
                                           : byte_width(access.type.element)) {}
 
   Value* load() {
@@ -49,9 +50,7 @@ class Accessor {
   llvm::Constant* zeros() const { return llvm::Constant::getNullValue(vector(lanes_)); }
 
   /// Only AVX-512's masks beat two or three narrower moves.
-  bool needs_mask() const {
-    return access_.mask || (access_.active < lanes_ && unit_.target.vector_bytes == 64);
-  }
+  bool needs_mask() const { return access_.mask || (access_.active < lanes_ && target_.vector_bytes == 64); }
 
   std::optional<int64_t> stride() const {
     const auto* known = llvm::dyn_cast<llvm::ConstantInt>(access_.stride);
@@ -139,13 +138,14 @@ class Accessor {
 
   /// What a masked-off scalar load reads in place of its address.
   Value* harmless_zero() const {
-    return unit_.module.getOrInsertGlobal("zero", b_.getInt64Ty(), [&] {
-      return new llvm::GlobalVariable(unit_.module, b_.getInt64Ty(), true, llvm::GlobalValue::PrivateLinkage,
+    return module_.getOrInsertGlobal("zero", b_.getInt64Ty(), [&] {
+      return new llvm::GlobalVariable(module_, b_.getInt64Ty(), true, llvm::GlobalValue::PrivateLinkage,
                                       b_.getInt64(0), "zero");
     });
   }
 
-  const Unit& unit_;
+  const target::Target& target_;
+  llvm::Module& module_;
   llvm::IRBuilder<>& b_;
   const MemoryAccess& access_;
   int lanes_;
@@ -155,12 +155,13 @@ class Accessor {
 
 }  // namespace
 
-Value* emit_load(const Unit& unit, llvm::IRBuilder<>& builder, const MemoryAccess& access) {
-  return Accessor(unit, builder, access).load();
+Value* emit_load(const target::Target& target, llvm::IRBuilder<>& builder, const MemoryAccess& access) {
+  return Accessor(target, builder, access).load();
 }
 
-void emit_store(const Unit& unit, llvm::IRBuilder<>& builder, const MemoryAccess& access, Value* value) {
-  Accessor(unit, builder, access).store(value);
+void emit_store(const target::Target& target, llvm::IRBuilder<>& builder, const MemoryAccess& access,
+                Value* value) {
+  Accessor(target, builder, access).store(value);
 }
 
 }  // namespace ferrule::backend

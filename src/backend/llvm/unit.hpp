@@ -1,60 +1,49 @@
-// The LLVM module of one library, and the parts that fill it.
+// Fills the LLVM module of one share of a program with its functions and globals.
 #pragma once
 
-#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 
-#include "loop/builder.hpp"
-#include "target/target.hpp"
+#include "backend/llvm/partition.hpp"
 
 namespace ferrule::backend {
 
-struct Unit {
-  llvm::Module& module;
-  target::Target target;
-  llvm::GlobalVariable* data = nullptr;
-  std::vector<llvm::Function*> kernels;
+class Unit {
+ public:
+  Unit(llvm::Module& module, const loop::Program& program, const target::Target& target,
+       const Partition& partition, int share);
+
+  void translate();
+
+  llvm::Module& module() const { return module_; }
+  const target::Target& target_of(const loop::Function& function) const {
+    return tiers_.at(std::max(function.tier, 0));
+  }
+  /// Only a declaration, if it belongs to another share.
+  llvm::Function* function(int64_t number);
+  llvm::Constant* address(loop::Address of);
+
+ private:
+  std::string symbol_of(int64_t function) const;
+  void define_function(int64_t number);
+  void define_globals();
+  llvm::Constant* contents_of(const loop::Global& global, bool has_addresses);
+  llvm::Constant* constant_of(const loop::Record& record, bool has_addresses);
+
+  llvm::Module& module_;
+  const loop::Program& program_;
+  const std::vector<target::Target> tiers_;
+  const Partition& partition_;
+  const int share_;
+  const std::string prefix_;  ///< Of each symbol that is not exported.
+  llvm::GlobalVariable* data_;
+  std::map<int64_t, llvm::Function*> functions_;
+  std::vector<llvm::GlobalVariable*> globals_;
 };
 
-/// Which CPUs a function may run on. Whatever runs before the CPU has been checked must suit the oldest.
-enum class Cpu : uint8_t { Oldest, Target };
-
-llvm::Function* define_function(const Unit& unit, const std::string& name, llvm::Type* result,
-                                const std::vector<llvm::Type*>& arguments, Cpu cpu);
-void set_cpu(llvm::Function& function, const target::Target& target, Cpu cpu);
-
-llvm::Type* translate_type(llvm::LLVMContext& context, loop::Type type);
-/// An entry's body returns a status; other functions return nothing.
-llvm::Function* translate_function(const Unit& unit, const loop::Function& function, const std::string& name,
-                                   Cpu cpu, bool returns_status = false);
-
-/// With the variant of the target that `function` is for.
-Unit unit_for(const Unit& unit, const loop::Function& function);
-llvm::Function* translate_body(const Unit& unit, const loop::Entry& entry, const std::string& name);
-
-/// The operands of a Load or Store.
-struct MemoryAccess {
-  llvm::Value* pointer;
-  llvm::Value* offset;
-  llvm::Value* stride;
-  llvm::Value* mask;  ///< Null if there is none.
-  loop::Type type;
-  int active;
-};
-llvm::Value* emit_load(const Unit& unit, llvm::IRBuilder<>& builder, const MemoryAccess& access);
-void emit_store(const Unit& unit, llvm::IRBuilder<>& builder, const MemoryAccess& access, llvm::Value* value);
-
-llvm::Value* emit_fma(const Unit& unit, llvm::IRBuilder<>& builder, llvm::ArrayRef<llvm::Value*> operands,
-                      bool may_round_twice);
-llvm::Value* emit_scale(const Unit& unit, llvm::IRBuilder<>& builder, llvm::Value* x, llvm::Value* n);
-llvm::Value* emit_float_extremum(const Unit& unit, llvm::IRBuilder<>& builder, bool is_max, llvm::Value* x,
-                                 llvm::Value* y);
-
-/// Adds everything that ferrule/abi.h describes. Returns each entry's typed function.
-std::vector<llvm::Function*> add_interface(const Unit& unit, const loop::Program& program,
-                                           const std::string& name, const std::string& target_name);
-
-/// After `add_interface`.
-void add_casadi_interface(const Unit& unit, const loop::Program& program, const std::string& name);
+/// Only the other shares can see it, until their objects are merged.
+inline void hide(llvm::GlobalValue& value) {
+  value.setLinkage(llvm::GlobalValue::ExternalLinkage);
+  value.setVisibility(llvm::GlobalValue::HiddenVisibility);
+}
 
 }  // namespace ferrule::backend

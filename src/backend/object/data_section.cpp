@@ -46,8 +46,9 @@ std::string with_headers_for(std::string elf, int64_t bytes) {
 
 }  // namespace
 
-std::string data_placeholder(const std::string& symbol, int64_t bytes) {
-  return fmt::format(".pushsection {},\"a\"\n.balign {}\n{}:\n.byte 0\n.popsection\n", section_name(bytes),
+std::string data_placeholder(const std::string& symbol, int64_t bytes, bool is_shared) {
+  return (is_shared ? fmt::format(".globl {0}\n.hidden {0}\n", symbol) : "") +
+         fmt::format(".pushsection {},\"a\"\n.balign {}\n{}:\n.byte 0\n.popsection\n", section_name(bytes),
                      loop::kAlignment, symbol);
 }
 
@@ -63,17 +64,17 @@ std::string expecting_data(std::string elf, int64_t bytes) {
   return with_headers_for<Elf32_Ehdr, Elf32_Shdr, Elf32_Phdr>(std::move(elf), bytes);
 }
 
-void write_with_data(const std::filesystem::path& path, std::string_view head, const Library& library) {
+void write_with_data(const std::filesystem::path& path, std::string_view head, const loop::Data& data) {
   const FileLimitAsError limit;
   std::ofstream stream(path, std::ios::binary);
   stream << head;
   int64_t written = 0;
-  for (const auto& [offset, contents] : library.data.pieces) {
+  for (const auto& [offset, contents] : data.pieces) {
     stream << std::string(offset - written, '\0');
     stream.write(reinterpret_cast<const char*>(contents.data()), contents.byte_count());
     written = offset + contents.byte_count();
   }
-  stream << std::string(data_section_bytes(library) - written, '\0');
+  stream << std::string(data_section_bytes(data) - written, '\0');
   stream.close();
   if (stream.fail()) fail_to_write(path);
 }

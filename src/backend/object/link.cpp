@@ -5,6 +5,7 @@
 
 #include <mutex>
 
+#include "backend/library.hpp"
 #include "backend/object/data_section.hpp"
 #include "backend/object/piped_output.hpp"
 #include "support/error.hpp"
@@ -47,7 +48,7 @@ void link(const Library& library, const std::filesystem::path& path,
   const ScratchFile object(stem + ".o");
   const ScratchFile script(stem + ".ld");
   write_file(object.path, library.object);
-  write_file(script.path, data_linker_script(data_section_bytes(library)));
+  write_file(script.path, data_linker_script(data_section_bytes(library.data)));
   // It ends the process if a write fails, so it is kept away from the disk.
   std::string linked = piped_output(path, [&](const std::string& output) {
     run_linker(joined({"ld.lld", "--eh-frame-hdr", "-z", "noexecstack", "--threads=1",
@@ -56,7 +57,7 @@ void link(const Library& library, const std::filesystem::path& path,
                path);
   });
   const Descriptor executable(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0777));
-  write_with_data(path, expecting_data(std::move(linked), data_section_bytes(library)), library);
+  write_with_data(path, expecting_data(std::move(linked), data_section_bytes(library.data)), library.data);
 }
 
 }  // namespace
@@ -69,8 +70,8 @@ void write_shared_library(const Library& library, const std::filesystem::path& p
       "-shared", "-Bsymbolic", "--hash-style=both", "--soname=lib" + library.name + ".so",
       library.has_threads || !library.residents.empty() ? "--unresolved-symbols=ignore-all"
                                                         : "--no-undefined"};
-  if (library.name != "ferrule") words.push_back("--defsym=ferrule_library=" + library.name + "_library");
-  if (!library.residents.empty()) words.push_back("--defsym=ferrule_resident=" + library.name + "_resident");
+  for (const auto& [symbol, original] : library.shared_aliases)
+    words.push_back(fmt::format("--defsym={}={}", symbol, original));
   link(library, path, words);
 }
 
@@ -88,11 +89,11 @@ void write_static_library(const Library& library, const std::filesystem::path& p
   if (!archive) FERRULE_BUG("{}", llvm::toString(archive.takeError()));
   // The one member comes last. Its header ends with its length in ten digits, and two more characters.
   std::string head = (*archive)->getBuffer().drop_back(round_up(std::ssize(library.object), 2) + 12).str();
-  const std::string object = expecting_data(library.object, data_section_bytes(library));
-  const std::string length = fmt::format("{:<10}", std::ssize(object) + data_section_bytes(library));
+  const std::string object = expecting_data(library.object, data_section_bytes(library.data));
+  const std::string length = fmt::format("{:<10}", std::ssize(object) + data_section_bytes(library.data));
   if (length.size() > 10)
     fail("{}: a static library holds less than 10 GB; compile a smaller model", path.string());
-  write_with_data(path, head + length + "`\n" + object, library);
+  write_with_data(path, head + length + "`\n" + object, library.data);
 }
 
 }  // namespace ferrule::backend

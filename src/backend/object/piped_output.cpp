@@ -27,6 +27,14 @@ void read_until(int finished, int source, std::string& bytes) {
   }
 }
 
+std::jthread try_to_start(const std::function<void(const std::stop_token&)>& work) {
+  try {
+    return std::jthread(work);
+  } catch (const std::system_error&) {
+    return {};
+  }
+}
+
 }  // namespace
 
 std::string piped_output(const std::filesystem::path& fallback,
@@ -38,18 +46,18 @@ std::string piped_output(const std::filesystem::path& fallback,
   const Descriptor finished(::eventfd(0, EFD_CLOEXEC));
   if (!has_pipe || finished.get() < 0) fail_to_write(fallback);
   const std::string path = fmt::format("/proc/self/fd/{}", sink.get());
-  if (::access(path.c_str(), W_OK) != 0) {
+  std::string bytes;
+  const auto read = [&](const std::stop_token& stop) {
+    const std::stop_callback wake(stop, [&] { ::eventfd_write(finished.get(), 1); });
+    read_until(finished.get(), source.get(), bytes);
+  };
+  std::jthread reader = ::access(path.c_str(), W_OK) == 0 ? try_to_start(read) : std::jthread();
+  if (!reader.joinable()) {
     write(std::filesystem::absolute(fallback));
     return std::string(MappedFile(fallback).bytes());
   }
-  std::string bytes;
-  {
-    const std::jthread reader([&](const std::stop_token& stop) {
-      const std::stop_callback wake(stop, [&] { ::eventfd_write(finished.get(), 1); });
-      read_until(finished.get(), source.get(), bytes);
-    });
-    write(path);
-  }
+  write(path);
+  reader = {};
   return bytes;
 }
 

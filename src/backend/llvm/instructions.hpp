@@ -1,0 +1,34 @@
+// The instructions of the loop IR, as LLVM's.
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
+
+#include "loop/program.hpp"
+#include "target/target.hpp"
+
+namespace ferrule::backend {
+
+class Unit;
+
+llvm::Type* translate_type(llvm::LLVMContext& context, loop::Type type);
+void translate_body(Unit& unit, const loop::Function& source, llvm::Function& function);
+
+/// The operands of a Load or Store.
+struct MemoryAccess {
+  llvm::Value* pointer;
+  llvm::Value* offset;
+  llvm::Value* stride;
+  llvm::Value* mask;  ///< Null if there is none.
+  loop::Type type;
+  int active;
+};
+llvm::Value* emit_load(const target::Target& target, llvm::IRBuilder<>& builder, const MemoryAccess& access);
+void emit_store(const target::Target& target, llvm::IRBuilder<>& builder, const MemoryAccess& access,
+                llvm::Value* value);
+
+llvm::Value* emit_scale(llvm::IRBuilder<>& builder, llvm::Value* x, llvm::Value* n);
+llvm::Value* emit_float_extremum(const target::Target& target, llvm::IRBuilder<>& builder, bool is_max,
+                                 llvm::Value* x, llvm::Value* y);
+
+}  // namespace ferrule::backend

@@ -1,0 +1,48 @@
+// Divides a program into shares, each of which LLVM compiles alone. Only the program and the target decide
+// them, so the code does not depend on the number of cores.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "loop/program.hpp"
+#include "target/target.hpp"
+
+namespace ferrule::backend {
+
+/// The share with the globals, the data, all that is exported, and all that runtime/ keeps between calls.
+constexpr int kFirstShare = 0;
+
+/// The routines are the runtime's linear algebra.
+inline bool is_routine(std::string_view symbol) { return symbol.starts_with("ferrule_routine_"); }
+
+class Partition {
+ public:
+  /// Where a function is defined.
+  struct Home {
+    int share = kFirstShare;
+    bool is_used_elsewhere = false;
+  };
+
+  Partition(const loop::Program& program, const target::Target& target);
+
+  size_t size() const { return costs_.size(); }
+  /// All shares, in the order in which to start them.
+  std::vector<int> longest_first() const;
+  const std::vector<Home>& functions() const { return functions_; }
+  /// Of each function of runtime/ that the program names.
+  const std::map<std::string, Home>& runtime() const { return runtime_; }
+
+ private:
+  void divide(const loop::Program& program);
+  void note_uses(const loop::Function& function, int share);
+  void note_uses(const loop::Global& global);
+
+  std::vector<int64_t> costs_{0};
+  std::vector<Home> functions_;
+  std::map<std::string, Home> runtime_;
+  int routines_share_ = kFirstShare;
+};
+
+}  // namespace ferrule::backend
