@@ -93,12 +93,3 @@ int64_t ferrule_copy(char* to, const char* from, int64_t bytes) {
   for (; done < bytes; ++done) to[done] = from[done];
   return 0;
 }
-
-/* Whether `array` is the output at one of `count` positions. */
-__attribute__((noinline)) int64_t ferrule_is_output(const void* array, void* const* outputs,
-                                                    const int32_t* positions, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    if (outputs[positions[i]] == array) return 1;
-  }
-  return 0;
-}

@@ -4,10 +4,11 @@
 #include "ir/printer.hpp"
 #include "ir/rewriter.hpp"
 #include "ir/verifier.hpp"
+#include "lower/lower.hpp"
 #include "optimize/expand_complex.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/preparation.hpp"
-#include "lower/lower.hpp"
+#include "plan/planner.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -81,9 +82,6 @@ target::Target target_of(const PipelineOptions& options) {
     fail("{} has no operating system, so no threads, profile or runner; link the package into your firmware",
          target.name);
   if (options.most_turns < 0) fail("--max-iterations must be at least 1");
-  target.most_turns = options.most_turns;
-  target.threads = options.threads;
-  target.is_reproducible = options.is_reproducible;
   return target;
 }
 
@@ -122,16 +120,22 @@ void check_residents_can_be_kept(const target::Target& target, const PipelineOpt
         obstacle);
 }
 
-lower::Interface lower(std::vector<Function> functions, const target::Target& target,
-                    const PipelineOptions& options) {
+plan::Plan make_plan(std::vector<Function> functions, const target::Target& target,
+                     const PipelineOptions& options) {
   check_residents_can_be_kept(target, options);
   Shared shared{options};
   functions = transform(std::move(functions), shared);
-  announce("schedule", options);
-  const Function preparation = shared.preparation.finish(functions);
-  return lower::add_interface(lower::lower(functions, target, options.profiles, options.residents,
-                                           shared.separates_weights() ? &preparation : nullptr),
-                              target,
+  announce("plan", options);
+  std::optional<Function> preparation = shared.preparation.finish(functions);
+  if (!shared.separates_weights()) preparation.reset();
+  return plan::make_plan(std::move(functions), target,
+                         {options.threads, options.is_reproducible, options.most_turns, options.profiles},
+                         options.residents, std::move(preparation));
+}
+
+lower::Interface lower(std::vector<Function> functions, const target::Target& target,
+                       const PipelineOptions& options) {
+  return lower::add_interface(lower::lower(make_plan(std::move(functions), target, options)), target,
                               {.name = options.name,
                                .target_name = backend::describe(target),
                                .flushes_subnormals = options.flushes_subnormals,
@@ -143,7 +147,7 @@ lower::Interface lower(std::vector<Function> functions, const target::Target& ta
 
 std::vector<std::string_view> stage_names() {
   const auto names = map_each(passes(), [](const Pass& pass) { return pass.name; });
-  return joined(joined({"derive"}, names), {"schedule", "codegen"});
+  return joined(joined({"derive"}, names), {"plan", "schedule", "codegen"});
 }
 
 backend::Library build_library(std::vector<Function> functions, const PipelineOptions& options) {
@@ -162,6 +166,7 @@ std::string text_after(std::string_view stage, std::vector<Function> functions,
   if (stage != "import" && !contains(stage_names(), stage)) {
     fail("unknown stage '{}'; the stages are import, {}", stage, fmt::join(stage_names(), ", "));
   }
+  if (stage == "plan") return to_string(make_plan(std::move(functions), target_of(options), options));
   if (stage == "schedule" || stage == "codegen") {
     const target::Target target = target_of(options);
     const loop::Program program = lower(std::move(functions), target, options).program;

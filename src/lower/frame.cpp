@@ -16,69 +16,12 @@ ElementType narrowest_type(std::initializer_list<Size> sizes, bool is_vector) {
 
 }  // namespace
 
-Index unflatten(const Size& position, const ir::Shape& shape) {
-  Index index(shape.size());
-  Size rest = position;
-  for (size_t k = shape.size(); k > 1; --k) {
-    const Size quotient = floor_div(rest, shape[k - 1]);
-    index[k - 1] = rest - quotient * shape[k - 1];
-    rest = quotient;
-  }
-  if (!shape.empty()) index[0] = rest;
-  return index;
-}
-
-Size upper_bound(const Size& size) {
-  return size.substitute([](const ir::Atom& variable) {
-    return variable.name.starts_with('\x01') ? std::optional(upper_bound(variable.second)) : std::nullopt;
-  });
-}
-
-Place Place::dense(int buffer, const ir::Shape& shape, const Size& offset) {
-  std::vector<Size> strides(shape.size(), 1);
-  for (size_t k = shape.size(); k > 1; --k) strides[k - 2] = strides[k - 1] * shape[k - 1];
-  return {buffer, offset, strides};
-}
-
-Size Place::address(const Index& index) const {
-  FERRULE_CHECK(index.size() == strides.size());
-  Size sum = offset;
-  for (int k = 0; k < index.size(); ++k) sum += index[k] * strides[k];
-  return sum;
-}
-
-int Buffers::add(Buffer buffer) {
-  all_.push_back(std::move(buffer));
-  return static_cast<int>(all_.size()) - 1;
-}
-
-int Buffers::constant(const Tensor& contents) {
-  for (auto [known, end] = constants_.equal_range(contents.hash()); known != end; ++known) {
-    if (all_[known->second].contents == contents) return known->second;
-  }
-  return constants_
-      .emplace(contents.hash(), add({Buffer::Kind::Constant, contents.byte_count(), 0, contents}))
-      ->second;
-}
-
-int Buffers::prepared(const Prepared& value, const Size& bytes) {
-  const auto known = std::ranges::find(all_, value, &Buffer::prepared);
-  if (known != all_.end()) return static_cast<int>(known - all_.begin());
-  return add({.kind = Buffer::Kind::Prepared, .bytes = bytes, .prepared = value});
-}
-
-Size Buffers::divide(int buffer, int threads) {
-  Buffer& divided = all_[buffer];
-  if (!divided.part_bytes) {
-    divided.part_bytes = ceil_div(divided.bytes, loop::kAlignment) * loop::kAlignment;
-    divided.bytes = *divided.part_bytes * threads;
-  }
-  return *divided.part_bytes;
-}
-
 Lanes Lanes::first(int active, int count) {
   if (count == 1) return {};
-  return {count, active, {}, Size::variable(fmt::format("\x01lane{}", active), 0, active - 1)};
+  return {count,
+          active,
+          {},
+          plan::index_variable(plan::Maker::Lowering, fmt::format("lane{}", active), active - 1)};
 }
 
 Reg Lanes::full_mask(loop::Builder& builder) const {
@@ -91,40 +34,48 @@ Guard Guard::with(Reg condition) const {
                                 : Guard{uniform, both(per_lane, condition)};
 }
 
-Regs Frame::caller_values() {
-  return map_each(captured_, [&](const auto& captured) {
-    return std::visit(
-        Overloaded{[&](const std::string& variable_name) { return caller_->variable(variable_name); },
-                   [&](int buffer) { return caller_->pointer(buffer); },
-                   [&](CallContext) { return caller_->call_context(); }},
-        captured);
-  });
+Frame::Frame(Locator locate, bool has_team) : locate_(std::move(locate)), captures_(std::in_place) {
+  if (!has_team) return;
+  worker_ = builder_.argument(loop::kIndex);
+  team_size_ = builder_.argument(loop::kIndex);
 }
 
-Reg Frame::call_context() {
-  if (!call_context_) {
-    call_context_ = builder_.argument(loop::kPointer);
-    captured_.emplace_back(CallContext{});
+Reg Frame::named(const std::string& name, loop::Type type) {
+  Reg& value = names_[name];
+  if (!value) {
+    if (!captures_) FERRULE_BUG("'{}' has no value", name);
+    value = builder_.argument(type);
+    captures_->push_back({name, type});
   }
-  return call_context_;
+  return value;
 }
 
-void Frame::form_team(Buffers& buffers, int threads) {
-  const Reg worker = builder_.argument(loop::kIndex);
-  team_ = {worker, builder_.argument(loop::kIndex), &buffers, threads, buffers.all().size()};
+void Frame::bind(const Size& variable, Reg value) {
+  if (!variable.is_constant()) bind_name(variable.name(), value);
+}
+
+Size Frame::name(Reg value, const Size& highest) {
+  const Size variable = plan::index_variable(plan::Maker::Lowering, variable_count_++, highest);
+  bind(variable, value);
+  return variable;
+}
+
+Reg Frame::own_part(Reg pointer, const Size& part_bytes) {
+  // Where teams nest, only one of them has more than one worker, so the offsets can add up.
+  return builder_.pure(loop::Opcode::Offset, loop::kPointer, {pointer, worker_ * evaluate(part_bytes)});
 }
 
 std::pair<Size, Size> Frame::share(const Size& count) {
   const Reg total = maximum(evaluate(count), 0);
   // Rounding up leaves the last worker, which also does what is done once, the least.
-  const auto boundary = [&](Reg worker) { return (total * worker + team_->size - 1) / team_->size; };
-  const Reg first = boundary(team_->worker);
-  return {name(first, count), name(boundary(team_->worker + 1) - first, count)};
+  const auto boundary = [&](Reg worker) { return (total * worker + team_size_ - 1) / team_size_; };
+  const Reg first = boundary(worker_);
+  return {name(first, count), name(boundary(worker_ + 1) - first, count)};
 }
 
 void Frame::shared_loop(const ir::Shape& shape, const std::function<void(const Index&)>& body, bool hoist) {
   if (shape.empty()) return once([&] { body({}); });
-  if (!team_) {
+  if (!has_team()) {
     const auto rest = [&](const Size& i) {
       shared_loop(subrange(shape, 1), [&](const Index& inner) { body(joined({i}, inner)); }, hoist);
     };
@@ -133,7 +84,7 @@ void Frame::shared_loop(const ir::Shape& shape, const std::function<void(const I
   if (element_count(shape).bounds().high <= 0) return;
   const auto [first, count] = share(element_count(shape));
   const auto turn = [&, start = first](Reg i) {
-    Index index = unflatten(start + name(i, element_count(shape) - 1), shape);
+    Index index = plan::unflatten(start + name(i, element_count(shape) - 1), shape);
     for (size_t k = 0; k < index.size(); ++k)
       index[k] = shape[k] == 1 ? 0 : name(evaluate(index[k]), shape[k] - 1);
     body(index);
@@ -142,57 +93,21 @@ void Frame::shared_loop(const ir::Shape& shape, const std::function<void(const I
 }
 
 void Frame::once(const std::function<void()>& body) {
-  team_ ? builder_.if_then(equal(team_->worker + 1, team_->size), body) : body();
-}
-
-Size Frame::fresh_variable(const Size& highest) {
-  // No model's names begin with a control character. The digits sort in order of creation.
-  return Size::variable(fmt::format("\x01{}{:06}", depth_, variable_count_++), 0, highest);
-}
-
-Size Frame::name(Reg value, const Size& highest) {
-  const Size result = fresh_variable(highest);
-  bind(result, value);
-  return result;
-}
-
-Reg Frame::variable(const std::string& variable_name) {
-  Reg& value = variables_[variable_name];
-  if (!value) {
-    if (!is_kernel()) FERRULE_BUG("the size '{}' has no value", variable_name);
-    value = builder_.argument(loop::kIndex);
-    captured_.emplace_back(variable_name);
-  }
-  return value;
-}
-
-Reg Frame::pointer(int buffer) {
-  if (!is_kernel()) return builder_.buffer(buffer);
-  Reg& value = pointers_[buffer];
-  if (!value) {
-    value = builder_.argument(loop::kPointer);
-    captured_.emplace_back(buffer);
-  }
-  if (!team_ || buffer < team_->first_own_buffer ||
-      team_->buffers->all()[buffer].kind != Buffer::Kind::Temporary)
-    return value;
-  // Where teams nest, only one of them has more than one worker, so the offsets can add up.
-  const Size part = team_->buffers->divide(buffer, team_->threads);
-  return builder_.pure(loop::Opcode::Offset, loop::kPointer, {value, team_->worker * evaluate(part)});
+  has_team() ? builder_.if_then(equal(worker_ + 1, team_size_), body) : body();
 }
 
 bool Frame::varies(const Size& size, const Lanes& lanes) const {
   if (lanes.count == 1 || size.is_constant()) return false;
   return std::ranges::any_of(size.variables(), [&](const Size& variable) {
-    const auto bound = variables_.find(variable.name());
-    return variable == lanes.variable || (bound != variables_.end() && bound->second.lanes() > 1);
+    const auto bound = names_.find(variable.name());
+    return variable == lanes.variable || (bound != names_.end() && bound->second.lanes() > 1);
   });
 }
 
 Reg Frame::evaluate(const ir::Atom& atom, const Lanes& lanes, ElementType type) {
   if (atom.kind == ir::Atom::Kind::Variable) {
     if (lanes.count > 1 && atom.name == lanes.variable.name()) return builder_.ramp({type, lanes.count});
-    return convert(variable(atom.name), type);
+    return convert(named(atom.name), type);
   }
   const ElementType exact =
       narrowest_type({atom.first, atom.second}, varies(atom.first, lanes) || varies(atom.second, lanes));

@@ -12,6 +12,7 @@ namespace {
 using ir::BinaryOp;
 using ir::UnaryOp;
 using loop::Opcode;
+namespace math = loop::math;
 
 Reg as_unsigned(Reg x) { return bitcast(x, unsigned_type(byte_width(x.element()))); }
 
@@ -190,7 +191,7 @@ Reg apply(UnaryOp op, Reg x) {
     case UnaryOp::Real:
     case UnaryOp::Imag: break;
   }
-  FERRULE_BUG("{} reached the scheduler", to_string(op));
+  FERRULE_BUG("{} reached lowering", to_string(op));
 }
 
 Reg apply(BinaryOp op, Reg a, Reg b) {
@@ -213,7 +214,7 @@ Reg apply(BinaryOp op, Reg a, Reg b) {
     case BinaryOp::ShiftRightArithmetic: return shift(op, a, b);
     case BinaryOp::Complex: break;
   }
-  FERRULE_BUG("{} reached the scheduler", to_string(op));
+  FERRULE_BUG("{} reached lowering", to_string(op));
 }
 
 Reg convert_element(Reg x, ElementType to) {
@@ -223,22 +224,6 @@ Reg convert_element(Reg x, ElementType to) {
     return round_to_half(convert(x, fits_single ? ElementType::F32 : ElementType::F64), to);
   }
   return is_float(x.element()) && is_integer(to) ? saturate(x, to) : convert(x, to);
-}
-
-int cost_of(UnaryOp op) {
-  if (op == UnaryOp::Cbrt) return 50;
-  if (op == UnaryOp::Sqrt) return 6;
-  return op > UnaryOp::Sqrt ? 20 : 1;
-}
-
-int cost_of(BinaryOp op) {
-  switch (op) {
-    case BinaryOp::Divide: return 5;
-    case BinaryOp::Remainder: return 15;
-    case BinaryOp::Atan2: return 30;
-    case BinaryOp::Power: return 80;
-    default: return 1;
-  }
 }
 
 }  // namespace ferrule::lower

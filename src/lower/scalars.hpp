@@ -3,14 +3,10 @@
 #pragma once
 
 #include "loop/builder.hpp"
-#include "loop/math/functions.hpp"
-#include "target/target.hpp"
 
 namespace ferrule::lower {
 
 using loop::Reg;
-using target::Target;
-namespace math = loop::math;
 using loop::Regs;
 
 inline ElementType register_type(ElementType type) { return is_half(type) ? ElementType::F32 : type; }
@@ -26,9 +22,5 @@ Reg element_constant(loop::Builder& builder, const Tensor& tensor, int64_t posit
 Reg apply(ir::UnaryOp op, Reg x);
 Reg apply(ir::BinaryOp op, Reg a, Reg b);
 Reg convert_element(Reg x, ElementType to);
-
-/// About how many instructions an operation takes.
-int cost_of(ir::UnaryOp op);
-int cost_of(ir::BinaryOp op);
 
 }  // namespace ferrule::lower

@@ -56,11 +56,7 @@ std::string_view host_target() {
 std::vector<Target> Target::tiers() const {
   std::vector<Target> all{*this};
   for (const Target& known : known_targets()) {
-    if (name != kAnyX86 || known.level <= level) continue;
-    Target& newer = all.emplace_back(known);
-    newer.threads = threads;
-    newer.most_turns = most_turns;
-    newer.is_reproducible = is_reproducible;
+    if (name == kAnyX86 && known.level > level) all.push_back(known);
   }
   return all;
 }

@@ -9,7 +9,7 @@ namespace ferrule::target {
 
 enum class Architecture : uint8_t { X86, Arm64, CortexM };
 
-/// All that the scheduler and the back end know of a CPU.
+/// The facts of a CPU. What work costs there is in cost.hpp.
 struct Target {
   std::string name;
   Architecture architecture;
@@ -24,17 +24,15 @@ struct Target {
   /// The CPU to order instructions for; "native" is the one that is compiling. It never changes which
   /// instructions are needed.
   std::string tuned_for = "generic";
-  /// The most that one call may use.
-  int threads = 1;
-  /// The least work, in multiply-adds, that is spread over them: about 10 us. Handing it to a spinning
-  /// thread, and its data to another cache, takes a few.
-  int64_t parallel_effort = int64_t{1} << 20;
-  /// Every sum takes its terms in order, and only a product of matrices fuses multiplications into it.
-  bool is_reproducible = false;
-  bool flushes_subnormals = false;
-
-  /// If not 0, a call fails rather than let a loop that depends on data take more turns.
-  int64_t most_turns = 0;
+  /// What one core can count on keeping in a last-level cache that it shares.
+  int64_t l3_bytes = 4 << 20;
+  /// Addresses this far apart compete for one set of the first-level cache.
+  int64_t cache_way_bytes = 4096;
+  /// How many multiply-adds are under way at once: two units, with a latency of four cycles.
+  int pipelined_sums = 8;
+  /// The least work that repays other threads, as a Cost: about 10 us. Handing it to a spinning thread, and
+  /// its data to another cache, takes a few.
+  int64_t cost_worth_sharing = 1 << 16;
 
   bool is_bare_metal() const { return architecture == Architecture::CortexM; }
   bool has_fma(bool of_doubles) const { return level != 2 && !(of_doubles && is_bare_metal()); }

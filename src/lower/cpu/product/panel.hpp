@@ -1,59 +1,39 @@
-// Where a product's vectors come from.
-//
-// A constant is packed beforehand, column by column, so that every shape of tile reads the same packing,
-// front to back. Any other panel is read where it lies, or packed one block of a few columns at a time.
+// Where a product's vectors come from: the operand itself, its packing, or a copy of a few of its columns.
 #pragma once
 
-#include "lower/cpu/product/tiling.hpp"
+#include "lower/cpu/product/contraction.hpp"
 
-namespace ferrule::lower {
+namespace ferrule::lower::cpu {
 
 class Panel {
  public:
-  Panel(const Contraction& product, const Tiling& tiling);
-
-  /// False if its vectors would have to be gathered for too few rows to repay that.
-  bool is_usable() const { return is_usable_; }
-  bool is_constant() const { return constant_.has_value(); }
-  bool is_contiguous() const { return is_contiguous_; }
-  bool needs_packing() const { return needs_packing_; }
-
-  /// For a panel of known width.
-  Column column(int64_t number) const;
+  explicit Panel(const Contraction& product) : product_(product), p_(product.loops) {}
 
   /// Until `release`, `vector` reads this copy.
-  void pack(const Point& base, const Columns& columns, const Block& block);
-  void release() { packed_.reset(); }
+  void copy(const Iteration& base, const Columns& columns, const TermRange& block);
+  void release() { copied_.reset(); }
 
   /// For a folded column, `term` has the first of the terms.
-  Reg vector(const Point& term, const Column& column) const;
+  Reg vector(const Iteration& term, const Column& column) const;
 
-  // Of a constant, in elements.
-  Size column_start(const Point& base, const Size& column) const;
-  Size column_stride() const;
+  // Of a packing, in elements.
+  Size column_start(const Iteration& base, const Size& column) const;
   void prefetch(const Size& address) const;
 
  private:
-  struct Packed {
+  struct Copied {
     Size first_column;
     Size first_term;
     int width;
   };
 
-  bool pack_constant();
-  Size constant_address(const Point& term, const Column& column) const;
-  Size packed_address(const Point& term, const Size& column) const;
-  void pack_transposed(const Point& base, const Column& column, const Block& block);
+  Size packed_address(const Iteration& term, const Column& column) const;
+  Size copied_address(const Iteration& term, const Size& column) const;
+  void copy_transposed(const Iteration& base, const Column& column, const TermRange& block);
 
   const Contraction& product_;
-  const Tiling& tiling_;
-  int fold_ = 1;  ///< Of the last column.
-  bool is_usable_ = true;
-  bool is_contiguous_ = false;
-  bool needs_packing_ = false;
-  std::optional<int> constant_;
-  std::optional<int> buffer_;
-  std::optional<Packed> packed_;
+  const plan::ProductLoops& p_;
+  std::optional<Copied> copied_;
 };
 
-}  // namespace ferrule::lower
+}  // namespace ferrule::lower::cpu

@@ -4,42 +4,40 @@
 
 #include "lower/cpu/product/panel.hpp"
 
-namespace ferrule::lower {
+namespace ferrule::lower::cpu {
 
 /// Consecutive rows along `down`.
 struct RowSpan {
-  Point base;  ///< With the positions along the outer axes.
+  Iteration base;  ///< With the positions along the outer axes.
   Size first;
   Size count;  ///< A constant, or fewer than the main tile has.
 };
 
 class RegisterTiles {
  public:
-  RegisterTiles(const Contraction& product, const Tiling& tiling, const Panel& panel);
+  RegisterTiles(const Contraction& product, const Panel& panel);
 
-  /// With `fetches_ahead`, the tiles of a block share the work of bringing the next into cache.
-  void emit(const RowSpan& rows, const Columns& columns, const Block& block, bool fetches_ahead);
+  void emit(const RowSpan& rows, const Columns& columns, const TermRange& block, bool fetches_ahead);
 
  private:
   struct Tile {
     const RowSpan& rows;
     const Columns& columns;
-    const Block& block;
+    const TermRange& block;
   };
-  using Fetch = std::function<void(const Point&)>;
+  using Fetch = std::function<void(const Iteration&)>;
 
   Regs accumulate(const Tile& tile, const Size& first_row, int height, const Fetch& fetch) const;
-  Reg row_vector(const Point& term, const Column& column) const;
+  Reg row_vector(const Iteration& term, const Column& column) const;
   Fetch fetch_ahead(const Tile& tile) const;
   void finish_row(const Tile& tile, const Size& row, const Regs& totals) const;
   void emit_parked(const Tile& tile, const Fetch& fetch);
 
   const Contraction& product_;
-  const Tiling& tiling_;
+  const plan::ProductLoops& p_;
   const Panel& panel_;
   Frame& frame_;
-  std::optional<int> partial_totals_;  ///< For all rows of a group of columns, between blocks.
   Reg parking_;
 };
 
-}  // namespace ferrule::lower
+}  // namespace ferrule::lower::cpu

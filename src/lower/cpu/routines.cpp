@@ -1,0 +1,31 @@
+#include "ir/routines.hpp"
+
+#include "lower/cpu/kernels.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::lower::cpu {
+
+void emit(Elements& elements, const plan::Kernel& kernel, const plan::RoutineLoop& /*loops*/) {
+  const ir::Node& node = *kernel.work.node;
+  const ir::Routine& op = *node.as<ir::Routine>();
+  const ir::RoutineForm form = form_of(op);
+  const std::vector<ir::Type> batched = joined(form.operands, form.results);
+  std::vector<int> buffers =
+      map_each(node.operands, [&](ir::Value operand) { return kernel.leaves.places.at(operand).buffer; });
+  for (const Place& output : kernel.outputs) buffers.push_back(output.buffer);
+  for (int i = 0; i < kernel.scratch.size(); ++i) buffers.push_back(kernel.array_count + i);
+  Frame& frame = elements.frame();
+  loop::Builder& b = frame.builder();
+  frame.loop(node.operands[0].extent(0), [&](const Size& problem) {
+    const Reg addresses = b.stack(8 * std::ssize(buffers));
+    for (int i = 0; i < buffers.size(); ++i) {
+      const Reg offset = frame.evaluate(i < batched.size() ? problem * byte_count(batched[i]) : 0);
+      b.store(b.pure(loop::Opcode::Offset, loop::kPointer, {frame.pointer(buffers[i]), offset}),
+              {addresses, b.index(i)});
+    }
+    b.runtime("ferrule_routine_" + symbol_of(op), loop::kIndex,
+              {addresses, frame.evaluate(op.rows), frame.evaluate(op.columns), b.index(op.option)});
+  });
+}
+
+}  // namespace ferrule::lower::cpu

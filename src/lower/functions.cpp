@@ -1,0 +1,68 @@
+#include "lower/functions.hpp"
+
+#include "lower/cpu/kernels.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::lower {
+namespace {
+
+size_t hash_of(const loop::Function& function) {
+  size_t seed = function.tier;
+  for (const loop::Instruction& instruction : function.instructions) {
+    seed = hash_combine(seed, static_cast<size_t>(instruction.opcode));
+    for (const int64_t immediate : instruction.immediates) seed = hash_combine(seed, immediate);
+  }
+  return seed;
+}
+
+}  // namespace
+
+std::string argument_name(int argument) { return fmt::format("\x02{}", argument); }
+
+const Callee& ProgramBuilder::kernel(int number) {
+  if (kernels_[number]) return *kernels_[number];
+  const plan::Kernel& kernel = plan_.kernels[number];
+  const auto locate = [&](Frame& frame, int argument) {
+    const Reg pointer = frame.named(argument_name(argument), loop::kPointer);
+    if (argument < kernel.array_count || !frame.has_team()) return pointer;
+    return frame.own_part(pointer, plan::aligned(kernel.scratch[argument - kernel.array_count]));
+  };
+  Frame frame(locate, kernel.workers > 1);
+  Elements elements(frame, kernel.leaves, kernel.fused_products, true);
+  std::visit([&](const auto& loops) { cpu::emit(elements, kernel, loops); }, kernel.loops);
+  return kernels_[number].emplace(finish(frame, fmt::format("kernel{}", number), kernel.tier));
+}
+
+Callee ProgramBuilder::finish(Frame& frame, std::string name, int tier, loop::Type result) {
+  loop::Function function = frame.builder().finish();
+  function.tier = tier;
+  function.result = result;
+  // Kernels that differ only in their views can still come to the same instructions.
+  const size_t hash = hash_of(function);
+  for (auto [known, end] = functions_.equal_range(hash); known != end; ++known) {
+    function.name = program_.functions[known->second].name;
+    if (program_.functions[known->second] == function) return {known->second, result, frame.captures()};
+  }
+  function.name = std::move(name);
+  program_.functions.push_back(std::move(function));
+  return {functions_.emplace(hash, std::ssize(program_.functions) - 1)->second, result, frame.captures()};
+}
+
+int64_t ProgramBuilder::data_offset(const Tensor& contents) {
+  loop::Data& data = program_.data;
+  for (auto [known, end] = pieces_.equal_range(contents.hash()); known != end; ++known) {
+    if (data.pieces[known->second].second == contents) return data.pieces[known->second].first;
+  }
+  const int64_t offset = round_up(data.bytes, loop::kAlignment);
+  pieces_.emplace(contents.hash(), data.pieces.size());
+  data.pieces.emplace_back(offset, contents);
+  data.bytes = offset + contents.byte_count();
+  return offset;
+}
+
+Reg ProgramBuilder::data_address(Frame& frame, const Tensor& contents) {
+  return frame.builder().address({loop::Address::Kind::Data, data_offset(contents)});
+}
+
+}  // namespace ferrule::lower

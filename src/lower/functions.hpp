@@ -1,0 +1,42 @@
+// The program that a plan is lowered into: its functions and its data, each once.
+#pragma once
+
+#include <map>
+
+#include "lower/frame.hpp"
+#include "plan/plan.hpp"
+
+namespace ferrule::lower {
+
+/// A finished function, and what its callers must pass.
+struct Callee {
+  int64_t number;
+  loop::Type result;
+  std::vector<Capture> captures;
+};
+
+/// The name by which a kernel captures the pointer for one of its arguments.
+std::string argument_name(int argument);
+
+class ProgramBuilder {
+ public:
+  explicit ProgramBuilder(const plan::Plan& plan) : plan_(plan), kernels_(plan.kernels.size()) {}
+
+  const plan::Plan& plan() const { return plan_; }
+  const Callee& kernel(int number);
+  Callee finish(Frame& frame, std::string name, int tier, loop::Type result = loop::kNothing);
+
+  int64_t data_offset(const Tensor& contents);
+  Reg data_address(Frame& frame, const Tensor& contents);
+
+  loop::Program take() { return std::move(program_); }
+
+ private:
+  const plan::Plan& plan_;
+  loop::Program program_;
+  std::vector<std::optional<Callee>> kernels_;
+  std::unordered_multimap<size_t, int64_t> functions_;  ///< By hash.
+  std::unordered_multimap<size_t, size_t> pieces_;      ///< Likewise.
+};
+
+}  // namespace ferrule::lower

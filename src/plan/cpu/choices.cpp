@@ -1,0 +1,33 @@
+#include "plan/cpu/choices.hpp"
+
+#include "ir/routines.hpp"
+
+namespace ferrule::plan::cpu {
+
+Size cost_of(const Work& work, const Size& elements, const target::Target& target) {
+  if (work.anchors.empty()) return target::cost_of_pass(elements);
+  const Size terms = elements * element_count(reduced_extents(*work.anchors[0]));
+  return work.product() ? cost_of_product(target, terms, work.anchors[0]->types[0].element)
+                        : target::cost_of_pass(terms);
+}
+
+void choose_loops(Kernel& kernel, const target::Target& target, const Options& options) {
+  const Work& work = kernel.work;
+  const ir::Node& node = work.main_node();
+  if (work.node && node.as<ir::Scatter>()) return choose_scatter(kernel, target);
+  if (work.node && node.as<ir::Cumulative>()) return choose_cumulative(kernel, target);
+  if (work.node) {
+    for (const ir::Type& type : form_of(std::get<ir::Routine>(node.op)).scratch)
+      kernel.add_scratch(byte_count(type));
+    kernel.loops = RoutineLoop{};
+    return;
+  }
+  if (kernel.threads > 1 && !node.as<ir::Fold>()) {
+    kernel.surplus = cost_of(work, kernel.elements(), target) - target.cost_worth_sharing;
+    if (kernel.surplus.bounds().high >= 0) kernel.workers = kernel.threads;
+  }
+  if (work.anchors.empty()) return choose_map(kernel, target);
+  if (!work.product() || !choose_product(kernel, target, options)) choose_reduction(kernel, target, options);
+}
+
+}  // namespace ferrule::plan::cpu

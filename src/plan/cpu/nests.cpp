@@ -1,0 +1,80 @@
+#include "plan/cpu/nests.hpp"
+
+#include <cmath>
+
+#include "plan/tuning.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::plan::cpu {
+namespace {
+
+using namespace tuning;
+
+/// For each vector, beyond the cost of the scalar code.
+Cost cost_of_accesses(const Survey& survey, const Size& variable, int lanes) {
+  Cost cost = 0;
+  for (const Size& address : survey.loads) cost += target::cost_of_stride(address.slope(variable), lanes);
+  // A scattered store costs about twice a scattered load.
+  for (const Size& address : survey.stores)
+    cost += 2 * target::cost_of_stride(address.slope(variable), lanes);
+  const auto moves = [&](const Size& size) { return size.mentions(variable); };
+  return cost + (std::ranges::any_of(survey.scattered, moves) ? target::cost_of_scattering(lanes) : 0);
+}
+
+}  // namespace
+
+Vectorization choose_vectors(const Domain& domain, const target::Target& target, const AxisCost& extra) {
+  const Survey& survey = domain.survey();
+  const int widest = target.lanes_of(survey.widest_element);
+  Vectorization best;
+  Cost best_cost = survey.cost;
+  for (const LoopAxis& axis : domain.axes()) {
+    const std::optional<Cost> added = extra ? extra(axis) : 0;
+    const int lanes = lanes_for(axis.extent.bounds().high, widest);
+    if (!added || lanes == 1) continue;
+    const double extent = typical(axis.extent);
+    const Cost accesses = cost_of_accesses(survey, axis.variable, lanes);
+    const Cost cost = (survey.cost + accesses) * std::ceil(extent / lanes) / extent + *added;
+    if (cost > best_cost) continue;
+    best_cost = cost;
+    // A masked gather is slower than the few scalar iterations that it stands for.
+    best = {axis, lanes, target.has_masks && accesses == 0};
+  }
+  return best;
+}
+
+Nest nest_of(const LoopAxes& axes, const Vectorization& vectors, int interleave) {
+  Nest nest{axes};
+  const auto is_vector = [&](const LoopAxis& axis) {
+    return vectors.axis && axis.variable == vectors.axis->variable;
+  };
+  int64_t copies = 1;
+  while (!nest.outer.empty() && !is_vector(nest.outer.back()) && nest.outer.back().extent.is_constant() &&
+         copies * nest.outer.back().extent.constant() <= kShortAxis) {
+    copies *= nest.outer.back().extent.constant();
+    nest.unrolled.insert(nest.unrolled.begin(), nest.outer.back());
+    nest.outer.pop_back();
+  }
+  if (std::erase_if(nest.outer, is_vector) > 0) {
+    nest.inner = vectors.axis;
+    nest.lanes = vectors.lanes;
+    nest.interleave = copies > 1 ? 1 : interleave;
+    nest.masked_tail = vectors.masked_tail;
+  }
+  return nest;
+}
+
+Nest shared(Nest nest, int workers) {
+  if (workers == 1) return nest;
+  const ir::Shape outer = extents_of(nest.outer);
+  if (nest.inner && typical(element_count(outer)) < kSharedTurns) {
+    nest.sharing = Nest::Sharing::Inner;
+    return nest;
+  }
+  nest.sharing = Nest::Sharing::Outer;
+  int& count = nest.shared_axes = outer.empty() ? 0 : 1;
+  while (count < outer.size() && least(element_count(subrange(outer, 0, count))) < 8 * kSharedTurns) ++count;
+  return nest;
+}
+
+}  // namespace ferrule::plan::cpu

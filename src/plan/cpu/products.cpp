@@ -1,0 +1,298 @@
+// Chooses how a product or a convolution is cut up, for the registers and for the caches, and where its
+// vectors come from.
+#include <bit>
+#include <cmath>
+
+#include "plan/cpu/choices.hpp"
+#include "plan/cpu/nests.hpp"
+#include "plan/tuning.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::plan::cpu {
+namespace {
+
+using namespace tuning;
+using Source = ProductLoops::Source;
+using Shared = ProductLoops::Shared;
+
+constexpr int kBatch = 0;
+constexpr int kLeft = 1;
+constexpr int kRight = 2;
+constexpr int kSummed = 3;
+
+std::vector<int> kinds_of_axes(const ir::Node& node) {
+  const ir::Dot& op = *node.as<ir::Dot>();
+  const size_t common = op.left_batch.size() + op.left_contracted.size();
+  return joined(
+      joined(std::vector(op.left_batch.size(), kBatch), std::vector(node.operands[0].rank() - common, kLeft)),
+      joined(std::vector(node.operands[1].rank() - common, kRight),
+             std::vector(op.left_contracted.size(), kSummed)));
+}
+
+/// The sum of `cost` over the sizes of the fewest, most equal parts of `total` that are at most `most`.
+Cost over_parts(int64_t total, int most, const std::function<Cost(int)>& cost) {
+  const int64_t parts = ceil_div(total, most);
+  const auto larger = static_cast<int>(ceil_div(total, parts));
+  const int64_t smaller_parts = parts * larger - total;
+  return static_cast<double>(parts - smaller_parts) * cost(larger) +
+         static_cast<double>(smaller_parts) * cost(larger - 1);
+}
+
+int balanced(int64_t total, int most) { return static_cast<int>(ceil_div(total, ceil_div(total, most))); }
+
+class ProductChooser {
+ public:
+  ProductChooser(Kernel& kernel, const target::Target& target, const Options& options)
+      : kernel_(kernel),
+        target_(target),
+        keeps_order_(options.is_reproducible),
+        node_(*kernel.work.anchors[0]),
+        rank_(node_.types[0].rank()),
+        domain_(kernel.leaves, joined(node_.types[0].shape, reduced_extents(node_)), kinds_of_axes(node_),
+                kernel.tile,
+                [&](Surveyor& surveyor, const Index& index) {
+                  surveyor.accumulate(kernel.work, kernel.outputs, subrange(index, 0, rank_),
+                                      subrange(index, rank_));
+                  surveyor.finish(kernel.work, kernel.outputs, subrange(index, 0, rank_));
+                }),
+        p_{is_half(node_.types[0].element) ? ElementType::F32 : node_.types[0].element},
+        element_bytes_(byte_width(p_.type)),
+        widest_lanes_(target.lanes_of(std::max(element_bytes_, 4))) {}
+
+  bool run() {
+    if (!assign_axes()) return false;
+    choose_tile();
+    if (!pack_known_panel() && !choose_copying()) return false;
+    choose_order();
+    p_.groups = column_groups(p_.width);
+    const Size& rows = p_.down.extent;
+    if (!rows.is_constant() && p_.lines.outer.empty() && !provably_at_most(2, rows))
+      p_.lone_row_groups = column_groups(kMostColumns);
+    for (const int height : kLeftoverHeights) {
+      if (height < p_.height && !rows.is_constant()) p_.leftover_heights.push_back(height);
+    }
+    p_.wanted_sums = keeps_order_ ? 1 : target_.pipelined_sums;
+    p_.most_finished = static_cast<int>(kLargestEpilogue / domain_.survey().cost);
+    make_room();
+    kernel_.index = domain_.index();
+    kernel_.pointwise = domain_.survey().pointwise;
+    kernel_.loops = std::move(p_);
+    return true;
+  }
+
+ private:
+  bool assign_axes() {
+    const int panel_kind = domain_.axes_of(kRight).empty() ? kLeft : kRight;
+    LoopAxes own = domain_.axes_of(panel_kind);
+    p_.summed = domain_.axes_of(kSummed);
+    if (own.empty() || p_.length() == 0 || (kernel_.tile && panel_kind == kLeft)) return false;
+    p_.panel = panel_kind == kLeft ? 0 : 1;
+    p_.down = domain_.new_axis(1, kLeft);
+    if (p_.summed.empty()) p_.summed = {domain_.new_axis(1, kSummed)};
+    p_.across = own.back();
+    own.pop_back();
+    p_.panels.outer = joined(domain_.axes_of(kBatch), own);
+    if (LoopAxes rows = domain_.axes_of(kLeft); panel_kind == kRight && !rows.empty()) {
+      // A very short last axis, as of a window in a convolution's gradient, would make low tiles.
+      const auto extent = [](const LoopAxis& axis) { return typical(axis.extent); };
+      const auto chosen =
+          extent(rows.back()) >= kShortAxis ? rows.end() - 1 : std::ranges::max_element(rows, {}, extent);
+      p_.down = *chosen;
+      rows.erase(chosen);
+      p_.lines.outer = std::move(rows);
+    }
+    p_.lanes = lanes_for(p_.across.extent.bounds().high, widest_lanes_);
+    return typical(p_.across.extent) >= kFewestLanes || typical(p_.length()) < kSumWorthLanes;
+  }
+
+  Index operand_index(int position) const {
+    return term_index(node_, position, subrange(domain_.index(), 0, rank_), subrange(domain_.index(), rank_));
+  }
+
+  /// What an operand's loads advance by along `axis`, at most; none if that is not a constant.
+  std::optional<int64_t> stride(int position, const LoopAxis& axis) const {
+    Surveyor surveyor(kernel_.leaves);
+    surveyor.compute(node_.operands[position], operand_index(position));
+    const Survey survey = surveyor.take();
+    if (std::ranges::any_of(survey.scattered, [&](const Size& size) { return size.mentions(axis.variable); }))
+      return std::nullopt;
+    int64_t longest = 0;
+    for (const Size& address : survey.loads) {
+      const std::optional<Size> slope = address.slope(axis.variable);
+      if (!slope || !slope->is_constant() || slope->constant() < 0) return std::nullopt;
+      longest = std::max(longest, slope->constant());
+    }
+    return longest;
+  }
+
+  int64_t vector_bytes() const { return int64_t{p_.lanes} * element_bytes_; }
+  /// Beside it there is room for as much again.
+  bool fits(const Size& elements, int64_t cache_bytes) const {
+    return 2 * typical(elements) * element_bytes_ <= static_cast<double>(cache_bytes);
+  }
+  bool competes_for_sets(int64_t stride) const {
+    return stride > 0 && stride * element_bytes_ % (target_.cache_way_bytes / 2) == 0;
+  }
+  Size inner_terms() const { return element_count(extents_of(subrange(p_.summed, 1))); }
+
+  void choose_tile() {
+    const auto columns = static_cast<int64_t>(typical(p_.column_count())) - (p_.has_narrow_column() ? 1 : 0);
+    const Size& rows = p_.down.extent;
+    if (rows == 1) {
+      p_.width = balanced(columns, kMostColumns);
+      p_.block = block_length(kMostColumns);
+      return;
+    }
+    const std::optional<int64_t> row_stride = stride(1 - p_.panel, p_.down);
+    const int tallest = !row_stride || competes_for_sets(*row_stride) ? kTallestAwkward : kTallest;
+    const int64_t count = rows.is_constant() ? rows.constant() : kRowQuantum;
+    Cost least_cost = INFINITY;
+    for (int width = 1; width <= std::min<int64_t>(columns, kMostColumns); ++width) {
+      // Beside the accumulators there are a vector for each column and one broadcast scalar. With no register
+      // to spare, LLVM spills.
+      int height = std::min(tallest, (target_.vector_registers - 2) / width - 1);
+      if (height < 2 || balanced(columns, width) != width) continue;
+      while (!rows.is_constant() && kRowQuantum % height != 0) --height;
+      const bool is_far = !fits(p_.length() * width * p_.lanes, target_.l1_bytes);
+      const Cost cost = over_parts(columns, width, [&](int w) {
+        return over_parts(count, height, [&](int h) { return target::cost_of_tile(h, w, is_far); });
+      });
+      if (cost < least_cost)
+        std::tie(p_.height, p_.width, least_cost) = std::tuple(balanced(count, height), width, cost);
+    }
+    p_.block = block_length(p_.width);
+  }
+
+  /// A block of the panel takes a quarter of the second-level cache, beside the next one and the rows.
+  int64_t block_length(int width) const {
+    const int64_t terms = target_.l2_bytes / 4 / (width * vector_bytes());
+    if (keeps_order_ || p_.row_count() == 1 || p_.length().bounds().high <= terms * 5 / 4) return 0;
+    const Size& extent = p_.summed[0].extent;
+    int64_t block = std::max<int64_t>(1, std::llround(static_cast<double>(terms) / typical(inner_terms())));
+    if (extent.is_constant()) block = ceil_div(extent.constant(), ceil_div(extent.constant(), block));
+    if (p_.summed.size() == 1) block = round_up(block, widest_lanes_);
+    return provably_at_most(extent, block) ? 0 : block;
+  }
+
+  bool pack_known_panel() {
+    const ir::Value panel = node_.operands[p_.panel];
+    const LoopAxes axes = joined(joined(p_.panels.outer, p_.summed), {p_.across});
+    if (!kernel_.known.contains(panel) || !is_static(extents_of(axes))) return false;
+    Size rest = flatten(operand_index(p_.panel), panel.shape());
+    Dims strides;
+    for (const LoopAxis& axis : axes) {
+      const std::optional<Size> slope = rest.slope(axis.variable);
+      if (!slope || !slope->is_constant()) return false;
+      strides.push_back(slope->constant());
+      rest -= *slope * axis.variable;
+    }
+    if (rest != 0) return false;
+
+    const int64_t columns = p_.column_count().constant();
+    const int64_t inner = p_.summed.back().extent.constant();
+    Packing::Width last = p_.column_width(columns - 1);
+    if (is_float(p_.type) && !keeps_order_ && stride(1 - p_.panel, p_.summed.back()) == 1) {
+      const uint64_t parts = std::clamp<int64_t>(inner / kTermsInPart, 1, widest_lanes_);
+      last.fold = std::min(widest_lanes_ / last.lanes, static_cast<int>(std::bit_floor(parts)));
+    }
+    int64_t column_stride = p_.length().constant() * p_.lanes;
+    if (columns == 1) {
+      column_stride = column_stride / inner * round_up(inner, last.fold);
+    } else if (competes_for_sets(column_stride)) {
+      column_stride += p_.lanes;
+    }
+    p_.packing = {panel.element(),
+                  p_.type,
+                  ir::to_dims(extents_of(p_.panels.outer)),
+                  ir::to_dims(extents_of(p_.summed)),
+                  strides,
+                  columns,
+                  column_stride,
+                  p_.lanes,
+                  last.lanes,
+                  last.active,
+                  last.fold};
+    p_.source = Source::Packed;
+    p_.panel_argument = kernel_.leaves.places.at(panel).buffer;
+    return true;
+  }
+
+  /// False if the panel's vectors would have to be gathered for too few rows to repay that.
+  bool choose_copying() {
+    const double reuse = typical(p_.row_count());
+    if (const std::optional<int64_t> across = stride(p_.panel, p_.across); across && *across <= 1) {
+      if (reuse > kRowsThatRepayCopying && !fits(p_.length() * p_.across.extent, target_.l1_bytes))
+        p_.source = Source::Copied;
+      return true;
+    }
+    const LoopAxis& inner = p_.summed.back();
+    const bool runs_along_sum = stride(p_.panel, inner) == 1 && 2 * typical(inner.extent) >= p_.lanes;
+    p_.source = runs_along_sum ? Source::CopiedTransposed : Source::Copied;
+    p_.lone_row_copies = true;
+    return reuse >= kRowsThatRepayGathering;
+  }
+
+  void choose_order() {
+    const Size rows = p_.row_count();
+    // Whichever does not fit the cache should pass through it only once.
+    p_.rows_outermost = fits(p_.length() * p_.across.extent, target_.l2_bytes) &&
+                        !fits(rows * (p_.length() + p_.across.extent), target_.l2_bytes) && !p_.copies() &&
+                        p_.block == 0 && rows != 1;
+    p_.fetches_ahead = p_.packing && !p_.rows_outermost && rows != 1 && kernel_.has_far_weights;
+    const int64_t enough = int64_t{2} * kernel_.workers;
+    if (least(element_count(extents_of(p_.panels.outer))) >= enough) {
+      p_.shared = Shared::Panels;
+      p_.panels = shared(p_.panels, kernel_.workers);
+    } else if (rows == 1 || (least(p_.column_count()) >= enough * p_.width && !p_.rows_outermost)) {
+      p_.shared = Shared::Columns;
+    } else if (least(element_count(extents_of(p_.lines.outer))) >= kSharedTurns / 2) {
+      p_.shared = Shared::Lines;
+      p_.lines = shared(p_.lines, kernel_.workers);
+    }
+  }
+
+  ProductLoops::ColumnGroups column_groups(int most) const {
+    const Size& extent = p_.across.extent;
+    if (!extent.is_constant()) {
+      const int width = std::min(most, kMostVaryingColumns);
+      return {width, floor_div(extent, int64_t{width} * p_.lanes)};
+    }
+    const int64_t total = p_.column_count().constant() - (p_.has_narrow_column() ? 1 : 0);
+    if (total == 0) return {};
+    const int width = balanced(total, most);
+    return {width, std::min(total, extent.constant() / p_.lanes) / width};
+  }
+
+  void make_room() {
+    if (p_.block > 0) {
+      const Size vectors = max(upper_bound(p_.row_count()) * p_.width,
+                               element_count(extents_of(p_.lines.outer)) * kMostColumns);
+      p_.totals_argument = kernel_.add_scratch(upper_bound(vectors) * vector_bytes());
+    } else {
+      p_.parked_vectors = std::max(p_.height * p_.width, kMostColumns);
+    }
+    if (!p_.copies()) return;
+    // A transposed square may run over the end.
+    const Size terms = (p_.block > 0 ? p_.block * inner_terms() : p_.length()) + p_.lanes;
+    const int64_t width = p_.down.extent.bounds().low > 1 ? p_.width : kMostColumns;
+    p_.panel_argument = kernel_.add_scratch(upper_bound(terms) * width * vector_bytes());
+  }
+
+  Kernel& kernel_;
+  const target::Target& target_;
+  bool keeps_order_;
+  const ir::Node& node_;
+  size_t rank_;
+  Domain domain_;
+  ProductLoops p_;
+  int element_bytes_;
+  int widest_lanes_;
+};
+
+}  // namespace
+
+bool choose_product(Kernel& kernel, const target::Target& target, const Options& options) {
+  return ProductChooser(kernel, target, options).run();
+}
+
+}  // namespace ferrule::plan::cpu

@@ -1,0 +1,248 @@
+#include "plan/fusion.hpp"
+
+#include "ir/residents.hpp"
+#include "optimize/queries.hpp"
+#include "plan/indices.hpp"
+#include "plan/tuning.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::plan {
+namespace {
+
+using namespace ir;
+using namespace tuning;
+
+constexpr double kUnbounded = 1e30;
+
+double typical_count(const Shape& shape) {
+  double count = 1;
+  for (const Size& extent : shape) count *= typical(extent);
+  return count;
+}
+
+bool is_reduction(const Node& node) { return node.as<Reduce>() || node.as<Dot>(); }
+
+bool is_written_out(const Node& node) {
+  const Size terms = element_count(reduced_extents(node));
+  if (!terms.is_constant()) return false;
+  const Shape& shape = node.types[0].shape;
+  return terms.constant() <= (node.as<Dot>() ? 1 : kShortAxis) ||
+         (is_tiny(shape) && terms.constant() * element_count(shape).constant() <= kMostWrittenTerms);
+}
+
+bool is_source(const Node& node) { return node.operands.empty() && node.regions.empty(); }
+
+bool is_control(const Node& node) { return node.as<While>() || node.as<Repeat>() || node.as<Branch>(); }
+
+bool is_always_a_group(const Node& node) {
+  return is_control(node) || node.as<Scatter>() || node.as<Fold>() || node.as<Cumulative>() ||
+         node.as<Routine>();
+}
+
+/// True if a product or a reduction can write its result through these views at full speed.
+bool suits_anchor(const Node& anchor, const Nodes& views) {
+  const Shape& shape = anchor.types[0].shape;
+  const auto is_transpose = [](const Node* view) { return view->as<Transpose>() != nullptr; };
+  if (std::ranges::none_of(views, is_transpose)) return true;
+  // Vectors run along the last axis, which must stay whole and last.
+  const Axes axes = long_axes(shape);
+  return !axes.empty() && std::ranges::all_of(views, [&](const Node* view) {
+    const Axes from = long_axes(view->operands[0].shape());
+    const Axes to = long_axes(view->types[0].shape);
+    if (is_transpose(view)) return view->as<Transpose>()->permutation[to.back()] == from.back();
+    return floor_mod(view->types[0].shape[to.back()], shape[axes.back()]) == 0;
+  });
+}
+
+}  // namespace
+
+/// Walks a region backwards, and weighs recomputing each value against storing it.
+class Fusion::Decisions {
+ public:
+  Decisions(Fusion& fusion, const Region& region) : fusion_(fusion), region_(region) {}
+
+  std::vector<Group> run() {
+    for (const Node* node : region_.nodes) costs_[node] = tree_cost(*node);
+    for (const Value result : region_.results) wanted_.insert(without_reshapes(result));
+    for (auto node = region_.nodes.rbegin(); node != region_.nodes.rend(); ++node) decide(**node);
+    std::ranges::reverse(groups_);
+    return std::move(groups_);
+  }
+
+ private:
+  /// One way in which a group evaluates a value.
+  struct Use {
+    size_t group;
+    size_t path;  ///< Names the views on the way, and so the index; 0 if there are none.
+    double evaluations;
+    /// Those views, if each takes every element once; the innermost is first.
+    std::optional<Nodes> views;
+  };
+
+  /// Of an element, with the operands that nothing else uses; the others decide for themselves.
+  Cost tree_cost(const Node& node) {
+    if (is_reduction(node) && !is_written_out(node)) epilogues_.insert(&node);
+    if (is_always_a_group(node) || epilogues_.contains(&node)) return 0;
+    Cost cost = target::cost_of(node);
+    for (const Value operand : node.operands) {
+      const auto known = costs_.find(operand.node);
+      if (known == costs_.end()) continue;
+      depths_[&node] = std::max(depths_[&node], depths_[operand.node] + 1);
+      if (!fusion_.has_one_use(operand) || wanted_.contains(operand)) continue;
+      cost += known->second;
+      if (epilogues_.contains(operand.node) && (is_elementwise(node) || node.as<Reshape>()))
+        epilogues_.insert(&node);
+    }
+    if (is_reduction(node)) cost *= typical_count(reduced_extents(node));
+    if (cost > kLargestExpression || depths_[&node] > kLargestExpression) {
+      wanted_.insert(node.result());
+      depths_[&node] = 0;
+    }
+    return cost;
+  }
+
+  bool is_cheaper_to_recompute(Value value, const std::vector<Use>& uses) const {
+    const Node& node = *value.node;
+    if (uses.size() > kMostUses) return false;
+    if (node.as<Concat>() && node.operands.size() > kShortAxis && !is_tiny(value.shape())) return false;
+    const double count = typical_count(value.shape());
+    double evaluations = 0;
+    for (const Use& use : uses) evaluations += std::max(use.evaluations, count / 2);
+    const bool is_free = is_tiny(value.shape()) || epilogues_.contains(&node);
+    const Cost storing = is_free ? 0 : cost_of_storing(fusion_.target_, count * byte_width(value.element()));
+    return (evaluations - count) * costs_.at(&node) <= count * storing;
+  }
+
+  bool can_anchor(const Node& node, const std::vector<Use>& uses) const {
+    return uses.size() == 1 && uses[0].views && groups_[uses[0].group].anchors.empty() &&
+           suits_anchor(node, *uses[0].views);
+  }
+
+  /// Were it read only during or after the update, the whole array would have to be copied first.
+  bool is_part_of_updated(const Node& node) const {
+    if (!node.as<Gather>() && !node.as<Slice>()) return false;
+    const Value whole = without_reshapes(node.operands[0]);
+    return updated_.contains(whole) && !is_tiny(whole.shape()) &&
+           2 * typical_count(node.types[0].shape) <= typical_count(whole.shape());
+  }
+
+  void decide(const Node& node) {
+    if (node.as<Scatter>()) updated_.insert(without_reshapes(node.operands[0]));
+    if (node.types.empty() && !is_control(node)) return;
+    if (is_always_a_group(node)) {
+      add_group(node, true);
+      return;
+    }
+    const Value value = node.result();
+    const std::vector<Use> uses = std::move(uses_[value]);
+    const bool has_loops = is_reduction(node) && !is_written_out(node);
+    if (wanted_.contains(value) && !is_known_beforehand(value)) {
+      add_group(node, node.as<Concat>() != nullptr);
+    } else if (uses.empty() || is_source(node)) {
+      return;
+    } else if (is_part_of_updated(node)) {
+      add_group(node, false);
+    } else if (has_loops ? can_anchor(node, uses)
+                         : is_plain_view(node) || is_cheaper_to_recompute(value, uses)) {
+      pass_on(node, uses);
+    } else {
+      add_group(node, node.as<Concat>() != nullptr);
+    }
+  }
+
+  void add_group(const Node& node, bool has_own_kernel) {
+    for (const Value result : node.results()) fusion_.stored_.insert(result);
+    const size_t group = groups_.size();
+    groups_.push_back({{.node = has_own_kernel ? &node : nullptr, .results = node.results()}});
+    if (!has_own_kernel) {
+      pass_on(node, {{group, 0, typical_count(node.types[0].shape), Nodes{}}});
+      return;
+    }
+    for (int i = 0; i < node.operands.size(); ++i) {
+      if (node.as<Routine>()) wanted_.insert(without_reshapes(node.operands[i]));
+      add_use(node.operands[i], {group, size_t{1} + i, typical_count(node.operands[i].shape())});
+    }
+    for (const Value captured : captured_values(node)) add_use(captured, {group, SIZE_MAX, kUnbounded});
+  }
+
+  void pass_on(const Node& node, const std::vector<Use>& uses) {
+    if (is_reduction(node) && !is_written_out(node)) {
+      groups_[uses[0].group].anchors = {&node};
+      groups_[uses[0].group].views = *uses[0].views;
+    }
+    for (int i = 0; i < node.operands.size(); ++i) {
+      for (Use use : uses) {
+        if (!is_elementwise(node)) use.path = hash_combine(use.path, view_number(node, i));
+        if (use.views && (node.as<Reshape>() || node.as<Transpose>())) {
+          use.views->insert(use.views->begin(), &node);
+        } else if (!is_elementwise(node)) {
+          use.views.reset();
+        }
+        if (is_reduction(node)) use.evaluations *= typical_count(reduced_extents(node));
+        // Scattered reads of a formula would be scattered reads of all its operands.
+        if (node.as<Gather>() && i == 0 && node.types[0].rank() > node.operands[0].rank())
+          use.evaluations = kUnbounded;
+        add_use(node.operands[i], use);
+      }
+    }
+  }
+
+  /// Equal for views that map indices alike.
+  size_t view_number(const Node& node, int position) {
+    if (!is_plain_view(node)) return hash_combine(node.id + 1, node.as<Reduce>() ? 0 : position);
+    std::vector<const Node*>& alike =
+        views_[hash_combine(node.op.index(), element_count(node.types[0].shape).hash())];
+    for (const Node* other : subrange(alike, alike.size() - std::min(alike.size(), kMostUses))) {
+      if (other->op == node.op) return other->id + 1;
+    }
+    return alike.emplace_back(&node)->id + 1;
+  }
+
+  void add_use(Value value, const Use& use) {
+    std::vector<Use>& uses = uses_[value];
+    const auto same = [&](const Use& other) { return other.group == use.group && other.path == use.path; };
+    if (uses.size() <= kMostUses && std::ranges::none_of(uses, same)) uses.push_back(use);
+  }
+
+  Fusion& fusion_;
+  const Region& region_;
+  std::vector<Group> groups_;
+  std::unordered_set<Value> wanted_;
+  std::unordered_set<Value> updated_;  ///< By a Scatter further on.
+  /// Products and reductions, and what is computed only from one. Storing such a value spares storing the
+  /// sum.
+  std::unordered_set<const Node*> epilogues_;
+  std::unordered_map<Value, std::vector<Use>> uses_;
+  std::unordered_map<const Node*, Cost> costs_;
+  std::unordered_map<const Node*, int> depths_;
+  std::unordered_map<size_t, std::vector<const Node*>> views_;
+};
+
+Fusion::Fusion(const Function& function, const target::Target& target) : target_(target) {
+  optimize::count_uses(function.body(), use_counts_);
+  for (const auto& [value, count] : use_counts_) {
+    if (value.as<Constant>() || value.as<Weight>()) constant_bytes_ += byte_count(value.type()).constant();
+  }
+}
+
+FusedProducts Fusion::fusable_products() const {
+  FusedProducts products;
+  for (const auto& [value, count] : use_counts_) {
+    if (count == 1 && optimize::is_binary(value, BinaryOp::Multiply) && is_float(value.element()) &&
+        !is_half(value.element()))
+      products.insert(value);
+  }
+  return products;
+}
+
+std::vector<Group> Fusion::group(const Region& region) {
+  stored_.insert(region.parameters.begin(), region.parameters.end());
+  std::vector<Group> groups = Decisions(*this, region).run();
+  for (Group& group : groups) find_reads(group);
+  join_siblings(groups, region);
+  gather_chains(groups);
+  return groups;
+}
+
+}  // namespace ferrule::plan

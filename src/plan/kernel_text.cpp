@@ -1,0 +1,126 @@
+#include "plan/kernel_text.hpp"
+
+#include <array>
+
+#include "ir/residents.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::plan {
+namespace {
+
+using fmt::format;
+using Lines = std::vector<std::string>;
+
+std::string extents_text(const LoopAxes& axes) {
+  return fmt::to_string(fmt::join(map_each(extents_of(axes), readable), " x "));
+}
+
+std::string text_of(const Nest& nest) {
+  Lines parts;
+  if (!nest.outer.empty()) parts.push_back("loops over " + extents_text(nest.outer));
+  if (nest.inner) {
+    parts.push_back(format("vectors of {} along {}", nest.lanes, readable(nest.inner->extent)));
+    if (nest.interleave > 1) parts.push_back(format("{} at a time", nest.interleave));
+    if (nest.peeled) parts.emplace_back("the first and last apart");
+    if (!nest.inner->extent.is_constant())
+      parts.emplace_back(nest.masked_tail ? "a masked tail" : "a scalar tail");
+  }
+  if (!nest.unrolled.empty()) parts.push_back(extents_text(nest.unrolled) + " written out");
+  if (nest.sharing == Nest::Sharing::Inner) parts.emplace_back("the vectors shared");
+  if (nest.sharing == Nest::Sharing::Outer)
+    parts.push_back(format("{} of the loops shared", nest.shared_axes));
+  return parts.empty() ? "one element" : fmt::to_string(fmt::join(parts, ", "));
+}
+
+Lines lines_of(const MapLoops& loops, int /*workers*/) { return {text_of(loops.nest)}; }
+
+Lines lines_of(const SquareLoops& loops, int /*workers*/) {
+  return {format("squares of {0} x {0}, turned in registers: {1}", loops.lanes, text_of(loops.squares)),
+          loops.overlap ? "the last squares overlap" : format("{} edges in scalars", loops.edges.size())};
+}
+
+Lines lines_of(const ScatterLoops& loops, int /*workers*/) {
+  return {"windows: " + text_of(loops.batch), "in each: " + text_of(loops.window)};
+}
+
+Lines lines_of(const CumulativeLoops& loops, int /*workers*/) { return {"totals: " + text_of(loops.nest)}; }
+
+Lines lines_of(const ReductionLoops& loops, int /*workers*/) {
+  return {
+      "totals: " + text_of(loops.kept),
+      "terms: " + text_of(loops.terms) + (loops.block > 0 ? format(", in blocks of {}", loops.block) : "")};
+}
+
+Lines lines_of(const ProductLoops& p, int workers) {
+  static constexpr std::array kSources{"read in place", "packed beforehand", "copied block by block",
+                                       "copied and transposed block by block"};
+  static constexpr std::array kShared{"panels", "lines of rows", "tiles of rows", "columns"};
+  Lines lines{
+      format("register tiles of {} rows x {} vectors of {}, over {} rows and {} elements across", p.height,
+             p.width, p.lanes, extents_text(joined(p.lines.outer, {p.down})), readable(p.across.extent)),
+      "sums over " + extents_text(p.summed) + (p.block > 0 ? format(", in blocks of {}", p.block) : ""),
+      format("the {} operand is the panel, {}{}", p.panel == 0 ? "left" : "right",
+             kSources.at(static_cast<size_t>(p.source)), p.fetches_ahead ? " and fetched ahead" : "")};
+  if (!p.panels.outer.empty()) lines.push_back(extents_text(p.panels.outer) + " panels");
+  if (p.packing && p.packing->last_fold > 1)
+    lines.push_back(format("the last column takes {} terms in each vector", p.packing->last_fold));
+  if (p.lone_row_groups)
+    lines.push_back(format("a lone row has tiles of {} vectors", p.lone_row_groups->width));
+  if (p.rows_outermost) lines.emplace_back("rows are the outer loop");
+  if (workers > 1) lines.push_back(format("{} are shared", kShared.at(static_cast<size_t>(p.shared))));
+  return lines;
+}
+
+Lines lines_of(const RoutineLoop& /*loops*/, int /*workers*/) {
+  return {"a call of the runtime for each problem"};
+}
+
+Lines lines_of(const PackingLoops& loops, int /*workers*/) {
+  return {format("{} columns of {}", loops.packing.columns, loops.packing.lanes)};
+}
+
+}  // namespace
+
+std::string readable(const Size& size) {
+  return to_string(size.substitute([](const ir::Atom& variable) -> std::optional<Size> {
+    if (!is_index_variable(variable)) return std::nullopt;
+    return Size::variable("$" + variable.name.substr(2), variable.first.constant(), variable.second);
+  }));
+}
+
+std::string operations_of(const Work& work, const std::unordered_set<ir::Value>& leaves) {
+  std::vector<std::pair<std::string_view, int>> counts;
+  std::unordered_set<const ir::Node*> seen;
+  const std::function<void(ir::Value)> visit = [&](ir::Value value) {
+    const ir::Node& node = *value.node;
+    if (leaves.contains(value) || node.as<ir::Parameter>() || is_known_beforehand(value) ||
+        is_empty(value.shape()) || !seen.insert(&node).second)
+      return;
+    std::ranges::for_each(node.operands, visit);
+    if (node.as<ir::Broadcast>() || node.as<ir::Reshape>()) return;
+    auto known = std::ranges::find(counts, name_of(node.op), [](const auto& count) { return count.first; });
+    if (known == counts.end()) known = counts.insert(known, {name_of(node.op), 0});
+    ++known->second;
+  };
+  std::ranges::for_each(work.written(), visit);
+  const Lines names = map_each(counts, [](const auto& count) {
+    return count.second > 1 ? format("{} x{}", count.first, count.second) : std::string(count.first);
+  });
+  return names.empty() ? "copy" : fmt::to_string(fmt::join(names, ", "));
+}
+
+std::vector<std::string> describe(const Kernel& kernel) {
+  const auto types = map_each(kernel.work.written(), [](ir::Value value) { return to_string(value.type()); });
+  Lines lines = joined(
+      {kernel.graph ? format("{} -> {}", operations_of(kernel.work, {}), fmt::join(types, ", ")) : "packing"},
+      std::visit([&](const auto& loops) { return lines_of(loops, kernel.workers); }, kernel.loops));
+  if (kernel.workers > 1) {
+    lines.push_back(
+        format("on {} threads{}", kernel.workers,
+               provably_at_most(0, kernel.surplus) ? "" : " where " + readable(kernel.surplus) + " >= 0"));
+  }
+  return lines;
+}
+
+}  // namespace ferrule::plan

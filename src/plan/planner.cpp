@@ -1,0 +1,105 @@
+#include "plan/planner.hpp"
+
+#include "plan/finishing.hpp"
+#include "plan/regions.hpp"
+#include "plan/resident_places.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::plan {
+namespace {
+
+using Role = Buffer::Role;
+using Residence = Buffer::Residence;
+using SharedFunction = std::shared_ptr<const ir::Function>;
+
+std::vector<int> add_ports(Draft& draft, const std::vector<ir::Port>& ports, Role role,
+                           const std::map<int, int64_t>& in_state) {
+  std::vector<int> added;
+  int position = 0;
+  for (int i = 0; i < ports.size(); ++i) {
+    Buffer buffer{role, ports[i].type, byte_count(ports[i].type), ports[i].name, Residence::Caller, position};
+    if (in_state.contains(i)) {
+      buffer.residence = Residence::State;
+      buffer.offset = in_state.at(i);
+    } else {
+      ++position;
+    }
+    added.push_back(draft.add(std::move(buffer)));
+  }
+  return added;
+}
+
+class Planner {
+ public:
+  Planner(const target::Target& target, const Options& options, const ir::Residents& residents)
+      : tiers_(target.tiers()), options_(options), residents_(residents) {}
+
+  Plan run(std::vector<ir::Function> functions, std::optional<ir::Function> preparation) {
+    Plan plan{.tiers = map_each(tiers_, std::mem_fn(&target::Target::name)), .residents = residents_};
+    for (ir::Function& function : functions) {
+      const auto shared = std::make_shared<const ir::Function>(std::move(function));
+      std::vector<Entry>& entries = plan.entries.emplace_back();
+      for (int tier = 0; tier < tiers_.size(); ++tier) entries.push_back(plan_function(shared, tier));
+    }
+    if (preparation) {
+      plan.preparation = plan_preparation(std::make_shared<const ir::Function>(std::move(*preparation)));
+      plan.prepared_bytes = prepared_.bytes();
+    }
+    plan.kernels = kernels_.take();
+    return plan;
+  }
+
+ private:
+  Entry plan_function(const SharedFunction& function, int tier) {
+    const StatePlaces state = find_state_places(*function, residents_);
+    const ir::Signature whole = signature_of(*function);
+    Entry entry{function, without_state(whole, state), tier};
+    Draft draft(entry, kernels_, tiers_[tier], options_);
+    const std::vector<int> inputs = add_ports(draft, whole.inputs, Role::Input, state.inputs);
+    entry.body = plan_region(draft, function->body(), inputs,
+                             add_ports(draft, whole.outputs, Role::Output, state.outputs));
+    prepared_.place(entry);
+    finish(entry);
+    return entry;
+  }
+
+  /// After all other entries, which have by then asked for each form of each prepared value that they read.
+  Entry plan_preparation(const SharedFunction& function) {
+    const StatePlaces state = find_weight_places(*function, residents_);
+    const ir::Signature whole = signature_of(*function);
+    Entry entry{function, without_state(whole, state)};
+    entry.signature.outputs.clear();
+    Options plain = options_;
+    plain.threads = 1;
+    plain.profiles = false;
+    Draft draft(entry, kernels_, tiers_[0], plain);
+    const std::vector<int> inputs = add_ports(draft, whole.inputs, Role::Input, state.inputs);
+    entry.body = plan_region(draft, function->body(), inputs, prepared_.destinations(draft));
+    prepared_.add_packings(draft, kernels_);
+    finish(entry);
+    return entry;
+  }
+
+  void finish(Entry& entry) const {
+    cut_into_parts(entry.body, options_.largest_function);
+    choose_spares(entry, find_lifetimes(entry));
+    lay_out_workspace(entry);
+  }
+
+  const std::vector<target::Target> tiers_;
+  const Options& options_;
+  const ir::Residents& residents_;
+  KernelTable kernels_;
+  PreparedSection prepared_;
+};
+
+}  // namespace
+
+Plan make_plan(std::vector<ir::Function> functions, const target::Target& target, const Options& options,
+               const ir::Residents& residents, std::optional<ir::Function> preparation) {
+  Plan plan = Planner(target, options, residents).run(std::move(functions), std::move(preparation));
+  verify(plan);
+  return plan;
+}
+
+}  // namespace ferrule::plan

@@ -1,0 +1,121 @@
+#include "plan/stages.hpp"
+
+#include <span>
+
+#include "plan/cpu/choices.hpp"
+#include "plan/tuning.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::plan {
+namespace {
+
+using tuning::kRowQuantum;
+
+class StagePlanner {
+ public:
+  StagePlanner(Draft& draft, const Chain& chain, const std::vector<Group>& groups,
+               const std::unordered_map<ir::Value, Place>& lasting)
+      : draft_(draft),
+        groups_(std::span(groups).subspan(chain.first, chain.last - chain.first + 1)),
+        lasting_(lasting),
+        stage_{{chain.fixed, chain.tiled, chain.tile_rows, chain.tile_rows}} {
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      for (const Read& read : groups_[i].reads) last_uses_[read.value] = i;
+    }
+  }
+
+  Step run() {
+    if (draft_.options.threads > 1) share();
+    const auto first_own_buffer = static_cast<int>(draft_.entry.buffers.size());
+    Step step{stage_, &groups_[0].main_node(), {}, {}, {{}}, tuning::kCallCode};
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      const Step& call = step.blocks[0].steps.emplace_back(call_for(i));
+      for (const Access& write : call.writes) {
+        if (write.value && lasting_.contains(write.value)) step.writes.push_back(write);
+      }
+    }
+    for (int buffer = first_own_buffer; buffer < draft_.entry.buffers.size() && stage_.workers > 1;
+         ++buffer) {
+      if (draft_.entry.buffers[buffer].role == Buffer::Role::Temporary)
+        draft_.entry.buffers[buffer].part_bytes = draft_.divide(buffer);
+    }
+    return step;
+  }
+
+ private:
+  void share() {
+    RowTile& tile = stage_.tile;
+    const Size rows = element_count(tile.tiled);
+    // Threads divide the rows at multiples of this, which leaves each row the same arithmetic.
+    const bool is_finer =
+        tile.fixed.empty() && floor_mod(rows, tile.rows) != 0 && tile.rows % kRowQuantum == 0;
+    const int64_t quantum = is_finer ? kRowQuantum : tile.rows;
+    Size cost;
+    for (const Group& group : groups_)
+      cost += cpu::cost_of(group, element_count(group.space()), draft_.target);
+    // With too few rows to go round, it is better for each kernel to share its own work.
+    cost *=
+        at_least(element_count(tile.fixed) * ceil_div(rows, quantum), int64_t{2} * draft_.options.threads);
+    stage_.surplus = cost - draft_.target.cost_worth_sharing;
+    if (stage_.surplus.bounds().high < 0) return;
+    stage_.workers = draft_.options.threads;
+    tile.quantum = quantum;
+  }
+
+  Step call_for(size_t position) {
+    const Group& group = groups_[position];
+    const RowTile& tile = stage_.tile;
+    const Size first_row = flatten(tile.position(), tile.fixed) * element_count(tile.tiled) + tile.begin();
+    const std::vector<Place> outputs = map_each(group.written(), [&](ir::Value value) {
+      if (lasting_.contains(value)) return lasting_.at(value);
+      const ir::Shape row = tile.row_of(value.shape());
+      const int buffer = tile_buffer(value, {value.element(), joined({tile.rows}, row)}, position);
+      return Place::dense(buffer, value.shape(), -first_row * element_count(row));
+    });
+    Step step = draft_.call_for({group, outputs, tile});
+    const auto depth = static_cast<int>(tile.fixed.size() + tile.tiled.size());
+    for (Access& access : step.reads) {
+      const Read* read = group.read_of(access.value);
+      access.by_rows = read && read->local_axes >= depth;
+    }
+    for (Access& write : step.writes) {
+      if (!write.value) continue;
+      write.by_rows = group.local_axes(write.value) >= depth;
+      draft_.leaves.places[write.value] = write.place;
+    }
+    return step;
+  }
+
+  /// One that no group from `now` on still reads, if there is one.
+  int tile_buffer(ir::Value value, const ir::Type& type, size_t now) {
+    auto found = std::ranges::find_if(tile_buffers_, [&](const TileBuffer& each) {
+      return each.busy_until < now && each.bytes == byte_count(type);
+    });
+    if (found == tile_buffers_.end())
+      found = tile_buffers_.insert(found, {draft_.temporary(type), byte_count(type), 0});
+    found->busy_until = last_uses_.contains(value) ? std::max(now, last_uses_.at(value)) : now;
+    return found->buffer;
+  }
+
+  struct TileBuffer {
+    int buffer;
+    Size bytes;
+    size_t busy_until;
+  };
+
+  Draft& draft_;
+  std::span<const Group> groups_;
+  const std::unordered_map<ir::Value, Place>& lasting_;
+  Stage stage_;
+  std::unordered_map<ir::Value, size_t> last_uses_;
+  std::vector<TileBuffer> tile_buffers_;
+};
+
+}  // namespace
+
+Step plan_stage(Draft& draft, const Chain& chain, const std::vector<Group>& groups,
+                const std::unordered_map<ir::Value, Place>& lasting) {
+  return StagePlanner(draft, chain, groups, lasting).run();
+}
+
+}  // namespace ferrule::plan

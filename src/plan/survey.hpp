@@ -1,0 +1,66 @@
+// How the work for one element depends on its index, from which the loops round it are chosen.
+#pragma once
+
+#include "plan/indices.hpp"
+#include "target/cost.hpp"
+
+namespace ferrule::plan {
+
+struct Survey {
+  std::vector<Size> loads;      ///< Addresses.
+  std::vector<Size> stores;     ///< Likewise.
+  std::vector<Size> scattered;  ///< Indices that decide an address by way of data.
+  std::vector<Size> counters;   ///< Indices that are values.
+  std::vector<Size> choices;    ///< Indices that choose between the pieces of a concatenation.
+  std::vector<Size> margins;    ///< Sizes that are negative outside a piece.
+  int widest_element = 4;       ///< In bytes.
+  target::Cost cost = 1;        ///< With the loop's own counting.
+  /// The leaves of which each element is read only to make the results' elements at the same position.
+  std::unordered_set<ir::Value> pointwise;
+
+  std::vector<Size> addresses() const;
+  /// All the sizes above.
+  std::vector<Size> sizes() const;
+  void substitute(const ir::SizeBindings& replacements);
+};
+
+class Surveyor {
+ public:
+  explicit Surveyor(const Leaves& leaves) : leaves_(leaves) {}
+
+  /// Computing this element, unless that has been counted.
+  void compute(ir::Value value, const Index& index, bool is_guarded = false);
+  /// Taking one more term into the totals of a work's anchors, and storing its `terms`.
+  void accumulate(const Work& work, const std::vector<Place>& outputs, const Index& element,
+                  const Index& term);
+  /// Computing and storing a work's results, at this index of its space. It comes last.
+  void finish(const Work& work, const std::vector<Place>& outputs, const Index& index);
+
+  /// The element of `start`, as the start of a window.
+  Size window_start(ir::Value start, const Index& index, const Size& highest, bool is_guarded = false);
+  /// An index that no loop under survey decides.
+  Size unknown(const Size& highest);
+  void load(const Place& place, const Index& index);
+  void store(const Place& place, const Index& index);
+  void spend(target::Cost cost) { survey_.cost += cost; }
+
+  Survey take() { return std::move(survey_); }
+
+ private:
+  struct ElementHash {
+    size_t operator()(const Element& element) const { return element.hash(); }
+  };
+
+  void compute_operands(const ir::Node& node, const Index& index, bool is_guarded);
+  void compute_bits(const ir::Node& node, const Index& index, bool is_guarded);
+  void load_leaf(ir::Value value, const Place& place, const Index& index);
+
+  const Leaves& leaves_;
+  Survey survey_;
+  std::unordered_set<Element, ElementHash> seen_;
+  std::unordered_set<const ir::Node*> finished_anchors_;
+  std::vector<std::pair<ir::Value, Size>> leaf_loads_;
+  int unknown_count_ = 0;
+};
+
+}  // namespace ferrule::plan

@@ -1,0 +1,105 @@
+// The planner's thresholds that follow from no fact of the machine, each with its reason. The others are in
+// target/.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "target/cost.hpp"
+
+namespace ferrule::plan::tuning {
+
+using target::Cost;
+
+// Sizes.
+
+/// What a size variable counts as when ways are weighed: enough to fill vectors and tiles, and no more.
+constexpr int64_t kTypicalSize = 64;
+/// Up to this many elements, as of a 4 x 4 matrix, a value fits in scalar registers.
+constexpr int64_t kTinyElements = 16;
+/// An axis this short, as over x, y and z or a small window, gets no loop.
+constexpr int64_t kShortAxis = 4;
+
+// Fusion.
+
+/// The most terms that a tiny product or sum is written out for. A kernel's call costs about twice that.
+constexpr int64_t kMostWrittenTerms = 128;
+/// Of one fused expression, and of its depth. It keeps blocks of code, and recursion over them, small.
+constexpr Cost kLargestExpression = 300;
+/// A value with more uses is stored unseen, which keeps the weighing linear.
+constexpr size_t kMostUses = 16;
+/// Of one pass. More streams, or more totals, would not have registers.
+constexpr size_t kMostResults = 16;
+constexpr size_t kMostAnchors = 4;
+/// How far back a group looks for one to join. Further on, it would keep its results alive for too long.
+constexpr size_t kSiblingDistance = 12;
+
+// Row tiles.
+
+/// A multiple of every register tile's height and every vector's length.
+constexpr int64_t kRowQuantum = 48;
+/// With so many rows, fetching the weights is a small part of a tile's time.
+constexpr int64_t kMostQuanta = 4;
+/// A batch of volumes has this many leading axes.
+constexpr int kMostTiledAxes = 4;
+
+// Loop nests.
+
+/// A cheaper body is doubled, so that the loop's own instructions count for less.
+constexpr Cost kDoubledBody = 16;
+/// Independent accumulators hide an addition's latency; they are worth their code only round short bodies.
+constexpr int kAccumulators = 4;
+constexpr Cost kShortBody = 24;
+/// How many terms one accumulator of a long sum takes before it is added to the total, since the error of
+/// one running total grows with its length.
+constexpr int64_t kTermsInBlock = 512;
+/// Larger squares and longer formulas would spill, and hide the cost of strided loads anyway.
+constexpr int kLargestSquare = 16;
+constexpr Cost kLongestTransposed = 24;
+/// With fewer lanes, neither turning a square over nor a register tile gains anything.
+constexpr int kFewestLanes = 4;
+/// A loop of more vectors than this has a middle that is worth sparing the tests of its edges.
+constexpr int64_t kVectorsWorthPeeling = 3;
+/// Fewer turns of a loop than this would leave threads uneven shares; eight times as many leave even ones.
+constexpr int64_t kSharedTurns = 8;
+
+// Products.
+
+/// The most columns in a register tile. More streams outrun the prefetchers and the cache's ways.
+constexpr int kMostColumns = 9;
+/// Of a panel whose width only a call knows, since each column that is left over has a tile to itself.
+constexpr int kMostVaryingColumns = 4;
+/// Rows of a register tile: each needs an address, and is one more stream.
+constexpr int kTallest = 14;
+/// The same for rows that need a register for their address, or that compete for one set of the cache.
+constexpr int kTallestAwkward = 6;
+/// For rows that are left over. Any number below kTallest is a sum of few of them, taken in turn.
+constexpr std::array kLeftoverHeights{8, 5, 4, 3, 2, 1};
+/// A narrow product with a shorter sum than this is still faster in tiles than by adding up lanes.
+constexpr int64_t kSumWorthLanes = 16;
+/// Copying a panel repays itself when each vector is then used by more rows than this,
+constexpr int kRowsThatRepayCopying = 24;
+/// or by this many, if it would otherwise be gathered.
+constexpr int kRowsThatRepayGathering = 4;
+/// Tiles with no more multiply-adds than this take two terms in each turn of their loop.
+constexpr int kSmallTile = 12;
+/// Beyond this, the results of a tile's rows are computed in a loop, which leaves registers for constants.
+constexpr Cost kLargestEpilogue = 300;
+/// A sum is split, or folded into lanes, only into parts of at least this many terms.
+constexpr int64_t kTermsInPart = 4;
+/// How many tiles may share the fetching of one column. Each then asks for a line every few terms.
+constexpr int64_t kMostFetchers = 4;
+
+// Functions.
+
+/// The most code in one function. LLVM's time grows faster than that; with less, too many values would pass
+/// through memory.
+constexpr Cost kLargestFunction = 3000;
+/// The code for a call, beside one instruction for each argument.
+constexpr Cost kCallCode = 4;
+/// A larger buffer would only be spilled, and would make the stack grow with the program.
+constexpr int64_t kMostRegisterBytes = 256;
+/// With more pairs of an input and an output that may be one array, a table is faster than comparing each.
+constexpr size_t kMostComparisons = 64;
+
+}  // namespace ferrule::plan::tuning

@@ -1,0 +1,106 @@
+// Lays buffers out in one workspace, sharing room between those that are never live at once.
+#include <map>
+#include <queue>
+#include <set>
+#include <utility>
+
+#include "plan/finishing.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::plan {
+namespace {
+
+constexpr int64_t kMostWorkspace = INT64_MAX / 2;
+
+/// Hands out the lowest gap that is long enough.
+class Gaps {
+ public:
+  int64_t take(int64_t bytes) {
+    const auto gap =
+        std::ranges::find_if(gaps_, [&](const auto& each) { return each.second - each.first >= bytes; });
+    const auto [begin, end] = *gap;
+    gaps_.erase(gap);
+    if (begin + bytes < end) gaps_.emplace(begin + bytes, end);
+    return begin;
+  }
+
+  void give_back(int64_t begin, int64_t end) {
+    if (const auto next = gaps_.extract(end)) end = next.mapped();
+    const auto after = gaps_.lower_bound(begin);
+    if (after != gaps_.begin() && std::prev(after)->second == begin) begin = std::prev(after)->first;
+    gaps_[begin] = end;
+  }
+
+ private:
+  std::map<int64_t, int64_t> gaps_{{0, INT64_MAX}};  ///< From each beginning to its end.
+};
+
+template <class Item>
+using EarliestFirst = std::priority_queue<Item, std::vector<Item>, std::greater<>>;
+
+/// Returns the end of the room that they take.
+int64_t place_fixed(const std::vector<Buffer*>& buffers, int64_t begin) {
+  Gaps gaps;
+  EarliestFirst<std::tuple<Time, int64_t, int64_t>> live;
+  int64_t total = 0;
+  for (Buffer* buffer : buffers) {
+    if (!buffer->bytes.is_constant()) continue;
+    for (; !live.empty() && std::get<0>(live.top()) < buffer->lifetime.first; live.pop())
+      gaps.give_back(std::get<1>(live.top()), std::get<2>(live.top()));
+    const int64_t bytes = round_up(std::max<int64_t>(buffer->bytes.constant(), 1), kAlignment);
+    if (bytes > kMostWorkspace - total)
+      fail("the workspace would be larger than any memory; compile for smaller arrays");
+    const int64_t offset = gaps.take(bytes);
+    live.emplace(buffer->lifetime.last, offset, offset + bytes);
+    buffer->offset = begin + offset;
+    total = std::max(total, offset + bytes);
+  }
+  return begin + total;
+}
+
+/// A slot grows to suit a buffer that is provably the larger.
+std::vector<Size> choose_slots(const std::vector<Buffer*>& buffers) {
+  std::vector<Size> slots;
+  std::set<int> free;
+  EarliestFirst<std::pair<Time, int>> live;
+  for (Buffer* buffer : buffers) {
+    if (buffer->bytes.is_constant()) continue;
+    for (; !live.empty() && live.top().first < buffer->lifetime.first; live.pop())
+      free.insert(live.top().second);
+    auto slot = std::ranges::find_if(free, [&](int i) { return provably_at_most(buffer->bytes, slots[i]); });
+    if (slot == free.end())
+      slot = std::ranges::find_if(free, [&](int i) { return provably_at_most(slots[i], buffer->bytes); });
+    if (slot == free.end()) {
+      slot = free.insert(static_cast<int>(slots.size())).first;
+      slots.push_back(buffer->bytes);
+    }
+    buffer->slot = free.extract(slot).value();
+    slots[buffer->slot] = max(slots[buffer->slot], buffer->bytes);
+    live.emplace(buffer->lifetime.last, buffer->slot);
+  }
+  return slots;
+}
+
+}  // namespace
+
+void lay_out_workspace(Entry& entry) {
+  std::vector<Buffer*> buffers;
+  for (Buffer& buffer : entry.buffers) {
+    if (buffer.residence == Buffer::Residence::Workspace) buffers.push_back(&buffer);
+  }
+  std::ranges::sort(buffers, {},
+                    [](const Buffer* buffer) { return std::pair(buffer->lifetime.first, buffer); });
+  Size end = place_fixed(buffers, round_up(8 * kCounters * std::ssize(entry.profile), kAlignment));
+  entry.slots = choose_slots(buffers);
+  // A size can be negative in a branch that these sizes never take.
+  const std::vector<Size> offsets = map_each(
+      entry.slots, [&](const Size& bytes) { return std::exchange(end, end + aligned(max(bytes, 0))); });
+  for (Buffer* buffer : buffers) {
+    if (buffer->slot >= 0) buffer->offset = offsets[buffer->slot];
+  }
+  // The caller's memory may start anywhere, so there is room to align it.
+  entry.workspace_bytes = end == 0 ? 0 : end + kAlignment - 1;
+}
+
+}  // namespace ferrule::plan
