@@ -32,7 +32,7 @@ Compiled compile(const loop::Program& program, const Target& target, bool as_ass
     Unit(module, program, target, partition, share).translate();
     link_runtime(module, target, partition, share);
     machine.optimize(module);
-    Machine::Code code = machine.emit(module, as_assembly);
+    Machine::Code code = machine.emit(module, partition.effort(share), as_assembly);
     compiled.frames[share] = find_frames(module, code.frame_bytes);
     compiled.code[share] = std::move(code.bytes);
   });

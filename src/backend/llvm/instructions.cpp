@@ -119,7 +119,7 @@ class Translator {
       case Opcode::Function: return unit_.function(immediate);
       case Opcode::Stack:
         return allocate(llvm::ArrayType::get(b_.getInt8Ty(), immediate),
-                        immediate > 256 ? target_.vector_bytes : 16);
+                        immediate > 256 && source_.tier != loop::kAnyCpu ? target_.vector_bytes : 16);
       case Opcode::Variable: return allocate(type(instruction.type), 16);
       case Opcode::Get: return b_.CreateLoad(type(instruction.type), x[0]);
       case Opcode::Set: return b_.CreateStore(x[1], x[0]);

@@ -6,6 +6,8 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Pass.h>
+#include <llvm/PassInfo.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
@@ -65,6 +67,25 @@ struct Diagnostics : llvm::DiagnosticHandler {
   }
 };
 
+/// LLVM's own switches for these passes are global, and so would reach other threads' work.
+class ChosenPasses : public llvm::legacy::PassManager {
+ public:
+  explicit ChosenPasses(Effort effort) : effort_(effort) {}
+
+  void add(llvm::Pass* pass) override {
+    std::unique_ptr<llvm::Pass> owned(pass);
+    if (effort_ == Effort::Full || !is_costly(*pass)) PassManager::add(owned.release());
+  }
+
+ private:
+  static bool is_costly(const llvm::Pass& pass) {
+    const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass.getPassID());
+    return info != nullptr && llvm::is_contained({"canon-freeze", "loop-reduce", "machine-scheduler", "post-RA-sched"}, info->getPassArgument());
+  }
+
+  Effort effort_;
+};
+
 }  // namespace
 
 void set_cpu(llvm::Function& function, const target::Target& target, Cpu cpu) {
@@ -97,6 +118,8 @@ Machine::Machine(const target::Target& target) {
   if (found == nullptr) FERRULE_BUG("{}", error);
   llvm::TargetOptions options;
   options.UseInitArray = true;
+  // A short loop that straddles 32 bytes can take half as long again, and which ones do is otherwise chance.
+  if (target.architecture == target::Architecture::X86) options.LoopAlignment = 32;
   const bool is_bare = target.is_bare_metal();
   if (is_bare) options.FloatABIType = llvm::FloatABI::Hard;
   machine_.reset(found->createTargetMachine(triple, is_bare ? target.tuned_for : "", is_bare ? "-fp64" : "",
@@ -132,7 +155,7 @@ void Machine::optimize(llvm::Module& module) const {
   avoid_faults(module);
 }
 
-Machine::Code Machine::emit(llvm::Module& module, bool as_assembly) const {
+Machine::Code Machine::emit(llvm::Module& module, Effort effort, bool as_assembly) const {
   auto handler = std::make_unique<Diagnostics>();
   const Diagnostics& diagnostics = *handler;
   module.getContext().setDiagnosticHandler(std::move(handler));
@@ -140,7 +163,7 @@ Machine::Code Machine::emit(llvm::Module& module, bool as_assembly) const {
   for (llvm::Function& function : module) function.addFnAttr("warn-stack-size", "0");
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
-  llvm::legacy::PassManager passes;
+  ChosenPasses passes(effort);
   const auto kind = as_assembly ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
   FERRULE_CHECK(!machine_->addPassesToEmitFile(passes, stream, nullptr, kind));
   passes.run(module);

@@ -20,6 +20,10 @@ enum class Cpu : uint8_t { Oldest, Target };
 
 void set_cpu(llvm::Function& function, const target::Target& target, Cpu cpu);
 
+/// Light leaves out strength reduction and both schedulers, whose time grows with the square of the accesses in
+/// a block.
+enum class Effort : uint8_t { Full, Light };
+
 class Machine {
  public:
   explicit Machine(const target::Target& target);
@@ -33,7 +37,7 @@ class Machine {
     std::string bytes;
     std::map<std::string, int64_t> frame_bytes;  ///< By function name; a function with no frame is absent.
   };
-  Code emit(llvm::Module& module, bool as_assembly) const;
+  Code emit(llvm::Module& module, Effort effort, bool as_assembly) const;
 
  private:
   std::unique_ptr<llvm::TargetMachine> machine_;

@@ -64,18 +64,34 @@ class Accessor {
     return access_.mask ? b_.CreateAnd(access_.mask, prefix) : prefix;
   }
 
-  Value* address() const { return b_.CreateGEP(element_, access_.pointer, access_.offset); }
+  /// In the form that LLVM would give it. For each one that it rewrites, it visits all uses of a stack slot.
+  Value* advanced(Value* pointer, Value* elements) const {
+    const auto* known = llvm::dyn_cast<llvm::ConstantInt>(elements);
+    if (known == nullptr || !known->getType()->isIntegerTy()) return b_.CreateGEP(element_, pointer, elements);
+    if (known->isZero()) return pointer;
+    const llvm::DataLayout& layout = module_.getDataLayout();
+    const uint64_t bytes = layout.getTypeAllocSize(element_).getFixedValue() * known->getSExtValue();
+    Value* step = b_.CreateTrunc(b_.getInt64(bytes), layout.getIndexType(pointer->getType()));
+    const auto* slot = llvm::dyn_cast<llvm::AllocaInst>(pointer);
+    const bool is_inside = slot != nullptr && bytes < layout.getTypeAllocSize(slot->getAllocatedType());
+    return is_inside ? b_.CreateInBoundsPtrAdd(pointer, step) : b_.CreatePtrAdd(pointer, step);
+  }
+
+  Value* address() const {
+    if (address_ == nullptr) address_ = advanced(access_.pointer, access_.offset);
+    return address_;
+  }
 
   Value* address(int lane) const {
     if (is_gather())
-      return b_.CreateGEP(element_, access_.pointer, b_.CreateExtractElement(access_.offset, lane));
-    return b_.CreateGEP(element_, address(), b_.CreateMul(access_.stride, b_.getInt64(lane)));
+      return advanced(access_.pointer, b_.CreateExtractElement(access_.offset, lane));
+    return advanced(address(), b_.CreateMul(access_.stride, b_.getInt64(lane)));
   }
 
   Value* addresses() const {
     if (is_gather()) return address();
     Value* steps = b_.CreateStepVector(llvm::FixedVectorType::get(b_.getInt64Ty(), lanes_));
-    return b_.CreateGEP(element_, address(),
+    return advanced(address(),
                         b_.CreateMul(steps, b_.CreateVectorSplat(lanes_, access_.stride)));
   }
 
@@ -90,7 +106,7 @@ class Accessor {
   }
 
   Value* load_vector(int lanes, int64_t first) const {
-    return b_.CreateAlignedLoad(vector(lanes), b_.CreateGEP(element_, address(), b_.getInt64(first)),
+    return b_.CreateAlignedLoad(vector(lanes), advanced(address(), b_.getInt64(first)),
                                 alignment_);
   }
 
@@ -120,7 +136,7 @@ class Accessor {
       return b_.CreateMaskedLoad(vector(lanes_), address(), alignment_, mask(), zeros());
     if (step == 1) return resize(load_vector(access_.active, 0), access_.active, lanes_);
     if (step == -1) {
-      Value* first = b_.CreateGEP(element_, address(), b_.getInt64(1 - lanes_));
+      Value* first = advanced(address(), b_.getInt64(1 - lanes_));
       return b_.CreateVectorReverse(
           b_.CreateMaskedLoad(vector(lanes_), first, alignment_, b_.CreateVectorReverse(mask()), zeros()));
     }
@@ -151,6 +167,7 @@ class Accessor {
   int lanes_;
   llvm::Type* element_;
   llvm::Align alignment_;
+  mutable Value* address_ = nullptr;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/llvm/machine.hpp"
 #include "loop/program.hpp"
 #include "target/target.hpp"
 
@@ -27,7 +28,8 @@ class Partition {
 
   Partition(const loop::Program& program, const target::Target& target);
 
-  size_t size() const { return costs_.size(); }
+  size_t size() const { return shares_.size(); }
+  Effort effort(int share) const { return shares_.at(share).effort; }
   /// All shares, in the order in which to start them.
   std::vector<int> longest_first() const;
   const std::vector<Home>& functions() const { return functions_; }
@@ -35,11 +37,17 @@ class Partition {
   const std::map<std::string, Home>& runtime() const { return runtime_; }
 
  private:
-  void divide(const loop::Program& program);
+  struct Share {
+    int64_t cost = 0;
+    Effort effort = Effort::Full;
+  };
+
+  int add_share(Share share);
+  void divide(const loop::Program& program, const target::Target& target);
   void note_uses(const loop::Function& function, int share);
   void note_uses(const loop::Global& global);
 
-  std::vector<int64_t> costs_{0};
+  std::vector<Share> shares_{Share{}};
   std::vector<Home> functions_;
   std::map<std::string, Home> runtime_;
   int routines_share_ = kFirstShare;

@@ -1,4 +1,4 @@
-// Keeps code away from faults in LLVM.
+// Keeps code away from faults and slow paths in LLVM.
 #include "backend/llvm/workarounds.hpp"
 
 #include <llvm/IR/IRBuilder.h>
@@ -57,11 +57,23 @@ void cut_long_sums(llvm::Function& function) {
   }
 }
 
+/// Selection and scheduling compare each store in a block with hundreds of others, unless their order is fixed.
+/// A function that only puts its arguments in arrays has nothing to gain from another.
+void fix_order_of_stored_arguments(llvm::Function& function) {
+  constexpr size_t kMostArguments = 64;
+  if (function.arg_size() <= kMostArguments) return;
+  for (llvm::Instruction& each : llvm::instructions(function)) {
+    auto* store = llvm::dyn_cast<llvm::StoreInst>(&each);
+    if (store != nullptr && llvm::isa<llvm::Argument>(store->getValueOperand())) store->setVolatile(true);
+  }
+}
+
 }  // namespace
 
 void avoid_faults(llvm::Module& module) {
   for (llvm::Function& function : module) {
     cut_long_sums(function);
+    fix_order_of_stored_arguments(function);
     if (function.getFnAttribute("target-cpu").getValueAsString() == "x86-64-v4") fence_bit_merges(function);
   }
 }
