@@ -50,8 +50,9 @@ void call(Body& body, Frame& caller, Frame& kernel, const Work& work) {
              joined({caller.call_context(), b.index(body.context.target.threads)}, arguments), {number});
   };
   if (!spreads) return on_all();
-  b.if_then(spreads, on_all,
-            [&] { b.effect(Opcode::Call, loop::kNothing, joined({b.index(0), b.index(1)}, arguments), {number}); });
+  b.if_then(spreads, on_all, [&] {
+    b.effect(Opcode::Call, loop::kNothing, joined({b.index(0), b.index(1)}, arguments), {number});
+  });
 }
 
 void count(Body& body, Frame& caller, const Work& work, const std::function<void()>& action) {

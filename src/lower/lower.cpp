@@ -2,10 +2,10 @@
 #include "lower/lower.hpp"
 
 #include "lower/flops.hpp"
+#include "lower/interface/size_functions.hpp"
 #include "lower/memory_plan.hpp"
 #include "lower/regions.hpp"
 #include "lower/resident_places.hpp"
-#include "lower/interface/size_functions.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -265,7 +265,7 @@ bool is_all_zeros(const Tensor& tensor) {
 }  // namespace
 
 Lowered lower(const std::vector<ir::Function>& functions, const Target& target, bool profiles,
-                    const ir::Residents& residents, const ir::Function* preparation) {
+              const ir::Residents& residents, const ir::Function* preparation) {
   KernelSet kernels;
   DataSection data;
   PreparedSection prepared;

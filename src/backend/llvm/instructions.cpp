@@ -226,8 +226,26 @@ class Translator {
     Value* next = b_.CreateAdd(index, b_.getInt64(1), "", true, true);
     index->addIncoming(b_.getInt64(0), before);
     index->addIncoming(next, b_.GetInsertBlock());
-    b_.CreateCondBr(b_.CreateICmpNE(next, count), head, after);
+    llvm::BranchInst* again = b_.CreateCondBr(b_.CreateICmpNE(next, count), head, after);
+    if (b_.GetInsertBlock() == head && repays_alignment(count)) align_loop(*again);
     b_.SetInsertPoint(after);
+  }
+
+  /// On x86, a short loop that straddles 32 bytes is slower, and which ones do is otherwise chance. The
+  /// padding runs each time that the loop is entered.
+  bool repays_alignment(const Value* count) const {
+    constexpr int64_t kFewestTurns = 16;
+    const auto* known = llvm::dyn_cast<llvm::ConstantInt>(count);
+    return target_.architecture == target::Architecture::X86 &&
+           (known == nullptr || known->getSExtValue() >= kFewestTurns);
+  }
+
+  void align_loop(llvm::BranchInst& again) {
+    llvm::MDNode* hint = llvm::MDNode::get(context_, {llvm::MDString::get(context_, "llvm.loop.align"),
+                                                      llvm::ConstantAsMetadata::get(b_.getInt32(32))});
+    llvm::MDNode* loop = llvm::MDNode::getDistinct(context_, {nullptr, hint});
+    loop->replaceOperandWith(0, loop);
+    again.setMetadata(llvm::LLVMContext::MD_loop, loop);
   }
 
   void endless_loop(const loop::Block& body) {

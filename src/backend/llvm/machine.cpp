@@ -80,7 +80,9 @@ class ChosenPasses : public llvm::legacy::PassManager {
  private:
   static bool is_costly(const llvm::Pass& pass) {
     const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass.getPassID());
-    return info != nullptr && llvm::is_contained({"canon-freeze", "loop-reduce", "machine-scheduler", "post-RA-sched"}, info->getPassArgument());
+    return info != nullptr &&
+           llvm::is_contained({"canon-freeze", "loop-reduce", "machine-scheduler", "post-RA-sched"},
+                              info->getPassArgument());
   }
 
   Effort effort_;
@@ -118,8 +120,6 @@ Machine::Machine(const target::Target& target) {
   if (found == nullptr) FERRULE_BUG("{}", error);
   llvm::TargetOptions options;
   options.UseInitArray = true;
-  // A short loop that straddles 32 bytes can take half as long again, and which ones do is otherwise chance.
-  if (target.architecture == target::Architecture::X86) options.LoopAlignment = 32;
   const bool is_bare = target.is_bare_metal();
   if (is_bare) options.FloatABIType = llvm::FloatABI::Hard;
   machine_.reset(found->createTargetMachine(triple, is_bare ? target.tuned_for : "", is_bare ? "-fp64" : "",

@@ -20,8 +20,8 @@ enum class Cpu : uint8_t { Oldest, Target };
 
 void set_cpu(llvm::Function& function, const target::Target& target, Cpu cpu);
 
-/// Light leaves out strength reduction and both schedulers, whose time grows with the square of the accesses in
-/// a block.
+/// Light leaves out strength reduction and both schedulers, whose time grows with the square of the accesses
+/// in a block.
 enum class Effort : uint8_t { Full, Light };
 
 class Machine {

@@ -67,7 +67,8 @@ class Accessor {
   /// In the form that LLVM would give it. For each one that it rewrites, it visits all uses of a stack slot.
   Value* advanced(Value* pointer, Value* elements) const {
     const auto* known = llvm::dyn_cast<llvm::ConstantInt>(elements);
-    if (known == nullptr || !known->getType()->isIntegerTy()) return b_.CreateGEP(element_, pointer, elements);
+    if (known == nullptr || !known->getType()->isIntegerTy())
+      return b_.CreateGEP(element_, pointer, elements);
     if (known->isZero()) return pointer;
     const llvm::DataLayout& layout = module_.getDataLayout();
     const uint64_t bytes = layout.getTypeAllocSize(element_).getFixedValue() * known->getSExtValue();
@@ -83,16 +84,14 @@ class Accessor {
   }
 
   Value* address(int lane) const {
-    if (is_gather())
-      return advanced(access_.pointer, b_.CreateExtractElement(access_.offset, lane));
+    if (is_gather()) return advanced(access_.pointer, b_.CreateExtractElement(access_.offset, lane));
     return advanced(address(), b_.CreateMul(access_.stride, b_.getInt64(lane)));
   }
 
   Value* addresses() const {
     if (is_gather()) return address();
     Value* steps = b_.CreateStepVector(llvm::FixedVectorType::get(b_.getInt64Ty(), lanes_));
-    return advanced(address(),
-                        b_.CreateMul(steps, b_.CreateVectorSplat(lanes_, access_.stride)));
+    return advanced(address(), b_.CreateMul(steps, b_.CreateVectorSplat(lanes_, access_.stride)));
   }
 
   /// The first `kept` lanes of `value`, and zeros up to `lanes`.
@@ -106,8 +105,7 @@ class Accessor {
   }
 
   Value* load_vector(int lanes, int64_t first) const {
-    return b_.CreateAlignedLoad(vector(lanes), advanced(address(), b_.getInt64(first)),
-                                alignment_);
+    return b_.CreateAlignedLoad(vector(lanes), advanced(address(), b_.getInt64(first)), alignment_);
   }
 
   /// Whole vectors that cover the elements and go no further, shuffled together.

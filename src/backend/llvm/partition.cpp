@@ -24,7 +24,8 @@ int64_t lane_moves(const loop::Function& function, const loop::Instruction& acce
   const size_t first = access.opcode == Opcode::Store ? 1 : 0;
   const loop::Instruction& stride = function.instructions[access.operands[first + 2]];
   const bool is_gather = function.instructions[access.operands[first + 1]].type.lanes > 1;
-  const bool is_dense = !is_gather && stride.opcode == Opcode::Constant && std::abs(stride.immediates[0]) == 1;
+  const bool is_dense =
+      !is_gather && stride.opcode == Opcode::Constant && std::abs(stride.immediates[0]) == 1;
   return is_dense ? 0 : access.immediates[0];
 }
 
@@ -52,7 +53,8 @@ bool is_bound_by_lane_moves(const loop::Function& function) {
 
 /// A core that runs out of order gains nothing there from the passes that take longest.
 Effort effort_for(const loop::Function& function, const target::Target& target) {
-  return target.architecture == target::Architecture::X86 && is_bound_by_lane_moves(function) ? Effort::Light : Effort::Full;
+  return target.architecture == target::Architecture::X86 && is_bound_by_lane_moves(function) ? Effort::Light
+                                                                                              : Effort::Full;
 }
 
 bool can_stand_anywhere(const loop::Function& function) {
@@ -96,7 +98,8 @@ void Partition::divide(const loop::Program& program, const target::Target& targe
     const int64_t cost = cost_of(program.functions[i]);
     if (can_stand_anywhere(program.functions[i])) {
       const Effort effort = effort_for(program.functions[i], target);
-      if (!last.contains(effort) || shares_[last[effort]].cost + cost > kShareCost) last[effort] = add_share({0, effort});
+      if (!last.contains(effort) || shares_[last[effort]].cost + cost > kShareCost)
+        last[effort] = add_share({0, effort});
       functions_[i].share = last[effort];
     }
     shares_[functions_[i].share].cost += cost;

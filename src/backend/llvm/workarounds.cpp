@@ -57,8 +57,8 @@ void cut_long_sums(llvm::Function& function) {
   }
 }
 
-/// Selection and scheduling compare each store in a block with hundreds of others, unless their order is fixed.
-/// A function that only puts its arguments in arrays has nothing to gain from another.
+/// Selection and scheduling compare each store in a block with hundreds of others, unless their order is
+/// fixed. A function that only puts its arguments in arrays has nothing to gain from another.
 void fix_order_of_stored_arguments(llvm::Function& function) {
   constexpr size_t kMostArguments = 64;
   if (function.arg_size() <= kMostArguments) return;
