@@ -119,7 +119,7 @@ class Translator {
       case Opcode::Function: return unit_.function(immediate);
       case Opcode::Stack:
         return allocate(llvm::ArrayType::get(b_.getInt8Ty(), immediate),
-                        immediate > 256 ? target_.vector_bytes : 16);
+                        immediate > 256 && source_.tier != loop::kAnyCpu ? target_.vector_bytes : 16);
       case Opcode::Variable: return allocate(type(instruction.type), 16);
       case Opcode::Get: return b_.CreateLoad(type(instruction.type), x[0]);
       case Opcode::Set: return b_.CreateStore(x[1], x[0]);
@@ -226,8 +226,26 @@ class Translator {
     Value* next = b_.CreateAdd(index, b_.getInt64(1), "", true, true);
     index->addIncoming(b_.getInt64(0), before);
     index->addIncoming(next, b_.GetInsertBlock());
-    b_.CreateCondBr(b_.CreateICmpNE(next, count), head, after);
+    llvm::BranchInst* again = b_.CreateCondBr(b_.CreateICmpNE(next, count), head, after);
+    if (b_.GetInsertBlock() == head && repays_alignment(count)) align_loop(*again);
     b_.SetInsertPoint(after);
+  }
+
+  /// On x86, a short loop that straddles 32 bytes is slower, and which ones do is otherwise chance. The
+  /// padding runs each time that the loop is entered.
+  bool repays_alignment(const Value* count) const {
+    constexpr int64_t kFewestTurns = 16;
+    const auto* known = llvm::dyn_cast<llvm::ConstantInt>(count);
+    return target_.architecture == target::Architecture::X86 &&
+           (known == nullptr || known->getSExtValue() >= kFewestTurns);
+  }
+
+  void align_loop(llvm::BranchInst& again) {
+    llvm::MDNode* hint = llvm::MDNode::get(context_, {llvm::MDString::get(context_, "llvm.loop.align"),
+                                                      llvm::ConstantAsMetadata::get(b_.getInt32(32))});
+    llvm::MDNode* loop = llvm::MDNode::getDistinct(context_, {nullptr, hint});
+    loop->replaceOperandWith(0, loop);
+    again.setMetadata(llvm::LLVMContext::MD_loop, loop);
   }
 
   void endless_loop(const loop::Block& body) {
