@@ -115,7 +115,7 @@ def field(number: int, data: bytes) -> bytes:
 
 
 def saved_models() -> Seeds:
-    for path in sorted(ROOT.glob("tests/e2e/saved_model_fixtures/*/saved_model.pb")):
+    for path in sorted(ROOT.glob("tests/e2e/formats/saved_model_fixtures/*/saved_model.pb")):
         index = (path.parent / "variables/variables.index").read_bytes()
         data = (path.parent / "variables/variables.data-00000-of-00001").read_bytes()
         files = field(1, path.read_bytes()) + field(3, data)

@@ -108,7 +108,7 @@ void check(const Case& test) {
 }
 
 fs::path torch_fixture(const std::string& name) {
-  return source_path("tests/e2e/torch_fixtures") / (name + ".pt2");
+  return source_path("tests/e2e/formats/torch_fixtures") / (name + ".pt2");
 }
 fs::path jax_fixture(const std::string& name) {
   return source_path("tests/import/jax_fixtures") / name / "model.jaxexport";
@@ -163,7 +163,7 @@ TEST(Guards, HoldForSharedCases) {
   }
 }
 
-/// tests/e2e/test_guards.py writes such models.
+/// tests/e2e/numerics/test_guards.py writes such models.
 TEST(Guards, DISABLED_HoldForTheGivenModel) {
   const char* model = std::getenv("FERRULE_GUARDED_MODEL");
   ASSERT_NE(model, nullptr);

@@ -1,4 +1,4 @@
-"""Programs whose shapes or numbers only a call settles, for tests/e2e/test_torch_eager.py."""
+"""Programs whose shapes or numbers only a call settles, for tests/e2e/formats/test_torch_eager.py."""
 
 import numpy as np
 import torch

@@ -148,7 +148,7 @@ class ScaledTwice(nn.Module):
 
 
 def interfaces():
-    """Exports that tests/e2e/test_torch.py calls in ways of its own."""
+    """Exports that tests/e2e/formats/test_torch.py calls in ways of its own."""
     example = 2.0, {"x": torch.ones(4)}, 6, 4
     varying = None, {"x": {0: Dim.DYNAMIC}}, Dim.DYNAMIC(max=20), Dim.DYNAMIC
     return {

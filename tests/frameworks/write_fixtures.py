@@ -1,4 +1,4 @@
-"""Writes tests/e2e/torch_fixtures, so that the default tests need no PyTorch:
+"""Writes tests/e2e/formats/torch_fixtures, so that the default tests need no PyTorch:
 `./dev frameworks --fixtures`.
 
 It writes those that are missing. To renew one, delete it first.
@@ -18,7 +18,7 @@ import torch
 from harness import PROGRAMS, SIZES
 from torch import nn
 
-FOLDER = Path(__file__).parents[1] / "e2e/torch_fixtures"
+FOLDER = Path(__file__).parents[1] / "e2e/formats/torch_fixtures"
 
 
 def without_traces(entry):

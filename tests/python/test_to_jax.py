@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import ferrule
 from support import ROOT, SHARED, needs_shared, node, ramp, save_model
 
-FIXTURES = ROOT / "tests/e2e/torch_fixtures"
+FIXTURES = ROOT / "tests/e2e/formats/torch_fixtures"
 # XLA takes seconds for each, so by default a few stand for all the primitives.
 PROGRAMS = ["activations", "control_flow", "indexing", "linear_algebra", "pools"]
 DIFFERENTIATED = ["activations"]

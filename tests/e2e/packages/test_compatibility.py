@@ -13,7 +13,7 @@ from serve_support import Server
 
 from support import ROOT, call, execute, ferrule
 
-RELEASES = ROOT / "tests/e2e/releases"
+RELEASES = ROOT / "tests/e2e/packages/releases"
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the stored packages are for x86-64")
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from support import ROOT, call, check_results, ferrule, refusal
 
-FIXTURES = ROOT / "tests/e2e/torch_fixtures"
+FIXTURES = ROOT / "tests/e2e/formats/torch_fixtures"
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in FIXTURES.glob("*.npz")))

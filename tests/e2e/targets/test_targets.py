@@ -19,7 +19,7 @@ def emulate(folder, model, target, inputs, *qemu_flags, options=()):
     ferrule("compile", model, "-o", package, "--name", "model", "--target", target, *options)
     flags = f"--target={architecture}-linux-gnu -ffreestanding -nostdlib -static"
     flags += " -fuse-ld=lld -Wl,-e,start -mstackrealign"
-    caller = ROOT / "tests/e2e/freestanding_caller.c"
+    caller = ROOT / "tests/e2e/targets/freestanding_caller.c"
     execute("clang-19", *flags.split(), "-I", package, caller, package / "libmodel.a", "-o", program)
     extents = np.array([extent for array in inputs for extent in array.shape], np.int64)
     message = b"".join(array.tobytes() for array in [extents, *inputs])

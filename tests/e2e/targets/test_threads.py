@@ -34,7 +34,7 @@ def test_any_number_of_threads_gives_the_same_bits(tmp_path, model):
 
 def test_pool_and_executor(tmp_path, model):
     ferrule("compile", model, "-o", tmp_path / "net", "--threads", "3")
-    source = ROOT / "tests/e2e/threaded_caller.c"
+    source = ROOT / "tests/e2e/targets/threaded_caller.c"
     execute("cc", source, "-I", ROOT / "include", "-o", tmp_path / "caller", "-pthread", "-ldl", "-lm")
     printed = execute(tmp_path / "caller", tmp_path / "net/libnet.so", "1000", str(WIDTH)).stdout
     assert printed.splitlines() == ["executor 1", "pool 3", "unloaded 1", "reloaded 3"]
@@ -47,7 +47,7 @@ def test_thread_sanitizer_finds_no_race_in_the_pool(tmp_path):
     )
     clang = ["clang-19", "-fsanitize=thread", "-O1", "-g", "-I", ROOT / "include", "-I", ROOT / "runtime"]
     execute(*clang, "-ffreestanding", "-shared", "-fPIC", "pool.c", "-o", "pool.so", cwd=tmp_path)
-    execute(*clang, ROOT / "tests/e2e/pool_driver.c", "-o", "driver", cwd=tmp_path)
+    execute(*clang, ROOT / "tests/e2e/targets/pool_driver.c", "-o", "driver", cwd=tmp_path)
     words = [*fixed_addresses(), tmp_path / "driver", tmp_path / "pool.so"]
     assert execute(*words).stderr == ""
     hasty = os.environ | {"TSAN_OPTIONS": "halt_on_error=1 symbolize=0"}

@@ -106,7 +106,7 @@ def test_another_signature_reads_the_state(how, step, tmp_path):
 
 
 def test_pytorch_buffers_are_state(tmp_path):
-    ferrule("compile", ROOT / "tests/e2e/torch_fixtures/training.pt2", "-o", tmp_path / "net")
+    ferrule("compile", ROOT / "tests/e2e/formats/torch_fixtures/training.pt2", "-o", tmp_path / "net")
     x = X[:3, :2].copy()
     first, state = after_ten_steps(tmp_path / "net", x)
     # BatchNorm1d's documented averages, with its momentum of 0.1.

@@ -32,7 +32,7 @@ def run_image(folder, model, target, board, x, want):
         "layout.ld",
         "-I.",
         "-Imodel",
-        ROOT / "tests/e2e/firmware.c",
+        ROOT / "tests/e2e/targets/firmware.c",
         "model/libmodel.a",
     ]
     execute("clang-19", *words, "-o", "image", cwd=folder)

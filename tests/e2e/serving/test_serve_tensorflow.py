@@ -13,7 +13,7 @@ from serve_support import Server, make_package, make_scaler
 
 from support import ROOT, SHARED, ferrule, needs_shared, node
 
-SAVED = ROOT / "tests/e2e/saved_model_fixtures"
+SAVED = ROOT / "tests/e2e/formats/saved_model_fixtures"
 TYPES = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 TYPES += ["float16", "float32", "float64"]
 ODD_NAME = 'a "b"\\\n/é'

@@ -10,7 +10,7 @@ from resident_support import read_safetensors
 
 from support import ROOT, call, check_results, ferrule, refusal
 
-FIXTURES = ROOT / "tests/e2e/saved_model_fixtures"
+FIXTURES = ROOT / "tests/e2e/formats/saved_model_fixtures"
 
 
 def test_both_input_signatures_and_the_gradient(tmp_path):

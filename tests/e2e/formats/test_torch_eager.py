@@ -6,7 +6,7 @@ from scipy import stats
 
 from support import ROOT, call, check_results, ferrule, ramp, refusal
 
-FIXTURES = ROOT / "tests/e2e/torch_fixtures/eager"
+FIXTURES = ROOT / "tests/e2e/formats/torch_fixtures/eager"
 
 
 def calls_of(name):

@@ -216,10 +216,10 @@ def test_signatures_must_suit_each_other(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", sorted(path.stem for path in (ROOT / "tests/e2e/torch_fixtures").glob("*.npz"))
+    "name", sorted(path.stem for path in (ROOT / "tests/e2e/formats/torch_fixtures").glob("*.npz"))
 )
 def test_pytorch_programs(name, tmp_path):
-    stem = ROOT / "tests/e2e/torch_fixtures" / name
+    stem = ROOT / "tests/e2e/formats/torch_fixtures" / name
     arrays = np.load(stem.with_suffix(".npz"))
     run = next(iter(arrays)).split()[0]
     inputs, outputs = (

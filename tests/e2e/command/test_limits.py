@@ -274,7 +274,7 @@ def test_an_endless_loop_of_constants_is_left_to_the_call(tmp_path):
 
 def changed_archive(folder, fixture, ending, change, compression=zipfile.ZIP_STORED):
     path = folder / "model.pt2"
-    source = zipfile.ZipFile(ROOT / f"tests/e2e/torch_fixtures/{fixture}.pt2")
+    source = zipfile.ZipFile(ROOT / f"tests/e2e/formats/torch_fixtures/{fixture}.pt2")
     with source, zipfile.ZipFile(path, "w", compression) as archive:
         for name in source.namelist():
             archive.writestr(name, change(source.read(name)) if name.endswith(ending) else source.read(name))

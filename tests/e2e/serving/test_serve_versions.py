@@ -180,7 +180,7 @@ def test_what_cannot_be_served_is_refused_at_the_start(scalers, tmp_path):
     assert "no such folder" in refusal("serve", tmp_path / "absent")
     assert "ferrule compile" in refusal("serve", ROOT / "examples/equation_of_state/model.onnx")
     assert "ferrule compile" in refusal("serve", ROOT / "examples")
-    shutil.copytree(ROOT / "tests/e2e/saved_model_fixtures/polymorphic", tmp_path / "saved/1")
+    shutil.copytree(ROOT / "tests/e2e/formats/saved_model_fixtures/polymorphic", tmp_path / "saved/1")
     assert "is a SavedModel" in refusal("serve", tmp_path / "saved")
     assert "--target" in refusal("serve", make_scaler(tmp_path / "arm", 1, ["--target", "aarch64"]))
     with Server(scalers[1]) as server:
