@@ -4,7 +4,7 @@
 #include <chrono>
 #include <iostream>
 
-#include "driver/invoke.hpp"
+#include "run/invoke.hpp"
 #include "runner.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -39,9 +39,9 @@ void compete(const std::vector<std::string>& words) {
   if (words.size() != 6) fail("usage: ferrule_benchmark CONTESTANT MODEL FUNCTION IN.npz OUT.npz");
   if (words[1] == "peak") return take_turns(peak_runner(words[2]), {}, words[5], words[2]);
   if (words[1] == "ferrule") {
-    driver::Request request{.function = words[3], .inputs = words[4]};
+    run::Request request{.function = words[3], .inputs = words[4]};
     request.job.model = words[2];
-    driver::Invocation ours = driver::prepare(request);
+    run::Invocation ours = run::prepare(request);
     take_turns(std::ref(ours.call), ours.outputs, words[5], FERRULE_VERSION);
     return;
   }

@@ -4,10 +4,12 @@
 #include <nanobind/stl/function.h>
 
 #include "binding.hpp"
+#include "driver/job.hpp"
 #include "ferrule/compiler.hpp"
 #include "interrupts.hpp"
-#include "package/manifest.hpp"
+#include "package/package.hpp"
 #include "package/source_text.hpp"
+#include "package/stored.hpp"
 #include "support/error.hpp"
 #include "support/mapped_file.hpp"
 #include "support/npy.hpp"
@@ -26,11 +28,8 @@ nb::list compile_into(const Path& folder, const Path& model, const std::optional
   };
   const auto compiled = std::make_shared<Compiled>();
   options.on_note = [compiled](const std::string& note) { compiled->notes.push_back(note); };
-  for (const auto& [name, value] : constants ? read_npz(*constants) : std::vector<NamedTensor>{}) {
-    Array array(static_cast<ferrule_type>(value.type()), value.dims());
-    std::copy_n(value.data(), value.byte_count(), static_cast<std::byte*>(array.data()));
-    options.constants.emplace(name, std::move(array));
-  }
+  for (const NamedTensor& constant : constants ? read_npz(*constants) : std::vector<NamedTensor>{})
+    driver::add_constant(options, constant);
   run_interruptibly([=, options = std::move(options)](const std::function<bool()>& is_abandoned) mutable {
     options.on_stage = [&](std::string_view) {
       if (is_abandoned()) throw std::runtime_error("interrupted");

@@ -129,7 +129,9 @@ void add_fields(const Op& op, nb::dict& node) {
                    set("condition", o.condition);
                    set("message", failure_message(o));
                  },
-                 [](const auto&) {},
+                 // The node's name and types say all of these.
+                 [](const ElementwiseOp auto&) {},
+                 [](const OneOf<Parameter, Bitcast, Reshape, While, Branch> auto&) {},
              },
              op);
 }
@@ -160,8 +162,9 @@ class Program {
   Program(const Path& file, const std::optional<Path>& constants, const std::optional<Path>& params,
           const std::string& precision) {
     const nb::gil_scoped_release unlocked;
-    driver::Job job{file, constants ? read_npz(*constants) : std::vector<NamedTensor>{}, params.value_or("")};
-    job.variants.precision = precision;
+    driver::Job job{{.params = params.value_or(""), .precision = precision}, file};
+    for (const NamedTensor& constant : constants ? read_npz(*constants) : std::vector<NamedTensor>{})
+      driver::add_constant(job, constant);
     job.keeps_derivative_rules = true;
     import::Model model = driver::import_model(job);
     format_ = model.format;

@@ -13,8 +13,9 @@ from typing import Any, Literal
 from ferrule import _cache, _core
 from ferrule._arrays import write_npz
 from ferrule._core import Error
+from ferrule._from_any import source_of
 from ferrule._model import Model
-from ferrule._sources import Source, scratch_folder, source_of
+from ferrule._sources import Source, scratch_folder
 
 Names = str | Sequence[str]
 Precision = Literal["f32", "f64"] | None

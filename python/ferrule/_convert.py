@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from ferrule import _core
 from ferrule._compile import Precision, write_constants
+from ferrule._from_any import source_of
 from ferrule._model import StrPath
-from ferrule._sources import scratch_folder, source_of
+from ferrule._sources import scratch_folder
 
 if TYPE_CHECKING:
     from ferrule._to_jax import JaxFunction
@@ -41,11 +42,6 @@ def to_jax(
     shapes = {"polymorphic_shapes": polymorphic_shapes, "dynamic_shapes": dynamic_shapes}
     function = _read(model, examples, const, precision, params=params, **shapes)
     return function, dict(function.params)
-
-
-def is_statistic(name: str) -> bool:
-    """What a batch norm of PyTorch has gathered, and no optimiser should change."""
-    return name.endswith(("running_mean", "running_var"))
 
 
 def to_flax(model: Any, /, *examples: Any, **options: Any) -> Any:

@@ -12,8 +12,9 @@ from ferrule._arrays import TYPE_NAMES, Array, is_inexact
 from ferrule._compile import build
 from ferrule._core import Error
 from ferrule._model import Function, Model, StrPath
+from ferrule._paths import by_path
 from ferrule._sources import scratch_folder
-from ferrule._trees import by_path, is_key, normal_path
+from ferrule._trees import is_key, normal_path
 
 # Stands for an extent that a signature leaves open; forms such as "2*b" and "3*b" can take it.
 OPEN_EXTENT = 6

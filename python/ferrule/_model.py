@@ -22,7 +22,8 @@ from ferrule._arrays import (
 )
 from ferrule._core import Error
 from ferrule._interface import DERIVATIVES, Interface, from_ports, of_derivative
-from ferrule._trees import ARRAY, by_path, normal_path, unique
+from ferrule._paths import by_path
+from ferrule._trees import ARRAY, normal_path, unique
 
 StrPath = str | os.PathLike[str]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from flax import nnx
 
-from ferrule._convert import is_statistic
+from ferrule._paths import is_statistic
 
 
 class Module(nnx.Module):

@@ -10,8 +10,8 @@ import tensorflow as tf
 from jax.experimental import jax2tf
 
 from ferrule import _core
-from ferrule._convert import is_statistic
 from ferrule._core import Error
+from ferrule._paths import is_statistic
 
 OWN_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 

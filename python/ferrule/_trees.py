@@ -166,25 +166,6 @@ def normal_path(name: str) -> str:
     return re.sub(r"[\[/]", ".", re.sub(r"""[]'"]""", "", name))
 
 
-def by_path(arrays: Any) -> dict[str, Any]:
-    """The leaves of nested dicts and sequences, or of any JAX pytree."""
-    if isinstance(arrays, Mapping | tuple | list) and not hasattr(arrays, "_fields"):
-        items = arrays.items() if isinstance(arrays, Mapping) else enumerate(arrays)
-        pairs = [
-            (f"{key}.{path}" if path else str(key), leaf)
-            for key, part in items
-            for path, leaf in by_path(part).items()
-        ]
-    elif "jax" in sys.modules:
-        from ferrule._from_jax import tree_of
-
-        tree = tree_of(arrays)
-        pairs = list(zip(tree.paths(), tree.leaves_of(arrays, "the pytree"), strict=True))
-    else:
-        pairs = [] if arrays is None else [("", arrays)]
-    return unique(pairs)
-
-
 def unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     leaves: dict[str, Any] = {}
     for path, leaf in pairs:

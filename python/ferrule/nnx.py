@@ -41,7 +41,7 @@ class Step:
         import jax.numpy as jnp
         from flax import nnx
 
-        from ferrule._from_jax import tree_of
+        from ferrule._jax_trees import tree_of
 
         state = nnx.state(self._objects)
         # JAX may adopt the memory that it is given, and later steps must not reach that.

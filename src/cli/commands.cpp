@@ -4,11 +4,12 @@
 
 #include "cli/profile_report.hpp"
 #include "cli/progress.hpp"
-#include "driver/check_derivatives.hpp"
-#include "driver/profile.hpp"
-#include "driver/timing.hpp"
 #include "package/manifest.hpp"
 #include "package/source_text.hpp"
+#include "package/stored.hpp"
+#include "run/check_derivatives.hpp"
+#include "run/profile.hpp"
+#include "run/timing.hpp"
 #include "support/error.hpp"
 #include "support/names.hpp"
 #include "support/numbers.hpp"
@@ -48,35 +49,21 @@ void parse_dims(const std::string& text, std::map<std::string, std::vector<int64
 }
 
 driver::Job make_job(const Arguments& arguments, Progress& progress) {
-  driver::Job job{arguments.model, map_each(arguments.constants, parse_constant), arguments.params};
-  if (!arguments.name.empty()) job.pipeline.name = arguments.name;
-  job.pipeline.target = arguments.target;
-  job.variants = arguments.variants;
-  job.pipeline.threads = arguments.threads;
-  job.pipeline.most_turns = arguments.most_turns;
-  job.pipeline.is_reproducible = arguments.is_reproducible;
-  job.pipeline.flushes_subnormals = arguments.flushes_subnormals;
-  job.separates_weights = arguments.weights == "separate";
+  driver::Job job{arguments.options, arguments.model};
+  for (const std::string& text : arguments.constants) driver::add_constant(job, parse_constant(text));
   for (const std::string& text : arguments.signatures)
     job.signatures.emplace_back(split_assignment(text, "--signature NAME=MODEL"));
-  job.state = arguments.state;
-  job.outputs = arguments.outputs;
-  job.most_extent = arguments.most_extent;
-  for (const std::string& text : arguments.dims) parse_dims(text, job.pipeline.specialized_sizes);
-  job.pipeline.on_stage = [&progress](std::string_view stage) { progress.begin(stage); };
-  job.notes = [&progress](const std::string& note) { progress.print_note(note); };
+  for (const std::string& text : arguments.dims) parse_dims(text, job.dims);
+  job.on_stage = [&progress](std::string_view stage) { progress.begin(stage); };
+  job.on_note = [&progress](const std::string& note) { progress.print_note(note); };
   return job;
 }
 
 bool names_a_package(const Arguments& arguments) {
-  if (!driver::is_package(arguments.model)) return false;
-  if (!arguments.name.empty() || arguments.target != "native" || !arguments.constants.empty() ||
-      !arguments.params.empty() || !arguments.dims.empty() || arguments.variants != driver::Variants{} ||
+  if (!run::is_package(arguments.model)) return false;
+  if (std::ranges::any_of(arguments.changed_options, [](const auto& is_changed) { return is_changed(); }) ||
       arguments.checks_derivatives || arguments.interpret || !arguments.after.empty() || arguments.profiles ||
-      arguments.threads != 1 || arguments.is_reproducible || arguments.flushes_subnormals ||
-      arguments.most_turns != 0 || arguments.elsewhere || !arguments.weights.empty() ||
-      !arguments.signatures.empty() || !arguments.state.empty() || !arguments.outputs.empty() ||
-      arguments.most_extent != 0) {
+      arguments.elsewhere) {
     throw UsageError(
         fmt::format("{} is already compiled; the options for compiling, --check-derivatives, --interpret, "
                     "--profile, --remote, --launcher and "
@@ -86,15 +73,15 @@ bool names_a_package(const Arguments& arguments) {
   return true;
 }
 
-driver::Request make_request(const Arguments& arguments, Progress& progress) {
+run::Request make_request(const Arguments& arguments, Progress& progress) {
   if (names_a_package(arguments) && fs::is_directory(arguments.model))
     package::read_manifest(arguments.model);
   return {make_job(arguments, progress), arguments.function, arguments.inputs};
 }
 
-driver::Invocation prepare_and_call(const Arguments& arguments) {
+run::Invocation prepare_and_call(const Arguments& arguments) {
   Progress progress;
-  driver::Invocation invocation = driver::prepare(make_request(arguments, progress));
+  run::Invocation invocation = run::prepare(make_request(arguments, progress));
   progress.begin("run");
   try {
     invocation.call();
@@ -105,25 +92,25 @@ driver::Invocation prepare_and_call(const Arguments& arguments) {
   return invocation;
 }
 
-driver::RemoteResult run_elsewhere(const Arguments& arguments, bool times_calls) {
+run::RemoteResult run_elsewhere(const Arguments& arguments, bool times_calls) {
   Progress progress;
-  return driver::run_elsewhere(make_request(arguments, progress), arguments.elsewhere, times_calls);
+  return run::run_elsewhere(make_request(arguments, progress), arguments.elsewhere, times_calls);
 }
 
-driver::Timing time_calls(const Arguments& arguments) {
+run::Timing time_calls(const Arguments& arguments) {
   if (arguments.elsewhere) return run_elsewhere(arguments, true).timing;
-  driver::Invocation invocation = prepare_and_call(arguments);
-  return driver::time_calls(invocation.call);
+  run::Invocation invocation = prepare_and_call(arguments);
+  return run::time_calls(invocation.call);
 }
 
 std::vector<NamedTensor> compute_outputs(const Arguments& arguments) {
   if (arguments.elsewhere) return run_elsewhere(arguments, false).outputs;
   if (!arguments.interpret) return prepare_and_call(arguments).results();
   Progress progress;
-  driver::Request request = make_request(arguments, progress);
-  request.job.pipeline.on_stage = nullptr;
+  run::Request request = make_request(arguments, progress);
+  request.job.on_stage = nullptr;
   progress.begin("interpret");
-  return driver::interpret(request);
+  return run::interpret(request);
 }
 
 void print_outputs(const std::vector<NamedTensor>& outputs) {
@@ -140,10 +127,10 @@ void check_outputs(const std::vector<NamedTensor>& outputs, const Arguments& arg
   const NpzContents arrays = read_npz_numbers(arguments.expected);
   try {
     const auto names = map_each(outputs, [](const NamedTensor& output) { return output.name; });
-    const std::vector<Tensor> expected = driver::match_arrays(arrays, names, "output", {});
+    const std::vector<Tensor> expected = run::match_arrays(arrays, names, "output", {});
     double largest = 0;
     for (int i = 0; i < outputs.size(); ++i) {
-      largest = std::max(largest, driver::check_close(outputs[i], expected[i], arguments.tolerance));
+      largest = std::max(largest, run::check_close(outputs[i], expected[i], arguments.tolerance));
     }
     fmt::print("{} output(s) as expected; the largest difference is {:.3g}\n", outputs.size(), largest);
   } catch (Error& error) {
@@ -153,19 +140,19 @@ void check_outputs(const std::vector<NamedTensor>& outputs, const Arguments& arg
 }
 
 void check_derivatives(const Arguments& arguments) {
-  std::vector<driver::DerivativeCheck> checks;
+  std::vector<run::DerivativeCheck> checks;
   {
     Progress progress;
-    checks = driver::check_derivatives(make_request(arguments, progress));
+    checks = run::check_derivatives(make_request(arguments, progress));
   }
-  for (const driver::DerivativeCheck& check : checks) {
+  for (const run::DerivativeCheck& check : checks) {
     fmt::print("{}: {:.10g}, by finite differences {:.10g}; the error is {:.1e}{}\n",
                printable(check.function), check.compiled, check.finite_difference, check.error,
                check.passed() ? ""
                               : (std::isnan(check.error) ? ", as a value here or nearby is not finite"
                                                          : ", which is too large"));
   }
-  if (std::ranges::all_of(checks, &driver::DerivativeCheck::passed)) return;
+  if (std::ranges::all_of(checks, &run::DerivativeCheck::passed)) return;
   fail(
       "{}: the derivatives differ from finite differences at these inputs. They rightly do on a kink or a "
       "jump, and where a custom rule or stop_gradient applies; try inputs away from those",
@@ -175,12 +162,13 @@ void check_derivatives(const Arguments& arguments) {
 std::string report_on_model(const Arguments& arguments) {
   Progress progress;
   driver::Job job = make_job(arguments, progress);
-  if (arguments.name.empty()) job.pipeline.name = package::to_package_name(job.model.stem().string());
-  if (arguments.after == "import") job.variants = {};
-  driver::Program model = driver::import_model(job);
-  if (!arguments.after.empty())
-    return driver::text_after(arguments.after, std::move(model.functions), options_for(model, job));
-  return package::manifest_text(driver::compile_model(std::move(model), job));
+  if (job.name.empty()) job.name = package::to_package_name(job.model.stem().string());
+  if (arguments.after.empty())
+    return package::manifest_text(driver::compile_model(driver::import_model(job), job));
+  driver::Program program = driver::read_program(job);
+  std::string text;
+  driver::blaming_model(job, [&] { text = driver::text_after(arguments.after, std::move(program), job); });
+  return text;
 }
 
 }  // namespace
@@ -193,7 +181,7 @@ void compile(const Arguments& arguments) {
   Progress progress;
   driver::Job job = make_job(arguments, progress);
   package::check_destination(arguments.output);
-  if (arguments.name.empty()) job.pipeline.name = package::to_package_name(folder_name(arguments.output));
+  if (job.name.empty()) job.name = package::to_package_name(folder_name(arguments.output));
   const package::Contents contents = driver::compile_model(driver::import_model(job), job);
   progress.begin("link");
   package::write(contents, arguments.output);
@@ -215,13 +203,13 @@ void run(const Arguments& arguments) {
 
 void bench(const Arguments& arguments) {
   if (arguments.profiles) {
-    if (arguments.target == "x86-64")
+    if (arguments.options.target == "x86-64")
       throw UsageError("--profile times one variant; name its level in --target");
-    if (arguments.threads != 1) throw UsageError("--profile times one thread; leave out --threads");
-    std::vector<driver::KernelTime> kernels;
+    if (arguments.options.threads != 1) throw UsageError("--profile times one thread; leave out --threads");
+    std::vector<run::KernelTime> kernels;
     {
       Progress progress;
-      kernels = driver::profile(make_request(arguments, progress));
+      kernels = run::profile(make_request(arguments, progress));
     }
     return fmt::print("{}", profile_report(kernels, arguments.json));
   }

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
-#include "driver/arrays.hpp"
-#include "driver/remote.hpp"
-#include "driver/variants.hpp"
+#include "driver/job.hpp"
+#include "run/arrays.hpp"
+#include "run/remote.hpp"
 
 namespace ferrule::cli {
 
@@ -13,31 +14,23 @@ namespace ferrule::cli {
 struct Arguments {
   std::string model;
   std::string output;
-  std::string name;
-  std::string target = "native";
+  CompileOptions options;
+  /// The flags for those of `options` that have a syntax of their own.
   std::vector<std::string> constants;
-  std::string params;
   std::vector<std::string> dims;
-  driver::Variants variants;
+  std::vector<std::string> signatures;
+  /// For each flag for compiling, whether it asks for anything but the default.
+  std::vector<std::function<bool()>> changed_options;
   std::string inputs;
   std::string function = "main";
   std::string expected;
-  driver::Tolerance tolerance;
+  run::Tolerance tolerance;
   std::string after;
   bool interpret = false;
   bool checks_derivatives = false;
   bool json = false;
   bool profiles = false;
-  int threads = 1;
-  bool is_reproducible = false;
-  bool flushes_subnormals = false;
-  int64_t most_turns = 0;
-  driver::Elsewhere elsewhere;
-  std::string weights;
-  std::vector<std::string> signatures;
-  std::vector<std::string> state;
-  std::vector<std::string> outputs;
-  int64_t most_extent = 0;
+  run::Elsewhere elsewhere;
 };
 
 /// Flags that are malformed, or make no sense together.

@@ -25,54 +25,57 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
                   action == compile ? "A model file" : "A model file, or a package's folder")
       ->required()
       ->type_name("");
+  const auto watch = [&](const auto& value) {
+    arguments.changed_options.emplace_back([&value, usual = value] { return value != usual; });
+  };
   const auto add = [&](const char* flag, auto& value, const char* form, const char* help) {
+    watch(value);
     return command.add_option(flag, value, help)
         ->type_name(form)
         ->allow_extra_args(false)
         ->group("Compiling");
   };
-  add("--name", arguments.name, "NAME", "Names the files, symbols and namespace (default: after the folder)");
-  add("--target", arguments.target, "TARGET",
+  const auto add_flag = [&](const char* flag, bool& value, const char* help) {
+    watch(value);
+    command.add_flag(flag, value, help)->group("Compiling");
+  };
+  CompileOptions& options = arguments.options;
+  add("--name", options.name, "NAME", "Names the files, symbols and namespace (default: after the folder)");
+  add("--target", options.target, "TARGET",
       "The CPU to compile for: native (default), x86-64 (any), x86-64-v2, -v3, -v4, aarch64, or an Arm core");
   add("--const", arguments.constants, "INPUT=VALUE", "Makes an input a constant: 3, [1,2] or FILE.npy");
-  add("--params", arguments.params, "FILE",
+  add("--params", options.params, "FILE",
       "Weights by name, as npz or safetensors, for inputs or stored ones");
-  add("--weights", arguments.weights, "PLACE",
+  add("--weights", options.weights, "PLACE",
       "In the library (the default), or in params.safetensors beside it")
       ->check(CLI::IsMember({"embedded", "separate"}));
-  add("--state", arguments.state, "INPUT=OUTPUT",
+  add("--state", options.state, "INPUT=OUTPUT",
       "Keeps a value between calls; 'donated' for JAX's donated arguments");
   add("--signature", arguments.signatures, "NAME=MODEL", "Adds a further model file as the function NAME");
   add("--dim", arguments.dims, "NAME=N,...", "Adds code for these values of a size; others still work");
-  add("--outputs", arguments.outputs, "NAME,...", "Keeps only these outputs, and the work that they need")
+  add("--outputs", options.outputs, "NAME,...", "Keeps only these outputs, and the work that they need")
       ->delimiter(',');
-  add("--max-extent", arguments.most_extent, "N", "Bounds each size that is computed from data")
+  add("--max-extent", options.max_extent, "N", "Bounds each size that is computed from data")
       ->check(CLI::PositiveNumber);
-  add("--threads", arguments.threads, "N", "The most threads that one call may use (default: 1)");
-  command
-      .add_flag("--reproducible", arguments.is_reproducible,
-                "Gives a row the same bits at any batch size, and on every CPU with FMA")
-      ->group("Compiling");
-  add("--max-iterations", arguments.most_turns, "N",
+  add("--threads", options.threads, "N", "The most threads that one call may use (default: 1)");
+  add_flag("--reproducible", options.reproducible,
+           "Gives a row the same bits at any batch size, and on every CPU with FMA");
+  add("--max-iterations", options.max_iterations, "N",
       "Fails a call in which a loop that depends on data needs more")
       ->check(CLI::PositiveNumber);
-  command
-      .add_flag("--flush-subnormals", arguments.flushes_subnormals,
-                "Treats subnormal numbers as zeros, as XLA does")
-      ->group("Compiling");
-  driver::Variants& variants = arguments.variants;
-  add("--derive", variants.derive, "KIND,...", "Adds derivatives as further functions")
+  add_flag("--flush-subnormals", options.flush_subnormals, "Treats subnormal numbers as zeros, as XLA does");
+  add("--derive", options.derive, "KIND,...", "Adds derivatives as further functions")
       ->delimiter(',')
       ->check(CLI::IsMember(derive::kind_names()));
-  add("--wrt", variants.wrt, "INPUT,...",
+  add("--wrt", options.wrt, "INPUT,...",
       "Inputs or weights to differentiate by; * matches any text (default: float inputs)")
       ->delimiter(',');
-  add("--batch", variants.batch, "INPUT,...", "Maps the model over a new leading axis of these inputs")
+  add("--batch", options.batch, "INPUT,...", "Maps the model over a new leading axis of these inputs")
       ->delimiter(',');
   const CLI::IsMember is_precision({"f32", "f64"});
-  add("--precision", variants.precision, "TYPE", "Computes and passes all floats in this type")
+  add("--precision", options.precision, "TYPE", "Computes and passes all floats in this type")
       ->check(is_precision);
-  add("--io", variants.io, "TYPE", "Passes all floats in this type, however they are computed")
+  add("--io", options.io, "TYPE", "Passes all floats in this type, however they are computed")
       ->check(is_precision);
   return command;
 }
@@ -95,7 +98,7 @@ void add_call_options(CLI::App& command, Arguments& arguments) {
 void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& compiling = add_command(app, arguments, "compile", "Compile a model into a package", compile);
   compiling.add_option("-o,--output", arguments.output, "The package's folder")->type_name("DIR")->required();
-  compiling.add_flag("--casadi", arguments.variants.casadi,
+  compiling.add_flag("--casadi", arguments.options.casadi,
                      "Adds the entry points of CasADi's external, with derivatives");
 
   CLI::App& running = add_command(app, arguments, "run", "Call a model or a package once", run);
@@ -123,12 +126,11 @@ void add_commands(CLI::App& app, Arguments& arguments) {
 
   CLI::App& inspecting =
       add_command(app, arguments, "inspect", "Show inputs, outputs, memory and FLOPs", inspect);
-  std::vector<std::string> stages{"import"};
-  for (const std::string_view stage : driver::stage_names()) stages.emplace_back(stage);
   CLI::Option* json = inspecting.add_flag("--json", arguments.json, "Print one JSON object");
   inspecting.add_option("--after", arguments.after, "Print the program as it is after this pass")
       ->type_name("PASS")
-      ->check(CLI::IsMember(stages))
+      ->transform(driver::current_stage_name)
+      ->check(CLI::IsMember(driver::stage_names()))
       ->excludes(json);
 }
 

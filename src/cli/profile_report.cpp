@@ -7,9 +7,9 @@
 
 namespace ferrule::cli {
 
-std::string profile_report(const std::vector<driver::KernelTime>& kernels, bool as_json) {
+std::string profile_report(const std::vector<run::KernelTime>& kernels, bool as_json) {
   double total = 0;
-  for (const driver::KernelTime& kernel : kernels) total += kernel.microseconds;
+  for (const run::KernelTime& kernel : kernels) total += kernel.microseconds;
   nlohmann::ordered_json report{{"total_us", total}};
   std::string table = fmt::format("{:>10} {:>6} {:>8} {:>6}  kernel\n", "us", "share", "GFLOP/s", "calls");
   for (const auto& [label, microseconds, launches, flops] : kernels) {

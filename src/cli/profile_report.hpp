@@ -1,10 +1,10 @@
 #pragma once
 
-#include "driver/profile.hpp"
+#include "run/profile.hpp"
 
 namespace ferrule::cli {
 
 /// A table, or one JSON object; the kernels stand in the order in which they run.
-std::string profile_report(const std::vector<driver::KernelTime>& kernels, bool as_json);
+std::string profile_report(const std::vector<run::KernelTime>& kernels, bool as_json);
 
 }  // namespace ferrule::cli

@@ -1,5 +1,6 @@
 #include "cli/serve_command.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "cli/commands.hpp"

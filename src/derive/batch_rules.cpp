@@ -2,7 +2,7 @@
 
 #include "derive/batch.hpp"
 #include "derive/library_rules.hpp"
-
+#include "ir/axis_map.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -18,10 +18,6 @@ constexpr double kSmallProduct = 512;
 /// The same axes, once another has been put at `inserted`.
 Axes beside(const Axes& axes, int inserted) {
   return map_each(axes, [&](int axis) { return inserted >= 0 && axis >= inserted ? axis + 1 : axis; });
-}
-
-int count_below(const Axes& axes, int limit) {
-  return static_cast<int>(std::ranges::count_if(axes, [&](int axis) { return axis < limit; }));
 }
 
 template <class List>
@@ -41,9 +37,14 @@ class BatchRules {
         shape_(node.types[0].shape),
         rank_(node.types[0].rank()) {}
 
-  template <class Other>
-  Batches operator()(const Other& op) const {
-    FERRULE_CHECK(is_elementwise(node_));
+  /// batch.cpp sees to these.
+  template <class Kind>
+    requires SourceOp<Kind> || OneOf<Kind, Fold, While, Repeat, Branch, Require>
+  Batches operator()(const Kind& op) const {
+    FERRULE_BUG("{} has no rule for a batch", name_of(op));
+  }
+
+  Batches operator()(const ElementwiseOp auto& op) const {
     const int axis = batch_.choose_axis(shape_, operands_);
     return make(op, batch_.at(operands_, axis), axis);
   }
@@ -73,13 +74,12 @@ class BatchRules {
   }
 
   Batches operator()(const Transpose& op) const {
-    return make(Transpose{inserted(beside(op.permutation, axis_), axis_, axis_)}, {x_}, axis_);
+    return along_first(Transpose{inserted(beside(op.permutation, axis_), axis_, axis_)});
   }
 
   Batches operator()(const Slice& op) const {
-    return make(
-        Slice{inserted(op.starts, axis_, 0), batch_.widened(op.shape, axis_), inserted(op.strides, axis_, 1)},
-        {x_}, axis_);
+    return along_first(Slice{inserted(op.starts, axis_, 0), batch_.widened(op.shape, axis_),
+                             inserted(op.strides, axis_, 1)});
   }
 
   Batches operator()(const Pad& op) const {
@@ -103,16 +103,13 @@ class BatchRules {
 
   Batches operator()(Windows op) const {
     op.axes = beside(op.axes, axis_);
-    return make(op, {x_}, axis_);
+    return along_first(op);
   }
 
   Batches operator()(const Gather& op) const {
     const Batches starts = subrange(operands_, 1);
-    const int outer = rank_ - static_cast<int>(op.window.size());
-    if (!any_batched(starts)) {
-      return make(Gather{beside(op.axes, axis_), batch_.widened(op.window, axis_)}, values_of(operands_),
-                  outer + axis_);
-    }
+    if (!any_batched(starts))
+      return along_first(Gather{beside(op.axes, axis_), batch_.widened(op.window, axis_)});
     if (axis_ < 0) return make(op, joined({x_}, batch_.at(starts, 0)), 0);
     const Value read = gather(x_, joined(beside(op.axes, axis_), {axis_}), with_member_numbers(starts),
                               inserted(op.window, axis_, 1));
@@ -133,13 +130,11 @@ class BatchRules {
              axis}};
   }
 
-  Batches operator()(const Reduce& op) const {
-    return make(Reduce{op.op, beside(op.axes, axis_)}, {x_}, axis_ - count_below(op.axes, axis_));
-  }
+  Batches operator()(const Reduce& op) const { return along_first(Reduce{op.op, beside(op.axes, axis_)}); }
 
   Batches operator()(Cumulative op) const {
     op.axis = beside({op.axis}, axis_)[0];
-    return make(op, {x_}, axis_);
+    return along_first(op);
   }
 
   Batches operator()(const Dot& op) const {
@@ -147,23 +142,17 @@ class BatchRules {
     if (suits_lanes(op)) return {{product_across_lanes(op), rank_}};
     Dot wide{beside(op.left_contracted, axis_), beside(op.right_contracted, right.axis),
              beside(op.left_batch, axis_), beside(op.right_batch, right.axis)};
-    const int paired = static_cast<int>(op.left_batch.size());
     if (axis_ >= 0 && right.is_batched()) {
       wide.left_batch = joined({axis_}, wide.left_batch);
       wide.right_batch = joined({right.axis}, wide.right_batch);
-      return make(wide, values_of(operands_), 0);
     }
-    const Axes left_bound = joined(op.left_batch, op.left_contracted);
-    const Axes right_bound = joined(op.right_batch, op.right_contracted);
-    if (axis_ >= 0) return make(wide, values_of(operands_), paired + axis_ - count_below(left_bound, axis_));
-    if (right_bound.size() + 1 == right.value.rank()) {
+    if (axis_ >= 0) return along_first(wide);
+    if (op.right_batch.size() + op.right_contracted.size() + 1 == right.value.rank()) {
       // Matrix times vectors: the vectors become rows, and the shared matrix the operand that is packed.
-      return make(Dot{wide.right_contracted, wide.left_contracted, wide.right_batch, wide.left_batch},
-                  {right.value, x_}, paired);
+      return following(Dot{wide.right_contracted, wide.left_contracted, wide.right_batch, wide.left_batch},
+                       {right, operands_[0]}, 0);
     }
-    const int left_free = x_.rank() - static_cast<int>(left_bound.size());
-    return make(wide, values_of(operands_),
-                paired + left_free + right.axis - count_below(right_bound, right.axis));
+    return following(wide, operands_, 1);
   }
 
   Batches operator()(const Routine& op) const {
@@ -197,6 +186,16 @@ class BatchRules {
     return map_each(batch_.graph.add(std::move(op), operands).results(),
                     [&](Value y) { return Batched{y, axis}; });
   }
+
+  /// `op` on operands whose batch axes stay where they are. The result's is what that of one of them becomes.
+  Batches following(Op op, const Batches& operands, int position) const {
+    const Node& wide = batch_.graph.add(std::move(op), values_of(operands));
+    const std::optional<int> axis = result_axis(wide, position, operands[position].axis);
+    if (!axis) FERRULE_BUG("{} mixes the members of a batch", name_of(wide.op));
+    return {{wide.result(), *axis}};
+  }
+
+  Batches along_first(Op op) const { return following(std::move(op), operands_, 0); }
 
   /// The starts with the batch first, and one more that is each member's number.
   Values with_member_numbers(const Batches& starts) const {

@@ -2,8 +2,8 @@
 // Jacobians.
 #pragma once
 
+#include "derive/casadi_external.hpp"
 #include "ir/graph.hpp"
-#include "support/casadi.hpp"
 
 namespace ferrule::derive {
 

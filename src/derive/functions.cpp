@@ -1,5 +1,8 @@
 #include "derive/functions.hpp"
 
+#include <map>
+#include <set>
+
 #include "derive/batch.hpp"
 #include "derive/kinds.hpp"
 #include "derive/library_rules.hpp"
@@ -9,6 +12,7 @@
 #include "library/slopes.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/passes.hpp"
+#include "optimize/preparation.hpp"
 #include "support/error.hpp"
 #include "support/names.hpp"
 #include "support/utility.hpp"
@@ -69,8 +73,9 @@ class DerivativeBuilder {
     weights_ = find_weights(original, request.wrt);
     for (const Weight& weight : weights_) arguments_.push_back(result_.graph->add(weight).result());
     const Names arguments = joined(source.input_names, map_each(weights_, std::mem_fn(&Weight::name)));
-    for (const std::string& name : request.wrt)
-      wrt_.push_back(static_cast<int>(std::ranges::find(arguments, name) - arguments.begin()));
+    std::map<std::string, int> positions;
+    for (int i = 0; i < arguments.size(); ++i) positions.emplace(arguments[i], i);
+    wrt_ = map_each(request.wrt, [&](const std::string& name) { return positions.at(name); });
     outputs_ = positions_where(source.body().results, [](Value y) { return is_inexact(y.element()); });
     output_names_ = pick(source.output_names, outputs_);
     if (outputs_.empty()) fail("no output holds floats, so there is nothing to differentiate");
@@ -196,14 +201,12 @@ std::string name_of(Kind kind, const std::string& function) {
 }
 
 std::vector<Weight> find_weights(const Function& function, const Names& names) {
+  const std::set<std::string> inputs(function.input_names.begin(), function.input_names.end());
+  std::map<std::string, Weight> stored;
+  for (const Weight& weight : optimize::weights_in(function.body())) stored.emplace(weight.name, weight);
   std::vector<Weight> weights;
   for (const std::string& name : names) {
-    if (contains(function.input_names, name)) continue;
-    const Node* found = find_node(function.body(), [&](const Node& node) {
-      return node.as<Weight>() && node.as<Weight>()->name == name;
-    });
-    FERRULE_CHECK(found != nullptr);
-    weights.push_back(*found->as<Weight>());
+    if (!inputs.contains(name)) weights.push_back(stored.at(name));
   }
   return weights;
 }

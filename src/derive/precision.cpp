@@ -61,13 +61,17 @@ class Retyper : public Rewriter {
       return {convert(bitcast(as_before(operands, node.operands)[0], op->to), retyped(op->to))};
     Op op = node.op;
     std::visit(Overloaded{
+                   [&](Parameter& parameter) { parameter.type = retyped(parameter.type); },
                    [&](Constant& constant) { constant.value = retyped(constant.value); },
                    [&](Weight& weight) { weight.value = retyped(weight.value); },
                    [&](Iota& iota) { iota.type = retyped(iota.type); },
                    [&](Convert& conversion) { conversion.to = retyped(conversion.to); },
                    [&](Bitcast& parts) { parts.to = retyped(parts.to); },
                    [&](Routine& routine) { routine.element = retyped(routine.element); },
-                   [](auto&) {},
+                   // These name no element type.
+                   [](OneOf<SizeValue, Unary, Binary, Compare, Select, Broadcast, Reshape, Transpose, Slice,
+                            Pad, Concat, Windows, Gather, Scatter, Reduce, Fold, Cumulative, Dot> auto&) {},
+                   [](ControlOp auto&) {},
                },
                op);
     const auto regions = map_each(node.regions, [&](const Region* region) {

@@ -2,6 +2,7 @@
 
 #include "derive/library_rules.hpp"
 #include "derive/sequential.hpp"
+#include "ir/axis_map.hpp"
 #include "optimize/folder.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -48,9 +49,9 @@ bool is_kept_apart(const Node& node, int position, int axis) {
 std::optional<int> counting_axis(Value x) {
   if (const auto* op = x.as<Iota>()) return op->axis;
   if (x.as<Convert>() && bit_width(x.element()) >= 32) return counting_axis(x.operand(0));
-  if (const auto* op = x.as<Broadcast>()) {
+  if (x.as<Broadcast>()) {
     const std::optional<int> axis = counting_axis(x.operand(0));
-    return axis && x.operand(0).extent(*axis) != 1 ? std::optional(op->axes[*axis]) : std::nullopt;
+    return axis && x.operand(0).extent(*axis) != 1 ? result_axis(*x.node, 0, *axis) : std::nullopt;
   }
   if (x.as<Reshape>() && x.rank() > 0 && counting_axis(x.operand(0)) == 0 &&
       x.extent(0) == x.operand(0).extent(0))
@@ -133,7 +134,7 @@ class RowTracker {
 
   RowMap through(const Node& node, int position, const RowMap& rows) {
     if (node.as<Reshape>()) return reshaped(node, rows);
-    const std::optional<int> axis = result_axis(node, position, rows);
+    const std::optional<int> axis = axis_of_rows(node, position, rows);
     return axis ? RowMap{*axis, rows.inner} : RowMap{.mixed_by = &node};
   }
 
@@ -147,78 +148,32 @@ class RowTracker {
     return {.mixed_by = &node};
   }
 
-  /// Of the windows of a Gather or a Scatter, the axis that runs along `axis` of the indexed array.
-  std::optional<int> window_axis(const Node& node, const Axes& axes, const Shape& window, int outer,
-                                 int axis) {
-    const Size extent = node.operands[0].extent(axis);
-    if (window[axis] == extent) return outer + axis;
+  /// The axis of the starts of a Gather or a Scatter that counts through `axis` of the indexed array.
+  static std::optional<int> counted_axis(const Node& node, const Axes& axes, const Shape& window, int axis) {
     if (!contains(axes, axis) || window[axis] != 1) return std::nullopt;
     const Value start = node.operands[node.operands.size() - axes.size() + position_in(axes, axis)];
     const std::optional<int> along = counting_axis(start);
-    return along && start.extent(*along) == extent ? along : std::nullopt;
+    return along && start.extent(*along) == node.operands[0].extent(axis) ? along : std::nullopt;
   }
 
-  std::optional<int> result_axis(const Node& node, int position, const RowMap& rows) {
-    using Result = std::optional<int>;
+  std::optional<int> axis_of_rows(const Node& node, int position, const RowMap& rows) const {
     const int axis = rows.axis;
-    const int rank = node.types[0].rank();
-    const auto kept_if = [&](bool keeps) { return keeps ? Result(axis) : std::nullopt; };
-    const auto same_extent = [&] {
-      return node.types[0].shape[axis] == node.operands[position].extent(axis);
+    const std::optional<int> kept = result_axis(node, position, axis);
+    if (kept && node.types[0].shape[*kept] == node.operands[position].extent(axis)) return kept;
+    if (const auto* op = node.as<Gather>(); op && position == 0)
+      return counted_axis(node, op->axes, op->window, axis);
+    if (const auto* op = node.as<Scatter>(); op && position == 1) {
+      for (int k = 0; k < node.types[0].rank(); ++k) {
+        if (counted_axis(node, op->axes, window_of(node), k) == axis) return k;
+      }
+    }
+    // Whole copies of the rows may follow one another.
+    const auto has_whole_copies = [&](Value piece) {
+      return exact_quotient(piece.extent(axis), rows.inner * count_).has_value();
     };
-    const auto without = [&](const Axes& axes) {
-      return contains(axes, axis) ? Result()
-                                  : position_in(other_axes(node.operands[position].rank(), axes), axis);
-    };
-    return std::visit(
-        Overloaded{
-            [&](const Bitcast&) { return kept_if(axis < rank); },
-            [&](const Broadcast& op) { return Result(op.axes[axis]); },
-            [&](const Transpose& op) { return Result(position_in(op.permutation, axis)); },
-            [&](const Slice& op) {
-              return kept_if(op.starts[axis] == 0 && op.strides[axis] == 1 && same_extent());
-            },
-            [&](const Pad& op) {
-              return kept_if(op.low[axis] == 0 && op.interior[axis] == 0 && same_extent());
-            },
-            // Whole copies of the rows may follow one another.
-            [&](const Concat& op) {
-              return kept_if(op.axis != axis || std::ranges::all_of(node.operands, [&](Value piece) {
-                               return exact_quotient(piece.extent(axis), rows.inner * count_).has_value();
-                             }));
-            },
-            [&](const Windows& op) { return kept_if(!contains(op.axes, axis)); },
-            [&](const Gather& op) {
-              return position == 0 ? window_axis(node, op.axes, op.window,
-                                                 rank - static_cast<int>(op.window.size()), axis)
-                                   : Result();
-            },
-            [&](const Scatter& op) -> Result {
-              if (position == 0) return axis;
-              for (int k = 0; position == 1 && k < rank; ++k) {
-                if (window_axis(node, op.axes, window_of(node), node.operands[1].rank() - rank, k) == axis)
-                  return k;
-              }
-              return std::nullopt;
-            },
-            [&](const Reduce& op) { return without(op.axes); },
-            [&](const Fold& op) { return without(op.axes); },
-            [&](const Cumulative& op) { return kept_if(op.axis != axis); },
-            [&](const Dot& op) -> Result {
-              const Axes& batch = position == 0 ? op.left_batch : op.right_batch;
-              if (contains(batch, axis)) return position_in(batch, axis);
-              const Axes bound = joined(batch, position == 0 ? op.left_contracted : op.right_contracted);
-              const int first = position == 0
-                                    ? static_cast<int>(batch.size())
-                                    : rank - node.operands[1].rank() + static_cast<int>(bound.size());
-              const Result free = without(bound);
-              return free ? Result(first + *free) : std::nullopt;
-            },
-            [&](const Routine&) { return kept_if(axis == 0); },
-            [&](const Composite&) { return kept_if(is_kept_apart(node, position, axis)); },
-            [&](const auto&) { return kept_if(is_elementwise(node)); },
-        },
-        node.op);
+    const bool stays = node.as<Concat>() ? std::ranges::all_of(node.operands, has_whole_copies)
+                                         : node.as<Composite>() && is_kept_apart(node, position, axis);
+    return stays ? std::optional(axis) : std::nullopt;
   }
 
   Size count_;

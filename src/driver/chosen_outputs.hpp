@@ -1,7 +1,7 @@
 // What --outputs makes of a model.
 #pragma once
 
-#include "driver/compile.hpp"
+#include "driver/job.hpp"
 
 namespace ferrule::driver {
 

@@ -2,9 +2,10 @@
 
 #include "driver/chosen_outputs.hpp"
 #include "driver/params.hpp"
+#include "driver/port_names.hpp"
 #include "driver/residents.hpp"
-#include "ferrule/compiler.hpp"
 #include "package/source_text.hpp"
+#include "package/stored.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/safetensors.hpp"
@@ -14,7 +15,9 @@ namespace ferrule {
 namespace driver {
 namespace {
 
-Tensor constant_for(const ir::Port& input, const Tensor& given) {
+Tensor constant_for(const ir::Port& input, const Array& array) {
+  const Tensor given =
+      Tensor::from_bytes(static_cast<ElementType>(array.type()), array.shape(), array.data());
   const Tensor value = convert_input(given, input.name, input.type.element, {});
   // One number serves for any shape of one element: `--const k=3` for i64[1].
   const bool wants_one = element_count(input.type.shape) == 1 && value.count() == 1;
@@ -27,10 +30,9 @@ class FileReader {
   FileReader(const Job& job, std::vector<std::string>* free_inputs)
       : job_(job),
         free_inputs_(free_inputs),
-        names_(map_each(job.constants, std::mem_fn(&NamedTensor::name))),
-        unused_(names_.begin(), names_.end()) {
-    if (unused_.size() != names_.size()) fail("an input is given a constant twice; give each one once");
-  }
+        names_(map_each(job.constants, [](const auto& entry) { return entry.first; })),
+        index_(names_),
+        unused_(names_.begin(), names_.end()) {}
 
   Program read_all() {
     Program program{read(job_.model)};
@@ -59,7 +61,7 @@ class FileReader {
     import::Options options{[&](int place, const ir::Port& input) -> std::optional<Tensor> {
       if (place == 0) bound.clear();  // A file may have several functions.
       sources_.back().inputs.push_back(input.name);
-      const std::optional<size_t> position = find_name(names_, input.name);
+      const std::optional<size_t> position = index_.find(input.name);
       if (!position) {
         if (free_inputs_ != nullptr && sources_.size() == 1) free_inputs_->push_back(input.name);
         return std::nullopt;
@@ -68,13 +70,12 @@ class FileReader {
         fail("the constant '{}' fits more than one input; rename one of them in the model",
              names_[*position]);
       unused_.erase(names_[*position]);
-      return constant_for(input, job_.constants[*position].value);
+      return constant_for(input, job_.constants.at(names_[*position]));
     }};
-    options.for_derivatives =
-        job_.keeps_derivative_rules || !job_.variants.derive.empty() || job_.variants.casadi;
-    options.most_extent = job_.most_extent;
-    options.has_equal_extents = std::ranges::any_of(
-        job_.variants.derive, [](const std::string& kind) { return kind.starts_with("batch_"); });
+    options.for_derivatives = job_.keeps_derivative_rules || job_.wants_derivatives();
+    options.most_extent = job_.max_extent;
+    options.has_equal_extents =
+        std::ranges::any_of(job_.derive, [](const std::string& kind) { return kind.starts_with("batch_"); });
     options.call_sizes = job_.call_sizes;
     if (sources_.size() == 1 && !job_.outputs.empty()) {
       options.needs_output = [&](const std::string& name) {
@@ -85,7 +86,7 @@ class FileReader {
     }
     try {
       import::Model model = import::read_model(path, options);
-      if (job_.notes && !model.note.empty()) job_.notes(model.note);
+      if (!model.note.empty()) job_.note(model.note);
       for (const ir::Function& function : model.functions) package::check_signature_name(function.name);
       sources_.resize(sources_.size() + model.functions.size() - 1, Source{path});
       return model;
@@ -105,35 +106,20 @@ class FileReader {
   const Job& job_;
   std::vector<std::string>* free_inputs_;
   std::vector<std::string> names_;
+  NameIndex index_;
   std::set<std::string> unused_;
   std::vector<Source> sources_;
   std::vector<std::string> left_out_;
 };
 
-void check_names_differ(const std::vector<ir::Function>& functions) {
-  std::set<std::string> names;
-  for (const ir::Function& function : functions) {
-    if (!names.insert(function.name).second)
-      fail("two functions would be called '{}'; give the signature another name", function.name);
-  }
-}
-
-template <class Action>
-auto blaming_model(const Job& job, const Action& action) {
-  try {
-    return action();
-  } catch (Error& error) {
-    add_place(error, job.model.string());
-    throw;
-  }
-}
-
 }  // namespace
 
-Program import_model(const Job& job, std::vector<std::string>* free_inputs) {
-  if (job.pipeline.on_stage) job.pipeline.on_stage("import");
-  if (job.most_extent < 0 || job.most_extent > ir::kMaxSize)
+Program read_program(const Job& job, std::vector<std::string>* free_inputs) {
+  if (job.weights != "embedded" && job.weights != "separate")
+    fail("weights cannot be '{}'; choose embedded or separate", job.weights);
+  if (job.max_extent < 0 || job.max_extent > ir::kMaxSize)
     fail("--max-extent must be from 1 to {}", ir::kMaxSize);
+  job.announce("import");
   FileReader reader(job, free_inputs);
   Program program = reader.read_all();
   blaming_model(job, [&] {
@@ -141,38 +127,25 @@ Program import_model(const Job& job, std::vector<std::string>* free_inputs) {
     choose_state(program, reader.sources(), job);
     keep_chosen_outputs(program, job, reader.outputs_left_out());
   });
-  std::set<std::string> given;
   if (!job.params.empty())
-    given = bind_params(program.functions, program.residents.state, job.params, job.notes);
-  blaming_model(job, [&] {
-    if (job.pipeline.on_stage) job.pipeline.on_stage("derive");
-    apply_variants(program, job.variants, job.pipeline.specialized_sizes, job.notes);
-    check_names_differ(program.functions);
-    settle_state(program);
-    if (job.separates_weights) program.residents.weights = gather_weights(program.functions, given);
-    package::check_weight_names(map_each(program.residents.weights, std::mem_fn(&NamedTensor::name)));
-  });
-  if (job.separates_weights && program.residents.weights.empty() && job.notes)
-    job.notes("the model has no named weights, so none are separate; --params makes weights of inputs");
+    program.given_weights = bind_params(program.functions, program.residents.state, job.params, job.on_note);
   return program;
 }
 
-PipelineOptions options_for(const Program& model, const Job& job) {
-  PipelineOptions options = job.pipeline;
-  options.is_for_xla = model.is_for_xla;
-  options.externals = model.externals;
-  options.residents = model.residents;
-  for (const std::string& size : model.sizes_of_state) options.specialized_sizes.erase(size);
-  return options;
+Program import_model(const Job& job, std::vector<std::string>* free_inputs) {
+  Program program = read_program(job, free_inputs);
+  blaming_model(job, [&] { run_passes(program, job, "derive"); });
+  return program;
 }
 
 package::Contents compile_model(Program model, const Job& job) {
-  package::check_package_name(job.pipeline.name);
-  return blaming_model(job, [&] {
-    package::check_symbols(job.pipeline.name, map_each(model.functions, std::mem_fn(&ir::Function::name)));
-    return package::Contents{build_library(std::move(model.functions), options_for(model, job)),
-                             std::move(model.format)};
+  package::check_package_name(job.library_name());
+  package::Contents contents{.source_format = model.format};
+  blaming_model(job, [&] {
+    package::check_symbols(job.library_name(), map_each(model.functions, std::mem_fn(&ir::Function::name)));
+    contents.library = build_library(std::move(model), job);
   });
+  return contents;
 }
 
 Model load_library(const backend::Library& library) {
@@ -192,29 +165,8 @@ Model Package::load() const { return driver::load_library(contents_->library); }
 void Package::save(const std::filesystem::path& folder) const { package::write(*contents_, folder); }
 
 Package compile(const std::filesystem::path& model, const CompileOptions& options) {
-  driver::Job job{model};
-  for (const auto& [name, array] : options.constants) {
-    job.constants.push_back(
-        {name, Tensor::from_bytes(static_cast<ElementType>(array.type()), array.shape(), array.data())});
-  }
-  job.pipeline.name = options.name.empty() ? package::to_package_name(model.stem().string()) : options.name;
-  job.params = options.params;
-  job.pipeline.target = options.target;
-  job.pipeline.specialized_sizes = options.dims;
-  job.pipeline.on_stage = options.on_stage;
-  job.variants = {options.derive, options.wrt, options.batch, options.precision, options.io, options.casadi};
-  job.pipeline.most_turns = options.max_iterations;
-  job.notes = options.on_note;
-  job.pipeline.threads = options.threads;
-  job.pipeline.is_reproducible = options.reproducible;
-  job.pipeline.flushes_subnormals = options.flush_subnormals;
-  if (options.weights != "embedded" && options.weights != "separate")
-    fail("weights cannot be '{}'; choose embedded or separate", options.weights);
-  job.separates_weights = options.weights == "separate";
-  job.signatures = options.signatures;
-  job.state = options.state;
-  job.outputs = options.outputs;
-  job.most_extent = options.max_extent;
+  driver::Job job{options, model};
+  if (job.name.empty()) job.name = package::to_package_name(model.stem().string());
   return Package(std::make_shared<package::Contents>(driver::compile_model(driver::import_model(job), job)));
 }
 

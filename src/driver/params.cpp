@@ -1,5 +1,7 @@
 #include "driver/params.hpp"
 
+#include "driver/port_names.hpp"
+#include "driver/residents.hpp"
 #include "ir/builder.hpp"
 #include "ir/rewriter.hpp"
 #include "ir/signature.hpp"
@@ -56,8 +58,7 @@ Arrays match(const std::vector<NamedTensor>& given, const std::set<std::string>&
 
 class Binder : public ir::Rewriter {
  public:
-  Binder(const Arrays& arrays, std::vector<NamedTensor>& state, std::set<std::string>& bound,
-         const Notes& notes)
+  Binder(const Arrays& arrays, const ArraysByName& state, std::set<std::string>& bound, const Notes& notes)
       : arrays_(arrays), state_(state), bound_(bound), notes_(notes) {}
 
   ir::Function bind(const ir::Function& function) {
@@ -91,8 +92,8 @@ class Binder : public ir::Rewriter {
            backwards ? "transpose it" : "give the weights that belong to this model");
     }
     const Tensor converted = convert_input(value, name, port.type.element, notes_);
-    if (const auto kept = std::ranges::find(state_, port.name, &NamedTensor::name); kept != state_.end()) {
-      kept->value = converted;
+    if (const auto kept = state_.find(port.name); kept != state_.end()) {
+      *kept->second = converted;
       return {};
     }
     bound_.insert(port.name);
@@ -106,7 +107,7 @@ class Binder : public ir::Rewriter {
   }
 
   const Arrays& arrays_;
-  std::vector<NamedTensor>& state_;
+  const ArraysByName& state_;
   std::set<std::string>& bound_;
   const Notes& notes_;
 };
@@ -123,8 +124,10 @@ std::set<std::string> bind_params(std::vector<ir::Function>& functions, std::vec
   }
   try {
     const Arrays arrays = match(given, paths);
+    const ArraysByName initial_values = by_name(state);
     std::set<std::string> bound;
-    for (ir::Function& function : functions) function = Binder(arrays, state, bound, notes).bind(function);
+    for (ir::Function& function : functions)
+      function = Binder(arrays, initial_values, bound, notes).bind(function);
     // An array that was forgotten shows only as one more input, so say so.
     std::set<std::string> left;
     for (const std::string& name : functions[0].input_names) {

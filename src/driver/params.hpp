@@ -4,8 +4,9 @@
 #include <set>
 #include <vector>
 
-#include "driver/arrays.hpp"
+#include "driver/conversions.hpp"
 #include "ir/graph.hpp"
+#include "support/npy.hpp"
 
 namespace ferrule::driver {
 

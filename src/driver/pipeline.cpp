@@ -1,13 +1,15 @@
 #include "driver/pipeline.hpp"
 
+#include <array>
+
 #include "backend/llvm/codegen.hpp"
+#include "driver/derive_pass.hpp"
 #include "ir/printer.hpp"
-#include "ir/rewriter.hpp"
 #include "ir/verifier.hpp"
+#include "lower/lower.hpp"
 #include "optimize/expand_complex.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/preparation.hpp"
-#include "lower/lower.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -16,160 +18,212 @@ namespace {
 
 using ir::Function;
 
-/// What the passes over all functions of one library share.
-struct Shared {
-  const PipelineOptions& options;
+/// What the passes work on. The last members are the forms that the program takes after the tensor IR.
+struct Compilation {
+  Program& program;
+  const Job& job;
+  target::Target target;
   optimize::Preparation preparation;
-  std::set<std::string> size_names;
+  loop::Program loops;
+  backend::Library library;
 
-  bool separates_weights() const { return !options.residents.weights.empty(); }
+  bool separates_weights() const { return !program.residents.weights.empty(); }
 
-  /// Without the sizes that only other functions have. One that none has stays, for the pass to report.
+  /// A pass copies a whole graph, so a function that it has nothing to do for is left as it is.
+  void rewrite(const std::function<bool(const Function&)>& has_work,
+               const std::function<Function(const Function&)>& pass) {
+    for (Function& function : program.functions) {
+      if (!has_work(function)) continue;
+      function = pass(function);
+      verify(function);
+    }
+  }
+
+  /// Gives each function those of `sizes` that it has. One that none has is given to all, for the pass to
+  /// report.
   template <class Sizes>
-  Sizes sizes_for(const Function& function, const Sizes& given) const {
-    const auto is_known = [&](const auto& entry) { return size_names.contains(entry.first); };
-    return std::ranges::all_of(given, is_known) ? sizes_in(function, given) : given;
+  void give_sizes(const Sizes& sizes, Function (*pass)(const Function&, const Sizes&)) {
+    Sizes known;
+    for (const Function& function : program.functions) known.merge(sizes_in(function, sizes));
+    rewrite([&](const Function& f) { return known != sizes || optimize::depends_on_sizes(f); },
+            [&](const Function& f) { return pass(f, known == sizes ? sizes_in(f, sizes) : sizes); });
   }
 };
+
+bool always(const Function& /*function*/) { return true; }
+
+template <class Kind>
+bool uses(const Function& function) {
+  return any_node(function.body(), [](const ir::Node& node) { return node.as<Kind>() != nullptr; });
+}
+
+void derive(Compilation& c) {
+  derive_functions(c.program, c.job);
+  std::ranges::for_each(c.program.functions, ir::verify);
+}
+
+void fix_sizes(Compilation& c) { c.give_sizes(c.job.fixed_sizes, optimize::fix_sizes); }
+
+void embed(Compilation& c) {
+  if (!c.separates_weights()) c.rewrite(uses<ir::Weight>, optimize::embed_weights);
+}
+
+void inline_composites(Compilation& c) {
+  c.rewrite(uses<ir::Composite>, [](const Function& f) { return optimize::inline_composites(f); });
+}
+
+void specialize(Compilation& c) {
+  auto sizes = c.job.dims;
+  for (const std::string& size : c.program.sizes_of_state) sizes.erase(size);
+  c.give_sizes(sizes, optimize::specialize_sizes);
+}
+
+void simplify(Compilation& c) { c.rewrite(always, optimize::simplify); }
+
+void expand_complex(Compilation& c) { c.rewrite(optimize::has_complex_values, optimize::expand_complex); }
+
+void arrange(Compilation& c) {
+  const auto arranged = [&](const Function& f) {
+    return c.program.is_for_xla ? optimize::arrange(optimize::multiply_by_reciprocals(f))
+                                : optimize::arrange(f);
+  };
+  c.rewrite(always, [&](const Function& f) {
+    // Forms are chosen by what is known beforehand, and choosing them transposes weights anew.
+    return c.separates_weights() ? c.preparation.hoist_from(arranged(c.preparation.hoist_from(f)))
+                                 : arranged(f);
+  });
+}
+
+void lower(Compilation& c) {
+  const Function preparation = c.preparation.finish(c.program.functions);
+  c.loops = lower::lower(c.program.functions, c.target, c.job.profiles, c.program.residents,
+                         c.separates_weights() ? &preparation : nullptr);
+  c.loops.externals = c.program.externals;
+  c.loops.has_runner = c.job.adds_runner;
+}
+
+void codegen(Compilation& c) { c.library = backend::generate(c.loops, c.target, c.job.library_name()); }
+
+std::string tensor_ir(const Compilation& c) {
+  std::string text;
+  for (const Function& function : c.program.functions) text += to_string(function, true);
+  return text;
+}
+
+std::string loop_ir(const Compilation& c) { return to_string(c.loops); }
+
+std::string assembly(const Compilation& c) {
+  return backend::assembly(c.loops, c.target, c.job.library_name());
+}
 
 struct Pass {
   std::string_view name;
-  Function (*run)(const Function&, Shared&);
+  void (*run)(Compilation&);
+  std::string (*text)(const Compilation&) = tensor_ir;  ///< For `inspect --after`.
 };
 
-Function arrange(const Function& function, Shared& shared) {
-  const auto arranged = [&](const Function& f) {
-    return shared.options.is_for_xla ? optimize::arrange(optimize::multiply_by_reciprocals(f))
-                                     : optimize::arrange(f);
-  };
-  if (!shared.separates_weights()) return arranged(function);
-  // Forms are chosen by what is known beforehand, and choosing them transposes weights anew.
-  return shared.preparation.hoist_from(arranged(shared.preparation.hoist_from(function)));
+constexpr std::array kPasses{
+    Pass{"derive", derive},
+    Pass{"fix-sizes", fix_sizes},
+    Pass{"embed", embed},
+    Pass{"inline", inline_composites},
+    Pass{"specialize", specialize},
+    Pass{"simplify", simplify},
+    Pass{"expand-complex", expand_complex},
+    Pass{"arrange", arrange},
+    Pass{"lower", lower, loop_ir},
+    Pass{"codegen", codegen, assembly},
+};
+
+size_t position_of(std::string_view name) {
+  const size_t position = std::ranges::find(kPasses, name, &Pass::name) - kPasses.begin();
+  if (position == kPasses.size())
+    fail("unknown stage '{}'; the stages are {}", name, fmt::join(stage_names(), ", "));
+  return position;
 }
 
-/// The passes over the tensor IR, in order. The stages "schedule" and "codegen" follow them.
-const std::vector<Pass>& passes() {
-  static const std::vector<Pass> kPasses{
-      {"fix-sizes", [](const Function& f,
-                       Shared& s) { return optimize::fix_sizes(f, s.sizes_for(f, s.options.fixed_sizes)); }},
-      {"embed",
-       [](const Function& f, Shared& s) {
-         return s.separates_weights() ? ir::Rewriter().run(f) : optimize::embed_weights(f);
-       }},
-      {"inline", [](const Function& f, Shared&) { return optimize::inline_composites(f); }},
-      {"specialize",
-       [](const Function& f, Shared& s) {
-         // CasADi's functions have these sizes already.
-         const bool is_fixed =
-             std::ranges::count(s.options.externals, f.name, &casadi::External::function) > 0;
-         return optimize::specialize_sizes(f, is_fixed ? decltype(s.options.specialized_sizes){}
-                                                       : s.sizes_for(f, s.options.specialized_sizes));
-       }},
-      {"simplify", [](const Function& f, Shared&) { return optimize::simplify(f); }},
-      {"expand-complex", [](const Function& f, Shared&) { return optimize::expand_complex(f); }},
-      {"arrange", arrange},
-  };
-  return kPasses;
+void run_before(size_t end, Compilation& c) {
+  for (size_t& next = c.program.passes_done; next < end; ++next) {
+    c.job.announce(kPasses[next].name);
+    kPasses[next].run(c);
+  }
 }
 
-target::Target target_of(const PipelineOptions& options) {
+/// Fails if the target cannot give what the job asks for.
+target::Target target_of(const Job& job, const ir::Residents& residents) {
   constexpr int kMostThreads = 256;
-  if (options.threads < 1 || options.threads > kMostThreads)
-    fail("a library cannot use {} threads; give a number from 1 to {}", options.threads, kMostThreads);
-  target::Target target = target::find_target(options.target);
-  if (target.is_bare_metal() && (options.threads > 1 || options.profiles || options.adds_runner))
+  if (job.threads < 1 || job.threads > kMostThreads)
+    fail("a library cannot use {} threads; give a number from 1 to {}", job.threads, kMostThreads);
+  target::Target target = target::find_target(job.target);
+  if (target.is_bare_metal() && (job.threads > 1 || job.profiles || job.adds_runner))
     fail("{} has no operating system, so no threads, profile or runner; link the package into your firmware",
          target.name);
-  if (options.most_turns < 0) fail("--max-iterations must be at least 1");
-  target.most_turns = options.most_turns;
-  target.threads = options.threads;
-  target.is_reproducible = options.is_reproducible;
-  target.flushes_subnormals = options.flushes_subnormals;
-  return target;
-}
-
-void announce(std::string_view stage, const PipelineOptions& options) {
-  if (options.on_stage) options.on_stage(stage);
-}
-
-/// Runs the passes up to and including `last`, or all of them.
-std::vector<Function> transform(std::vector<Function> functions, Shared& shared, std::string_view last = {}) {
-  for (const Function& function : functions) {
-    verify(function);
-    for (const ir::Size& size : signature_of(function).sizes) shared.size_names.insert(size.name());
-  }
-  if (last == "import" || last == "derive") return functions;
-  for (const Pass& pass : passes()) {
-    announce(pass.name, shared.options);
-    for (Function& function : functions) {
-      function = pass.run(function, shared);
-      verify(function);
-    }
-    if (pass.name == last) break;
-  }
-  return functions;
-}
-
-void check_residents_can_be_kept(const target::Target& target, const PipelineOptions& options) {
-  if (options.residents.empty()) return;
-  const char* obstacle = target.is_bare_metal()       ? "a bare-metal target"
-                         : options.adds_runner        ? "--remote or --launcher"
-                         : !options.externals.empty() ? "--casadi"
-                                                      : nullptr;
-  if (obstacle != nullptr)
+  if (job.max_iterations < 0) fail("--max-iterations must be at least 1");
+  const char* obstacle = target.is_bare_metal() ? "a bare-metal target"
+                         : job.adds_runner      ? "--remote or --launcher"
+                         : job.casadi           ? "--casadi"
+                                                : nullptr;
+  if (obstacle != nullptr && !residents.empty())
     fail(
         "{} allows neither separate weights nor state; embed the weights, and pass the state as an input and "
         "an output",
         obstacle);
+  target.most_turns = job.max_iterations;
+  target.threads = job.threads;
+  target.is_reproducible = job.reproducible;
+  target.flushes_subnormals = job.flush_subnormals;
+  return target;
 }
 
-loop::Program lower(std::vector<Function> functions, const target::Target& target,
-                    const PipelineOptions& options) {
-  check_residents_can_be_kept(target, options);
-  Shared shared{options};
-  functions = transform(std::move(functions), shared);
-  announce("schedule", options);
-  const Function preparation = shared.preparation.finish(functions);
-  loop::Program program = lower::lower(functions, target, options.profiles, options.residents,
-                                          shared.separates_weights() ? &preparation : nullptr);
-  program.externals = options.externals;
-  program.has_runner = options.adds_runner;
-  return program;
+/// The residents are known after `derive`, and a refusal should not wait for the slower passes.
+void choose_target(Compilation& c) {
+  run_before(position_of("derive") + 1, c);
+  c.target = target_of(c.job, c.program.residents);
 }
 
 }  // namespace
 
-std::vector<std::string_view> stage_names() {
-  const auto names = map_each(passes(), [](const Pass& pass) { return pass.name; });
-  return joined(joined({"derive"}, names), {"schedule", "codegen"});
+std::vector<std::string> stage_names() {
+  return joined({"import"}, map_each(kPasses, [](const Pass& pass) { return std::string(pass.name); }));
 }
 
-backend::Library build_library(std::vector<Function> functions, const PipelineOptions& options) {
-  return build_library(std::move(functions), options, target_of(options));
+std::string current_stage_name(const std::string& name) { return name == "schedule" ? "lower" : name; }
+
+void run_passes(Program& program, const Job& job, std::string_view last) {
+  FERRULE_CHECK(position_of(last) < position_of("arrange"));  // What that hoists would be lost.
+  Compilation c{program, job};
+  run_before(position_of(last) + 1, c);
 }
 
-backend::Library build_library(std::vector<Function> functions, const PipelineOptions& options,
+std::string text_after(std::string_view stage, Program program, const Job& job) {
+  Compilation c{program, job};
+  if (stage == "import") return tensor_ir(c);
+  const size_t position = position_of(stage);
+  const Pass& last = kPasses[position];
+  if (last.text != tensor_ir) choose_target(c);
+  // Assembly is written in place of the machine code.
+  run_before(last.run == codegen ? position : position + 1, c);
+  return last.text(c);
+}
+
+backend::Library build_library(Program program, const Job& job) {
+  Compilation c{program, job};
+  choose_target(c);
+  run_before(kPasses.size(), c);
+  return std::move(c.library);
+}
+
+backend::Library build_library(std::vector<Function> functions, const CompileOptions& options) {
+  return build_library(Program{{.functions = std::move(functions)}}, Job{options});
+}
+
+backend::Library build_library(std::vector<Function> functions, const CompileOptions& options,
                                const target::Target& target) {
-  const loop::Program program = lower(std::move(functions), target, options);
-  announce("codegen", options);
-  return backend::generate(program, target, options.name);
-}
-
-std::string text_after(std::string_view stage, std::vector<Function> functions,
-                       const PipelineOptions& options) {
-  if (stage != "import" && !contains(stage_names(), stage)) {
-    fail("unknown stage '{}'; the stages are import, {}", stage, fmt::join(stage_names(), ", "));
-  }
-  if (stage == "schedule" || stage == "codegen") {
-    const target::Target target = target_of(options);
-    const loop::Program program = lower(std::move(functions), target, options);
-    return stage == "schedule" ? to_string(program) : backend::assembly(program, target, options.name);
-  }
-  std::string text;
-  Shared shared{options};
-  for (const Function& function : transform(std::move(functions), shared, stage))
-    text += to_string(function, true);
-  return text;
+  Program program{{.functions = std::move(functions)}};
+  const Job job{options};
+  Compilation c{program, job, target};
+  run_before(kPasses.size(), c);
+  return std::move(c.library);
 }
 
 }  // namespace ferrule::driver

@@ -1,11 +1,12 @@
 // Chooses the arrays that outlast a call: what --state and --weights separate make of a model.
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "driver/compile.hpp"
+#include "driver/job.hpp"
 
 namespace ferrule::driver {
 
@@ -25,9 +26,11 @@ void settle_state(Program& program);
 std::vector<NamedTensor> gather_weights(const std::vector<ir::Function>& functions,
                                         const std::set<std::string>& given);
 
-/// The link of a function's input or output, if that lies in the state.
-const ir::StateLink* find_link(const ir::Residents& residents, const std::string& function,
-                               const std::string& name, std::string ir::StateLink::* side);
-const Tensor& initial_value(const ir::Residents& residents, const ir::StateLink& link);
+/// A function's inputs, or its outputs, that lie in the state.
+std::set<std::string> linked_names(const ir::Residents& residents, const std::string& function,
+                                   std::string ir::StateLink::* side);
+
+using ArraysByName = std::map<std::string, Tensor*>;
+ArraysByName by_name(std::vector<NamedTensor>& arrays);
 
 }  // namespace ferrule::driver

@@ -1,5 +1,7 @@
 #include "import/declared_state.hpp"
 
+#include <set>
+
 #include "import/jax/exported.hpp"
 #include "import/stablehlo/bytecode_parser.hpp"
 #include "import/stablehlo/stablehlo.hpp"
@@ -31,17 +33,17 @@ std::vector<Donation> donations_of(const stablehlo::Module& module, const jax::E
 
 std::vector<NamedTensor> read_changed_buffers(const std::filesystem::path& path,
                                               const ir::Function& function) {
-  std::vector<std::string> names = function.input_names;
-  std::erase_if(names, [&](const std::string& name) {
-    return !contains(function.output_names, name + std::string(kNextValue));
-  });
+  const std::set<std::string> outputs(function.output_names.begin(), function.output_names.end());
+  std::set<std::string> names(function.input_names.begin(), function.input_names.end());
+  std::erase_if(names,
+                [&](const std::string& name) { return !outputs.contains(name + std::string(kNextValue)); });
   if (names.empty() || !std::filesystem::is_regular_file(path)) return {};
   const MappedFile file(path);
   if (!torch::recognises(file.bytes())) return {};
   torch::Archive archive(file);
   std::vector<NamedTensor> buffers;
   for (const torch::Role& role : archive.program().input_roles) {
-    if (!role.name.empty() && contains(names, role.name))
+    if (!role.name.empty() && names.contains(role.name))
       buffers.push_back({role.name, archive.load(archive.find(role.name))});
   }
   return buffers;

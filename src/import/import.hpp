@@ -10,7 +10,6 @@
 #include "ferrule/error.hpp"
 #include "ir/graph.hpp"
 #include "ir/signature.hpp"
-#include "support/casadi.hpp"
 
 namespace ferrule::import {
 
@@ -38,9 +37,8 @@ struct Model {
   std::vector<ir::Function> functions;  ///< `main` first.
   std::string derivative_note;          ///< What a user who asks for derivatives should know, if anything.
   bool is_for_xla = false;  ///< Its framework runs it with XLA, whose roundings are then the ones to keep.
-  std::vector<casadi::External> externals;  ///< Of functions that were added for CasADi.
-  std::string note;                         ///< What any user should know, if anything.
-  bool ranks_follow_sizes = false;          ///< With `Options::call_sizes`, an output may have fewer axes.
+  std::string note;         ///< What any user should know, if anything.
+  bool ranks_follow_sizes = false;  ///< With `Options::call_sizes`, an output may have fewer axes.
 };
 
 /// The value of an input decides a size, so it must be bound to a constant.

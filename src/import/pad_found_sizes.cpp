@@ -25,10 +25,7 @@ bool finds_sizes(const Region& region) {
 bool is_affected(const Node& node) {
   bool found = std::ranges::any_of(joined(node.types, types_of(node.operands)),
                                    [](const Type& type) { return varies(type.shape); });
-  map_sizes(node.op, [&](const Size& size) {
-    found |= depends_on_data(size);
-    return size;
-  });
+  for_each_size(node.op, [&](const Size& size) { found |= depends_on_data(size); });
   return found;
 }
 
@@ -149,14 +146,11 @@ class Padder : public Rewriter {
       check_at_run_time(node, *op);
       return {};
     }
-    if (const auto* op = node.as<Fold>(); op && varies(pick(node.operands[0].shape(), op->axes)))
-      refuse_found_size("this reduction");
-    if (const auto* op = node.as<Routine>(); op && varies({op->rows, op->columns}))
-      refuse_found_size("linear algebra");
-    if (node.as<Fold>() || node.as<Routine>()) return copy(node, operands);
-    Value result = arrays_->apply(node, operands);
-    if (!result) result = copy(node, operands)[0];
-    return {for_derivatives_ ? arrays_->with_true_slopes(node, operands, result) : result};
+    const Value result = arrays_->apply(node, operands);
+    Values results = result ? Values{result} : copy(node, operands);
+    if (for_derivatives_ && !node.as<Fold>() && !node.as<Routine>())
+      results[0] = arrays_->with_true_slopes(node, operands, results[0]);
+    return results;
   }
 
   Values rewrite(const Node& node, const Values& operands) override {

@@ -1,5 +1,6 @@
 #include "import/padded_arrays.hpp"
 
+#include "ir/axis_map.hpp"
 #include "ir/shape_rules.hpp"
 #include "library/arithmetic.hpp"
 #include "library/found_sizes.hpp"
@@ -201,9 +202,9 @@ Value PaddedArrays::scattered(const Node& node, const Scatter& op, const Values&
 }
 
 Value PaddedArrays::apply(const Node& node, const Values& x) {
-  const auto reducible = [&](int position, const Axes& axes, BinaryOp reducer) {
+  const auto reducible = [&](int position, BinaryOp reducer) {
     const Value identity = constant(*graph_, identity_of(reducer, x[position].element()));
-    return masked(x[position], node.operands[position].shape(), axes, identity);
+    return masked(x[position], node.operands[position].shape(), mixed_axes(node, position), identity);
   };
   return std::visit(
       Overloaded{
@@ -214,23 +215,32 @@ Value PaddedArrays::apply(const Node& node, const Values& x) {
           [&](const Concat& op) { return concatenated(node, op.axis, x); },
           [&](const Gather& op) { return gathered(node, op, x); },
           [&](const Scatter& op) { return scattered(node, op, x); },
-          [&](const Reduce& op) { return reduce(op.op, reducible(0, op.axes, op.op), op.axes); },
-          [&](const Cumulative& op) {
-            return cumulative(op.op, reducible(0, {op.axis}, op.op), op.axis, op.reverse);
-          },
+          [&](const Reduce& op) { return reduce(op.op, reducible(0, op.op), op.axes); },
+          [&](const Cumulative& op) { return cumulative(op.op, reducible(0, op.op), op.axis, op.reverse); },
           [&](const Dot& op) {
-            const Value left = reducible(0, op.left_contracted, BinaryOp::Add);
-            return dot(left, reducible(1, op.right_contracted, BinaryOp::Add), op);
+            const Value left = reducible(0, BinaryOp::Add);
+            return dot(left, reducible(1, BinaryOp::Add), op);
           },
           [&](const Windows& op) {
             if (varies(op.window)) refuse_found_size("a sliding window");
             return Value{};
           },
-          [&](const auto&) {
-            FERRULE_CHECK(is_elementwise(node) || node.as<Iota>() || node.as<Bitcast>() ||
-                          node.as<Broadcast>() || node.as<Transpose>());
+          // Each true element of these comes from true elements alone.
+          [](const ElementwiseOp auto&) { return Value{}; },
+          [](const OneOf<Iota, Bitcast, Broadcast, Transpose> auto&) { return Value{}; },
+          [&](const Fold&) {
+            if (varies(pick(node.operands[0].shape(), mixed_axes(node, 0))))
+              refuse_found_size("this reduction");
             return Value{};
           },
+          [&](const Routine& op) {
+            if (varies({op.rows, op.columns})) refuse_found_size("linear algebra");
+            return Value{};
+          },
+          [](const OneOf<Parameter, Constant, Weight> auto& op) -> Value {
+            FERRULE_BUG("{} cannot have a size from data", name_of(op));
+          },
+          [](const ControlOp auto& op) -> Value { FERRULE_BUG("{} is not an op on arrays", name_of(op)); },
       },
       node.op);
 }

@@ -14,7 +14,7 @@ class PaddedArrays {
   void define(const ir::Size& variable, ir::Value count) { counts_[variable.name()] = count; }
   /// As an I64 scalar.
   ir::Value value_of(const ir::Size& size);
-  /// The result of `node`, which has one and no region, on padded operands. Null if the same op will do.
+  /// The result of `node`, which is no control primitive, on padded operands. Null if the same op will do.
   ir::Value apply(const ir::Node& node, const ir::Values& operands);
   /// `result`, which that gave, with derivatives in which the padding has no part. Otherwise its cotangents,
   /// which may be 0 times infinity, would reach the true elements that it was made from.

@@ -24,19 +24,10 @@ bool can_hold_sizes(const Type& type) {
   return (type.element == ElementType::Bool || is_integer(type.element)) && is_small(type);
 }
 
-bool has_variables(const Op& op) {
-  bool found = false;
-  map_sizes(op, [&](const Size& size) {
-    found |= !size.is_constant();
-    return size;
-  });
-  return found;
-}
-
 bool has_variables_inside(const Node& node) {
-  return has_variables(node.op) || std::ranges::any_of(node.regions, [](const Region* region) {
-           return std::ranges::any_of(region->nodes, [](const Node* n) { return has_variables_inside(*n); });
-         });
+  return !has_fixed_sizes(node.op) || std::ranges::any_of(node.regions, [](const Region* region) {
+    return std::ranges::any_of(region->nodes, [](const Node* n) { return has_variables_inside(*n); });
+  });
 }
 
 int atom_count(const Size& size) {
@@ -135,14 +126,17 @@ void KnownValues::assume(Value parameter, const Size& size) {
 }
 
 KnownValues::State KnownValues::state_of(const Node& node) {
-  finish_in_order(
-      node, [&](const Node& next) { return states_.contains(&next); },
-      [&](const Node& next) { states_.emplace(&next, classify(next)); });
+  // What may not be evaluated is unknown whatever its inputs are, so those are not looked at.
+  const auto is_done = [&](const Node& next) {
+    return states_.contains(&next) || (!may_evaluate(next) && states_.emplace(&next, State::Unknown).second);
+  };
+  if (!is_done(node))
+    finish_in_order(node, is_done, [&](const Node& next) { states_.emplace(&next, classify(next)); });
   return states_.at(&node);
 }
 
 KnownValues::State KnownValues::classify(const Node& node) {
-  if (node.as<Parameter>() || !may_evaluate(node)) return State::Unknown;
+  if (node.as<Parameter>()) return State::Unknown;
   if (const auto* op = node.as<SizeValue>(); op && !op->size.is_constant()) {
     sizes_[&node] = {op->size};
     return State::Symbolic;

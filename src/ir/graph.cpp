@@ -10,20 +10,28 @@
 namespace ferrule::ir {
 namespace {
 
-void collect_captures(const Region& region, std::unordered_set<Value>& seen, Values& captured) {
-  const auto use = [&](const Values& values) {
-    for (const Value value : values) {
-      if (seen.insert(value).second) captured.push_back(value);
+struct Captures {
+  void collect(const Region& region) {
+    open.push_back(&region);
+    for (const Node* node : region.nodes) {
+      use(node->operands);
+      for (const Region* inner : node->regions) collect(*inner);
     }
-  };
-  seen.insert(region.parameters.begin(), region.parameters.end());
-  for (const Node* node : region.nodes) {
-    use(node->operands);
-    for (const Region* inner : node->regions) collect_captures(*inner, seen, captured);
-    for (const Value result : node->results()) seen.insert(result);
+    use(region.results);
+    open.pop_back();
   }
-  use(region.results);
-}
+
+  void use(const Values& values) {
+    for (const Value value : values) {
+      const bool is_own = value.node->parent == open.back() || contains(open, value.node->parent);
+      if (!is_own && seen.insert(value).second) captured.push_back(value);
+    }
+  }
+
+  std::vector<const Region*> open;  ///< The region at hand last, after those around it.
+  std::unordered_set<Value> seen;
+  Values captured;
+};
 
 }  // namespace
 
@@ -34,6 +42,7 @@ const Size& Value::extent(int axis) const {
 
 Values Node::results() const {
   Values values;
+  values.reserve(types.size());
   for (int i = 0; i < types.size(); ++i) values.push_back(result(i));
   return values;
 }
@@ -87,7 +96,7 @@ Value Function::add_input(std::string input_name, Type type) {
 
 void Function::add_output(std::string output_name, Value value) {
   output_names.push_back(std::move(output_name));
-  graph->set_results(joined(body().results, {value}));
+  graph->add_result(value);
 }
 
 std::vector<Type> types_of(const Values& values) {
@@ -95,14 +104,20 @@ std::vector<Type> types_of(const Values& values) {
 }
 
 Values captured_values(const Node& node) {
-  std::unordered_set<Value> seen;
-  Values captured;
-  for (const Region* region : node.regions) collect_captures(*region, seen, captured);
-  return captured;
+  Captures captures;
+  for (const Region* region : node.regions) captures.collect(*region);
+  return std::move(captures.captured);
 }
 
 Values inputs_of(const Node& node) {
   return node.regions.empty() ? node.operands : joined(node.operands, captured_values(node));
+}
+
+bool any_node(const Region& region, const std::function<bool(const Node&)>& holds) {
+  return std::ranges::any_of(region.nodes, [&](const Node* node) {
+    return holds(*node) ||
+           std::ranges::any_of(node->regions, [&](const Region* inner) { return any_node(*inner, holds); });
+  });
 }
 
 bool may_fail(const Node& node) {

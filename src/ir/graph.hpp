@@ -85,6 +85,7 @@ class Graph {
   /// Builds a region for a node that is then added at the cursor. If `build` throws, the cursor is restored.
   const Region* make_region(const std::vector<Type>& parameters, const RegionBuilder& build);
   void set_results(Values results);
+  void add_result(Value result) { cursor_->results.push_back(result); }
 
   /// New nodes are given this origin.
   void set_origin(Origin origin) { origin_ = std::move(origin); }
@@ -135,6 +136,8 @@ std::vector<Type> types_of(const Values& values);
 Values captured_values(const Node& node);
 /// Its operands, then what it captures.
 Values inputs_of(const Node& node);
+/// True if `holds` for a node of `region`, or for one further inside.
+bool any_node(const Region& region, const std::function<bool(const Node&)>& holds);
 /// True for a Require, and for a node with one inside.
 bool may_fail(const Node& node);
 /// True if each element of the result depends only on the operands' elements at the same index.

@@ -6,6 +6,43 @@
 #include "support/utility.hpp"
 
 namespace ferrule::ir {
+namespace {
+
+/// `AnyOp` is `Op` or `const Op`.
+template <class AnyOp, class Action>
+void visit_sizes(AnyOp& op, const Action& action) {
+  const auto each = [&](auto&... shapes) { (std::ranges::for_each(shapes, std::cref(action)), ...); };
+  const auto visitor = [&]<class Qualified>(Qualified& o) {
+    using Kind = std::remove_const_t<Qualified>;
+    if constexpr (OneOf<Kind, Parameter, Iota>) {
+      each(o.type.shape);
+    } else if constexpr (OneOf<Kind, SizeValue>) {
+      action(o.size);
+    } else if constexpr (OneOf<Kind, Broadcast, Reshape>) {
+      each(o.shape);
+    } else if constexpr (OneOf<Kind, Slice>) {
+      each(o.starts, o.shape);
+    } else if constexpr (OneOf<Kind, Pad>) {
+      each(o.low, o.high);
+    } else if constexpr (OneOf<Kind, Windows, Gather>) {
+      each(o.window);
+    } else if constexpr (OneOf<Kind, Routine>) {
+      action(o.rows);
+      action(o.columns);
+    } else if constexpr (OneOf<Kind, Repeat>) {
+      action(o.count);
+    } else if constexpr (OneOf<Kind, Require>) {
+      action(o.condition);
+      each(o.details);
+    } else {
+      static_assert(ElementwiseOp<Kind> || OneOf<Kind, Constant, Weight, Bitcast, Transpose, Concat, Scatter,
+                                                 Reduce, Fold, Cumulative, Dot, While, Branch, Composite>);
+    }
+  };
+  std::visit(visitor, op);
+}
+
+}  // namespace
 
 std::string_view name_of(const Op& op) {
   static constexpr std::array kNames{"parameter", "constant",  "weight", "iota",    "size",       "unary",
@@ -21,30 +58,16 @@ std::string_view name_of(const Op& op) {
 }
 
 Op map_sizes(Op op, const std::function<Size(const Size&)>& replace) {
-  const auto each = [&](auto&... shapes) { ((shapes = map_each(shapes, replace)), ...); };
-  std::visit(Overloaded{
-                 [&](Parameter& o) { each(o.type.shape); },
-                 [&](Iota& o) { each(o.type.shape); },
-                 [&](SizeValue& o) { o.size = replace(o.size); },
-                 [&](Broadcast& o) { each(o.shape); },
-                 [&](Reshape& o) { each(o.shape); },
-                 [&](Slice& o) { each(o.starts, o.shape); },
-                 [&](Pad& o) { each(o.low, o.high); },
-                 [&](Windows& o) { each(o.window); },
-                 [&](Gather& o) { each(o.window); },
-                 [&](Routine& o) {
-                   o.rows = replace(o.rows);
-                   o.columns = replace(o.columns);
-                 },
-                 [&](Repeat& o) { o.count = replace(o.count); },
-                 [&](Require& o) {
-                   o.condition = replace(o.condition);
-                   each(o.details);
-                 },
-                 [](auto&) {},
-             },
-             op);
+  visit_sizes(op, [&](Size& size) { size = replace(size); });
   return op;
+}
+
+void for_each_size(const Op& op, const std::function<void(const Size&)>& action) { visit_sizes(op, action); }
+
+bool has_fixed_sizes(const Op& op) {
+  bool is_fixed = true;
+  visit_sizes(op, [&](const Size& size) { is_fixed &= size.is_constant(); });
+  return is_fixed;
 }
 
 std::string failure_message(const Require& require) {

@@ -2,6 +2,7 @@
 // the interpreter is their executable definition.
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <map>
 #include <optional>
@@ -266,11 +267,28 @@ using Op = std::variant<Parameter, Constant, Weight, Iota, SizeValue, Unary, Bin
                         Bitcast, Broadcast, Reshape, Transpose, Slice, Pad, Concat, Windows, Gather, Scatter,
                         Reduce, Fold, Cumulative, Dot, Routine, While, Repeat, Branch, Composite, Require>;
 
+// A visit of an Op names the primitives that it has nothing to do for, as in `[](const ControlOp auto&) {}`.
+// It has no case for "all others", so that a new primitive does not compile until each pass has a rule for
+// it.
+
+template <class Kind, class... Kinds>
+concept OneOf = (std::same_as<Kind, Kinds> || ...);
+template <class Kind>
+concept SourceOp = OneOf<Kind, Parameter, Constant, Weight, Iota, SizeValue>;
+/// A Bitcast is not among them, as it may change the shape.
+template <class Kind>
+concept ElementwiseOp = OneOf<Kind, Unary, Binary, Compare, Select, Convert>;
+template <class Kind>
+concept ControlOp = OneOf<Kind, While, Repeat, Branch, Composite, Require>;
+
 /// "tanh", "dot", "while".
 std::string_view name_of(const Op& op);
 
 /// `op` with each size in its attributes replaced by `replace(size)`.
 Op map_sizes(Op op, const std::function<Size(const Size&)>& replace);
+void for_each_size(const Op& op, const std::function<void(const Size&)>& action);
+/// True if every size in its attributes is a constant.
+bool has_fixed_sizes(const Op& op);
 
 /// The message of a failed constraint, with its details filled in.
 std::string failure_message(const Require& require);

@@ -70,7 +70,8 @@ std::string attributes(const Op& op) {
           [](const Repeat& o) { return format("count={}", to_string(o.count)); },
           [](const Composite& o) { return describe(o); },
           [](const Require& o) { return format("{} else {:?}", to_string(o.condition), failure_message(o)); },
-          [](const auto&) { return std::string(); },
+          [](const ElementwiseOp auto&) { return std::string(); },
+          [](const OneOf<Parameter, Bitcast, Reshape, While, Branch> auto&) { return std::string(); },
       },
       op);
 }

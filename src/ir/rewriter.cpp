@@ -9,6 +9,7 @@ Function Rewriter::run(const Function& function) {
   Function result{function.name, std::make_unique<Graph>(), function.input_names, function.output_names,
                   function.findings};
   set_graph(*result.graph);
+  mapping_.reserve(function.graph->node_count());
   const Values inputs = map_each(function.body().parameters, [&](Value input) {
     return graph().add_parameter(rewrite_type(input.type()));
   });

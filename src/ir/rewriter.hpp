@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "ir/graph.hpp"
@@ -39,7 +40,9 @@ class Rewriter {
 
  private:
   Graph* graph_ = nullptr;
-  std::unordered_map<Value, Value> mapping_;
+  std::pmr::monotonic_buffer_resource
+      arena_;  ///< An allocation for each entry would cost as much as the copy.
+  std::pmr::unordered_map<Value, Value> mapping_{&arena_};
 };
 
 }  // namespace ferrule::ir

@@ -1,5 +1,7 @@
 #include "ir/signature.hpp"
 
+#include <set>
+
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -27,9 +29,10 @@ Signature signature_of(const Function& function) {
                       ports(function.input_names, function.body().parameters),
                       ports(function.output_names, function.body().results),
                       function.findings};
+  std::set<Size, SizeOrder> seen;
   for (const Size& extent : input_extents(signature)) {
     for (const Size& variable : extent.variables()) {
-      if (!contains(signature.sizes, variable)) signature.sizes.push_back(variable);
+      if (seen.insert(variable).second) signature.sizes.push_back(variable);
     }
   }
   return signature;
@@ -45,7 +48,7 @@ std::vector<Size> solve_sizes(const Signature& signature, const std::vector<Size
   FERRULE_CHECK(declared.size() == extents.size());
   SizeBindings solved;
   // An extent that is a bare variable says most, so those are tried before any that must be inverted.
-  for (size_t round = 0; round <= signature.sizes.size(); ++round) {
+  for (size_t round = 0; round <= signature.sizes.size() && solved.size() < signature.sizes.size(); ++round) {
     for (int i = 0; i < declared.size(); ++i) {
       std::vector<Size> unknown = declared[i].variables();
       std::erase_if(unknown, [&](const Size& variable) { return solved.contains(variable.name()); });

@@ -1,5 +1,7 @@
 #include "ir/verifier.hpp"
 
+#include <set>
+
 #include "ir/shape_rules.hpp"
 #include "ir/signature.hpp"
 #include "support/error.hpp"
@@ -10,8 +12,9 @@ namespace {
 
 class Verifier {
  public:
-  explicit Verifier(const Function& function)
-      : graph_(*function.graph), sizes_(signature_of(function).sizes), visible_(graph_.node_count()) {}
+  explicit Verifier(const Function& function) : graph_(*function.graph), visible_(graph_.node_count()) {
+    for (const Size& size : signature_of(function).sizes) sizes_.insert(size);
+  }
 
   void check(const Region& region) {
     for (const Value parameter : region.parameters) visible_[parameter.node->id] = true;
@@ -32,11 +35,10 @@ class Verifier {
     FERRULE_CHECK(infer_types(node.op, node.operands, node.regions) == node.types);
     if (node.as<Composite>()) FERRULE_CHECK(captured_values(node).empty());
     if (node.as<Fold>()) FERRULE_CHECK(is_scalar_region(*node.regions[0]));
-    map_sizes(node.op, [&](const Size& size) {
+    for_each_size(node.op, [&](const Size& size) {
       for (const Size& variable : size.variables()) {
-        if (!contains(sizes_, variable)) FERRULE_BUG("no input defines the size '{}'", variable.name());
+        if (!sizes_.contains(variable)) FERRULE_BUG("no input defines the size '{}'", variable.name());
       }
-      return size;
     });
   }
 
@@ -48,7 +50,7 @@ class Verifier {
   }
 
   const Graph& graph_;
-  std::vector<Size> sizes_;
+  std::set<Size, SizeOrder> sizes_;
   std::vector<bool> visible_;
 };
 

@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "derive/casadi_external.hpp"
 #include "ir/residents.hpp"
 #include "ir/scalar_ops.hpp"
 #include "ir/signature.hpp"
-#include "support/casadi.hpp"
 
 namespace ferrule::loop {
 

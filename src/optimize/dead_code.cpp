@@ -18,7 +18,8 @@ int state_offset(const Node& loop) { return loop.as<Repeat>() ? 1 : 0; }
 /// What the outputs and the constraints need. A loop's result counts as needed if its state is.
 class Liveness {
  public:
-  explicit Liveness(const Function& function) : live_nodes_(function.graph->node_count()) {
+  explicit Liveness(const Function& function)
+      : live_nodes_(function.graph->node_count()), live_first_results_(live_nodes_) {
     survey(function.body());
     need(function.body().results);
     while (!pending_.empty()) {
@@ -29,7 +30,9 @@ class Liveness {
   }
 
   bool is_live(const Node& node) const { return live_nodes_[node.id]; }
-  bool is_live(Value value) const { return live_values_.contains(value); }
+  bool is_live(Value value) const {
+    return value.index == 0 ? live_first_results_[value.node->id] : live_further_results_.contains(value);
+  }
 
  private:
   /// Returns whether the region may fail.
@@ -49,7 +52,13 @@ class Liveness {
 
   void need(const Values& values) {
     for (const Value value : values) {
-      if (live_values_.insert(value).second) pending_.push_back(value);
+      if (is_live(value)) continue;
+      if (value.index == 0) {
+        live_first_results_[value.node->id] = true;
+      } else {
+        live_further_results_.insert(value);
+      }
+      pending_.push_back(value);
     }
   }
 
@@ -82,7 +91,8 @@ class Liveness {
 
   std::unordered_map<const Region*, const Node*> owners_;
   std::vector<bool> live_nodes_;
-  std::unordered_set<Value> live_values_;
+  std::vector<bool> live_first_results_;  ///< Nearly every node has just one.
+  std::unordered_set<Value> live_further_results_;
   Values pending_;
 };
 

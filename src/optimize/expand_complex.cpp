@@ -192,9 +192,14 @@ class Expander : public Rewriter {
                   !op.combine || op.combine == BinaryOp::Add || op.combine == BinaryOp::Subtract;
               return is_linear ? each_part() : pair(expand_scatter(op, operands));
             },
-            // What remains either holds regions or only moves elements.
-            [&](const auto&) {
-              return node.regions.empty() ? each_part() : pair(with_flat_regions(node, operands));
+            // These only move elements.
+            [&](const OneOf<Select, Broadcast, Reshape, Transpose, Slice, Pad, Concat, Windows,
+                            Gather> auto&) { return each_part(); },
+            [&](const OneOf<Fold, While, Repeat, Branch, Composite> auto&) {
+              return pair(with_flat_regions(node, operands));
+            },
+            [](const OneOf<Parameter, SizeValue, Routine, Require> auto& op) -> Values {
+              FERRULE_BUG("{} cannot have complex values here", name_of(op));
             }},
         node.op);
   }
@@ -240,8 +245,10 @@ class Boundary : public Rewriter {
 
 }  // namespace
 
+bool has_complex_values(const Function& function) { return mentions_complex(function.body()); }
+
 Function expand_complex(const Function& function) {
-  if (!mentions_complex(function.body())) return Rewriter().run(function);
+  if (!has_complex_values(function)) return Rewriter().run(function);
   // Some formulas call library functions.
   return Boundary().wrap(simplify(inline_composites(Expander().expand(function))), function);
 }

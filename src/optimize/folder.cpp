@@ -1,5 +1,7 @@
 #include "optimize/folder.hpp"
 
+#include <utility>
+
 #include "interpreter/interpreter.hpp"
 #include "support/error.hpp"
 #include "support/limits.hpp"
@@ -24,10 +26,7 @@ size_t hash_of(const Op& op, const Values& operands) {
   for (const Value operand : operands) hash = hash_combine(hash, std::hash<Value>()(operand));
   if (const auto* constant = std::get_if<Constant>(&op)) return hash_combine(hash, constant->value.hash());
   if (const auto* weight = std::get_if<Weight>(&op)) return std::hash<std::string>()(weight->name);
-  map_sizes(op, [&](const Size& size) {
-    hash = hash_combine(hash, size.hash());
-    return size;
-  });
+  for_each_size(op, [&](const Size& size) { hash = hash_combine(hash, size.hash()); });
   return hash;
 }
 
@@ -50,11 +49,8 @@ Tensor expanded(Value value) {
 
 /// True if the node has no loop, no weight and no symbolic size inside.
 bool runs_at_once(const Node& node) {
-  bool plain = !node.as<While>() && !node.as<Repeat>() && !node.as<Weight>() && !node.as<Require>();
-  map_sizes(node.op, [&](const Size& size) {
-    plain &= size.is_constant();
-    return size;
-  });
+  const bool plain = !node.as<While>() && !node.as<Repeat>() && !node.as<Weight>() && !node.as<Require>() &&
+                     has_fixed_sizes(node.op);
   return plain && std::ranges::all_of(node.regions, [](const Region* region) {
            return std::ranges::all_of(region->nodes, [](const Node* inner) { return runs_at_once(*inner); });
          });
@@ -78,30 +74,31 @@ const Tensor* splat_of(Value value) {
   return constant != nullptr && constant->value.rank() == 0 ? &constant->value : nullptr;
 }
 
-const Folder::Entry* Folder::find(size_t hash, const Op& op, const Values& operands) const {
-  const auto bucket = made_.find(hash);
-  if (bucket == made_.end()) return nullptr;
-  for (const Entry& entry : bucket->second) {
-    if (entry.node->operands == operands && entry.node->op == op) return &entry;
+template <class Predicate>
+const Folder::Entry* Folder::find(size_t hash, const Predicate& is_same) const {
+  const auto latest = latest_.find(hash);
+  for (int i = latest == latest_.end() ? kNoEntry : latest->second; i != kNoEntry; i = entries_[i].earlier) {
+    if (is_same(*entries_[i].node)) return &entries_[i];
   }
   return nullptr;
 }
 
-void Folder::remember(size_t hash, const Entry& entry) {
-  made_[hash].push_back(entry);
-  history_.push_back(hash);
+void Folder::remember(size_t hash, const Node& node, Value result) {
+  int& latest = latest_.try_emplace(hash, kNoEntry).first->second;
+  entries_.push_back({&node, result, hash, std::exchange(latest, static_cast<int>(entries_.size()))});
 }
 
 Values Folder::in_scope(const std::function<Values()>& build) {
-  const size_t mark = history_.size();
+  const size_t mark = entries_.size();
   Values results = build();
-  for (; history_.size() > mark; history_.pop_back()) made_[history_.back()].pop_back();
+  for (; entries_.size() > mark; entries_.pop_back()) latest_[entries_.back().hash] = entries_.back().earlier;
   return results;
 }
 
 Value Folder::make(Op op, const Values& operands) {
   const size_t hash = hash_of(op, operands);
-  if (const Entry* entry = find(hash, op, operands)) return entry->result;
+  const auto is_same = [&](const Node& made) { return made.operands == operands && made.op == op; };
+  if (const Entry* entry = find(hash, is_same)) return entry->result;
   const Node& node = graph_.add(std::move(op), operands);
   if (const auto* constant = node.as<Constant>()) given_elements_ += constant->value.count();
   Value result;
@@ -113,18 +110,18 @@ Value Folder::make(Op op, const Values& operands) {
   }
   if (!result) result = node.result();
   FERRULE_CHECK(result.type() == node.types[0]);
-  remember(hash, {&node, result});
+  remember(hash, node, result);
   return result;
 }
 
 void Folder::require(const Require& constraint) {
   if (provably_at_most(1, constraint.condition)) return;
   const size_t hash = constraint.condition.hash();
-  const auto is_same = [&](const Entry& entry) {
-    const auto* earlier = entry.node->as<Require>();
+  const auto is_same = [&](const Node& made) {
+    const auto* earlier = made.as<Require>();
     return earlier != nullptr && earlier->condition == constraint.condition;
   };
-  if (std::ranges::none_of(made_[hash], is_same)) remember(hash, {&graph_.add(constraint), {}});
+  if (find(hash, is_same) == nullptr) remember(hash, graph_.add(constraint), {});
 }
 
 Value Folder::simplest(const Node& node) {
@@ -149,6 +146,8 @@ Value Folder::simplest(const Node& node) {
 }
 
 Values Folder::fold_constants(const Node& node) {
+  const auto is_stored = [](Value operand) { return stored_count(operand).has_value(); };
+  if (!std::ranges::all_of(node.operands, is_stored) || !runs_at_once(node)) return {};
   const Values inputs = inputs_of(node);
   int64_t stored = 0;
   for (const Value input : inputs) {
@@ -156,7 +155,7 @@ Values Folder::fold_constants(const Node& node) {
     if (!count) return {};
     stored += *count;
   }
-  if (!runs_at_once(node) || !is_modest_to_fold(stored, types_of(inputs), node.types)) return {};
+  if (!is_modest_to_fold(stored, types_of(inputs), node.types)) return {};
   // Each step of a long chain may be modest, and still double a constant or copy a large one.
   int64_t count = 0;
   for (const Type& type : node.types) count += count_of(type) > kSmallConstant ? count_of(type) : 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory_resource>
 #include <optional>
 #include <unordered_map>
 
@@ -41,13 +42,18 @@ class Folder {
   ir::Value binary(ir::BinaryOp op, ir::Value a, ir::Value b) { return make(ir::Binary{op}, {a, b}); }
 
  private:
+  static constexpr int kNoEntry = -1;
+
   struct Entry {
     const ir::Node* node;
     ir::Value result;
+    size_t hash;
+    int earlier;  ///< The position of the entry before it with the same hash.
   };
 
-  const Entry* find(size_t hash, const ir::Op& op, const ir::Values& operands) const;
-  void remember(size_t hash, const Entry& entry);
+  template <class Predicate>
+  const Entry* find(size_t hash, const Predicate& is_same) const;
+  void remember(size_t hash, const ir::Node& node, ir::Value result);
   ir::Value simplest(const ir::Node& node);
   ir::Value fold_sizes(const ir::Node& node);
   ir::Value fold_index(const ir::Node& node);
@@ -58,8 +64,9 @@ class Folder {
   Rules further_rules_;
   interpreter::KnownValues known_{interpreter::KnownValues::Purpose::Folding};
   std::map<ir::Size, ir::Value, ir::SizeOrder> indices_;  ///< By the variable that stands for each.
-  std::unordered_map<size_t, std::vector<Entry>> made_;
-  std::vector<size_t> history_;
+  std::vector<Entry> entries_;                            ///< Those of the open scopes, in order.
+  std::pmr::monotonic_buffer_resource arena_;
+  std::pmr::unordered_map<size_t, int> latest_{&arena_};  ///< The position of the last entry of each hash.
 };
 
 /// True if results of these static types are worth keeping in place of the `stored` elements behind the

@@ -36,11 +36,7 @@ bool may_not_end(const Node& node) {
 
 /// True if no constraint on sizes can be what makes the node safe to run.
 bool is_unconditional(const Node& node) {
-  bool fixed = node.regions.empty();
-  map_sizes(node.op, [&](const Size& size) {
-    fixed &= size.is_constant();
-    return size;
-  });
+  const bool fixed = node.regions.empty() && has_fixed_sizes(node.op);
   return is_elementwise(node) || node.as<SizeValue>() ||
          (fixed && std::ranges::all_of(node.operands, [](Value x) { return is_static(x.shape()); }));
 }

@@ -103,7 +103,15 @@ Value LayoutRules::operator()(Folder& folder, const Node& node) {
             std::ranges::sort(axes);
             return beneath(Reduce{op.op, axes}, compacted(pick(order, other_axes(rank, op.axes))));
           },
-          [&](const auto& op) { return beneath(op, order); },
+          [&](const ElementwiseOp auto& op) { return beneath(op, order); },
+          [&](const Bitcast& op) {
+            return beneath(op, order);
+          },  // Only an elementwise one follows a product.
+          [](const OneOf<Broadcast, Transpose, Gather, Scatter, Fold, Cumulative, Dot, Routine> auto&) {
+            return Value{};
+          },
+          [](const SourceOp auto&) { return Value{}; },
+          [](const ControlOp auto&) { return Value{}; },
       },
       node.op);
 }

@@ -19,6 +19,9 @@ ir::Function inline_composites(const ir::Function& function, bool (*stays)(const
 /// do nothing once the condition has failed. That is slower, but reverse mode can go through it.
 ir::Function count_bounded_loops(const ir::Function& function);
 
+/// False if the next two would only copy the function, given no sizes.
+bool depends_on_sizes(const ir::Function& function);
+
 /// Gives size variables these values, in the signature too. Fails if a name is unknown, or if no call could
 /// then succeed.
 ir::Function fix_sizes(const ir::Function& function, const std::map<std::string, int64_t>& sizes);

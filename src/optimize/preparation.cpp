@@ -21,12 +21,7 @@ bool is_worth_preparing(const Node& node, const Values& operands) {
   if (node.types.size() != 1 || !node.regions.empty() || node.as<Broadcast>()) return false;
   std::vector<Type> types = joined(types_of(operands), node.types);
   const auto is_plain = [](const Type& type) { return is_static(type.shape) && !is_complex(type.element); };
-  bool has_fixed_sizes = std::ranges::all_of(types, is_plain);
-  map_sizes(node.op, [&](const Size& size) {
-    has_fixed_sizes &= size.is_constant();
-    return size;
-  });
-  if (!has_fixed_sizes) return false;
+  if (!std::ranges::all_of(types, is_plain) || !has_fixed_sizes(node.op)) return false;
   int64_t stored = 0;
   bool has_weight = false;
   for (const Value source : map_each(operands, beneath_broadcasts)) {

@@ -138,6 +138,15 @@ Function with_inputs_of(const Function& function, const SizeBindings& bindings) 
 
 }  // namespace
 
+bool depends_on_sizes(const Function& function) {
+  const auto may_fall_away = [](const Node& node) {
+    return node.as<Require>() || (node.as<Gather>() && is_empty(node.types[0])) ||
+           (node.as<Scatter>() && is_empty(node.operands[1].type()));
+  };
+  return !signature_of(function).sizes.empty() || Substituter({}).gives_nothing(function) ||
+         any_node(function.body(), may_fall_away);
+}
+
 Function fix_sizes(const Function& function, const std::map<std::string, int64_t>& sizes) {
   for (const auto& [name, value] : sizes) check_range(variable_named(function, name), value, 0);
   const SizeBindings bindings(sizes.begin(), sizes.end());

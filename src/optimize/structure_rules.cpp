@@ -1,5 +1,6 @@
 // Rules for views and reductions. In the form that they reach, the operand of a Broadcast has no
 // axis of extent 1, and a view that only adds, drops or moves such axes is a Reshape.
+#include "ir/axis_map.hpp"
 #include "optimize/folder.hpp"
 #include "optimize/queries.hpp"
 #include "support/utility.hpp"
@@ -161,7 +162,8 @@ class StructureRules {
     const Axes kept = other_axes(x_.rank(), repeated);
     const Value left =
         folder_.broadcast(x_.operand(0), pick(x_.shape(), kept), positions_in(kept, inner->axes));
-    const Axes in_result = positions_in(joined(op.left_batch, other_axes(x_.rank(), bound)), repeated);
+    const Axes in_result =
+        map_each(repeated, [&](int axis) { return result_axis(node_, 0, axis).value_or(-1); });
     op.left_batch = positions_in(kept, op.left_batch);
     op.left_contracted = positions_in(kept, op.left_contracted);
     return folder_.broadcast(folder_.make(op, {left, node_.operands[1]}), type_.shape,

@@ -227,40 +227,40 @@ class MethodWriter {
                        library_.name, signature_.name, fmt::join(names_.sizes, ", "));
   }
 
-  /// From an input whose length is a multiple of this size alone.
-  std::optional<std::string> inferred_size(const ir::Size& size) const {
+  /// Each from the first input whose length is a multiple of that size alone.
+  std::optional<std::string> inferred_sizes() const {
+    std::map<std::string, std::string> values;
     for (int i = 0; i < signature_.inputs.size(); ++i) {
       const ir::Size count = element_count(ports_[i].type.shape);
-      const std::optional<ir::Size> slope = count.slope(size);
-      if (slope && slope->is_constant() && slope->constant() > 0 && count == *slope * size) {
-        return fmt::format("{}.size / {}", names_.arrays[i], slope->constant());
+      for (const ir::Size& size : count.variables()) {
+        const std::optional<ir::Size> slope = count.slope(size);
+        if (slope && slope->is_constant() && slope->constant() > 0 && count == *slope * size)
+          values.emplace(size.name(), fmt::format("{}.size / {}", names_.arrays[i], slope->constant()));
       }
     }
-    return std::nullopt;
-  }
-
-  std::optional<std::string> inferred_sizes() const {
     std::string text;
     for (int k = 0; k < names_.sizes.size(); ++k) {
-      const std::optional<std::string> value = inferred_size(signature_.sizes[k]);
-      if (!value) return std::nullopt;
-      text += fmt::format("    const int64_t {} = {};\n", names_.sizes[k], *value);
+      const auto value = values.find(signature_.sizes[k].name());
+      if (value == values.end()) return std::nullopt;
+      text += fmt::format("    const int64_t {} = {};\n", names_.sizes[k], value->second);
     }
     return text;
   }
 
   std::string count_checks() const {
     std::string text;
+    std::map<ir::Size, std::string, ir::SizeOrder> variables;
+    for (int k = 0; k < names_.sizes.size(); ++k) variables.emplace(signature_.sizes[k], names_.sizes[k]);
     int dim_count = 0;
     bool needs_dims = false;
     for (int i = 0; i < ports_.size(); ++i) {
       Strings factors;
       for (const ir::Size& extent : ports_[i].type.shape) {
-        const auto size = std::ranges::find(signature_.sizes, extent);
+        const auto size = variables.find(extent);
         if (extent.is_constant()) {
           factors.push_back(std::to_string(extent.constant()));
-        } else if (size != signature_.sizes.end()) {
-          factors.push_back(names_.sizes[size - signature_.sizes.begin()]);
+        } else if (size != variables.end()) {
+          factors.push_back(size->second);
         } else {
           factors.push_back(fmt::format("dims_[{}]", dim_count));
           needs_dims = true;

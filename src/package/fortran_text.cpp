@@ -43,9 +43,7 @@ std::string FortranNames::claim(std::string_view text, std::string_view prefix) 
     name = fmt::format("{}_{}", prefix, name);
   }
   name.resize(std::min(name.size(), kLongestName));
-  std::string unique = name;
-  for (int number = 2; !taken_.insert(unique).second; ++number) unique = fmt::format("{}_{}", name, number);
-  return unique;
+  return unique_.claim(name);
 }
 
 std::string fortran_expression(const ir::Size& size) {

@@ -1,11 +1,11 @@
 // Writing names, sizes and long lines as free-form Fortran.
 #pragma once
 
-#include <set>
 #include <string>
 #include <string_view>
 
 #include "ir/size.hpp"
+#include "support/names.hpp"
 
 namespace ferrule::package {
 
@@ -15,7 +15,7 @@ class FortranNames {
   std::string claim(std::string_view text, std::string_view prefix);
 
  private:
-  std::set<std::string> taken_;
+  UniqueNames unique_;
 };
 
 /// Of kind c_int64_t. Variables stand as their names, and a floor division as `ferrule_floor`.

@@ -5,6 +5,7 @@
 #include "package/interfaces.hpp"
 #include "package/manifest.hpp"
 #include "package/staging.hpp"
+#include "package/stored.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/safetensors.hpp"

@@ -8,8 +8,6 @@
 
 namespace ferrule::package {
 
-constexpr const char* kWeightsName = "params.safetensors";
-
 struct Contents {
   backend::Library library;
   std::string source_format;  ///< For people: "ONNX (opset 17)".

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
-#include "package/manifest.hpp"
+#include "package/stored.hpp"
 #include "serve/json.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"

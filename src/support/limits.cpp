@@ -8,6 +8,15 @@ void check_rank(size_t rank) {
   if (rank > kMostAxes) fail("a tensor would have {} axes, and the limit is {}; merge some", rank, kMostAxes);
 }
 
+void check_port_count(std::string_view function, size_t inputs, size_t outputs) {
+  if (inputs + outputs <= kMostPorts) return;
+  fail(
+      "'{}' has {} input(s) and {} output(s), and the limit is {} in all; stack arrays of one shape into "
+      "one, "
+      "make weights of inputs with --params, or keep fewer outputs with --outputs",
+      function, inputs, outputs, kMostPorts);
+}
+
 void count_operation(int64_t& count) {
   if (++count <= kMostOperations) return;
   throw Exceeded(

@@ -29,6 +29,9 @@ constexpr int64_t kMostElements = int64_t{1} << 56;
 
 /// Of a model's function, with each call written out. Functions that each call the next twice double it.
 constexpr int64_t kMostOperations = work(1'000'000);
+/// A function's inputs and outputs together. Each is an argument in the generated headers and modules, and a
+/// call checks each.
+constexpr size_t kMostPorts = 1 << 16;
 /// Of one function's tensor IR, after any pass. A node takes about 400 bytes.
 constexpr int64_t kMostNodes = work(4'000'000);
 /// That limit is halved for a node with this many axes, cut to a third for twice as many, and so on.
@@ -64,6 +67,7 @@ class Exceeded : public Error {
 };
 
 void check_rank(size_t rank);
+void check_port_count(std::string_view function, size_t inputs, size_t outputs);
 /// Adds one to `count`.
 void count_operation(int64_t& count);
 /// For a text that is yet to be parsed, since what is done with its values recurses.

@@ -66,8 +66,10 @@ std::string printable(std::string_view text) {
 }
 
 std::string UniqueNames::claim(const std::string& wanted) {
+  const auto [entry, is_new] = taken_.try_emplace(wanted, 1);
   std::string name = wanted;
-  for (int n = 2; !taken_.insert(name).second; ++n) name = fmt::format("{}_{}", wanted, n);
+  for (bool is_free = is_new; !is_free; is_free = taken_.try_emplace(name, 1).second)
+    name = fmt::format("{}_{}", wanted, ++entry->second);
   return name;
 }
 

@@ -1,7 +1,7 @@
 // Turning a model's names, which may be any bytes, into identifiers.
 #pragma once
 
-#include <set>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -27,7 +27,7 @@ class UniqueNames {
   std::string claim(const std::string& wanted);
 
  private:
-  std::set<std::string> taken_;
+  std::map<std::string, int> taken_;  ///< With the last number that was tried after each.
 };
 
 }  // namespace ferrule

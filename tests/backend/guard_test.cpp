@@ -65,8 +65,7 @@ class WildInputs {
 
 struct Case {
   fs::path model;
-  driver::Variants variants;
-  int threads = 1;
+  CompileOptions options;
   Dims sizes{1, 3, 5, 7, 9, 17, 33};
   /// With tame floats. It does not suit a program that is slow there, or whose rounding errors grow.
   bool asks_interpreter = true;
@@ -84,10 +83,9 @@ void check(const Case& test) {
   SCOPED_TRACE(test.model);
   static const std::vector<std::string> kTargets = runnable_targets();
   for (const uint32_t seed : test_seeds(1)) {
-    driver::Job job{.model = test.model, .variants = test.variants};
-    job.pipeline.threads = test.threads;
-    job.pipeline.target = kTargets[seed % kTargets.size()];
-    job.pipeline.most_turns = 1000;  // A wild integer may count a loop's turns.
+    driver::Job job{test.options, test.model};
+    job.target = kTargets[seed % kTargets.size()];
+    job.max_iterations = 1000;  // A wild integer may count a loop's turns.
     const driver::Program source = driver::import_model(job);
     const Model model = driver::load_library(driver::compile_model(driver::import_model(job), job).library);
     WildInputs wild(seed);
@@ -136,12 +134,11 @@ TEST(Guards, HoldForDerivativesAndBatches) {
 
 TEST(Guards, HoldWithThreads) {
   check({.model = source_path("examples/equation_of_state/model.onnx"),
-         .variants = {.derive = {"vjp", "batch_jacobian"}},
-         .threads = 3,
+         .options = {.derive = {"vjp", "batch_jacobian"}, .threads = 3},
          .sizes = {1, 47, 193, 1009},
          .asks_interpreter = false});
   check({.model = torch_fixture("convolutions"),
-         .threads = 3,
+         .options = {.threads = 3},
          .sizes = {7, 33, 67},
          .asks_interpreter = false});
 }
@@ -155,7 +152,7 @@ TEST(Guards, HoldForSharedCases) {
       threads = 4 - threads;
       const bool takes_audio = folder.filename() == "silero_vad";  // It refuses less than one frame.
       check({.model = folder / file,
-             .threads = threads,
+             .options = {.threads = threads},
              .sizes = takes_audio ? Dims{1, 3, 289, 577} : Dims{1, 3, 17, 33, 67},
              .asks_interpreter = false});
       break;
@@ -168,7 +165,7 @@ TEST(Guards, DISABLED_HoldForTheGivenModel) {
   const char* model = std::getenv("FERRULE_GUARDED_MODEL");
   ASSERT_NE(model, nullptr);
   Case test{model};
-  if (const char* kind = std::getenv("FERRULE_GUARDED_DERIVATIVE")) test.variants.derive = {kind};
+  if (const char* kind = std::getenv("FERRULE_GUARDED_DERIVATIVE")) test.options.derive = {kind};
   check(test);
 }
 

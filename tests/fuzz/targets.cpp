@@ -1,6 +1,6 @@
 #include "fuzz/targets.hpp"
 
-#include "driver/arrays.hpp"
+#include "driver/conversions.hpp"
 #include "fuzz/containers.hpp"
 #include "fuzz/requests.hpp"
 #include "import/hlo/hlo.hpp"
@@ -9,7 +9,7 @@
 #include "ir/verifier.hpp"
 #include "optimize/expand_complex.hpp"
 #include "optimize/optimize.hpp"
-#include "package/manifest.hpp"
+#include "package/stored.hpp"
 #include "support/files.hpp"
 #include "support/safetensors.hpp"
 #include "support/zip.hpp"

@@ -2,7 +2,6 @@
 #include <gtest/gtest.h>
 
 #include "derive/regions.hpp"
-#include "driver/invoke.hpp"
 #include "helpers/compiled.hpp"
 #include "helpers/expect_close.hpp"
 #include "helpers/random_program.hpp"
@@ -11,6 +10,7 @@
 #include "ir/printer.hpp"
 #include "ir/rewriter.hpp"
 #include "optimize/optimize.hpp"
+#include "run/invoke.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::testing {
@@ -34,14 +34,13 @@ class WeightBinder : ir::Rewriter {
 };
 
 Model compile_with(const ir::Function& function, const ir::Residents& residents, const std::string& target) {
-  std::vector<ir::Function> functions;
-  functions.push_back(WeightBinder().bind(optimize::embed_weights(function), residents.weights));
-  return driver::load_library(
-      driver::build_library(std::move(functions), {.target = target, .residents = residents}));
+  driver::Program program{{}, residents};
+  program.functions.push_back(WeightBinder().bind(optimize::embed_weights(function), residents.weights));
+  return driver::load_library(driver::build_library(std::move(program), {{.target = target}}));
 }
 
 Tensors call_once(const Model& model, const Tensors& inputs) {
-  driver::Invocation invocation = driver::prepare(model, inputs);
+  run::Invocation invocation = run::prepare(model, inputs);
   invocation.call();
   return map_each(invocation.results(), std::mem_fn(&NamedTensor::value));
 }

@@ -1,6 +1,6 @@
 #include "import/stablehlo/interface.hpp"
 
-#include <set>
+#include <map>
 
 #include "import/stablehlo/lowering.hpp"
 #include "import/stablehlo/needed_results.hpp"
@@ -8,6 +8,7 @@
 #include "ir/builder.hpp"
 #include "support/error.hpp"
 #include "support/limits.hpp"
+#include "support/names.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::stablehlo {
@@ -147,13 +148,15 @@ std::vector<std::string> argument_paths(const Module& module, const ModuleFuncti
   std::vector<std::string> paths = function.argument_names;
   const std::vector<ValueId>& arguments = function.body->arguments;
   paths.resize(arguments.size());
+  std::map<ValueId, size_t> positions;
+  for (size_t i = 0; i < arguments.size(); ++i) positions.emplace(arguments[i], i);
   for (const Operation& op : function.body->operations) {
     const std::string callee = find_text(op.attributes, "callee");
     if (callee != "_wrapped_jax_export_main") continue;
     const std::vector<std::string>& inner = module.function(callee).argument_names;
     for (size_t i = 0; i < std::min(op.operands.size(), inner.size()); ++i) {
-      const size_t position = std::ranges::find(arguments, op.operands[i]) - arguments.begin();
-      if (position < paths.size() && paths[position].empty()) paths[position] = inner[i];
+      const auto found = positions.find(op.operands[i]);
+      if (found != positions.end() && paths[found->second].empty()) paths[found->second] = inner[i];
     }
   }
   return paths;
@@ -176,12 +179,11 @@ ir::Values with_platform_index(ir::Graph& graph, const Module& module,
 
 std::vector<std::string> readable_names(std::vector<std::string> paths, size_t count, std::string_view stem) {
   paths.resize(count);
-  std::set<std::string> taken;
+  UniqueNames unique;
   for (size_t i = 0; i < count; ++i) {
     std::string name = dotted(paths[i].starts_with('[') ? std::string(stem) + paths[i] : paths[i]);
     if (name.empty()) name = count == 1 ? std::string(stem) : fmt::format("{}.{}", stem, i);
-    paths[i] = name;
-    for (int copy = 2; !taken.insert(paths[i]).second; ++copy) paths[i] = fmt::format("{}_{}", name, copy);
+    paths[i] = unique.claim(name);
   }
   return paths;
 }

@@ -27,7 +27,7 @@ constexpr size_t kLongestInlineFormula = 1000;
 constexpr size_t kLongestNamedFormula = 20'000;
 
 /// What a rule is written with.
-struct Point {
+struct Evaluation {
   Values x;  ///< Of the type of `y`.
   Value y;
   /// The function with these numbers added to its arguments. Only for one that has a name.
@@ -36,17 +36,17 @@ struct Point {
 
 struct SpecialFunction {
   std::string_view name;
-  Value (*model)(const Point&);
+  Value (*model)(const Evaluation&);
   std::vector<Sample> samples;  ///< Some lie in each interval that has a formula of its own.
 };
 
 template <Value (*kFunction)(Value)>
-Value like(const Point& at) {
+Value like(const Evaluation& at) {
   return kFunction(at.x[0]);
 }
 
 template <Value (*kSlope)(Value x, Value y)>
-Value with_slope(const Point& at) {
+Value with_slope(const Evaluation& at) {
   return sloped(at.x[0], kSlope(at.x[0], at.y));
 }
 
@@ -57,10 +57,10 @@ Value i0_slope(Value x, Value /*y*/) { return select(equal(x, 0), 0, exp(abs(x))
 Value expi_slope(Value x, Value /*y*/) { return exp(x) / x; }
 Value sine_integral_slope(Value x, Value /*y*/) { return library::sine_ratio(x); }
 Value cosine_integral_slope(Value x, Value /*y*/) { return cos(x) / x; }
-Value i1e_model(const Point& at) {
+Value i1e_model(const Evaluation& at) {
   return select(equal(at.x[0], 0), at.x[0] * 0.5, library::bessel_i1e(at.x[0]));
 }
-Value sinc_model(const Point& at) { return library::sine_ratio(at.x[0] * pi); }
+Value sinc_model(const Evaluation& at) { return library::sine_ratio(at.x[0] * pi); }
 
 /// `pi * x^2 / 2`, less whole turns. Those are taken off `x` first, since its square would round.
 Value fresnel_angle(Value x) {
@@ -75,13 +75,13 @@ Value mantissa_slope(Value x, Value y) {
   return library::with_no_slope(select(library::is_finite(x) & not_equal(x, 0), y / x, 1));
 }
 
-Value expn_model(const Point& at) {
+Value expn_model(const Evaluation& at) {
   const Value by_order = library::mark_missing(sloped(at.x[0], full_like(at.y, kNaN)), "the order of expn");
   return by_order + sloped(at.x[1], -at.shifted({-1, 0}));
 }
 
 /// The last parameter is the one below.
-Value hypergeometric_model(const Point& at) {
+Value hypergeometric_model(const Evaluation& at) {
   const size_t count = at.x.size() - 1;
   const Value x = at.x.back();
   Value ratio = 1 / at.x[count - 1];
@@ -356,9 +356,9 @@ struct Call {
         moved[i] = steps[i] < 0 ? moved[i] - -steps[i] : moved[i] + steps[i];  // It may be unsigned.
       return Call(function, moved).with_rule(special, position, orders - 1);
     };
-    const Point point{map_each(aligned, [&](Value x) { return convert(x, y.element()); }),
-                      with_rule(special, position, orders - 1), shifted};
-    return library::with_slope_of(y, special.model(point));
+    const Evaluation evaluation{map_each(aligned, [&](Value x) { return convert(x, y.element()); }),
+                                with_rule(special, position, orders - 1), shifted};
+    return library::with_slope_of(y, special.model(evaluation));
   }
 };
 

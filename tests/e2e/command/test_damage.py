@@ -18,7 +18,14 @@ from support import FERRULE, ROOT, contents, execute, ferrule, node, refusal, sa
 def preload(tmp_path_factory):
     library = tmp_path_factory.mktemp("mock") / "failing_disk.so"
     execute(
-        "cc", "-D_GNU_SOURCE", "-shared", "-fPIC", ROOT / "tests/e2e/command/failing_disk.c", "-o", library, "-ldl"
+        "cc",
+        "-D_GNU_SOURCE",
+        "-shared",
+        "-fPIC",
+        ROOT / "tests/e2e/command/failing_disk.c",
+        "-o",
+        library,
+        "-ldl",
     )
     return str(library)
 

@@ -332,3 +332,12 @@ def test_a_deep_safetensors_header_is_refused(tmp_path):
     model = save_model(tmp_path / "model.onnx", [node("Neg", ["a"], ["y"])], {"a": [2]}, ["y"])
     done = capped("compile", model, "--params", tmp_path / "w.safetensors", "-o", tmp_path / "p", status=1)
     assert "nested more than 1000" in done.stderr
+
+
+def many_ports(path, inputs, outputs):
+    scalar = "tensor<f32>"
+    arguments = ", ".join(f"%a{i}: {scalar}" for i in range(inputs))
+    types = ", ".join([scalar] * outputs)
+    results = ", ".join(f"%a{i % inputs}" for i in range(outputs))
+    path.write_text(f"func.func public @main({arguments}) -> ({types}) {{\nreturn {results} : {types}\n}}")
+    return path

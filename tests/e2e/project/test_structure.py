@@ -1,5 +1,7 @@
-"""Folders include each other only in the order of the architecture page's table."""
+"""Folders include each other in the order of the architecture page's table, and no import is circular."""
 
+import ast
+import graphlib
 import re
 
 from support import ROOT
@@ -12,8 +14,7 @@ SOURCES = [
     if path.suffix in (".c", ".h", ".cpp", ".hpp")
 ]
 # The server sees a package as any program does.
-SERVER = "src/serve/"
-SERVER_USES = ("include/ferrule/", "src/support/", "src/package/", SERVER)
+SERVER_USES = ("include/ferrule/", "src/support/", "src/package/stored.hpp", "src/serve/")
 
 
 def folders_in_order():
@@ -38,12 +39,58 @@ def own_includes(path):
             yield found.resolve()
 
 
-def test_includes_follow_the_pipeline():
-    pairs = [(path, used) for path in SOURCES for used in own_includes(path)]
+INCLUDES = {path: set(own_includes(path)) for path in SOURCES}
+
+
+def reached_from(*folders):
+    """The names of the files in these folders, and of all that they include, through other headers too."""
+    seen = {path for path in SOURCES if any(path.is_relative_to(ROOT / folder) for folder in folders)}
+    assert seen
+    while more := set().union(*(INCLUDES[path] for path in seen)) - seen:
+        seen |= more
+    return {path.relative_to(ROOT).as_posix() for path in seen}
+
+
+def test_each_folder_includes_only_those_before_it():
+    pairs = [(path, used) for path in SOURCES for used in INCLUDES[path]]
     assert len(pairs) > len(SOURCES)
     assert [f"{path} includes {used}" for path, used in pairs if rank(used) > rank(path)] == []
-    of_server = [used for path, used in pairs if ORDER[rank(path)] == SERVER]
-    assert [used for used in of_server if ORDER[rank(used)] not in SERVER_USES] == []
+
+
+def test_the_server_reaches_no_header_of_the_compiler():
+    reached = reached_from("src/serve")
+    assert "include/ferrule/abi.h" in reached
+    assert "include/ferrule/compiler.hpp" not in reached
+    assert [name for name in reached if not name.startswith(SERVER_USES)] == []
+
+
+def test_casadi_is_unknown_before_derivatives():
+    reached = reached_from("src/support", "src/ir", "src/library", "src/import", "src/optimize")
+    assert [name for name in reached if "casadi" in (ROOT / name).read_text().lower()] == []
+
+
+def test_python_imports_form_no_circle():
+    modules = {path.stem: path for path in (ROOT / "python/ferrule").glob("*.py")}
+
+    def imports(path):
+        """Those inside functions too."""
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                package = ".".join(filter(None, ["ferrule" if node.level else "", node.module]))
+                yield from (f"{package}.{alias.name}" for alias in node.names)
+
+    def module_of(name):
+        part = [*name.split("."), ""][1]
+        return part if part in modules or part == "_core" else "__init__"
+
+    uses = {
+        stem: {module_of(name) for name in imports(path) if name.split(".")[0] == "ferrule"}
+        for stem, path in modules.items()
+    }
+    assert "_from_jax" in uses["_from_any"]
+    graphlib.TopologicalSorter(uses).prepare()  # Raises a CycleError that names the circle.
 
 
 def test_llvm_stays_in_the_back_end():
@@ -53,6 +100,6 @@ def test_llvm_stays_in_the_back_end():
 
     showing = {path for path in SOURCES if shows_llvm(path)}
     assert showing
-    while more := {path for path in SOURCES if not showing.isdisjoint(own_includes(path))} - showing:
+    while more := {path for path in SOURCES if not showing.isdisjoint(INCLUDES[path])} - showing:
         showing |= more
     assert {path.parent for path in showing} == {ROOT / "src/backend/llvm", ROOT / "src/backend/object"}

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 CHECKOUT = Path(sys.argv[1]).resolve()
-sys.path[:0] = [str(CHECKOUT / "build/python"), str(Path(__file__).parents[1])]
+sys.path[:0] = [str(CHECKOUT / "build/python"), str(Path(__file__).parents[2])]
 
 import ferrule  # noqa: E402
 from support import node, save_model  # noqa: E402

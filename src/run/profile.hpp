@@ -1,9 +1,9 @@
 // Where a call's time goes.
 #pragma once
 
-#include "driver/invoke.hpp"
+#include "run/invoke.hpp"
 
-namespace ferrule::driver {
+namespace ferrule::run {
 
 /// For each call of the function.
 struct KernelTime {
@@ -17,4 +17,4 @@ struct KernelTime {
 /// code, the entry's checks and the clock itself.
 std::vector<KernelTime> profile(Request request);
 
-}  // namespace ferrule::driver
+}  // namespace ferrule::run

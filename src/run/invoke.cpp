@@ -1,13 +1,14 @@
-#include "driver/invoke.hpp"
+#include "run/invoke.hpp"
 
 #include "derive/functions.hpp"
 #include "driver/residents.hpp"
 #include "import/saved_model/saved_model.hpp"
 #include "interpreter/interpreter.hpp"
+#include "run/arrays.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
-namespace ferrule::driver {
+namespace ferrule::run {
 namespace {
 
 /// The arrays of a request, and errors that name their file.
@@ -51,11 +52,11 @@ class InputFile {
     if (seed) names.erase(names.begin() + *seed);
     std::vector<Tensor> values = matched(names);
     if (seed) values.insert(values.begin() + *seed, Tensor::from_integers(ElementType::I64, {}, {0}));
-    if (seed && request_.job.notes)
-      request_.job.notes(fmt::format("'{}' is not given, so it is 0", ports[*seed].name));
+    if (seed) request_.job.note(fmt::format("'{}' is not given, so it is 0", ports[*seed].name));
     for (int i = 0; i < values.size(); ++i) {
-      values[i] = blamed(
-          [&] { return convert_input(values[i], ports[i].name, ports[i].type.element, request_.job.notes); });
+      values[i] = blamed([&] {
+        return driver::convert_input(values[i], ports[i].name, ports[i].type.element, request_.job.on_note);
+      });
     }
     return values;
   }
@@ -80,28 +81,27 @@ class InputFile {
   }
 
   std::vector<Tensor> matched(const std::vector<std::string>& names) const {
-    return blamed([&] { return match_arrays(file_, names, "input", request_.job.notes); });
+    return blamed([&] { return match_arrays(file_, names, "input", request_.job.on_note); });
   }
 
   const Request& request_;
   NpzContents file_;
 };
 
-Program import_with_deciding_inputs(Job& job, InputFile& file) {
+driver::Program import_with_deciding_inputs(driver::Job& job, InputFile& file) {
   while (true) {
     std::vector<std::string> free_inputs;
     try {
       return import_model(job, &free_inputs);
     } catch (const import::NeedsConstant& needed) {
-      job.constants.push_back(file.take(free_inputs, needed.input));
+      driver::add_constant(job, file.take(free_inputs, needed.input));
     }
   }
 }
 
 BoundModel bind_model(const Request& request, InputFile& file) {
-  Job job = request.job;
-  if (job.variants.derive.empty() && contains(derive::kind_names(), request.function))
-    job.variants.derive = {request.function};
+  driver::Job job = request.job;
+  if (job.derive.empty() && contains(derive::kind_names(), request.function)) job.derive = {request.function};
   BoundModel bound{import_with_deciding_inputs(job, file)};
   const auto names =
       map_each(bound.model.functions, [](const ir::Function& function) { return function.name; });
@@ -111,23 +111,23 @@ BoundModel bind_model(const Request& request, InputFile& file) {
          fmt::join(names, ", "));
   }
   const ir::Signature signature = signature_of(bound.model.functions[bound.function]);
-  const auto link_of = [&](const ir::Port& input) {
-    return find_link(bound.model.residents, request.function, input.name, &ir::StateLink::input);
-  };
+  const std::set<std::string> linked =
+      driver::linked_names(bound.model.residents, request.function, &ir::StateLink::input);
+  const auto is_state = [&](const ir::Port& input) { return linked.contains(input.name); };
+  const driver::ArraysByName state = driver::by_name(bound.model.residents.state);
   std::vector<ir::Port> passed = signature.inputs;
-  std::erase_if(passed, link_of);
+  std::erase_if(passed, is_state);
   bound.passed = file.fitted(passed);
   auto next = bound.passed.begin();
   bound.inputs = map_each(signature.inputs, [&](const ir::Port& input) {
-    return link_of(input) ? initial_value(bound.model.residents, *link_of(input)) : *next++;
+    return is_state(input) ? *state.at(input.name) : *next++;
   });
   const auto dims = map_each(bound.inputs, [](const Tensor& input) { return input.dims(); });
   bound.sizes = file.blamed([&] { return bind_sizes(signature, dims); });
   // The ranks of the outputs decide those of a derivative's inputs, which are bound by now.
-  if (bound.model.ranks_follow_sizes && job.variants.derive.empty() && job.variants.batch.empty() &&
-      !bound.sizes.empty()) {
+  if (bound.model.ranks_follow_sizes && job.derive.empty() && job.batch.empty() && !bound.sizes.empty()) {
     job.call_sizes = bound.sizes;
-    job.notes = nullptr;
+    job.on_note = nullptr;
     bound.model = import_model(job);
   }
   return bound;
@@ -197,10 +197,10 @@ BoundModel bind_model(const Request& request) {
   return bind_model(request, file);
 }
 
-backend::Library compile_for_sizes(Program model, const ir::SizeBindings& sizes, Job job) {
+backend::Library compile_for_sizes(driver::Program model, const ir::SizeBindings& sizes, driver::Job job) {
   for (const auto& [name, size] : sizes) {
     // A size that --dim names stays a variable, so that the code which it asks for is what runs.
-    if (!job.pipeline.specialized_sizes.contains(name)) job.pipeline.fixed_sizes[name] = size.constant();
+    if (!job.dims.contains(name)) job.fixed_sizes[name] = size.constant();
   }
   return compile_model(std::move(model), job).library;
 }
@@ -208,7 +208,8 @@ backend::Library compile_for_sizes(Program model, const ir::SizeBindings& sizes,
 Invocation prepare(const Request& request) {
   if (is_package(request.job.model)) return prepare_package(request, InputFile(request));
   BoundModel bound = bind_model(request);
-  const Model model = load_library(compile_for_sizes(std::move(bound.model), bound.sizes, request.job));
+  const Model model =
+      driver::load_library(compile_for_sizes(std::move(bound.model), bound.sizes, request.job));
   return prepare(model.function(request.function), std::move(bound.passed));
 }
 
@@ -221,10 +222,10 @@ std::vector<NamedTensor> interpret(const Request& request) {
     outputs.push_back({function.output_names[outputs.size()], value});
   }
   file.blamed([&] { apply_findings(function.findings, outputs); });
-  std::erase_if(outputs, [&](const NamedTensor& output) {
-    return find_link(bound.model.residents, function.name, output.name, &ir::StateLink::output);
-  });
+  const std::set<std::string> linked =
+      driver::linked_names(bound.model.residents, function.name, &ir::StateLink::output);
+  std::erase_if(outputs, [&](const NamedTensor& output) { return linked.contains(output.name); });
   return outputs;
 }
 
-}  // namespace ferrule::driver
+}  // namespace ferrule::run

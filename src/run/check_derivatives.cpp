@@ -1,7 +1,7 @@
 // Every kind is reduced to numbers `u . D v`, one for each output or variable, for fixed random `u` and `v`.
 // First derivatives are compared with central differences of the function, and second ones with those of
 // `vjp`.
-#include "driver/check_derivatives.hpp"
+#include "run/check_derivatives.hpp"
 
 #include <array>
 #include <cmath>
@@ -10,10 +10,12 @@
 
 #include "derive/functions.hpp"
 #include "derive/regions.hpp"
+#include "driver/derive_pass.hpp"
+#include "driver/port_names.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
-namespace ferrule::driver {
+namespace ferrule::run {
 namespace {
 
 using derive::Kind;
@@ -180,25 +182,25 @@ class Checker {
 bool DerivativeCheck::passed() const { return error <= kTolerance; }
 
 std::vector<DerivativeCheck> check_derivatives(Request request) {
-  Variants& variants = request.job.variants;
-  variants.precision = "f64";
-  variants.io.clear();
-  if (variants.derive.empty()) variants.derive = {"jvp", "vjp"};
-  const std::vector<Kind> kinds = derive::find_kinds(variants.derive);
-  if (std::ranges::any_of(kinds, is_second_order)) variants.derive.emplace_back("vjp");
+  driver::Job& job = request.job;
+  job.precision = "f64";
+  job.io.clear();
+  if (job.derive.empty()) job.derive = {"jvp", "vjp"};
+  const std::vector<Kind> kinds = derive::find_kinds(job.derive);
+  if (std::ranges::any_of(kinds, is_second_order)) job.derive.emplace_back("vjp");
   BoundModel bound = bind_model(request);
   bound.model.residents = {};  // Finite differences need a function of its arguments alone.
   std::vector<ir::Function>& functions = bound.model.functions;
-  const std::vector<std::string> names = find_variables(functions[bound.function], variants.wrt);
+  const std::vector<std::string> names = driver::find_variables(functions[bound.function], job.wrt);
   const std::vector<ir::Weight> weights = derive::find_weights(functions[bound.function], names);
   for (ir::Function& function : functions) function = derive::with_weights_as_inputs(function, weights);
-  const std::vector<std::string>& inputs = functions[bound.function].input_names;
+  const driver::NameIndex inputs(functions[bound.function].input_names);
   const std::vector<int> wrt =
-      map_each(names, [&](const std::string& name) { return static_cast<int>(*find_name(inputs, name)); });
-  Checker checker(load_library(compile_for_sizes(std::move(bound.model), bound.sizes, request.job)),
+      map_each(names, [&](const std::string& name) { return static_cast<int>(*inputs.find(name)); });
+  Checker checker(driver::load_library(compile_for_sizes(std::move(bound.model), bound.sizes, job)),
                   request.function, joined(bound.inputs, map_each(weights, std::mem_fn(&ir::Weight::value))),
                   weights.size(), wrt);
   return map_each(kinds, [&](Kind kind) { return checker.check(kind); });
 }
 
-}  // namespace ferrule::driver
+}  // namespace ferrule::run

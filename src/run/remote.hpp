@@ -1,10 +1,10 @@
 // Runs a model on another machine through the user's own ssh, or here under a launcher such as QEMU.
 #pragma once
 
-#include "driver/invoke.hpp"
-#include "driver/timing.hpp"
+#include "run/invoke.hpp"
+#include "run/timing.hpp"
 
-namespace ferrule::driver {
+namespace ferrule::run {
 
 /// One of the two is given.
 struct Elsewhere {
@@ -25,4 +25,4 @@ RemoteResult run_elsewhere(Request request, const Elsewhere& place, bool times_c
 /// The target for what `uname -sm` and /proc/cpuinfo say.
 std::string target_of_machine(std::string_view description);
 
-}  // namespace ferrule::driver
+}  // namespace ferrule::run

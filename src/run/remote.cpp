@@ -1,4 +1,4 @@
-#include "driver/remote.hpp"
+#include "run/remote.hpp"
 
 #include <fstream>
 #include <sstream>
@@ -9,7 +9,7 @@
 #include "support/process.hpp"
 #include "support/utility.hpp"
 
-namespace ferrule::driver {
+namespace ferrule::run {
 namespace {
 
 namespace fs = std::filesystem;
@@ -141,29 +141,26 @@ std::string target_of_machine(std::string_view description) {
 }
 
 RemoteResult run_elsewhere(Request request, const Elsewhere& place, bool times_calls) {
-  PipelineOptions& options = request.job.pipeline;
-  const auto announce = [&](std::string_view stage) {
-    if (options.on_stage) options.on_stage(stage);
-  };
+  driver::Job& job = request.job;
   BoundModel bound = bind_model(request);
-  if (!place.host.empty() && options.target == "native") {
-    announce("connect");
+  if (!place.host.empty() && job.target == "native") {
+    job.announce("connect");
     const std::string description = over_ssh(place.host, kDescribe);
     try {
-      options.target = target_of_machine(description);
+      job.target = target_of_machine(description);
     } catch (Error& error) {
       add_place(error, place.host);
       throw;
     }
   }
-  options.specialized_sizes.clear();
-  options.adds_runner = true;
-  const backend::Library library = compile_for_sizes(std::move(bound.model), bound.sizes, request.job);
+  job.dims.clear();
+  job.adds_runner = true;
+  const backend::Library library = compile_for_sizes(std::move(bound.model), bound.sizes, job);
   const ir::Signature& signature = library.functions[bound.function].signature;
   const TemporaryFolder folder;
   backend::write_runner(library, folder / "run");
   append_request(folder / "run", signature, bound, times_calls);
-  announce("run");
+  job.announce("run");
   const std::string reply = place.host.empty() ? under_launcher(place.launcher, folder / "run")
                                                : over_ssh(place.host, kUploadAndRun, folder / "run");
   try {
@@ -174,4 +171,4 @@ RemoteResult run_elsewhere(Request request, const Elsewhere& place, bool times_c
   }
 }
 
-}  // namespace ferrule::driver
+}  // namespace ferrule::run

@@ -7,10 +7,10 @@
 
 #include "driver/compile.hpp"
 
-namespace ferrule::driver {
+namespace ferrule::run {
 
 struct Request {
-  Job job;  ///< Its `model` may also be a package.
+  driver::Job job;  ///< Its `model` may also be a package.
   std::string function = "main";
   std::filesystem::path inputs;  ///< Empty for a function that has none.
 };
@@ -20,7 +20,7 @@ bool is_package(const std::filesystem::path& path);
 
 /// A model file, with the arrays for one of its functions.
 struct BoundModel {
-  Program model;
+  driver::Program model;
   size_t function;
   std::vector<Tensor> inputs;  ///< With the initial values of those that lie in the state.
   ir::SizeBindings sizes;
@@ -29,7 +29,7 @@ struct BoundModel {
 
 /// Any input that decides a size is bound to its value. Asking for `vjp`, say, is enough to have it derived.
 BoundModel bind_model(const Request& request);
-backend::Library compile_for_sizes(Program model, const ir::SizeBindings& sizes, Job job);
+backend::Library compile_for_sizes(driver::Program model, const ir::SizeBindings& sizes, driver::Job job);
 
 /// A loaded function with its arrays; `call()` fills the outputs.
 struct Invocation {
@@ -48,4 +48,4 @@ Invocation prepare(const Request& request);
 
 std::vector<NamedTensor> interpret(const Request& request);
 
-}  // namespace ferrule::driver
+}  // namespace ferrule::run

@@ -1,11 +1,11 @@
-#include "driver/timing.hpp"
+#include "run/timing.hpp"
 
 #include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <vector>
 
-namespace ferrule::driver {
+namespace ferrule::run {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -48,4 +48,4 @@ Timing time_calls(Call& call) {
   return timing;
 }
 
-}  // namespace ferrule::driver
+}  // namespace ferrule::run

@@ -4,7 +4,7 @@
 
 #include "ferrule/model.hpp"
 
-namespace ferrule::driver {
+namespace ferrule::run {
 
 struct Timing {
   double median_us;  ///< Short calls are timed in groups, so that reading the clock does not count.
@@ -16,4 +16,4 @@ struct Timing {
 /// Warms up, then times `call` for about a second.
 Timing time_calls(Call& call);
 
-}  // namespace ferrule::driver
+}  // namespace ferrule::run

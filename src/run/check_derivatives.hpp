@@ -1,9 +1,9 @@
 // Compares a model's compiled derivatives with finite differences, in F64.
 #pragma once
 
-#include "driver/invoke.hpp"
+#include "run/invoke.hpp"
 
-namespace ferrule::driver {
+namespace ferrule::run {
 
 struct DerivativeCheck {
   std::string function;
@@ -18,4 +18,4 @@ struct DerivativeCheck {
 /// else `jvp` and `vjp`, is tried in seeded random directions.
 std::vector<DerivativeCheck> check_derivatives(Request request);
 
-}  // namespace ferrule::driver
+}  // namespace ferrule::run

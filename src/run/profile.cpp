@@ -1,4 +1,4 @@
-#include "driver/profile.hpp"
+#include "run/profile.hpp"
 
 #include <chrono>
 
@@ -7,14 +7,15 @@
 
 extern "C" int64_t ferrule_ticks();
 
-namespace ferrule::driver {
+namespace ferrule::run {
 
 std::vector<KernelTime> profile(Request request) {
   using Clock = std::chrono::steady_clock;
-  request.job.pipeline.profiles = true;
+  request.job.profiles = true;
   BoundModel bound = bind_model(request);
   const backend::Library library = compile_for_sizes(std::move(bound.model), bound.sizes, request.job);
-  Invocation invocation = prepare(load_library(library).function(request.function), std::move(bound.passed));
+  Invocation invocation =
+      prepare(driver::load_library(library).function(request.function), std::move(bound.passed));
   const std::vector<std::string>& labels = library.functions[bound.function].profile;
   const auto address = reinterpret_cast<uintptr_t>(invocation.call.context().workspace);
   auto* counters = reinterpret_cast<int64_t*>(address + (-address & (loop::kAlignment - 1)));
@@ -46,4 +47,4 @@ std::vector<KernelTime> profile(Request request) {
   return best;
 }
 
-}  // namespace ferrule::driver
+}  // namespace ferrule::run

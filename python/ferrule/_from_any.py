@@ -1,0 +1,64 @@
+"""Turns whatever stands for a model in Python into files that the compiler reads."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ferrule._arrays import write_npz
+from ferrule._core import Error
+from ferrule._paths import by_path
+from ferrule._sources import Source, is_instance
+
+
+def source_of(
+    model: Any,
+    examples: Sequence[Any],
+    scratch: Path,
+    *,
+    params: Any = None,
+    polymorphic_shapes: Any = None,
+    dynamic_shapes: Any = None,
+    vjp_order: int = 0,
+) -> Source:
+    """`params` is a file, or arrays by name."""
+    file = scratch / "model"
+    is_module = is_instance(model, "torch.nn", "Module")
+    is_traced = (
+        callable(model) and not is_module and not is_instance(model, "torch.export", "ExportedProgram")
+    )
+    if polymorphic_shapes is not None and not is_traced:
+        raise Error("polymorphic_shapes is for a JAX function; for a PyTorch module, use dynamic_shapes")
+    if dynamic_shapes is not None and not is_module:
+        raise Error("dynamic_shapes is for a PyTorch module; for a JAX function, use polymorphic_shapes")
+    source = Source(file)
+    if is_traced:
+        from ferrule import _from_jax
+
+        source = _from_jax.source_of(model, examples, polymorphic_shapes, vjp_order, file)
+    elif is_module or is_instance(model, "torch.export", "ExportedProgram"):
+        from ferrule import _from_torch
+
+        source = Source(file, interface=_from_torch.save(model, examples, dynamic_shapes, file))
+    elif isinstance(model, str | os.PathLike):
+        source = Source(Path(model))
+    elif isinstance(model, bytes | bytearray):
+        file.write_bytes(model)
+    elif is_instance(model, "onnx", "ModelProto"):
+        file.write_bytes(model.SerializeToString())
+    elif is_instance(model, "jax.export", "Exported"):
+        file.write_bytes(model.serialize(vjp_order=vjp_order if model.has_vjp() else 0))
+    else:
+        raise Error(
+            f"a {type(model).__name__} is no model; give a file, its bytes, a JAX function, an nnx.Module, "
+            "a torch.nn.Module or an onnx.ModelProto"
+        )
+    if params is None:
+        return source
+    if source.params:
+        raise Error("an nnx.Module brings its own parameters; update the module in place of giving params")
+    is_file = isinstance(params, str | os.PathLike)
+    return replace(
+        source, params=Path(params) if is_file else write_npz(scratch / "params.npz", by_path(params))
+    )
