@@ -11,52 +11,59 @@ namespace {
 using ferrule::to_string;
 using Types = std::vector<Type>;
 
+/// A list in braces would copy the shape.
+Types only(Type type) {
+  Types types;
+  types.push_back(std::move(type));
+  return types;
+}
+
 class ShapeRules {
  public:
   ShapeRules(const Op& op, const Values& operands, const std::vector<const Region*>& regions)
       : op_(op), operands_(operands), regions_(regions) {}
 
-  Types operator()(const Parameter& op) const { return {checked(op.type)}; }
-  Types operator()(const Constant& op) const { return {type_of(op.value)}; }
-  Types operator()(const Weight& op) const { return {type_of(op.value)}; }
-  Types operator()(const SizeValue& /*op*/) const { return {{ElementType::I64, {}}}; }
+  Types operator()(const Parameter& op) const { return only(checked(op.type)); }
+  Types operator()(const Constant& op) const { return only(type_of(op.value)); }
+  Types operator()(const Weight& op) const { return only(type_of(op.value)); }
+  Types operator()(const SizeValue& /*op*/) const { return only({ElementType::I64, {}}); }
   Types operator()(const Require& /*op*/) const { return {}; }
 
   Types operator()(const Iota& op) const {
     expect_axes({op.axis}, op.type.rank());
-    return {checked(op.type)};
+    return only(checked(op.type));
   }
 
   Types operator()(const Unary& op) const {
     expect_count(1);
     expect(accepts(op.op, type(0).element), "is not defined for this element type");
     const bool to_real = op.op == UnaryOp::Abs || op.op == UnaryOp::Real || op.op == UnaryOp::Imag;
-    return {{to_real ? real_type(type(0).element) : type(0).element, shape(0)}};
+    return only({to_real ? real_type(type(0).element) : type(0).element, shape(0)});
   }
 
   Types operator()(const Binary& op) const {
     expect_count(2);
     expect(type(0) == type(1), "needs operands of one type and shape");
     expect(accepts(op.op, type(0).element), "is not defined for this element type");
-    return {{op.op == BinaryOp::Complex ? complex_type(type(0).element) : type(0).element, shape(0)}};
+    return only({op.op == BinaryOp::Complex ? complex_type(type(0).element) : type(0).element, shape(0)});
   }
 
   Types operator()(const Compare& /*op*/) const {
     expect_count(2);
     expect(type(0) == type(1), "needs operands of one type and shape");
-    return {{ElementType::Bool, shape(0)}};
+    return only({ElementType::Bool, shape(0)});
   }
 
   Types operator()(const Select& /*op*/) const {
     expect_count(3);
     expect(type(1) == type(2), "needs choices of one type and shape");
     expect(type(0) == Type{ElementType::Bool, shape(1)}, "needs a bool condition of the choices' shape");
-    return {type(1)};
+    return only(type(1));
   }
 
   Types operator()(const Convert& op) const {
     expect_count(1);
-    return {{op.to, shape(0)}};
+    return only({op.to, shape(0)});
   }
 
   Types operator()(const Bitcast& op) const {
@@ -70,7 +77,7 @@ class ShapeRules {
       if (result.empty() || result.back() != to / from) reject("needs a last axis of {}", to / from);
       result.pop_back();
     }
-    return {checked({op.to, result})};
+    return only(checked({op.to, result}));
   }
 
   Types operator()(const Broadcast& op) const {
@@ -172,7 +179,7 @@ class ShapeRules {
     expect_window_fits(subrange(shape(1), batch.size()));
     expect(!op.combine || (accepts(*op.combine, type(0).element) && *op.combine != BinaryOp::Complex),
            "cannot combine elements of this type");
-    return {type(0)};
+    return only(type(0));
   }
 
   Types operator()(const Reduce& op) const {
@@ -198,7 +205,7 @@ class ShapeRules {
   Types operator()(const Cumulative& op) const {
     expect_reducer(op.op);
     expect_axes({op.axis}, rank(0));
-    return {type(0)};
+    return only(type(0));
   }
 
   Types operator()(const Dot& op) const {
@@ -258,7 +265,7 @@ class ShapeRules {
   const Type& type(int operand) const { return operands_[operand].type(); }
   const Shape& shape(int operand) const { return type(operand).shape; }
   int rank(int operand) const { return type(operand).rank(); }
-  Types like_operand(Shape result) const { return {checked({type(0).element, std::move(result)})}; }
+  Types like_operand(Shape result) const { return only(checked({type(0).element, std::move(result)})); }
 
   static std::string list(const Types& types) {
     return fmt::format("({})", fmt::join(map_each(types, [](const Type& t) { return to_string(t); }), ", "));

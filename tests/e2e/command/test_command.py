@@ -151,6 +151,25 @@ def test_inspect_shows_models_and_packages_alike(eos):
     assert "tanh" in ferrule("inspect", MODEL, "--after", "import").stdout
 
 
+def test_inspect_prints_the_program_after_each_pass():
+    def after(stage):
+        return ferrule("inspect", MODEL, "--derive", "jvp", "--after", stage).stdout
+
+    listed = ferrule("inspect", MODEL, "--after", "nothing", status=2).stderr
+    stages = listed.split("{")[1].split("}")[0].split(",")
+    assert stages[:2] == ["import", "derive"] and stages[-2:] == ["lower", "codegen"]
+    texts = {stage: after(stage) for stage in stages}
+    assert "jvp" not in texts.pop("import")
+    assert all("jvp" in text for text in texts.values())
+    assert after("schedule") == texts["lower"] != texts["arrange"]
+
+
+def test_a_package_takes_only_the_defaults_of_options_for_compiling(eos):
+    ferrule("inspect", eos, "--threads", "1", "--target", "native")
+    for flags in (["--threads", "2"], ["--reproducible"], ["--dim", "cells=3"], ["--params", "w.npz"]):
+        assert "already compiled" in ferrule("inspect", eos, *flags, status=2).stderr
+
+
 def test_bench_prints_one_object(eos, tmp_path):
     np.savez(tmp_path / "in.npz", STATE)
     timing = json.loads(ferrule("bench", eos, "--inputs", tmp_path / "in.npz", "--json").stdout)

@@ -341,3 +341,17 @@ def many_ports(path, inputs, outputs):
     results = ", ".join(f"%a{i % inputs}" for i in range(outputs))
     path.write_text(f"func.func public @main({arguments}) -> ({types}) {{\nreturn {results} : {types}\n}}")
     return path
+
+
+def test_inputs_and_outputs_are_limited_together(tmp_path):
+    model = many_ports(tmp_path / "model.mlir", 40_000, 25_536)
+    assert capped("inspect", model, "--after", "arrange").stdout.count(": f32[]") == 40_000
+    many_ports(model, 40_000, 25_537)
+    check_refused(model, "40000 input(s) and 25537 output(s), and the limit is 65536")
+    assert "return %0\n" in capped("inspect", model, "--outputs", "result.0", "--after", "arrange").stdout
+
+
+def test_state_and_derivatives_of_many_arrays_take_little_time(tmp_path):
+    model = many_ports(tmp_path / "model.mlir", 15_000, 15_000)
+    text = capped("inspect", model, "--state", "input=result", "--derive", "jvp", "--after", "derive").stdout
+    assert "function jvp" in text
