@@ -186,7 +186,7 @@ class Program {
 
   nb::dict weights() const {
     nb::dict arrays;
-    derive::find_node(function_.body(), [&](const Node& node) {
+    find_node(function_.body(), [&](const Node& node) {
       if (const auto* weight = node.as<Weight>()) arrays[to_text(weight->name)] = plain(weight->value);
       return false;
     });

@@ -93,7 +93,7 @@ def compile(
     """
     from flax import nnx
 
-    from ferrule import _from_jax
+    from ferrule import _from_jax, _jax_trees
 
     names = _from_jax.argument_names(step, len(args), taken=["state"])
     given = dict(zip(names, args, strict=True))
@@ -110,7 +110,7 @@ def compile(
         arguments = copies | dict(zip(inputs, values, strict=True))
         result = step(*(arguments[key] for key in names))
         updated = _state_of(copies)
-        if _from_jax.tree_of(updated) != _from_jax.tree_of(state):
+        if _jax_trees.tree_of(updated) != _jax_trees.tree_of(state):
             raise Error("the step adds or removes variables; create them all before compiling it")
         return updated, result
 

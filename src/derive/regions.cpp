@@ -89,16 +89,6 @@ void GrowingSet::add(const std::vector<int>& positions) {
   std::ranges::sort(members_);
 }
 
-const Node* find_node(const Region& region, const std::function<bool(const Node&)>& test) {
-  for (const Node* node : region.nodes) {
-    if (test(*node)) return node;
-    for (const Region* inner : node->regions) {
-      if (const Node* found = find_node(*inner, test)) return found;
-    }
-  }
-  return nullptr;
-}
-
 double estimate(const Size& size, int64_t guess) {
   const Size value = size.substitute(
       [&](const Atom& variable) { return std::clamp(guess, variable.bounds.low, variable.bounds.high); });

@@ -74,9 +74,6 @@ class GrowingSet {
   std::vector<int> members_;
 };
 
-/// The first node, at any depth, that passes `test`; or null.
-const ir::Node* find_node(const ir::Region& region, const std::function<bool(const ir::Node&)>& test);
-
 /// For weighing alternatives: each variable counts as `guess`.
 double estimate(const ir::Size& size, int64_t guess = 64);
 

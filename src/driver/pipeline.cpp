@@ -54,7 +54,8 @@ bool always(const Function& /*function*/) { return true; }
 
 template <class Kind>
 bool uses(const Function& function) {
-  return any_node(function.body(), [](const ir::Node& node) { return node.as<Kind>() != nullptr; });
+  return find_node(function.body(), [](const ir::Node& node) { return node.as<Kind>() != nullptr; }) !=
+         nullptr;
 }
 
 void derive(Compilation& c) {

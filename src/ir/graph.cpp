@@ -113,11 +113,14 @@ Values inputs_of(const Node& node) {
   return node.regions.empty() ? node.operands : joined(node.operands, captured_values(node));
 }
 
-bool any_node(const Region& region, const std::function<bool(const Node&)>& holds) {
-  return std::ranges::any_of(region.nodes, [&](const Node* node) {
-    return holds(*node) ||
-           std::ranges::any_of(node->regions, [&](const Region* inner) { return any_node(*inner, holds); });
-  });
+const Node* find_node(const Region& region, const std::function<bool(const Node&)>& test) {
+  for (const Node* node : region.nodes) {
+    if (test(*node)) return node;
+    for (const Region* inner : node->regions) {
+      if (const Node* found = find_node(*inner, test)) return found;
+    }
+  }
+  return nullptr;
 }
 
 bool may_fail(const Node& node) {

@@ -136,8 +136,8 @@ std::vector<Type> types_of(const Values& values);
 Values captured_values(const Node& node);
 /// Its operands, then what it captures.
 Values inputs_of(const Node& node);
-/// True if `holds` for a node of `region`, or for one further inside.
-bool any_node(const Region& region, const std::function<bool(const Node&)>& holds);
+/// The first node that passes `test`, in `region` or further inside; or null.
+const Node* find_node(const Region& region, const std::function<bool(const Node&)>& test);
 /// True for a Require, and for a node with one inside.
 bool may_fail(const Node& node);
 /// True if each element of the result depends only on the operands' elements at the same index.

@@ -177,7 +177,7 @@ class LoopImprover : public Rewriter {
 Function count_bounded_loops(const Function& function) { return LoopBounder().run(function); }
 
 std::optional<Function> improve_loops(const Function& function) {
-  if (!any_node(function.body(), [](const Node& node) { return node.as<While>() || node.as<Repeat>(); }))
+  if (!find_node(function.body(), [](const Node& node) { return node.as<While>() || node.as<Repeat>(); }))
     return std::nullopt;
   LoopImprover improver;
   Function result = improver.run(function);

@@ -144,7 +144,7 @@ bool depends_on_sizes(const Function& function) {
            (node.as<Scatter>() && is_empty(node.operands[1].type()));
   };
   return !signature_of(function).sizes.empty() || Substituter({}).gives_nothing(function) ||
-         any_node(function.body(), may_fall_away);
+         find_node(function.body(), may_fall_away) != nullptr;
 }
 
 Function fix_sizes(const Function& function, const std::map<std::string, int64_t>& sizes) {
