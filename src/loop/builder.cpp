@@ -78,8 +78,6 @@ Reg Builder::argument(Type type) {
   return append({Opcode::Argument, type, {}, {std::ssize(function_.arguments) - 1}}, -1);
 }
 
-Reg Builder::buffer(int number) { return shared({Opcode::Buffer, kPointer, {}, {number}}, -1); }
-
 Reg Builder::bits(Type type, std::vector<int64_t> lanes) {
   return shared({Opcode::Constant, type, {}, std::move(lanes)}, -1);
 }
@@ -185,13 +183,6 @@ void Builder::if_then(Reg condition, const std::function<void()>& then,
 
 void Builder::if_rarely(Reg condition, const std::function<void()>& then) {
   nest({Opcode::If, {}, {condition.id}, {1}}, false, {[&](Reg) { then(); }});
-}
-
-void Builder::prologue(const std::function<Regs()>& build) {
-  FERRULE_CHECK(scopes_.size() == 1);
-  Scope body = std::exchange(scopes_[0], {scope_count_++, false, {}});
-  function_.buffers = ids(build());
-  function_.prologue = std::exchange(scopes_[0], std::move(body)).block;
 }
 
 std::optional<int64_t> constant_integer(Reg x) {

@@ -41,12 +41,9 @@ class Builder {
   Builder& operator=(const Builder&) = delete;
 
   const Function& function() const { return function_; }
-  /// The outermost block, so far.
-  const Block& body() const { return scopes_[0].block; }
   Function finish();
 
   Reg argument(Type type);
-  Reg buffer(int number);
   Reg bits(Type type, std::vector<int64_t> lanes);
   Reg number(Type type, double value);
   Reg index(int64_t value) { return bits(kIndex, {value}); }
@@ -79,9 +76,6 @@ class Builder {
 
   /// Returns from the function.
   void leave(Reg result) { effect(Opcode::Return, kNothing, {result}); }
-
-  /// Call once, after the body is complete. `build` returns the pointer for each buffer, or none.
-  void prologue(const std::function<Regs()>& build);
 
   /// True if `reg` may be used at the cursor.
   bool is_visible(Reg reg) const;

@@ -48,9 +48,9 @@ class Serializer {
   }
 
   void add(const Function& function) {
-    const auto& [arguments, instructions, prologue, buffers, body, name, result, linkage, tier, is_inlined] =
+    const auto& [arguments, instructions, body, name, result, linkage, tier, is_inlined] =
         function;
-    add_all(arguments, instructions, prologue, buffers, body, name, result, linkage, tier, is_inlined);
+    add_all(arguments, instructions, body, name, result, linkage, tier, is_inlined);
   }
 
   void add(const Global& global) {

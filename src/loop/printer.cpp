@@ -65,7 +65,6 @@ class Printer {
     if (function_.tier != 0)
       text_ += function_.tier == kAnyCpu ? " any cpu" : fmt::format(" tier {}", function_.tier);
     text_ += function_.is_inlined ? " inlined {\n" : " {\n";
-    print(function_.prologue, 1);
     print(function_.body, 1);
     text_ += "}\n";
   }
@@ -74,7 +73,6 @@ class Printer {
   std::string name(Id id) const {
     const Instruction& instruction = function_.instructions[id];
     if (instruction.opcode == Opcode::Argument) return fmt::format("argument{}", instruction.immediates[0]);
-    if (instruction.opcode == Opcode::Buffer) return name(function_.buffers[instruction.immediates[0]]);
     if (instruction.opcode != Opcode::Constant) return fmt::format("%{}", id);
     const auto lanes = map_each(instruction.immediates,
                                 [&](int64_t bits) { return constant_text(instruction.type.element, bits); });
@@ -83,7 +81,7 @@ class Printer {
 
   static std::string mnemonic(const Instruction& instruction) {
     static constexpr std::array kNames{
-        "argument", "constant", "buffer", "unary",    "binary",  "compare",  "select",  "convert",
+        "argument", "constant", "unary",    "binary",  "compare",  "select",  "convert",
         "bitcast",  "fma",      "scale",  "splat",    "shuffle", "offset",   "load",    "store",
         "prefetch", "data",     "global", "function", "stack",   "variable", "get",     "set",
         "for",      "forever",  "break",  "if",       "call",    "spread",   "runtime", "return"};

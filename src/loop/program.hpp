@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ir/scalar_ops.hpp"
+#include "target/target.hpp"
 
 namespace ferrule::loop {
 
@@ -32,10 +33,9 @@ using Block = std::vector<Id>;
 
 /// In the comments, `(a, b)` are operands and `[c]` immediates.
 enum class Opcode : uint8_t {
-  // These three stand in no block and are visible everywhere.
+  // These two stand in no block and are visible everywhere.
   Argument,  ///< [position]
   Constant,  ///< [bits of every lane] or [bits of each lane]; of a pointer, only null
-  Buffer,    ///< [n]: the pointer `Function::buffers[n]`
 
   Unary,   ///< (x) [UnaryOp]: Negate, Abs, Not, PopCount, LeadingZeros, Floor, Ceil, RoundEven or Sqrt
   Binary,  ///< (a, b) [BinaryOp]: no Power, Atan2 or float Remainder; unspecified past a shift's width, and a
@@ -102,8 +102,6 @@ constexpr int kAnyCpu = -1;
 struct Function {
   std::vector<Type> arguments;
   std::vector<Instruction> instructions;
-  Block prologue;           ///< Runs before the body and computes `buffers`.
-  std::vector<Id> buffers;  ///< -1 for one that is not used.
   Block body;
   /// If internal, any text or none: it is only for people, and need not be unique. Otherwise the symbol.
   std::string name;
@@ -149,8 +147,7 @@ struct Global {
   auto operator<=>(const Global&) const = default;
 };
 
-/// Of the workspace, of `Program::data` and of every buffer in them: a cache line, and the widest vector.
-constexpr int64_t kAlignment = 64;
+using target::kAlignment;
 
 /// Constants and packed weights, each at its offset, in increasing order.
 struct Data {

@@ -17,8 +17,6 @@ class Expander {
 
   Function run() {
     Function result = source_;
-    result.prologue = copy(source_.prologue);
-    for (Id& buffer : result.buffers) buffer = buffer < 0 ? buffer : moved(buffer);
     result.body = copy(source_.body);
     result.instructions = std::move(instructions_);
     return result;

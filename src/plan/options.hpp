@@ -2,8 +2,6 @@
 
 #include <cstdint>
 
-#include "plan/tuning.hpp"
-
 namespace ferrule::plan {
 
 /// What a user's wishes mean for a plan.
@@ -14,7 +12,6 @@ struct Options {
   /// If not 0, a call fails rather than let a loop that depends on data take more turns.
   int64_t most_turns = 0;
   bool profiles = false;  ///< Each call of a kernel is timed.
-  target::Cost largest_function = tuning::kLargestFunction;
 };
 
 }  // namespace ferrule::plan

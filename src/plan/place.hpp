@@ -5,14 +5,14 @@
 #include <vector>
 
 #include "ir/type.hpp"
+#include "target/target.hpp"
 
 namespace ferrule::plan {
 
 using ir::Size;
 using Index = std::vector<Size>;
 
-/// Of the workspace, of the library's data and of every buffer in them: a cache line, and the widest vector.
-constexpr int64_t kAlignment = 64;
+using target::kAlignment;
 inline Size aligned(const Size& bytes) { return ceil_div(bytes, kAlignment) * kAlignment; }
 
 /// Where a tensor lies: element `i` is at `offset + sum(i*strides)`, counted in elements.

@@ -81,7 +81,7 @@ class Planner {
   }
 
   void finish(Entry& entry) const {
-    cut_into_parts(entry.body, options_.largest_function);
+    cut_into_parts(entry.body, static_cast<target::Cost>(tiers_[entry.tier].largest_function));
     choose_spares(entry, find_lifetimes(entry));
     lay_out_workspace(entry);
   }

@@ -92,9 +92,6 @@ constexpr int64_t kMostFetchers = 4;
 
 // Functions.
 
-/// The most code in one function. LLVM's time grows faster than that; with less, too many values would pass
-/// through memory.
-constexpr Cost kLargestFunction = 3000;
 /// The code for a call, beside one instruction for each argument.
 constexpr Cost kCallCode = 4;
 /// A larger buffer would only be spilled, and would make the stack grow with the program.

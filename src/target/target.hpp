@@ -7,6 +7,9 @@
 
 namespace ferrule::target {
 
+/// Of the workspace, of a library's data and of every buffer in them: a cache line, and the widest vector.
+constexpr int64_t kAlignment = 64;
+
 enum class Architecture : uint8_t { X86, Arm64, CortexM };
 
 /// The facts of a CPU. What work costs there is in cost.hpp.
@@ -33,6 +36,9 @@ struct Target {
   /// The least work that repays other threads, as a Cost: about 10 us. Handing it to a spinning thread, and
   /// its data to another cache, takes a few.
   int64_t cost_worth_sharing = 1 << 16;
+  /// The most code in one function, as a Cost. The time to allocate registers grows faster than the code; with
+  /// less, too many values would pass through memory.
+  int64_t largest_function = 3000;
 
   bool is_bare_metal() const { return architecture == Architecture::CortexM; }
   bool has_fma(bool of_doubles) const { return level != 2 && !(of_doubles && is_bare_metal()); }

@@ -28,7 +28,6 @@ class Translator {
         values_(source.instructions.size()) {}
 
   void run() {
-    translate(source_.prologue);
     translate(source_.body);
     if (function_.getReturnType()->isVoidTy()) {
       b_.CreateRetVoid();
@@ -47,7 +46,6 @@ class Translator {
     switch (instruction.opcode) {
       case Opcode::Argument: return function_.getArg(instruction.immediates[0]);
       case Opcode::Constant: return constant(instruction);
-      case Opcode::Buffer: return value(source_.buffers[instruction.immediates[0]]);
       // Made anew at each use: thousands of addresses that are all live at once would only be spilled.
       case Opcode::Offset:
         return b_.CreatePtrAdd(value(instruction.operands[0]), value(instruction.operands[1]));
@@ -83,7 +81,6 @@ class Translator {
     switch (instruction.opcode) {
       case Opcode::Argument:
       case Opcode::Constant:
-      case Opcode::Buffer:
       case Opcode::Offset: return nullptr;
       case Opcode::Unary: return unary(static_cast<UnaryOp>(immediate), x[0]);
       case Opcode::Binary:

@@ -1,12 +1,11 @@
 // Loads and stores: the cheapest instructions for each stride and mask.
 #include "backend/llvm/instructions.hpp"
+#include "target/cost.hpp"
 
 namespace ferrule::backend {
 namespace {
 
 using llvm::Value;
-
-constexpr int64_t kShuffledStride = 4;
 
 class Accessor {
  public:
@@ -140,7 +139,7 @@ class Accessor {
     }
     if (access_.mask || is_gather())
       return b_.CreateMaskedGather(vector(lanes_), addresses(), alignment_, mask(), zeros());
-    if (step && *step > 1 && *step <= kShuffledStride && access_.active == lanes_)
+    if (step && *step > 1 && *step <= target::kLongestShuffledStride && access_.active == lanes_)
       return load_interleaved(*step);
     Value* result = zeros();
     for (int lane = 0; lane < access_.active; ++lane) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lower/interface/entry.hpp"
-#include "support/casadi.hpp"
+#include "derive/casadi_external.hpp"
 #include "target/target.hpp"
 
 namespace ferrule::lower {
