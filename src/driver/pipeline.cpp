@@ -103,8 +103,8 @@ void make_plan(Compilation& c) {
   std::optional<Function> preparation;
   if (c.separates_weights()) preparation = c.preparation.finish(c.program.functions);
   c.plan = plan::make_plan(std::move(c.program.functions), c.target,
-                           {job.threads, job.reproducible, job.max_iterations, job.profiles}, c.program.residents,
-                           std::move(preparation));
+                           {job.threads, job.reproducible, job.max_iterations, job.profiles},
+                           c.program.residents, std::move(preparation));
 }
 
 void lower(Compilation& c) {
@@ -125,9 +125,7 @@ std::string plan_text(const Compilation& c) { return to_string(c.plan); }
 
 std::string loop_ir(const Compilation& c) { return to_string(c.lowered.program); }
 
-std::string assembly(const Compilation& c) {
-  return backend::assembly(c.lowered.program, c.target);
-}
+std::string assembly(const Compilation& c) { return backend::assembly(c.lowered.program, c.target); }
 
 struct Pass {
   std::string_view name;

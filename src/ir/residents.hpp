@@ -9,7 +9,7 @@
 
 namespace ferrule::ir {
 
-/// A function's input that is the state's array of that name. Up to the scheduler, it is an input like any
+/// A function's input that is the state's array of that name. Up to the plan, it is an input like any
 /// other.
 struct StateLink {
   std::string function;

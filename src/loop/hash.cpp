@@ -48,8 +48,7 @@ class Serializer {
   }
 
   void add(const Function& function) {
-    const auto& [arguments, instructions, body, name, result, linkage, tier, is_inlined] =
-        function;
+    const auto& [arguments, instructions, body, name, result, linkage, tier, is_inlined] = function;
     add_all(arguments, instructions, body, name, result, linkage, tier, is_inlined);
   }
 

@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "lower/flops.hpp"
 #include "lower/steps.hpp"
+#include "plan/flops.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::lower {
@@ -11,7 +11,7 @@ namespace {
 
 Entry lower_entry(std::span<const plan::Entry> tiers, ProgramBuilder& program) {
   const plan::Entry& oldest = tiers[0];
-  Entry entry{oldest.signature, oldest.workspace_bytes, count_flops(oldest.function->body())};
+  Entry entry{oldest.signature, oldest.workspace_bytes, plan::count_flops(oldest.function->body())};
   entry.profile = oldest.profile;
   entry.uses_state = contains(map_each(oldest.buffers, std::mem_fn(&plan::Buffer::residence)),
                               plan::Buffer::Residence::State);

@@ -126,7 +126,7 @@ void Folder::require(const Require& constraint) {
 
 Value Folder::simplest(const Node& node) {
   const Type& type = node.types[0];
-  // A complex output ends as this view of its parts, and the scheduler knows no other complex value.
+  // A complex output ends as this view of its parts, and a plan knows no other complex value.
   if (node.as<Bitcast>() && is_complex(type.element) && !is_elementwise(node)) return {};
   if (contains(type.shape, 0)) {
     return splat_of(node.result()) && splat_of(node.result())->double_at(0) == 0 ? Value{} : full(type, 0);

@@ -4,6 +4,7 @@
 #include "ir/rewriter.hpp"
 #include "optimize/layout_rules.hpp"
 #include "optimize/passes.hpp"
+#include "support/error.hpp"
 
 namespace ferrule::optimize {
 namespace {
@@ -15,8 +16,10 @@ constexpr int kMostRounds = 8;
 
 class WeightEmbedder : public Rewriter {
   Values rewrite(const Node& node, const Values& operands) override {
-    if (const auto* op = node.as<Weight>()) return {constant(graph(), op->value)};
-    return copy(node, operands);
+    const auto* op = node.as<Weight>();
+    if (!op) return copy(node, operands);
+    graph().set_origin(fmt::format("the weight '{}'", op->name));
+    return {constant(graph(), op->value)};
   }
 };
 

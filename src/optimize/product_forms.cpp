@@ -1,4 +1,4 @@
-// Puts products in the forms that the scheduler is fastest in. Its vectors run along the result's last axis.
+// Puts products in the forms that run fastest. A kernel's vectors run along the result's last axis.
 #include "ir/builder.hpp"
 #include "ir/residents.hpp"
 #include "ir/rewriter.hpp"

@@ -1,4 +1,4 @@
-// Questions that several passes, and the scheduler, ask of a graph.
+// Questions that several passes, and the planner, ask of a graph.
 #pragma once
 
 #include <unordered_map>

@@ -142,6 +142,7 @@ int Draft::buffer_of_known(Value value, const std::optional<Packing>& packing) {
   } else {
     buffer.role = Buffer::Role::Constant;
     buffer.residence = Buffer::Residence::Library;
+    buffer.origin = value.node->origin;
     buffer.contents = value.as<Constant>()->value;
   }
   const size_t hash = value.as<Weight>() ? std::hash<std::string>()(buffer.name) : buffer.contents.hash();

@@ -46,6 +46,7 @@ struct Buffer {
   /// Of one that a shared stage makes: each worker has a part of its own.
   std::optional<Size> part_bytes;
 
+  ir::Origin origin;               ///< Of a constant.
   Tensor contents;                 ///< Of a constant.
   std::optional<Packing> packing;  ///< Of a constant or a prepared value that a product reads so.
 

@@ -12,6 +12,12 @@ using fmt::format;
 using Role = Buffer::Role;
 using Residence = Buffer::Residence;
 
+std::string comment(const ir::Origin& origin) {
+  std::string text = origin ? "  # " + *origin : "";
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, ' ');
+  return text;
+}
+
 class Printer {
  public:
   Printer(const Entry& entry, std::string& text) : entry_(entry), text_(text) {
@@ -23,7 +29,8 @@ class Printer {
     for (int i = 0; i < entry_.buffers.size(); ++i) {
       const Buffer& buffer = entry_.buffers[i];
       if (buffer.residence == Residence::Nowhere) continue;
-      text_ += format("    {}: {}, {}{}\n", name(i), to_string(buffer.type), where(buffer), spare_of(i));
+      text_ += format("    {}: {}, {}{}{}\n", name(i), to_string(buffer.type), where(buffer), spare_of(i),
+                      comment(buffer.origin));
     }
     text_ += "  steps\n";
     print(entry_.body, 2);
@@ -134,7 +141,7 @@ class Printer {
     const std::string indent(2 * depth, ' ');
     for (const Step& step : block.steps) {
       text_ += format("{}{}: {}", indent, step.time, heading(step));
-      if (step.node && step.node->origin && !step.as<Stage>()) text_ += "  # " + *step.node->origin;
+      if (step.node && !step.as<Stage>()) text_ += comment(step.node->origin);
       text_ += '\n';
       for (size_t i = 0; i < step.blocks.size(); ++i) {
         if (step.as<Branch>()) text_ += format("{} case {}\n", indent, i);

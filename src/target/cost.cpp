@@ -10,7 +10,7 @@ namespace {
 using ir::BinaryOp;
 using ir::UnaryOp;
 
-/// The inline math functions count their instructions; tests/plan/cost_test.cpp holds them to that.
+/// The inline math functions count their instructions; a test holds them near to that.
 Cost cost_of(UnaryOp op, ElementType type) {
   switch (op) {
     case UnaryOp::Sqrt: return 6;

@@ -36,8 +36,8 @@ struct Target {
   /// The least work that repays other threads, as a Cost: about 10 us. Handing it to a spinning thread, and
   /// its data to another cache, takes a few.
   int64_t cost_worth_sharing = 1 << 16;
-  /// The most code in one function, as a Cost. The time to allocate registers grows faster than the code; with
-  /// less, too many values would pass through memory.
+  /// The most code in one function, as a Cost. The time to allocate registers grows faster than the code;
+  /// with less, too many values would pass through memory.
   int64_t largest_function = 3000;
 
   bool is_bare_metal() const { return architecture == Architecture::CortexM; }

@@ -5,6 +5,7 @@
 
 #include "helpers/compiled.hpp"
 #include "helpers/files.hpp"
+#include "helpers/planned.hpp"
 #include "ir/builder.hpp"
 #include "lower/interface/size_functions.hpp"
 #include "lower/lower.hpp"
@@ -60,8 +61,7 @@ TEST(HugeSizes, AreFoundWithoutFloats) {
   functions[0].add_output("y", -functions[0].add_input("x", {ElementType::F32, four_sizes()}));
   loop::Program program;
   lower::Symbols symbols(program);
-  lower::add_size_functions(symbols, lower::lower(functions, target::find_target("native")).entries[0],
-                            "main");
+  lower::add_size_functions(symbols, lower::lower(plan_of(functions[0])).entries[0], "main");
   EXPECT_EQ(program.functions.size(), 3);
   for (const loop::Function& function : program.functions) {
     EXPECT_FALSE(function.instructions.empty());

@@ -133,10 +133,11 @@ std::vector<uint32_t> test_seeds(uint32_t count) {
   return seeds;
 }
 
-Model compile_function(const ir::Function& function, const target::Target& target) {
+Model compile_function(const ir::Function& function, const target::Target& target,
+                       const CompileOptions& options) {
   std::vector<ir::Function> functions;
   functions.push_back(ir::Rewriter().run(function));
-  return driver::load_library(driver::build_library(std::move(functions), {}, target));
+  return driver::load_library(driver::build_library(std::move(functions), options, target));
 }
 
 std::vector<Tensor> run_guarded(const Function& model, const std::vector<Tensor>& inputs) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ferrule/model.hpp"
+#include "ferrule/compiler.hpp"
 #include "ir/graph.hpp"
 #include "target/target.hpp"
 
@@ -16,7 +16,8 @@ std::vector<std::string> runnable_targets();
 /// The first `count` seeds. For a longer search: FERRULE_FIRST_SEED=1000 FERRULE_SEEDS=5000.
 std::vector<uint32_t> test_seeds(uint32_t count);
 
-Model compile_function(const ir::Function& function, const target::Target& target);
+Model compile_function(const ir::Function& function, const target::Target& target,
+                       const CompileOptions& options = {});
 inline Model compile_function(const ir::Function& function, const std::string& target = "native") {
   return compile_function(function, target::find_target(target));
 }

@@ -61,9 +61,8 @@ TEST(InPlace, AnUpdateFromATransposeChangesEachElementOnce) {
     const std::vector<Tensor> inputs = random_inputs(function, seed);
     const std::vector<Tensor> want = interpreter::run(function, inputs);
     target::Target cpu = target::find_target(targets[seed % targets.size()]);
-    cpu.threads = random() % 3 == 0 ? 3 : 1;
-    cpu.parallel_effort = 1;
-    const Model model = compile_function(function, cpu);
+    cpu.cost_worth_sharing = 1;
+    const Model model = compile_function(function, cpu, {.threads = random() % 3 == 0 ? 3 : 1});
     EXPECT_TRUE(are_close(run_guarded(model, inputs), want)) << seed;
     EXPECT_TRUE(are_close(run_aliased(model, inputs), want)) << seed;
   }

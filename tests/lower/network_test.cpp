@@ -99,13 +99,13 @@ class RandomNetwork {
   void check(target::Target cpu) const {
     cpu.l1_bytes = 2048;
     cpu.l2_bytes = 32768;
-    cpu.parallel_effort = 1;
+    cpu.cost_worth_sharing = 1;
     const Model model = compile_function(function_, cpu);
     const std::vector<Tensor> got = run_guarded(model, inputs_);
     EXPECT_TRUE(are_close(got, interpreter::run(function_, inputs_))) << to_string(function_);
     EXPECT_EQ(run_aliased(model, inputs_), got);
-    cpu.threads = 3;
-    EXPECT_EQ(run_guarded(compile_function(function_, cpu), inputs_), got) << to_string(function_);
+    EXPECT_EQ(run_guarded(compile_function(function_, cpu, {.threads = 3}), inputs_), got)
+        << to_string(function_);
   }
 
  private:

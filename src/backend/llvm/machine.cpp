@@ -21,7 +21,7 @@
 namespace ferrule::backend {
 namespace {
 
-/// The scheduler has already fused, vectorised, unrolled and hoisted, so LLVM only cleans up; its standard
+/// The loop IR is already fused, vectorised, unrolled and hoisted, so LLVM only cleans up; its standard
 /// pipeline takes several times as long. The second round is for the entry's checks, which become constant
 /// once the runtime is inlined.
 constexpr const char* kPasses =

@@ -22,8 +22,8 @@ struct Entry {
   /// pointers, workspace aligned to loop::kAlignment). The interface gives each its name, its tier and a
   /// status as its result.
   std::vector<loop::Function> bodies;
-  /// When profiling, a label for each call of a kernel. The workspace then begins with plan::kCounters I64 for
-  /// each, to which a call adds: clock ticks, calls and float operations.
+  /// When profiling, a label for each call of a kernel. The workspace then begins with plan::kCounters I64
+  /// for each, to which a call adds: clock ticks, calls and float operations.
   std::vector<std::string> profile;
   bool uses_state = false;  ///< Its signature then lacks the arrays that lie in the context's state.
 };

@@ -1,8 +1,8 @@
 // The C ABI as loop IR and data: all that ferrule/abi.h and ferrule/resident.h describe, round the bodies.
 #pragma once
 
-#include "lower/interface/entry.hpp"
 #include "derive/casadi_external.hpp"
+#include "lower/interface/entry.hpp"
 #include "target/target.hpp"
 
 namespace ferrule::lower {

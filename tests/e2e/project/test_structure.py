@@ -64,6 +64,15 @@ def test_the_server_reaches_no_header_of_the_compiler():
     assert [name for name in reached if not name.startswith(SERVER_USES)] == []
 
 
+def test_lowering_has_nothing_to_decide_by():
+    """Only the interface, which chooses between tiers, is told the target."""
+    lowering = [path for path in SOURCES if path.is_relative_to(ROOT / "src/lower") and path.parent.name != "interface"]
+    assert lowering
+    deciding = re.compile(r"\b(tuning|Target|Options|Cost|cost_of\w*|typical|least)\b")
+    code = {path: re.sub("//.*", "", path.read_text()) for path in lowering}
+    assert [path.name for path in lowering if deciding.search(code[path])] == []
+
+
 def test_casadi_is_unknown_before_derivatives():
     reached = reached_from("src/support", "src/ir", "src/library", "src/import", "src/optimize")
     assert [name for name in reached if "casadi" in (ROOT / name).read_text().lower()] == []

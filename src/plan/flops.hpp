@@ -2,9 +2,9 @@
 
 #include "ir/graph.hpp"
 
-namespace ferrule::lower {
+namespace ferrule::plan {
 
-/// See `Entry::flops`.
+/// See `lower::Entry::flops`.
 ir::Size count_flops(const ir::Region& region);
 
-}  // namespace ferrule::lower
+}  // namespace ferrule::plan

@@ -1,0 +1,167 @@
+// The loops that each kind of kernel gets. A benchmark relies on each of these.
+#include <gtest/gtest.h>
+
+#include "helpers/planned.hpp"
+#include "ir/builder.hpp"
+#include "library/convolution.hpp"
+#include "lower/scalars.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::testing {
+namespace {
+
+using namespace ir;
+using plan::ProductLoops;
+using Source = ProductLoops::Source;
+
+template <class Loops>
+Loops loops_for(const std::function<Value(ir::Function&)>& build, const CompileOptions& options = {},
+                const std::string& target = "x86-64-v4") {
+  ir::Function f;
+  f.add_output("y", build(f));
+  const std::vector<Loops> all = loops_of<Loops>(plan_of(f, options, target::find_target(target)));
+  EXPECT_EQ(all.size(), 1);
+  return all.at(0);
+}
+
+ProductLoops dense(const Size& rows, int64_t depth, int64_t width, const std::string& target = "x86-64-v4") {
+  return loops_for<ProductLoops>(
+      [&](ir::Function& f) { return matmul(input(f, {rows, depth}), weights(f, {depth, width})); }, {},
+      target);
+}
+
+ProductLoops square(int64_t n, bool is_transposed = false) {
+  return loops_for<ProductLoops>([&](ir::Function& f) {
+    const Value left = input(f, {n, n});
+    return dot(left, input(f, {n, n}), {{1}, {is_transposed ? 1 : 0}});
+  });
+}
+
+TEST(PlannedProducts, FillMostOfEachTargetsRegisters) {
+  for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"}) {
+    const target::Target target = target::find_target(name);
+    const ProductLoops p = dense(96, 256, 256, name);
+    EXPECT_EQ(p.lanes, target.vector_bytes / 4) << name;
+    EXPECT_GE(4 * p.height * p.width, 3 * target.vector_registers) << name;
+    EXPECT_LT((p.height + 1) * p.width, target.vector_registers) << name;
+    EXPECT_EQ(p.source, Source::Packed) << name;
+  }
+}
+
+TEST(PlannedProducts, OfOneRowHaveEnoughIndependentSums) {
+  EXPECT_EQ(dense(1, 256, 256).width, 8);
+  EXPECT_EQ(dense(1, 256, 32).term_loop(1, 2, {16, 16, 1}, 256).sums, 4);
+  EXPECT_EQ(dense(Size::variable("b"), 256, 256).lone_row_groups.value().width, 8);
+}
+
+TEST(PlannedProducts, FoldTermsIntoANarrowColumn) {
+  EXPECT_EQ(dense(96, 64, 4).packing.value().last_fold, 4);
+}
+
+TEST(PlannedProducts, FetchAheadOnlyWeightsThatComeFromAfar) {
+  EXPECT_TRUE(dense(96, 1024, 1024).fetches_ahead);
+  EXPECT_FALSE(dense(96, 128, 128).fetches_ahead);
+}
+
+TEST(PlannedProducts, PassOnceOverWhicheverOperandIsLarge) {
+  EXPECT_TRUE(dense(8192, 64, 64).rows_outermost);
+  EXPECT_FALSE(dense(96, 1024, 1024).rows_outermost);
+  EXPECT_GT(dense(96, 8192, 64).block, 0);
+}
+
+TEST(PlannedProducts, CopyAPanelOnlyWhereThatPays) {
+  EXPECT_EQ(square(32).source, Source::InPlace);
+  EXPECT_EQ(square(256).source, Source::Copied);
+  EXPECT_EQ(square(256, true).source, Source::CopiedTransposed);
+}
+
+TEST(PlannedProducts, OfAMatrixAndAVectorRunAlongTheSum) {
+  const auto loops = loops_for<plan::ReductionLoops>([](ir::Function& f) {
+    const Value matrix = input(f, {100, 512});
+    return matmul(matrix, input(f, {512}));
+  });
+  EXPECT_EQ(loops.terms.lanes, 16);
+}
+
+TEST(PlannedProducts, ConvolveStraightFromTheImage) {
+  ir::Function f;
+  const library::ConvolutionAxes image{0, 3, {1, 2}};
+  const Value x = input(f, {1, 30, 30, 16});
+  const library::Convolution form{image, {3, 2, {0, 1}}, image, {1, 1}, {0, 0}, {0, 0}, {1, 1}, {1, 1}};
+  f.add_output("y", maximum(convolution(x, weights(f, {3, 3, 16, 32}), form), 0));
+  const plan::Plan plan = plan_of(f);
+  EXPECT_EQ(steps_of<plan::Call>(plan).size(), 1);
+  EXPECT_EQ(plan.entries[0][0].workspace_bytes, 0);
+  const ProductLoops p = loops_of<ProductLoops>(plan).at(0);
+  EXPECT_EQ(p.source, Source::Packed);
+  EXPECT_EQ(p.across.extent, 32);
+  EXPECT_EQ(extents_of(p.summed), (Shape{3, 48}));
+}
+
+TEST(PlannedMaps, MergeAxesAndTakeWholeVectors) {
+  const plan::Nest nest =
+      loops_for<plan::MapLoops>([](ir::Function& f) { return input(f, {10, 7, 3}) * 2; }).nest;
+  EXPECT_TRUE(nest.outer.empty());
+  EXPECT_EQ(nest.inner.value().extent, 210);
+  EXPECT_EQ(nest.lanes, 16);
+  EXPECT_EQ(nest.interleave, 2);
+}
+
+TEST(PlannedMaps, TurnSquaresOverForATranspose) {
+  const auto loops =
+      loops_for<plan::SquareLoops>([](ir::Function& f) { return transpose(input(f, {100, 50}), {1, 0}); });
+  EXPECT_EQ(loops.lanes, 16);
+  EXPECT_TRUE(loops.overlap);
+}
+
+TEST(PlannedSums, TakeVectorsAlongTheContiguousAxis) {
+  const auto over = [](int axis, const CompileOptions& options = {}) {
+    return loops_for<plan::ReductionLoops>(
+        [&](ir::Function& f) { return sum(input(f, {200, 100000}), {axis}); }, options);
+  };
+  EXPECT_EQ(over(0).kept.lanes, 16);
+  EXPECT_EQ(over(1).terms.lanes, 16);
+  EXPECT_EQ(over(1).terms.interleave, 4);
+  EXPECT_GT(over(1).block, 0);
+  EXPECT_EQ(over(1, {.reproducible = true}).terms.lanes, 1);
+}
+
+TEST(PlannedScatters, UpdateRowsInVectors) {
+  const auto loops = loops_for<plan::ScatterLoops>([](ir::Function& f) {
+    const Values x{input(f, {100, 64}), input(f, {500, 1, 64}), f.add_input("i", {ElementType::I32, {500}})};
+    return scatter(x[0], {0}, {x[2]}, x[1], BinaryOp::Add, OutOfRange::Drop);
+  });
+  EXPECT_EQ(loops.window.lanes, 16);
+}
+
+TEST(PlannedKernels, AreOneOnlyIfTheyComputeTheSame) {
+  const auto kernels = [](const std::function<Value(Value, int)>& work) {
+    ir::Function f;
+    for (int i = 0; i < 2; ++i) f.add_output("y", work(input(f, {100}), i));
+    return plan_of(f).kernels.size();
+  };
+  EXPECT_EQ(kernels([](Value x, int) { return exp(x) * 2; }), 1);
+  EXPECT_EQ(kernels([](Value x, int i) { return exp(x) * (2 + i); }), 2);
+  EXPECT_EQ(kernels([](Value x, int i) { return maximum(x, i == 0 ? 0.0 : -0.0); }), 2);
+  EXPECT_EQ(kernels([](Value x, int i) { return exp(slice_axis(x, 0, i, 99)); }), 2);
+  EXPECT_EQ(kernels([](Value x, int i) { return i == 0 ? exp(x) - x : x - exp(x); }), 2);
+  EXPECT_EQ(kernels([](Value x, int i) { return cumulative(BinaryOp::Add, x, 0, i == 0); }), 2);
+}
+
+TEST(CostModel, IsNearTheLengthOfTheInlineMath) {
+  for (const ElementType type : {ElementType::F32, ElementType::F64}) {
+    for (int op = static_cast<int>(UnaryOp::Cbrt); op <= static_cast<int>(UnaryOp::Tan); ++op) {
+      ir::Function f;
+      const double cost = target::cost_of(*unary(static_cast<UnaryOp>(op), f.add_input("x", {type})).node);
+      loop::Builder builder;
+      lower::apply(static_cast<UnaryOp>(op), builder.argument({type, 4}));
+      // Only the outermost block counts, since the others hardly ever run.
+      const auto length = static_cast<double>(builder.finish().body.size());
+      EXPECT_LT(std::max(cost / length, length / cost), 1.6)
+          << to_string(static_cast<UnaryOp>(op)) << " " << length;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ferrule::testing
