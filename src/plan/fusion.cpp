@@ -114,6 +114,12 @@ class Fusion::Decisions {
     return (evaluations - count) * costs_.at(&node) <= count * storing;
   }
 
+  /// An expression that shares its operands can grow wide, though each tree in it is small.
+  bool has_room(const std::vector<Use>& uses) const {
+    const auto most = static_cast<Cost>(fusion_.target_.largest_function);
+    return std::ranges::all_of(uses, [&](const Use& use) { return codes_[use.group] <= most; });
+  }
+
   bool can_anchor(const Node& node, const std::vector<Use>& uses) const {
     return uses.size() == 1 && uses[0].views && groups_[uses[0].group].anchors.empty() &&
            suits_anchor(node, *uses[0].views);
@@ -144,7 +150,7 @@ class Fusion::Decisions {
     } else if (is_part_of_updated(node)) {
       add_group(node, false);
     } else if (has_loops ? can_anchor(node, uses)
-                         : is_plain_view(node) || is_cheaper_to_recompute(value, uses)) {
+                         : is_plain_view(node) || (has_room(uses) && is_cheaper_to_recompute(value, uses))) {
       pass_on(node, uses);
     } else {
       add_group(node, node.as<Concat>() != nullptr);
@@ -155,6 +161,7 @@ class Fusion::Decisions {
     for (const Value result : node.results()) fusion_.stored_.insert(result);
     const size_t group = groups_.size();
     groups_.push_back({{.node = has_own_kernel ? &node : nullptr, .results = node.results()}});
+    codes_.push_back(0);
     if (!has_own_kernel) {
       pass_on(node, {{group, 0, typical_count(node.types[0].shape), Nodes{}}});
       return;
@@ -171,6 +178,8 @@ class Fusion::Decisions {
       groups_[uses[0].group].anchors = {&node};
       groups_[uses[0].group].views = *uses[0].views;
     }
+    const double copies = is_tiny(node.types[0].shape) ? typical_count(node.types[0].shape) : 1;
+    for (const Use& use : uses) codes_[use.group] += copies * target::cost_of(node);
     for (int i = 0; i < node.operands.size(); ++i) {
       for (Use use : uses) {
         if (!is_elementwise(node)) use.path = hash_combine(use.path, view_number(node, i));
@@ -208,6 +217,7 @@ class Fusion::Decisions {
   Fusion& fusion_;
   const Region& region_;
   std::vector<Group> groups_;
+  std::vector<Cost> codes_;  ///< Of each group, so far.
   std::unordered_set<Value> wanted_;
   std::unordered_set<Value> updated_;  ///< By a Scatter further on.
   /// Products and reductions, and what is computed only from one. Storing such a value spares storing the

@@ -21,6 +21,11 @@ class LifetimeFinder {
   explicit LifetimeFinder(Entry& entry) : entry_(entry), is_local_(entry.buffers.size(), true) {}
 
   std::vector<bool> run() {
+    for (Buffer& buffer : entry_.buffers) {
+      buffer.lifetime = {};
+      buffer.first_write = kNever;
+      buffer.free_from = 0;
+    }
     Time time = 0;
     number_steps(entry_.body, time);
     visit(entry_.body);

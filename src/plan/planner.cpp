@@ -82,7 +82,9 @@ class Planner {
 
   void finish(Entry& entry) const {
     cut_into_parts(entry.body, static_cast<target::Cost>(tiers_[entry.tier].largest_function));
-    choose_spares(entry, find_lifetimes(entry));
+    std::vector<bool> suits_registers = find_lifetimes(entry);
+    if (move_state_to_registers(entry)) suits_registers = find_lifetimes(entry);
+    choose_spares(entry, suits_registers);
     lay_out_workspace(entry);
   }
 

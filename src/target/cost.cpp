@@ -20,10 +20,10 @@ Cost cost_of(UnaryOp op, ElementType type) {
     case UnaryOp::Expm1: return 28;
     case UnaryOp::Log: return 34;
     case UnaryOp::Log1p:
-    case UnaryOp::Erf:
     case UnaryOp::Sin:
     case UnaryOp::Cos:
     case UnaryOp::Tan: return 40;
+    case UnaryOp::Erf: return type == ElementType::F64 ? 70 : 45;
     case UnaryOp::Cbrt: return 67;
     default: return 1;
   }

@@ -44,11 +44,7 @@ ir::Function long_program() {
 backend::Library build(const std::string& name, const std::string& target = "native", int threads = 2) {
   std::vector<ir::Function> functions;
   functions.push_back(long_program());
-  driver::PipelineOptions options;
-  options.name = name;
-  options.target = target;
-  options.threads = threads;
-  return driver::build_library(std::move(functions), options);
+  return driver::build_library(std::move(functions), {.name = name, .target = target, .threads = threads});
 }
 
 std::string output_of(const std::vector<std::string>& words) {
@@ -63,7 +59,8 @@ TEST(Shares, AgreeWithTheInterpreter) {
   std::vector<ir::Function> functions;
   functions.push_back(long_program());
   // Only what one share needs of another is ever hidden.
-  EXPECT_THAT(driver::text_after("codegen", std::move(functions), {}), ::testing::HasSubstr(".hidden"));
+  EXPECT_THAT(driver::text_after("codegen", {{.functions = std::move(functions)}}, {}),
+              ::testing::HasSubstr(".hidden"));
   expect_close(run_guarded(compile_function(function), inputs), interpreter::run(function, inputs), 1e-9);
 }
 

@@ -56,6 +56,18 @@ TEST(Parts, KeepEveryFunctionSmall) {
     EXPECT_LT(each.instructions.size(), 2 * most);
 }
 
+TEST(Parts, CutAWideExpressionToo) {
+  ir::Function f;
+  Values layer = map_each(axis_range(0, 100), [&](int) { return input(f, {}); });
+  for (int depth = 0; depth < 99; ++depth) {
+    for (size_t i = 0; i + 1 < layer.size(); ++i) layer[i] = layer[i] * layer[i + 1] - layer[i];
+    layer.pop_back();
+  }
+  f.add_output("y", layer[0]);
+  const plan::Plan plan = plan_of(f);
+  for (const plan::Step* step : steps_of<plan::Scalars>(plan)) EXPECT_LT(step->code, 3500);
+}
+
 TEST(Parts, PassAFailureOn) {
   ir::Function f;
   Value x = input(f, {});

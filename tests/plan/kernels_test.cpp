@@ -117,7 +117,7 @@ TEST(PlannedMaps, TurnSquaresOverForATranspose) {
 TEST(PlannedSums, TakeVectorsAlongTheContiguousAxis) {
   const auto over = [](int axis, const CompileOptions& options = {}) {
     return loops_for<plan::ReductionLoops>(
-        [&](ir::Function& f) { return sum(input(f, {200, 100000}), {axis}); }, options);
+        [&](ir::Function& f) { return sum(input(f, {200, 200000}), {axis}); }, options);
   };
   EXPECT_EQ(over(0).kept.lanes, 16);
   EXPECT_EQ(over(1).terms.lanes, 16);

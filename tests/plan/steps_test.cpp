@@ -140,6 +140,16 @@ TEST(PlannedLoops, ASmallStateStaysInRegisters) {
     EXPECT_EQ(entry_of(plan).buffers[state.buffer()].residence, Residence::Registers);
 }
 
+TEST(PlannedLoops, EvenOneWhoseLastValueAKernelReads) {
+  ir::Function f;
+  const auto turn = [](Value, const Values& state) { return Values{state[0] * state[0] - 1}; };
+  const Value last = repeat(*f.graph, 1000, {input(f, {})}, turn)[0];
+  f.add_output("y", input(f, {1000}) * last);
+  const plan::Plan plan = plan_of(f);
+  const int state = steps_of<plan::Repeat>(plan).at(0)->writes[0].buffer();
+  EXPECT_EQ(entry_of(plan).buffers[state].residence, Residence::Registers);
+}
+
 TEST(PlannedLoops, AScanStacksItsResultsStraightInTheOutput) {
   ir::Function f;
   const Value x = input(f, {64});
@@ -193,7 +203,7 @@ TEST(PrintedPlans, SpeakInTheModelsNames) {
   ir::Function f;
   const Value x = f.add_input("a\n\"b\"", {ElementType::F32, {kBatch, 8}});
   f.graph->set_origin("node 'dense'");
-  f.add_output("force", tanh(matmul(x, weight(*f.graph, "kernel", Tensor(ElementType::F32, {8, 32})) + 1)));
+  f.add_output("force", tanh(matmul(x, weights(f, {8, 32}))));
   const std::string text = to_string(plan_of(f));
   EXPECT_THAT(text, HasSubstr(R"("force" = kernel 0 ("a\n\"b\"", c2)  # node 'dense')"));
   EXPECT_THAT(text, HasSubstr("kernel 0: dot, tanh -> f32[b,32]"));
