@@ -195,10 +195,7 @@ Step Draft::scalars_for(const Task& task) {
     write.is_direct =
         write.place.offset.is_constant() && is_static(write.place.strides) &&
         (!work.node || is_idle || std::ranges::all_of(subrange(work.node->operands, 2), is_fixed));
-    const Buffer& buffer = entry.buffers[write.buffer()];
-    const bool stays =
-        buffer.role != Buffer::Role::Temporary || !provably_at_most(buffer.bytes, tuning::kMostRegisterBytes);
-    if (!is_idle) step.code += (stays ? tuning::kStoreCode : 1) * typical(element_count(work.space()));
+    if (!is_idle) step.code += target::kAccess * typical(element_count(work.space()));
   }
   return step;
 }

@@ -117,7 +117,10 @@ class Fusion::Decisions {
   /// An expression that shares its operands can grow wide, though each tree in it is small.
   bool has_room(const std::vector<Use>& uses) const {
     const auto most = static_cast<Cost>(fusion_.target_.largest_function);
-    return std::ranges::all_of(uses, [&](const Use& use) { return codes_[use.group] <= most; });
+    return std::ranges::all_of(uses, [&](const Use& use) {
+      const Node* own = groups_[use.group].node;
+      return (own && own->as<Concat>()) || codes_[use.group] <= most;  // Each piece is a step of its own.
+    });
   }
 
   bool can_anchor(const Node& node, const std::vector<Use>& uses) const {

@@ -94,8 +94,6 @@ constexpr int64_t kMostFetchers = 4;
 
 /// The code for a call, beside one instruction for each argument.
 constexpr Cost kCallCode = 4;
-/// What a scalar store that stays in memory counts as. Each is ordered against every other access.
-constexpr Cost kStoreCode = 12;
 /// A larger buffer would only be spilled, and would make the stack grow with the program.
 constexpr int64_t kMostRegisterBytes = 256;
 /// With more pairs of an input and an output that may be one array, a table is faster than comparing each.

@@ -57,14 +57,17 @@ void cut_long_sums(llvm::Function& function) {
   }
 }
 
-/// Selection and scheduling compare each store in a block with hundreds of others, unless their order is
-/// fixed. A function that only puts its arguments in arrays has nothing to gain from another.
-void fix_order_of_stored_arguments(llvm::Function& function) {
-  constexpr size_t kMostArguments = 64;
-  if (function.arg_size() <= kMostArguments) return;
-  for (llvm::Instruction& each : llvm::instructions(function)) {
-    auto* store = llvm::dyn_cast<llvm::StoreInst>(&each);
-    if (store != nullptr && llvm::isa<llvm::Argument>(store->getValueOperand())) store->setVolatile(true);
+/// Scheduling orders each store against every access before it in its block, back to the last fence. One for
+/// a single thread costs no instruction.
+void fence_long_runs_of_stores(llvm::Function& function) {
+  constexpr int kMostStores = 64;
+  for (llvm::BasicBlock& block : function) {
+    int stores = 0;
+    for (llvm::Instruction& each : block) {
+      if (llvm::isa<llvm::StoreInst>(each) && ++stores % kMostStores == 0)
+        llvm::IRBuilder<>(&each).CreateFence(llvm::AtomicOrdering::SequentiallyConsistent,
+                                             llvm::SyncScope::SingleThread);
+    }
   }
 }
 
@@ -73,7 +76,7 @@ void fix_order_of_stored_arguments(llvm::Function& function) {
 void avoid_faults(llvm::Module& module) {
   for (llvm::Function& function : module) {
     cut_long_sums(function);
-    fix_order_of_stored_arguments(function);
+    fence_long_runs_of_stores(function);
     if (function.getFnAttribute("target-cpu").getValueAsString() == "x86-64-v4") fence_bit_merges(function);
   }
 }
