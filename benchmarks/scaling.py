@@ -120,7 +120,7 @@ def weights(cases: list[Path], scratch: Path) -> Lines:
             yield compared(workload.label, *pair)
 
 
-def variants(cases: list[Path], scratch: Path) -> Lines:
+def tiers(cases: list[Path], scratch: Path) -> Lines:
     yield ["Workload", "`x86-64`, us", "`native`, us", "Ratio"]
     chosen = [Workload("qlknn", f"batch {rows:,}", "_2", rows=rows) for rows in (25, 1024)]
     for workload in (*chosen, Workload("attention_block", "256 tokens"), Workload("cartpole_rollout")):
@@ -174,7 +174,7 @@ def is_plain(model: Path) -> bool:
 
 
 PARTS: dict[str, Callable[[list[Path], Path], Lines]] = {
-    part.__name__: part for part in (products, sizes, threads, weights, variants, derivatives, compiling)
+    part.__name__: part for part in (products, sizes, threads, weights, tiers, derivatives, compiling)
 }
 
 

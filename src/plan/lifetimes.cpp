@@ -70,6 +70,8 @@ class LifetimeFinder {
     if (life.is_empty()) buffer.owner = function_;
     if (!access.is_direct || buffer.owner != function_) is_local_[access.buffer()] = false;
     life = {std::min(life.first, buffer.role == Role::Input ? 0 : time), std::max(life.last, time)};
+    if (!loops_.empty() && loops_.back()->is_concurrent())
+      life = {std::min(life.first, loops_.back()->time), std::max(life.last, loops_.back()->end)};
     // What enters a loop is needed again in its next turn.
     const auto entered = std::ranges::upper_bound(loops_, life.first, {}, &Step::time);
     if (entered != loops_.end()) life.last = std::max(life.last, (*entered)->end);

@@ -148,6 +148,8 @@ struct Step {
   const Action* as() const {
     return std::get_if<Action>(&action);
   }
+  /// True if several of its turns may be under way at once, each at any of its steps.
+  bool is_concurrent() const { return as<Stage>() && as<Stage>()->workers > 1; }
   bool is_loop() const { return as<Stage>() || as<Repeat>() || as<While>(); }
 };
 

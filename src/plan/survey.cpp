@@ -130,12 +130,21 @@ Size Surveyor::window_start(Value start, const Index& index, const Size& highest
   if (traced.known) return *traced.known;
   compute(start, index, is_guarded);
   survey_.scattered = joined(std::move(survey_.scattered), traced.index);
-  spend(target::kEdgeTest);
   return unknown(max(highest, 0));
 }
 
 Size Surveyor::unknown(const Size& highest) {
   return index_variable(Maker::Survey, unknown_count_++, highest);
+}
+
+void Surveyor::count_divisions(const Size& size) {
+  for (const Term& term : size.terms()) {
+    for (const auto& atom : term.factors) {
+      if (atom->kind != Atom::Kind::FloorDiv || !divisions_.insert(Size::of(atom)).second) continue;
+      spend(target::kIndexDivision);
+      count_divisions(atom->first);
+    }
+  }
 }
 
 void Surveyor::load_leaf(Value value, const Place& place, const Index& index) {
@@ -144,12 +153,12 @@ void Surveyor::load_leaf(Value value, const Place& place, const Index& index) {
 }
 
 void Surveyor::load(const Place& place, const Index& index) {
-  survey_.loads.push_back(place.address(index));
+  count_divisions(survey_.loads.emplace_back(place.address(index)));
   spend(target::kAccess);
 }
 
 void Surveyor::store(const Place& place, const Index& index) {
-  survey_.stores.push_back(place.address(index));
+  count_divisions(survey_.stores.emplace_back(place.address(index)));
   spend(target::kAccess);
 }
 

@@ -1,6 +1,8 @@
 // How the work for one element depends on its index, from which the loops round it are chosen.
 #pragma once
 
+#include <set>
+
 #include "plan/indices.hpp"
 #include "target/cost.hpp"
 
@@ -53,6 +55,7 @@ class Surveyor {
 
   void compute_operands(const ir::Node& node, const Index& index, bool is_guarded);
   void compute_bits(const ir::Node& node, const Index& index, bool is_guarded);
+  void count_divisions(const Size& size);
   void load_leaf(ir::Value value, const Place& place, const Index& index);
 
   const Leaves& leaves_;
@@ -60,6 +63,7 @@ class Surveyor {
   std::unordered_set<Element, ElementHash> seen_;
   std::unordered_set<const ir::Node*> finished_anchors_;
   std::vector<std::pair<ir::Value, Size>> leaf_loads_;
+  std::set<Size, ir::SizeOrder> divisions_;
   int unknown_count_ = 0;
 };
 

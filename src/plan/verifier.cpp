@@ -113,6 +113,9 @@ class Verifier {
         fault(write.buffer(), fmt::format("takes two results of step {}", now_));
       uses_[write.buffer()].held = {write.value, now_};
       need(write.buffer(), now_, now_);
+      for (const Step* loop : loops_) {
+        if (loop->is_concurrent()) check_concurrent_write(write.buffer(), *loop);
+      }
     }
     std::set<int> declared = written;
     for (const Access& access : step.reads) {
@@ -126,6 +129,16 @@ class Verifier {
           fault(argument, fmt::format("is an unlisted argument of step {}", now_));
       }
     }
+  }
+
+  /// Another worker may be at any step of the stage.
+  void check_concurrent_write(int buffer, const Step& stage) {
+    need(buffer, stage.time, stage.end);
+    const Buffer& written = entry_.buffers[buffer];
+    const bool is_divided =
+        written.part_bytes && written.bytes == *written.part_bytes * stage.as<Stage>()->workers;
+    if (!is_divided && std::ranges::count(stage.writes, buffer, &Access::buffer) == 0)
+      fault(buffer, fmt::format("is written by all workers of step {}", stage.time));
   }
 
   void hand_on(const Accesses& accesses, Time since) {

@@ -16,6 +16,8 @@ using Cost = double;
 constexpr Cost kAccess = 1;
 /// Testing on which side of an edge an index lies, and choosing by that.
 constexpr Cost kEdgeTest = 2;
+/// Dividing an index, which is mostly by a constant.
+constexpr Cost kIndexDivision = 3;
 /// Combining the lanes of a vector into one.
 constexpr Cost kLaneSum = 10;
 /// A call of a kernel, with the trip through memory that its operands make.

@@ -112,6 +112,22 @@ TEST(PlanVerifier, CatchesAWriteThatTheNextTurnWouldRead) {
   expect_fault(plan, "before the next turn");
 }
 
+TEST(PlanVerifier, CatchesTilesThatOneWorkerReusesWhileAnotherIsBehind) {
+  ir::Function f;
+  Value x = input(f, {4096, 16});
+  for (const int64_t width : {64, 32, 48, 16})
+    x = tanh(matmul(x, weights(f, {x.extent(1).constant(), width})));
+  f.add_output("y", x);
+  const plan::Plan sound = plan_of(f, {.threads = 2});
+  const plan::Step& first = steps_of<plan::Stage>(sound).at(0)->blocks[0].steps[0];
+  plan::Plan plan = sound;
+  entry_of(plan).buffers[first.writes[0].buffer()].lifetime = {first.time, first.time + 1};
+  expect_fault(plan, "beyond its lifetime");
+  plan = sound;
+  entry_of(plan).buffers[first.writes[0].buffer()].part_bytes.reset();
+  expect_fault(plan, "by all workers");
+}
+
 TEST(PlanVerifier, CatchesRegistersThatCrossFunctions) {
   ir::Function f;
   Value x = input(f, {});
