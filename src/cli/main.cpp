@@ -129,8 +129,8 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::Option* json = inspecting.add_flag("--json", arguments.json, "Print one JSON object");
   inspecting.add_option("--after", arguments.after, "Print the program as it is after this pass")
       ->type_name("PASS")
-      ->transform(driver::current_stage_name)
-      ->check(CLI::IsMember(driver::stage_names()))
+      ->transform(driver::current_pass_name)
+      ->check(CLI::IsMember(driver::pass_names()))
       ->excludes(json);
 }
 

@@ -4,8 +4,8 @@
 
 namespace ferrule::driver {
 
-void Job::announce(std::string_view stage) const {
-  if (on_stage) on_stage(stage);
+void Job::announce(std::string_view pass) const {
+  if (on_stage) on_stage(pass);
 }
 
 void Job::note(const std::string& text) const {

@@ -29,7 +29,7 @@ struct Job : CompileOptions {
   /// It prefixes every exported symbol.
   std::string library_name() const { return name.empty() ? "model" : name; }
   bool wants_derivatives() const { return !derive.empty() || casadi; }
-  void announce(std::string_view stage) const;
+  void announce(std::string_view pass) const;
   void note(const std::string& text) const;
 };
 

@@ -150,7 +150,7 @@ constexpr std::array kPasses{
 size_t position_of(std::string_view name) {
   const size_t position = std::ranges::find(kPasses, name, &Pass::name) - kPasses.begin();
   if (position == kPasses.size())
-    fail("unknown stage '{}'; the stages are {}", name, fmt::join(stage_names(), ", "));
+    fail("unknown pass '{}'; the passes are {}", name, fmt::join(pass_names(), ", "));
   return position;
 }
 
@@ -191,11 +191,11 @@ void choose_target(Compilation& c) {
 
 }  // namespace
 
-std::vector<std::string> stage_names() {
+std::vector<std::string> pass_names() {
   return joined({"import"}, map_each(kPasses, [](const Pass& pass) { return std::string(pass.name); }));
 }
 
-std::string current_stage_name(const std::string& name) { return name == "schedule" ? "lower" : name; }
+std::string current_pass_name(const std::string& name) { return name == "schedule" ? "lower" : name; }
 
 void run_passes(Program& program, const Job& job, std::string_view last) {
   FERRULE_CHECK(position_of(last) < position_of("arrange"));  // What that hoists would be lost.
@@ -203,10 +203,10 @@ void run_passes(Program& program, const Job& job, std::string_view last) {
   run_before(position_of(last) + 1, c);
 }
 
-std::string text_after(std::string_view stage, Program program, const Job& job) {
+std::string text_after(std::string_view pass, Program program, const Job& job) {
   Compilation c{program, job};
-  if (stage == "import") return tensor_ir(c);
-  const size_t position = position_of(stage);
+  if (pass == "import") return tensor_ir(c);
+  const size_t position = position_of(pass);
   const Pass& last = kPasses[position];
   if (last.text != tensor_ir) choose_target(c);
   // Assembly is written in place of the machine code.

@@ -13,14 +13,14 @@
 namespace ferrule::driver {
 
 /// "import", and then each pass.
-std::vector<std::string> stage_names();
-/// Today's name for a stage that an earlier release called `name`; otherwise `name`.
-std::string current_stage_name(const std::string& name);
+std::vector<std::string> pass_names();
+/// Today's name for a pass that an earlier release called `name`; otherwise `name`.
+std::string current_pass_name(const std::string& name);
 
 /// Runs the passes over the tensor IR that `program` has not been through yet, up to and including `last`.
 void run_passes(Program& program, const Job& job, std::string_view last);
-/// The program as text after `stage`, which is one of `stage_names()`.
-std::string text_after(std::string_view stage, Program program, const Job& job);
+/// The program as text after `pass`, which is one of `pass_names()`.
+std::string text_after(std::string_view pass, Program program, const Job& job);
 
 /// Runs all the passes that are left.
 backend::Library build_library(Program program, const Job& job);

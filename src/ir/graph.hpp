@@ -40,6 +40,8 @@ using Values = std::vector<Value>;
 /// Where a node came from, in the model's own terms: "node 'dense_1' (Gemm)", "line 12, policy.py:40".
 using Origin = std::shared_ptr<const std::string>;
 
+inline std::string origin_of(const Weight& weight) { return "the weight '" + weight.name + "'"; }
+
 /// Nodes never change once made: a pass builds a new graph (see rewriter.hpp).
 struct Node {
   Op op;

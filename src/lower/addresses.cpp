@@ -80,8 +80,8 @@ Reg Addresses::locate(Frame& frame, int buffer) {
     if (spare->second->when == Spare::When::Compared) return frame.named(name_of(buffer), kPointer);
   }
   const Reg address = own_address(frame, buffer);
-  const std::optional<Size>& part = entry_.buffers[buffer].part_bytes;
-  return part ? frame.own_part(address, *part) : address;
+  const std::optional<Size>& part = entry_.buffers[buffer].worker_bytes;
+  return part ? frame.for_worker(address, *part) : address;
 }
 
 Reg Addresses::own_address(Frame& frame, int number) {
@@ -137,6 +137,15 @@ void Addresses::copy_if_equal(Frame& frame, const Spare& spare) {
   frame.bind_name(name_of(spare.input), select(is_output, copy, given));
 }
 
+void Addresses::look_up(Frame& frame, const Regs& row) {
+  loop::Builder& b = frame.builder();
+  const Reg places = frame.evaluate(entry_.buffers[*entry_.output_table].type.shape[0]);
+  const Reg given = b.load(kPointer, {frame.named(kInputs, kPointer), row[0]});
+  const Reg address = b.runtime("ferrule_spare_input", kPointer,
+      {own_address(frame, *entry_.output_table), places, given, row[1], offset(workspace_of(frame), row[2]), row[3]});
+  b.store(address, {own_address(frame, *entry_.input_table), row[0]});
+}
+
 /// See runtime/spares.c. From here on, the inputs' addresses come from the entry's own table.
 void Addresses::copy_by_table(Frame& frame) {
   loop::Builder& b = frame.builder();
@@ -159,13 +168,7 @@ void Addresses::copy_by_table(Frame& frame) {
   const Reg inputs = own_address(frame, *entry_.input_table);
   b.for_each(b.index(std::ssize(entry_.signature.inputs)),
              [&](Reg i) { b.store(b.load(kPointer, {given, i}), {inputs, i}); });
-  // Each has the input's position, its `free_from`, the offset of its copy, and its length.
-  const auto look_up = [&](const Regs& row) {
-    const Reg address = b.runtime("ferrule_spare_input", kPointer,
-                                  {outputs, places, b.load(kPointer, {given, row[0]}), row[1],
-                                   offset(workspace_of(frame), row[2]), row[3]});
-    b.store(address, {inputs, row[0]});
-  };
+  std::vector<ir::Shape> varying_rows;
   Dims fixed_rows;
   for (const Spare& spare : entry_.spares) {
     if (spare.when != Spare::When::LookedUp) continue;
@@ -174,13 +177,19 @@ void Addresses::copy_by_table(Frame& frame) {
     if (is_static(row)) {
       fixed_rows = joined(std::move(fixed_rows), ir::to_dims(row));
     } else {
-      look_up(map_each(row, [&](const Size& size) { return frame.evaluate(size); }));
+      varying_rows.push_back(row);
     }
   }
   const Reg rows = table_of(fixed_rows);
   b.for_each(b.index(std::ssize(fixed_rows) / 4), [&](Reg i) {
-    look_up(map_each(ir::axis_range(0, 4), [&](int k) { return b.load(kIndex, {rows, i * 4 + k}); }));
+    look_up(frame, map_each(ir::axis_range(0, 4), [&](int k) { return b.load(kIndex, {rows, i * 4 + k}); }));
   });
+  for (size_t first = 0; first < varying_rows.size(); first += entry_.lookups_in_function) {
+    Frame some({}, false);
+    for (const ir::Shape& row : subrange(varying_rows, first, first + entry_.lookups_in_function))
+      look_up(some, map_each(row, [&](const Size& size) { return some.evaluate(size); }));
+    program_.finish(some, entry_.signature.name + ".spares", entry_.tier).call_from(frame);
+  }
   frame.bind_name(kInputs, inputs);
 }
 

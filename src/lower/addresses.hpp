@@ -29,6 +29,8 @@ class Addresses {
   void copy_always(Frame& frame, const plan::Spare& spare);
   void copy_if_equal(Frame& frame, const plan::Spare& spare);
   void copy_by_table(Frame& frame);
+  /// `row` has the input's position, its `free_from`, the offset of its copy, and its length.
+  void look_up(Frame& frame, const Regs& row);
 
   const plan::Entry& entry_;
   ProgramBuilder& program_;

@@ -60,12 +60,12 @@ Size Frame::name(Reg value, const Size& highest) {
   return variable;
 }
 
-Reg Frame::own_part(Reg pointer, const Size& part_bytes) {
+Reg Frame::for_worker(Reg pointer, const Size& worker_bytes) {
   // Where teams nest, only one of them has more than one worker, so the offsets can add up.
-  return builder_.pure(loop::Opcode::Offset, loop::kPointer, {pointer, worker_ * evaluate(part_bytes)});
+  return builder_.pure(loop::Opcode::Offset, loop::kPointer, {pointer, worker_ * evaluate(worker_bytes)});
 }
 
-std::pair<Size, Size> Frame::share(const Size& count) {
+std::pair<Size, Size> Frame::turns_of_worker(const Size& count) {
   const Reg total = maximum(evaluate(count), 0);
   // Rounding up leaves the last worker, which also does what is done once, the least.
   const auto boundary = [&](Reg worker) { return (total * worker + team_size_ - 1) / team_size_; };
@@ -82,7 +82,7 @@ void Frame::shared_loop(const ir::Shape& shape, const std::function<void(const I
     return loop(shape[0], rest, hoist);
   }
   if (element_count(shape).bounds().high <= 0) return;
-  const auto [first, count] = share(element_count(shape));
+  const auto [first, count] = turns_of_worker(element_count(shape));
   const auto turn = [&, start = first](Reg i) {
     Index index = plan::unflatten(start + name(i, element_count(shape) - 1), shape);
     for (size_t k = 0; k < index.size(); ++k)

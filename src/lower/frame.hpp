@@ -64,10 +64,10 @@ class Frame {
 
   bool has_team() const { return static_cast<bool>(team_size_); }
   Reg team_size() const { return team_size_; }
-  /// This worker's part of what `pointer` has for all of them.
-  Reg own_part(Reg pointer, const Size& part_bytes);
-  /// The first and the number of this worker's share of `count` things.
-  std::pair<Size, Size> share(const Size& count);
+  /// This worker's own slice of what `pointer` has for all of them.
+  Reg for_worker(Reg pointer, const Size& worker_bytes);
+  /// The first and the number of this worker's turns among `count`.
+  std::pair<Size, Size> turns_of_worker(const Size& count);
   /// Runs `body` for each index of `shape`, on one of the workers.
   void shared_loop(const ir::Shape& shape, const std::function<void(const Index&)>& body, bool hoist = true);
   void once(const std::function<void()>& body);

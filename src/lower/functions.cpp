@@ -18,6 +18,10 @@ size_t hash_of(const loop::Function& function) {
 
 }  // namespace
 
+Regs Callee::arguments_from(Frame& caller) const {
+  return map_each(captures, [&](const Capture& capture) { return caller.named(capture.name, capture.type); });
+}
+
 std::string argument_name(int argument) { return fmt::format("\x02{}", argument); }
 
 const Callee& ProgramBuilder::kernel(int number) {
@@ -26,7 +30,7 @@ const Callee& ProgramBuilder::kernel(int number) {
   const auto locate = [&](Frame& frame, int argument) {
     const Reg pointer = frame.named(argument_name(argument), loop::kPointer);
     if (argument < kernel.array_count || !frame.has_team()) return pointer;
-    return frame.own_part(pointer, plan::aligned(kernel.scratch[argument - kernel.array_count]));
+    return frame.for_worker(pointer, plan::aligned(kernel.scratch[argument - kernel.array_count]));
   };
   Frame frame(locate, kernel.workers > 1);
   Elements elements(frame, kernel.leaves, kernel.fused_products, true);

@@ -13,6 +13,9 @@ struct Callee {
   int64_t number;
   loop::Type result;
   std::vector<Capture> captures;
+
+  Regs arguments_from(Frame& caller) const;
+  Reg call_from(Frame& caller) const { return caller.builder().call(number, result, arguments_from(caller)); }
 };
 
 /// The name by which a kernel captures the pointer for one of its arguments.

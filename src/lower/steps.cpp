@@ -76,23 +76,16 @@ class StepEmitter {
         if (wanted.contains(argument_name(i)))
           frame_.bind_name(argument_name(i), frame_.pointer(action.arguments[i]));
       }
-      kernel.workers > 1 ? spread(callee, kernel.workers, kernel.surplus) : void(call(callee));
+      kernel.workers > 1 ? spread(callee, kernel.workers, kernel.surplus) : void(callee.call_from(frame_));
     };
     const auto timed_run = [&] { action.counter ? time(action, run) : run(); };
     const Reg has_work = frame_.is_not_negative(kernel.elements() - 1);
     has_work ? b_.if_then(has_work, timed_run) : timed_run();
   }
 
-  Regs arguments_for(const Callee& callee) {
-    return map_each(callee.captures,
-                    [&](const Capture& capture) { return frame_.named(capture.name, capture.type); });
-  }
-
-  Reg call(const Callee& callee) { return b_.call(callee.number, callee.result, arguments_for(callee)); }
-
   /// On all workers where that pays and no outer team is at work, and otherwise as a team of one.
   void spread(const Callee& callee, int workers, const Size& surplus) {
-    const Regs arguments = arguments_for(callee);
+    const Regs arguments = callee.arguments_from(frame_);
     Reg pays = frame_.is_not_negative(surplus);
     if (frame_.has_team()) pays = both(pays, equal(frame_.team_size(), 1));
     const auto on_all = [&] {
@@ -123,7 +116,7 @@ class StepEmitter {
     common_.addresses.begin_function(part, step.time);
     StepEmitter(common_, part).emit(step.blocks[0]);
     const bool has_status = may_fail(step.blocks[0]);
-    const Reg status = call(finish(part, step, has_status ? kStatus : loop::kNothing));
+    const Reg status = finish(part, step, has_status ? kStatus : loop::kNothing).call_from(frame_);
     if (has_status) b_.if_rarely(not_equal(status, FERRULE_OK), [&] { b_.leave(status); });
   }
 
@@ -150,7 +143,7 @@ class StepEmitter {
       emit(block);
     };
     if (tile.quantum < tile.rows) {
-      const auto [first, count] = frame_.share(ceil_div(extent, tile.quantum));
+      const auto [first, count] = frame_.turns_of_worker(ceil_div(extent, tile.quantum));
       const Size end = min((first + count) * tile.quantum, extent);
       frame_.loop(ceil_div(end - first * tile.quantum, tile.rows),
                   [&](const Size& i) { emit_tile({}, first + i * (tile.rows / tile.quantum), end); });

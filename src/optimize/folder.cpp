@@ -164,8 +164,13 @@ Values Folder::fold_constants(const Node& node) {
       folded_elements_ + count > limits::kFreeElements + limits::kElementsPerStored * given)
     return {};
   folded_elements_ += count;
-  Values results = map_each(interpreter::evaluate(node, map_each(inputs, expanded)),
-                            [&](const Tensor& tensor) { return make(Constant{tensor}); });
+  const std::vector<Tensor> tensors = interpreter::evaluate(node, map_each(inputs, expanded));
+  // A weight in another form still goes by its own name.
+  Graph& graph = *node.graph;
+  const Origin origin = graph.origin();
+  if (inputs.size() == 1 && inputs[0].node->origin) graph.set_origin(inputs[0].node->origin);
+  Values results = map_each(tensors, [&](const Tensor& tensor) { return make(Constant{tensor}); });
+  graph.set_origin(origin);
   given_elements_ = given;
   return results;
 }

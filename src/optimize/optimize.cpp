@@ -4,7 +4,6 @@
 #include "ir/rewriter.hpp"
 #include "optimize/layout_rules.hpp"
 #include "optimize/passes.hpp"
-#include "support/error.hpp"
 
 namespace ferrule::optimize {
 namespace {
@@ -18,7 +17,7 @@ class WeightEmbedder : public Rewriter {
   Values rewrite(const Node& node, const Values& operands) override {
     const auto* op = node.as<Weight>();
     if (!op) return copy(node, operands);
-    graph().set_origin(fmt::format("the weight '{}'", op->name));
+    graph().set_origin(origin_of(*op));
     return {constant(graph(), op->value)};
   }
 };

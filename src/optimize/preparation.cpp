@@ -55,12 +55,17 @@ class Preparation::Hoister : public Rewriter {
   }
 
   Value prepared(const Op& op, const Values& operands) {
-    return owner_.folder_.make(op, map_each(operands, [&](Value operand) { return prepared(operand); }));
+    const Values sources = map_each(operands, [&](Value operand) { return prepared(operand); });
+    // It goes by the name of the first weight that it is made from.
+    const auto named = std::ranges::find_if(sources, [](Value source) { return source.node->origin != nullptr; });
+    owner_.function_.graph->set_origin(named != sources.end() ? named->node->origin : nullptr);
+    return owner_.folder_.make(op, sources);
   }
 
   Value prepared(Value x) {
     if (!x.as<Weight>()) return prepared(x.node->op, x.node->operands);
     Value& known = owner_.values_[x.as<Weight>()->name];
+    owner_.function_.graph->set_origin(origin_of(*x.as<Weight>()));
     if (!known) known = owner_.function_.add_input(x.as<Weight>()->name, x.type());
     FERRULE_CHECK(known.type() == x.type());
     return known;
@@ -70,6 +75,7 @@ class Preparation::Hoister : public Rewriter {
     // No model's names begin with a control character.
     const std::string name = fmt::format("\x01prepared{}", value.node->id);
     owner_.values_[name] = value;
+    graph().set_origin(value.node->origin);
     return weight(graph(), name, Tensor(value.element(), to_dims(value.shape()), nullptr));
   }
 

@@ -56,7 +56,7 @@ Domain::Domain(const Leaves& leaves, const ir::Shape& shape, const std::vector<i
   for (int k = 0; k < axes.size(); ++k)
     index_[axes[k]] = k < leading.size() ? leading[k] : add_axis(shape[axes[k]], kinds[axes[k]]);
 
-  Surveyor surveyor(leaves);
+  Surveyor surveyor(leaves, {leading, tile ? joined(tile->fixed, tile->tiled) : ir::Shape{}});
   sample(surveyor, index_);
   survey_ = surveyor.take();
   for (size_t position = 0; position < axes_.size();) position += split(position) ? 0 : 1;

@@ -133,7 +133,7 @@ int Draft::temporary(const Type& type) { return add({.type = type, .bytes = byte
 int Draft::scratch(const Size& bytes) { return temporary({ElementType::U8, {bytes}}); }
 
 int Draft::buffer_of_known(Value value, const std::optional<Packing>& packing) {
-  Buffer buffer{.type = value.type(), .packing = packing};
+  Buffer buffer{.type = value.type(), .origin = value.node->origin, .packing = packing};
   buffer.bytes = packing ? packing->count() * byte_width(packing->to) : byte_count(value.type());
   if (const auto* weight = value.as<Weight>()) {
     buffer.role = Buffer::Role::Prepared;
@@ -142,7 +142,6 @@ int Draft::buffer_of_known(Value value, const std::optional<Packing>& packing) {
   } else {
     buffer.role = Buffer::Role::Constant;
     buffer.residence = Buffer::Residence::Library;
-    buffer.origin = value.node->origin;
     buffer.contents = value.as<Constant>()->value;
   }
   const size_t hash = value.as<Weight>() ? std::hash<std::string>()(buffer.name) : buffer.contents.hash();
@@ -157,7 +156,7 @@ int Draft::buffer_of_known(Value value, const std::optional<Packing>& packing) {
 
 Size Draft::divide(int buffer) {
   Size& bytes = entry.buffers[buffer].bytes;
-  // Where teams nest, only one of them has more than one worker, so the parts serve both.
+  // Where teams nest, only one of them has more than one worker, so one division serves both.
   if (!divided_[buffer]) bytes = aligned(bytes) * options.threads;
   divided_[buffer] = true;
   return aligned(byte_count(entry.buffers[buffer].type));
@@ -217,14 +216,21 @@ Step Draft::call_for(const Task& task) {
   }
 
   Step step{.node = &task.work.main_node(), .writes = writes_of(task)};
-  std::unordered_set<int> pointwise;
-  for (const Value leaf : kernel.pointwise) pointwise.insert(leaf.node->id);
+  for (Access& write : step.writes) write.by_rows = kernel.locality.writes_by_rows;
+  // The kernel may be an earlier one, whose nodes have the same numbers.
+  const auto numbers_of = [](const std::unordered_set<Value>& values) {
+    std::unordered_set<int> numbers;
+    for (const Value value : values) numbers.insert(value.node->id);
+    return numbers;
+  };
+  const std::unordered_set<int> pointwise = numbers_of(kernel.locality.pointwise);
+  const std::unordered_set<int> by_rows = numbers_of(kernel.locality.by_rows);
   for (const auto& [original, copy, argument] : outlined.leaves) {
     const auto stored = leaves.places.find(original);
     Place place = stored != leaves.places.end() ? stored->second : Place::dense(0, original.shape());
     place.buffer = call.arguments[argument];
-    step.reads.push_back(
-        {original, place, pointwise.contains(copy.node->id) ? Access::Order::Pointwise : Access::Order::Any});
+    const Access::Order order = pointwise.contains(copy.node->id) ? Access::Order::Pointwise : Access::Order::Any;
+    step.reads.push_back({original, place, order, false, by_rows.contains(copy.node->id)});
   }
   for (const Size& bytes : kernel.scratch) {
     const int buffer = call.arguments.emplace_back(scratch(bytes));

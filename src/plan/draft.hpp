@@ -33,7 +33,7 @@ class Draft {
   int scratch(const Size& bytes);
   /// For a Constant or a Weight. Equal contents share one buffer.
   int buffer_of_known(ir::Value value, const std::optional<Packing>& packing = std::nullopt);
-  /// Gives a temporary buffer a part for each thread, and returns the bytes from one part to the next.
+  /// Gives a temporary buffer room for each thread, and returns the bytes from one's to the next.
   Size divide(int buffer);
   Size new_index(const Size& count);
 

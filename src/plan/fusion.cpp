@@ -108,7 +108,7 @@ class Fusion::Decisions {
     if (node.as<Concat>() && node.operands.size() > kShortAxis && !is_tiny(value.shape())) return false;
     const double count = typical_count(value.shape());
     double evaluations = 0;
-    for (const Use& use : uses) evaluations += std::max(use.evaluations, count / 2);
+    for (const Use& use : uses) evaluations += std::max(use.evaluations, count * kLeastUse);
     const bool is_free = is_tiny(value.shape()) || epilogues_.contains(&node);
     const Cost storing = is_free ? 0 : cost_of_storing(fusion_.target_, count * byte_width(value.element()));
     return (evaluations - count) * costs_.at(&node) <= count * storing;
@@ -133,7 +133,7 @@ class Fusion::Decisions {
     if (!node.as<Gather>() && !node.as<Slice>()) return false;
     const Value whole = without_reshapes(node.operands[0]);
     return updated_.contains(whole) && !is_tiny(whole.shape()) &&
-           2 * typical_count(node.types[0].shape) <= typical_count(whole.shape());
+           typical_count(node.types[0].shape) <= kLargestEarlyRead * typical_count(whole.shape());
   }
 
   void decide(const Node& node) {

@@ -37,7 +37,7 @@ struct Kernel {
   int workers = 1;
   /// Not negative in a call that is worth sharing between the workers.
   Size surplus;
-  std::unordered_set<ir::Value> pointwise;  ///< See Survey.
+  Locality locality;
 
   /// The positions in its space that one call covers. There is no call if that is 0.
   Size elements() const;

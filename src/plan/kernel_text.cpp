@@ -16,11 +16,13 @@ std::string extents_text(const LoopAxes& axes) {
   return fmt::to_string(fmt::join(map_each(extents_of(axes), readable), " x "));
 }
 
+std::string lanes_text(int lanes) { return lanes == 1 ? "scalars" : format("vectors of {}", lanes); }
+
 std::string text_of(const Nest& nest) {
   Lines parts;
   if (!nest.outer.empty()) parts.push_back("loops over " + extents_text(nest.outer));
   if (nest.inner) {
-    parts.push_back(format("vectors of {} along {}", nest.lanes, readable(nest.inner->extent)));
+    parts.push_back(format("{} along {}", lanes_text(nest.lanes), readable(nest.inner->extent)));
     if (nest.interleave > 1) parts.push_back(format("{} at a time", nest.interleave));
     if (nest.peeled) parts.emplace_back("the first and last apart");
     if (!nest.inner->extent.is_constant())
@@ -57,8 +59,8 @@ Lines lines_of(const ProductLoops& p, int workers) {
                                        "copied and transposed block by block"};
   static constexpr std::array kShared{"panels", "lines of rows", "tiles of rows", "columns"};
   Lines lines{
-      format("register tiles of {} rows x {} vectors of {}, over {} rows and {} elements across", p.height,
-             p.width, p.lanes, extents_text(joined(p.lines.outer, {p.down})), readable(p.across.extent)),
+      format("register tiles of {} x {} {}, over a result of {} by {}", p.height, p.width, lanes_text(p.lanes),
+             extents_text(joined(p.lines.outer, {p.down})), readable(p.across.extent)),
       "sums over " + extents_text(p.summed) + (p.block > 0 ? format(", in blocks of {}", p.block) : ""),
       format("the {} operand is the panel, {}{}", p.panel == 0 ? "left" : "right",
              kSources.at(static_cast<size_t>(p.source)), p.fetches_ahead ? " and fetched ahead" : "")};
@@ -66,7 +68,8 @@ Lines lines_of(const ProductLoops& p, int workers) {
   if (p.packing && p.packing->last_fold > 1)
     lines.push_back(format("the last column takes {} terms in each vector", p.packing->last_fold));
   if (p.lone_row_groups)
-    lines.push_back(format("a lone row has tiles of {} vectors", p.lone_row_groups->width));
+    lines.push_back(format("a lone row has tiles of 1 x {}", p.lone_row_groups->width));
+  if (const int sums = p.splits.back().whole; sums > 1) lines.push_back(format("each total is {} sums", sums));
   if (p.rows_outermost) lines.emplace_back("rows are the outer loop");
   if (workers > 1) lines.push_back(format("{} are shared", kShared.at(static_cast<size_t>(p.shared))));
   return lines;
@@ -89,8 +92,10 @@ std::string readable(const Size& size) {
   }));
 }
 
-std::string operations_of(const Work& work, const std::unordered_set<ir::Value>& leaves) {
-  std::vector<std::pair<std::string_view, int>> counts;
+std::string operations_of(const Work& work, const Accesses& reads) {
+  std::unordered_set<ir::Value> leaves;
+  for (const Access& read : reads) leaves.insert(read.value);
+  std::vector<std::pair<std::string, int>> counts;
   std::unordered_set<const ir::Node*> seen;
   const std::function<void(ir::Value)> visit = [&](ir::Value value) {
     const ir::Node& node = *value.node;
@@ -99,15 +104,21 @@ std::string operations_of(const Work& work, const std::unordered_set<ir::Value>&
       return;
     std::ranges::for_each(node.operands, visit);
     if (node.as<ir::Broadcast>() || node.as<ir::Reshape>()) return;
-    auto known = std::ranges::find(counts, name_of(node.op), [](const auto& count) { return count.first; });
-    if (known == counts.end()) known = counts.insert(known, {name_of(node.op), 0});
+    const auto* size = node.as<ir::SizeValue>();
+    const std::string name = size ? readable(size->size) : std::string(name_of(node.op));
+    auto known = std::ranges::find_if(counts, [&](const auto& count) { return count.first == name; });
+    if (known == counts.end()) known = counts.insert(known, {name, 0});
     ++known->second;
   };
   std::ranges::for_each(work.written(), visit);
   const Lines names = map_each(counts, [](const auto& count) {
-    return count.second > 1 ? format("{} x{}", count.first, count.second) : std::string(count.first);
+    return count.second > 1 ? format("{} x{}", count.first, count.second) : count.first;
   });
-  return names.empty() ? "copy" : fmt::to_string(fmt::join(names, ", "));
+  if (!names.empty()) return fmt::to_string(fmt::join(names, ", "));
+  ir::Value source = work.results[0];
+  while (!leaves.contains(source) && (source.as<ir::Broadcast>() || source.as<ir::Reshape>())) source = source.operand(0);
+  const auto* constant = source.as<ir::Constant>();
+  return constant && constant->value.count() == 1 ? "fill with " + element_text(constant->value, 0) : "copy";
 }
 
 std::vector<std::string> describe(const Kernel& kernel) {

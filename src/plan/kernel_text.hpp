@@ -1,12 +1,12 @@
 // Kernels and their work in words, for a printed plan.
 #pragma once
 
-#include "plan/kernel.hpp"
+#include "plan/plan.hpp"
 
 namespace ferrule::plan {
 
-/// Its operations down to `leaves`, each once: "dot, add x2, tanh".
-std::string operations_of(const Work& work, const std::unordered_set<ir::Value>& leaves);
+/// Its operations down to what is read, each once: "dot, add x2, tanh".
+std::string operations_of(const Work& work, const Accesses& reads);
 
 /// What it computes, and then a line for each decision on how.
 std::vector<std::string> describe(const Kernel& kernel);

@@ -2,12 +2,9 @@
 
 #include <bit>
 
-#include "plan/tuning.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::plan {
-
-using namespace tuning;
 
 int lanes_for(int64_t count, int widest) {
   return static_cast<int>(
@@ -26,32 +23,20 @@ bool ProductLoops::has_narrow_column() const {
 }
 
 bool ProductLoops::copies_transposed(int column_lanes) const {
-  return source == Source::CopiedTransposed && column_lanes >= kFewestLanes;
+  return source == Source::CopiedTransposed && column_lanes >= fewest_turned_lanes;
 }
 
 ProductLoops::TermLoop ProductLoops::term_loop(int rows, int columns, const Packing::Width& column,
                                                const Size& terms) const {
-  // The split does not depend on `columns`, so that a row's bits do not depend on how columns are grouped.
-  const int64_t counted_rows = column.fold > 1 ? std::max(rows, 2) : rows;
-  const auto all = static_cast<int>(std::min<double>(typical(column_count()), kMostColumns));
-  const int counted_columns = counted_rows == 1 ? all : column.lanes < lanes || column.fold > 1 ? 1 : width;
-  const auto sums =
-      static_cast<int>(std::clamp<int64_t>(summed.back().extent.bounds().high / kTermsInPart, 1,
-                                           ceil_div(wanted_sums, counted_rows * counted_columns)));
+  const Split& split = splits.at(rows);
+  const int sums = column.fold > 1 ? split.folded : column.lanes < lanes ? split.narrow : split.whole;
   if (sums > 1 || !terms.is_constant()) return {sums, sums};
-  if (terms.constant() <= kShortAxis) return {1, static_cast<int>(terms.constant())};
-  return {1, rows * columns <= kSmallTile ? 2 : 1};
+  if (terms.constant() <= unrolled_terms) return {1, static_cast<int>(terms.constant())};
+  return {1, rows * columns <= doubled_vectors ? 2 : 1};
 }
 
 bool ProductLoops::parks(const Size& rows, int columns) const {
   return block > 0 || !rows.is_constant() || (rows != 1 && rows.constant() * columns > most_finished);
-}
-
-int64_t ProductLoops::fetchers(int columns) const {
-  const double tiles = typical(element_count(extents_of(lines.outer)) * ceil_div(down.extent, height));
-  int64_t parts = 1;
-  while (parts < kMostFetchers && static_cast<double>(2 * parts * columns) <= tiles) parts *= 2;
-  return parts;
 }
 
 }  // namespace ferrule::plan

@@ -88,7 +88,7 @@ struct ProductLoops {
   };
   /// The loop over the last summed axis, in one tile.
   struct TermLoop {
-    int sums;  ///< Each total is split into so many, to hide their latency.
+    int sums;  
     int interleave;
   };
 
@@ -120,8 +120,20 @@ struct ProductLoops {
   int totals_argument = -1;  ///< Likewise, for all rows of a group of columns between blocks.
   int parked_vectors = 0;    ///< Without blocks, the room on the stack for one tile's totals.
 
-  int wanted_sums = 1;    ///< Independent ones in each tile.
-  int most_finished = 0;  ///< Vectors whose results are computed straight from their registers.
+  /// By a tile's rows: into how many sums each total is split, to hide their latency. That does not depend on
+  /// its columns, so neither do a row's bits.
+  struct Split {
+    int whole;
+    int narrow;
+    int folded;
+  };
+  std::vector<Split> splits;
+  int64_t unrolled_terms = 0;  ///< An innermost sum this short has no loop,
+  int doubled_vectors = 0;     ///< and a tile this small takes two terms in each turn.
+  int most_finished = 0;       ///< Vectors whose results are computed straight from their registers.
+  int fewest_turned_lanes = 0;  ///< A narrower column is copied as it lies.
+  /// By a tile's columns: how many tiles share the fetching of each.
+  std::vector<int64_t> fetchers;
 
   bool copies() const { return source == Source::Copied || source == Source::CopiedTransposed; }
   Size length() const { return element_count(extents_of(summed)); }
@@ -132,15 +144,13 @@ struct ProductLoops {
   /// Beside wider columns, a narrow one would need each row's scalar broadcast twice.
   bool has_narrow_column() const;
 
-  // For each shape of tile.
+  // What the above says for one shape of tile.
 
   bool copies_transposed(int column_lanes) const;
   TermLoop term_loop(int rows, int columns, const Packing::Width& column, const Size& terms) const;
   /// Whether its totals wait in memory. That frees the registers for an activation's constants, lets tiles
   /// of all heights share one copy of it, and carries them from block to block.
   bool parks(const Size& rows, int columns) const;
-  /// Into how many parts the fetching of each column is divided.
-  int64_t fetchers(int columns) const;
 };
 
 /// One call of the runtime for each problem of a Routine.

@@ -43,10 +43,10 @@ struct Buffer {
   Size offset;
   int slot = -1;   ///< In the workspace, of one whose size is not a constant; see Entry::slots.
   Time owner = 0;  ///< A Part's, or 0 for the entry itself.
-  /// Of one that a shared stage makes: each worker has a part of its own.
-  std::optional<Size> part_bytes;
+  /// Of one that a shared stage makes: each worker has this much to itself.
+  std::optional<Size> worker_bytes;
 
-  ir::Origin origin;               ///< Of a constant.
+  ir::Origin origin;               ///< Of a constant or a prepared value.
   Tensor contents;                 ///< Of a constant.
   std::optional<Packing> packing;  ///< Of a constant or a prepared value that a product reads so.
 
@@ -182,6 +182,7 @@ struct Entry {
   /// the outputs.
   std::optional<int> input_table;
   std::optional<int> output_table;
+  size_t lookups_in_function = 0;  ///< Of those with varying sizes, which each have code of their own.
 
   /// The workspace holds the profile's counters, then the buffers of constant size, then these. Sizes that
   /// cannot be compared cannot be packed; they take turns in slots.

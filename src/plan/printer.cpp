@@ -20,7 +20,7 @@ std::string comment(const ir::Origin& origin) {
 
 class Printer {
  public:
-  Printer(const Entry& entry, std::string& text) : entry_(entry), text_(text) {
+  Printer(const Entry& entry, std::string& text, bool prepares = false) : entry_(entry), text_(text), prepares_(prepares) {
     for (const Spare& spare : entry.spares) spares_[spare.input] = &spare;
   }
 
@@ -40,9 +40,8 @@ class Printer {
   /// A name from the model is quoted, so that it is told from the planner's whatever it holds.
   std::string name(int number) const {
     const Buffer& buffer = entry_.buffers[number];
-    if (!buffer.name.empty())
-      return format("{:?}{}", buffer.name, buffer.packing ? format("@{}", number) : "");
-    return format("{}{}", buffer.role == Role::Constant ? 'c' : 't', number);
+    if (buffer.role == Role::Input || buffer.role == Role::Output) return format("{:?}", buffer.name);
+    return format("{}{}", buffer.role == Role::Temporary ? 't' : 'c', number);
   }
 
   std::string names(const std::vector<int>& buffers) const {
@@ -64,19 +63,19 @@ class Printer {
     return names(buffers);
   }
 
-  static std::string where(const Buffer& buffer) {
+  std::string where(const Buffer& buffer) const {
     const std::string_view role = buffer.role == Role::Input ? "input" : "output";
     const std::string_view packed = buffer.packing ? "packed " : "";
     const std::string live = format("live from {} to {}", buffer.lifetime.first, buffer.lifetime.last);
     switch (buffer.residence) {
       case Residence::Caller: return format("{} {}", role, buffer.position);
-      case Residence::State: return format("{} in the state at {}", role, readable(buffer.offset));
+      case Residence::State: return format("{} in the {} at {}", role, prepares_ ? "stored weights" : "state", readable(buffer.offset));
       case Residence::Weights: return format("{}in the weights at {}", packed, readable(buffer.offset));
       case Residence::Library: return format("{}in the library", packed);
       case Residence::Registers: return "in registers, " + live;
       case Residence::Workspace:
-        return format("in the workspace at {}, {}{}", readable(buffer.offset),
-                      buffer.part_bytes ? "one for each thread, " : "", live);
+        return format("in the workspace {}, {}{}", buffer.slot < 0 ? "at " + readable(buffer.offset) : format("in slot {}", buffer.slot),
+                      buffer.worker_bytes ? "one for each thread, " : "", live);
       case Residence::Nowhere: break;
     }
     return "unused";
@@ -109,9 +108,7 @@ class Printer {
     return std::visit(
         Overloaded{
             [&](const Scalars& action) {
-              std::unordered_set<ir::Value> leaves;
-              for (const Access& read : step.reads) leaves.insert(read.value);
-              return assignment(step, "scalar " + operations_of(action.work, leaves));
+              return assignment(step, "scalar " + operations_of(action.work, step.reads));
             },
             [&](const Call& action) { return assignment(step, format("kernel {}", action.kernel)); },
             [&](const Copy&) { return assignment(step, "copy"); },
@@ -131,7 +128,7 @@ class Printer {
                             action.most_turns > 0 ? format(", at most {} times", action.most_turns) : "",
                             state);
             },
-            [&](const Branch&) { return format("{} = branch ({})", names(step.writes), names(step.reads)); },
+            [&](const Branch& action) { return format("{} = branch on {} ({})", names(step.writes), operations_of({.results = {action.choice}}, step.reads), names(step.reads)); },
             [&](const Part&) { return std::string("in a function of its own"); },
         },
         step.action);
@@ -153,6 +150,7 @@ class Printer {
 
   const Entry& entry_;
   std::string& text_;
+  bool prepares_;
   std::unordered_map<int, const Spare*> spares_;
 };
 
@@ -164,9 +162,9 @@ std::string to_string(const Plan& plan) {
     for (const Entry& entry : tiers)
       Printer(entry, text).print(format("function {} for {}", entry.signature.name, plan.tiers[entry.tier]));
   }
-  if (plan.preparation) Printer(*plan.preparation, text).print("preparation of the weights");
+  if (plan.preparation) Printer(*plan.preparation, text, true).print("preparation of the weights");
   for (size_t i = 0; i < plan.kernels.size(); ++i)
-    text += format("kernel {}: {}\n", i, fmt::join(describe(plan.kernels[i]), "\n  "));
+    text += format("kernel {}{}: {}\n", i, plan.tiers.size() > 1 ? " for " + plan.tiers[plan.kernels[i].tier] : "", fmt::join(describe(plan.kernels[i]), "\n  "));
   return text;
 }
 

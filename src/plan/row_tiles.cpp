@@ -23,8 +23,8 @@ int batch_axes(const Group& group) {
 /// A height near `wanted` that, if it can, divides the rows into an even number of equal tiles. Those need no
 /// code for a remainder, and threads share them well.
 int64_t even_tile(int64_t rows, int64_t wanted) {
-  if (2 * rows <= 3 * wanted) return rows;
-  for (int64_t distance = 0; 2 * distance <= wanted; ++distance) {
+  if (rows <= wanted + wanted / kTileSlack) return rows;
+  for (int64_t distance = 0; distance <= wanted / kTileSlack; ++distance) {
     for (const int64_t height : {wanted + distance, wanted - distance / 2}) {
       if (rows % (2 * height) == 0) return height;
     }
@@ -71,7 +71,7 @@ class Candidate {
       return false;
     if (!group.terms.empty() && group.local_axes(group.terms[0]) < depth_) return false;
     const ir::Type row = row_of(group);
-    if (row.rank() > 1 && byte_count(row).bounds().high > target_.l2_bytes / 2) return false;
+    if (row.rank() > 1 && !target::stays_in(target_.l2_bytes, static_cast<double>(byte_count(row).bounds().high))) return false;
     const ir::Dot* product = group.product();
     if (!product || batch_axes(group) >= depth_) return true;
     // The rows must be the left operand's, and a right one that is packed for each tile must be small.
@@ -82,7 +82,7 @@ class Candidate {
                          pick(right.shape(), ir::other_axes(right.rank(), product->right_batch))};
     return long_axes(own).size() >= depth_ &&
            (is_known_beforehand(right) ||
-            2 * typical(byte_count(panel)) <= static_cast<double>(target_.l2_bytes));
+            target::stays_in(target_.l2_bytes, typical(byte_count(panel))));
   }
 
   bool continues(const Group& group) const {
@@ -117,12 +117,12 @@ class Candidate {
       return static_cast<int64_t>(static_cast<double>(bytes) / row_bytes);
     };
     // Tiles stay in the first-level cache, unless more rows must share a far fetch or a packing.
-    const bool is_far = weight_bytes * 2 > static_cast<double>(target_.l2_bytes);
-    const int64_t fewest_quanta = is_far ? kMostQuanta : packs ? 2 : 1;
-    if (const int64_t rows = fitting(target_.l2_bytes / 4); rows < kRowQuantum && positions > 1)
+    const bool is_far = !target::stays_in(target_.l2_bytes, weight_bytes);
+    const int64_t fewest_quanta = is_far ? kMostQuanta : packs ? kQuantaForCopy : 1;
+    if (const int64_t rows = fitting(target::room_for_stream(target_.l2_bytes)); rows < kRowQuantum && positions > 1)
       return std::max<int64_t>(
           {rows, 1, std::llround(static_cast<double>(fewest_quanta * kRowQuantum) / positions)});
-    return kRowQuantum * std::clamp(fitting(target_.l1_bytes / 4) / kRowQuantum, fewest_quanta, kMostQuanta);
+    return kRowQuantum * std::clamp(fitting(target::room_for_stream(target_.l1_bytes)) / kRowQuantum, fewest_quanta, kMostQuanta);
   }
 
   const std::vector<Group>& groups_;
@@ -152,7 +152,7 @@ Chain alone(const Group& group, int position, const Target& target) {
   if (count.is_constant()) height = even_tile(count.constant(), height);
   if (left.as<ir::Windows>() || rows.size() == long_axes(group.space()).size() ||
       provably_at_most(count, height) ||
-      2 * typical(byte_count(right)) <= static_cast<double>(target.l2_bytes)) {
+      target::stays_in(target.l2_bytes, typical(byte_count(right)))) {
     return {position, position};
   }
   return {position, position, height, {}, rows};

@@ -35,6 +35,7 @@ void look_up_instead(Entry& entry) {
   for (Spare& spare : entry.spares) {
     if (spare.when == Spare::When::Compared) spare = {spare.input, spare.copy, Spare::When::LookedUp};
   }
+  entry.lookups_in_function = tuning::kLookupsInFunction;
   // A hash table is fast while it is at most half full.
   const auto places = static_cast<int64_t>(std::bit_ceil(2 * entry.signature.outputs.size()));
   entry.input_table = add_buffer(entry, {ElementType::U64, {std::ssize(entry.signature.inputs)}},

@@ -37,7 +37,7 @@ class StagePlanner {
     for (int buffer = first_own_buffer; buffer < draft_.entry.buffers.size() && stage_.workers > 1;
          ++buffer) {
       if (draft_.entry.buffers[buffer].role == Buffer::Role::Temporary)
-        draft_.entry.buffers[buffer].part_bytes = draft_.divide(buffer);
+        draft_.entry.buffers[buffer].worker_bytes = draft_.divide(buffer);
     }
     return step;
   }
@@ -55,7 +55,7 @@ class StagePlanner {
       cost += cpu::cost_of(group, element_count(group.space()), draft_.target);
     // With too few rows to go round, it is better for each kernel to share its own work.
     cost *=
-        at_least(element_count(tile.fixed) * ceil_div(rows, quantum), int64_t{2} * draft_.options.threads);
+        at_least(element_count(tile.fixed) * ceil_div(rows, quantum), tuning::kTurnsForWorker * draft_.options.threads);
     stage_.surplus = cost - draft_.target.cost_worth_sharing;
     if (stage_.surplus.bounds().high < 0) return;
     stage_.workers = draft_.options.threads;
@@ -73,15 +73,8 @@ class StagePlanner {
       return Place::dense(buffer, value.shape(), -first_row * element_count(row));
     });
     Step step = draft_.call_for({group, outputs, tile});
-    const auto depth = static_cast<int>(tile.fixed.size() + tile.tiled.size());
-    for (Access& access : step.reads) {
-      const Read* read = group.read_of(access.value);
-      access.by_rows = read && read->local_axes >= depth;
-    }
-    for (Access& write : step.writes) {
-      if (!write.value) continue;
-      write.by_rows = group.local_axes(write.value) >= depth;
-      draft_.leaves.places[write.value] = write.place;
+    for (const Access& write : step.writes) {
+      if (write.value) draft_.leaves.places[write.value] = write.place;
     }
     return step;
   }

@@ -7,6 +7,11 @@ namespace ferrule::plan {
 
 using namespace ir;
 
+bool Row::holds(const Element& element) const {
+  const Axes axes = subrange(long_axes(element.value.shape()), 0, extents.size());
+  return pick(element.value.shape(), axes) == extents && pick(element.index, axes) == index;
+}
+
 std::vector<Size> Survey::addresses() const { return joined(loads, stores); }
 
 std::vector<Size> Survey::sizes() const {
@@ -27,7 +32,8 @@ void Surveyor::compute(Value value, const Index& index, bool is_guarded) {
   if (is_empty(value.shape()) || leaves_.sizes.contains(value)) return;
   if (value.as<Constant>() && flatten(own, value.shape()).is_constant()) return;
   if (const auto place = leaves_.places.find(value); place != leaves_.places.end()) {
-    load_leaf(value, place->second, own);
+    load(place->second, own);
+    leaf_loads_.emplace_back(*element, survey_.loads.back());
   } else if (is_known_beforehand(value)) {
     load(Place::dense(0, value.shape()), own);
   } else {
@@ -101,8 +107,10 @@ void Surveyor::accumulate(const Work& work, const std::vector<Place>& outputs, c
     for (const Node* inner : first.regions[0]->nodes) spend(target::cost_of(*inner));
   }
   for (size_t i = 0; i < work.terms.size(); ++i) {
-    compute(work.terms[i], term_index(first, 0, element, term));
-    store(outputs[work.results.size() + i], term_index(first, 0, element, term));
+    const Element made(work.terms[i], term_index(first, 0, element, term));
+    compute(made.value, made.index);
+    store(outputs[work.results.size() + i], made.index);
+    survey_.locality.writes_by_rows &= row_.holds(made);
   }
 }
 
@@ -114,14 +122,17 @@ void Surveyor::finish(const Work& work, const std::vector<Place>& outputs, const
     compute(work.results[i], here.index);
     store(outputs[i], here.index);
   }
-  if (!work.terms.empty()) return;
+  Locality& locality = survey_.locality;
+  locality.writes_by_rows &= row_.holds(here);
+  for (const auto& [element, address] : leaf_loads_) locality.by_rows.insert(element.value);
+  if (work.terms.empty()) locality.pointwise = locality.by_rows;
   const Shape& shape = here.value.shape();
   const Size position = flatten(here.index, shape);
-  for (const auto& [value, address] : leaf_loads_) survey_.pointwise.insert(value);
   for (size_t i = 0; i < leaf_loads_.size(); ++i) {
-    const auto& [value, address] = leaf_loads_[i];
-    if (i < loads_of_terms || address != position || element_count(value.shape()) != element_count(shape))
-      survey_.pointwise.erase(value);
+    const auto& [element, address] = leaf_loads_[i];
+    if (!row_.holds(element)) locality.by_rows.erase(element.value);
+    if (i < loads_of_terms || address != position || element_count(element.value.shape()) != element_count(shape))
+      locality.pointwise.erase(element.value);
   }
 }
 
@@ -145,11 +156,6 @@ void Surveyor::count_divisions(const Size& size) {
       count_divisions(atom->first);
     }
   }
-}
-
-void Surveyor::load_leaf(Value value, const Place& place, const Index& index) {
-  load(place, index);
-  leaf_loads_.emplace_back(value, survey_.loads.back());
 }
 
 void Surveyor::load(const Place& place, const Index& index) {

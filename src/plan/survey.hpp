@@ -8,6 +8,23 @@
 
 namespace ferrule::plan {
 
+/// What the indices show of when memory may be overwritten.
+struct Locality {
+  /// The leaves of which each element is read only to make the results' elements at the same position.
+  std::unordered_set<ir::Value> pointwise;
+  /// In a row tile, the leaves of which only the row at hand is read,
+  std::unordered_set<ir::Value> by_rows;
+  bool writes_by_rows = true;  ///< and whether only that row is written.
+};
+
+/// A position along the leading long axes, which have these extents.
+struct Row {
+  Index index;
+  ir::Shape extents;
+
+  bool holds(const Element& element) const;
+};
+
 struct Survey {
   std::vector<Size> loads;      ///< Addresses.
   std::vector<Size> stores;     ///< Likewise.
@@ -17,8 +34,7 @@ struct Survey {
   std::vector<Size> margins;    ///< Sizes that are negative outside a piece.
   int widest_element = 4;       ///< In bytes.
   target::Cost cost = 1;        ///< With the loop's own counting.
-  /// The leaves of which each element is read only to make the results' elements at the same position.
-  std::unordered_set<ir::Value> pointwise;
+  Locality locality;
 
   std::vector<Size> addresses() const;
   /// All the sizes above.
@@ -28,7 +44,7 @@ struct Survey {
 
 class Surveyor {
  public:
-  explicit Surveyor(const Leaves& leaves) : leaves_(leaves) {}
+  explicit Surveyor(const Leaves& leaves, Row row = {}) : leaves_(leaves), row_(std::move(row)) {}
 
   /// Computing this element, unless that has been counted.
   void compute(ir::Value value, const Index& index, bool is_guarded = false);
@@ -56,13 +72,13 @@ class Surveyor {
   void compute_operands(const ir::Node& node, const Index& index, bool is_guarded);
   void compute_bits(const ir::Node& node, const Index& index, bool is_guarded);
   void count_divisions(const Size& size);
-  void load_leaf(ir::Value value, const Place& place, const Index& index);
 
   const Leaves& leaves_;
+  Row row_;
   Survey survey_;
   std::unordered_set<Element, ElementHash> seen_;
   std::unordered_set<const ir::Node*> finished_anchors_;
-  std::vector<std::pair<ir::Value, Size>> leaf_loads_;
+  std::vector<std::pair<Element, Size>> leaf_loads_;
   std::set<Size, ir::SizeOrder> divisions_;
   int unknown_count_ = 0;
 };

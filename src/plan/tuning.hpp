@@ -28,6 +28,10 @@ constexpr int64_t kMostWrittenTerms = 128;
 constexpr Cost kLargestExpression = 300;
 /// A value with more uses is stored unseen, which keeps the weighing linear.
 constexpr size_t kMostUses = 16;
+/// A use of a few of a value's elements counts as this share of them, since it repeats the code for all.
+constexpr double kLeastUse = 0.5;
+/// A piece of an array that is then updated is stored first, up to this share. That spares copying it all.
+constexpr double kLargestEarlyRead = 0.5;
 /// Of one pass. More streams, or more totals, would not have registers.
 constexpr size_t kMostResults = 16;
 constexpr size_t kMostAnchors = 4;
@@ -40,6 +44,10 @@ constexpr size_t kSiblingDistance = 12;
 constexpr int64_t kRowQuantum = 48;
 /// With so many rows, fetching the weights is a small part of a tile's time.
 constexpr int64_t kMostQuanta = 4;
+/// Where each tile copies a panel, so many share the cost of that.
+constexpr int64_t kQuantaForCopy = 2;
+/// A tile may be taller by its height over this, if that leaves no rows over.
+constexpr int64_t kTileSlack = 2;
 /// A batch of volumes has this many leading axes.
 constexpr int kMostTiledAxes = 4;
 
@@ -50,9 +58,13 @@ constexpr Cost kDoubledBody = 16;
 /// Independent accumulators hide an addition's latency; they are worth their code only round short bodies.
 constexpr int kAccumulators = 4;
 constexpr Cost kShortBody = 24;
+/// Along fewer vectors they would have nothing to do.
+constexpr int kVectorsWorthAccumulators = 2;
 /// How many terms one accumulator of a long sum takes before it is added to the total, since the error of
 /// one running total grows with its length.
 constexpr int64_t kTermsInBlock = 512;
+/// A sum of fewer blocks is exact enough without them.
+constexpr int64_t kFewestBlocks = 4;
 /// Larger squares and longer formulas would spill, and hide the cost of strided loads anyway.
 constexpr int kLargestSquare = 16;
 constexpr Cost kLongestTransposed = 24;
@@ -60,8 +72,17 @@ constexpr Cost kLongestTransposed = 24;
 constexpr int kFewestLanes = 4;
 /// A loop of more vectors than this has a middle that is worth sparing the tests of its edges.
 constexpr int64_t kVectorsWorthPeeling = 3;
-/// Fewer turns of a loop than this would leave threads uneven shares; eight times as many leave even ones.
+
+// Threads.
+
+/// Fewer turns of a loop than this would leave workers uneven loads,
 constexpr int64_t kSharedTurns = 8;
+/// and with this many, no further loop need be divided.
+constexpr int64_t kEvenTurns = 64;
+/// Where the turns are long, as tiles and panels are, so many for each worker will do.
+constexpr int64_t kTurnsForWorker = 2;
+/// With fewer lines of rows, a product's workers divide the tiles of each.
+constexpr int64_t kSharedLines = 4;
 
 // Products.
 
@@ -85,8 +106,10 @@ constexpr int kRowsThatRepayGathering = 4;
 constexpr int kSmallTile = 12;
 /// Beyond this, the results of a tile's rows are computed in a loop, which leaves registers for constants.
 constexpr Cost kLargestEpilogue = 300;
-/// A sum is split, or folded into lanes, only into parts of at least this many terms.
-constexpr int64_t kTermsInPart = 4;
+/// A sum is split, or folded into lanes, only into pieces of at least this many terms.
+constexpr int64_t kFewestTermsInSplit = 4;
+/// A sum that is longer than a block by only its length over this stays whole.
+constexpr int64_t kBlockSlack = 4;
 /// How many tiles may share the fetching of one column. Each then asks for a line every few terms.
 constexpr int64_t kMostFetchers = 4;
 
@@ -98,5 +121,7 @@ constexpr Cost kCallCode = 4;
 constexpr int64_t kMostRegisterBytes = 256;
 /// With more pairs of an input and an output that may be one array, a table is faster than comparing each.
 constexpr size_t kMostComparisons = 64;
+/// Each is a call, and a dozen instructions for its sizes.
+constexpr size_t kLookupsInFunction = 100;
 
 }  // namespace ferrule::plan::tuning

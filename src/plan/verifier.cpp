@@ -1,5 +1,5 @@
-// Checks a plan by following what each buffer holds through its steps. It takes nothing on trust that the
-// planner worked out about aliasing or lifetimes.
+// Checks a plan by following what each buffer holds through its steps. It works out lifetimes and threats
+// anew, from the accesses alone; a kernel's come from its surveyed indices, not from what fusion expected.
 #include <map>
 #include <set>
 
@@ -136,7 +136,7 @@ class Verifier {
     need(buffer, stage.time, stage.end);
     const Buffer& written = entry_.buffers[buffer];
     const bool is_divided =
-        written.part_bytes && written.bytes == *written.part_bytes * stage.as<Stage>()->workers;
+        written.worker_bytes && written.bytes == *written.worker_bytes * stage.as<Stage>()->workers;
     if (!is_divided && std::ranges::count(stage.writes, buffer, &Access::buffer) == 0)
       fault(buffer, fmt::format("is written by all workers of step {}", stage.time));
   }

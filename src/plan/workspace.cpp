@@ -93,14 +93,16 @@ void lay_out_workspace(Entry& entry) {
                     [](const Buffer* buffer) { return std::pair(buffer->lifetime.first, buffer); });
   Size end = place_fixed(buffers, round_up(8 * kCounters * std::ssize(entry.profile), kAlignment));
   entry.slots = choose_slots(buffers);
-  // A size can be negative in a branch that these sizes never take.
-  const std::vector<Size> offsets = map_each(
-      entry.slots, [&](const Size& bytes) { return std::exchange(end, end + aligned(max(bytes, 0))); });
+  // Rounding the sum, not each term, lets like terms merge, so an offset stays short however many precede it.
+  const std::vector<Size> offsets = map_each(entry.slots, [&](const Size& slot) {
+    const Size bytes = max(slot, 0);  // It can be negative in a branch that these sizes never take.
+    return aligned(std::exchange(end, end + bytes + (aligned(bytes) == bytes ? 0 : kAlignment - 1)));
+  });
   for (Buffer* buffer : buffers) {
     if (buffer->slot >= 0) buffer->offset = offsets[buffer->slot];
   }
   // The caller's memory may start anywhere, so there is room to align it.
-  entry.workspace_bytes = end == 0 ? 0 : end + kAlignment - 1;
+  entry.workspace_bytes = end == 0 ? 0 : aligned(end) + kAlignment - 1;
 }
 
 }  // namespace ferrule::plan

@@ -54,7 +54,7 @@ Cost cost_of(const ir::Node& node) {
 }
 
 Cost cost_of_storing(const Target& target, double bytes) {
-  return 4 * bytes > static_cast<double>(target.l2_bytes) ? 12 : 3;
+  return bytes > static_cast<double>(room_for_stream(target.l2_bytes)) ? 12 : 3;
 }
 
 Cost cost_of_stride(const std::optional<ir::Size>& stride, int lanes) {

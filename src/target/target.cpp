@@ -10,7 +10,7 @@ constexpr int64_t kKiB = 1024;
 constexpr std::string_view kAnyX86 = "x86-64";
 
 Target arm(std::string name, int64_t l1_kib, int64_t l2_kib) {
-  Target target{name, Architecture::Arm64, 0, 16, 32, false, l1_kib * kKiB, l2_kib * kKiB};
+  Target target{name, Architecture::Arm64, 0, 16, 32, false, 8, l1_kib * kKiB, l2_kib * kKiB};
   if (name != "aarch64") target.tuned_for = std::move(name);
   return target;
 }
@@ -18,9 +18,9 @@ Target arm(std::string name, int64_t l1_kib, int64_t l2_kib) {
 /// The levels of x86-64 stand first, oldest first.
 const std::vector<Target>& known_targets() {
   static const std::vector<Target> kTargets{
-      {"x86-64-v2", Architecture::X86, 2, 16, 16, false, 32 * kKiB, 256 * kKiB},
-      {"x86-64-v3", Architecture::X86, 3, 32, 16, true, 32 * kKiB, 256 * kKiB},
-      {"x86-64-v4", Architecture::X86, 4, 64, 32, true, 32 * kKiB, 1024 * kKiB},
+      {"x86-64-v2", Architecture::X86, 2, 16, 16, false, 0, 32 * kKiB, 256 * kKiB},
+      {"x86-64-v3", Architecture::X86, 3, 32, 16, true, 8, 32 * kKiB, 256 * kKiB},
+      {"x86-64-v4", Architecture::X86, 4, 64, 32, true, 8, 32 * kKiB, 1024 * kKiB},
       arm("aarch64", 32, 512),
       arm("cortex-a53", 32, 256),
       arm("cortex-a55", 32, 128),
@@ -31,8 +31,8 @@ const std::vector<Target>& known_targets() {
       arm("neoverse-v1", 64, 1024),
       arm("neoverse-v2", 64, 1024),
       // With no cache to fill, small tiles keep the workspace small.
-      {"cortex-m4f", Architecture::CortexM, 0, 4, 32, false, 4 * kKiB, 64 * kKiB, "cortex-m4"},
-      {"cortex-m7", Architecture::CortexM, 0, 4, 32, false, 4 * kKiB, 64 * kKiB, "cortex-m7"},
+      {"cortex-m4f", Architecture::CortexM, 0, 4, 32, false, 4, 4 * kKiB, 64 * kKiB, "cortex-m4"},
+      {"cortex-m7", Architecture::CortexM, 0, 4, 32, false, 4, 4 * kKiB, 64 * kKiB, "cortex-m7"},
   };
   return kTargets;
 }

@@ -21,6 +21,7 @@ struct Target {
   int vector_registers;
   /// Loads and stores under a mask cost about as much as plain ones, so loop tails need no scalar code.
   bool has_masks;
+  int fused_bytes;  ///< Of the widest float that it has a fused multiply-add for, or 0.
   /// The smallest data caches among common CPUs of this kind.
   int64_t l1_bytes;
   int64_t l2_bytes;
@@ -41,7 +42,7 @@ struct Target {
   int64_t largest_function = 3000;
 
   bool is_bare_metal() const { return architecture == Architecture::CortexM; }
-  bool has_fma(bool of_doubles) const { return level != 2 && !(of_doubles && is_bare_metal()); }
+  bool has_fma(bool of_doubles) const { return fused_bytes >= (of_doubles ? 8 : 4); }
   int lanes_of(int element_bytes) const { return is_bare_metal() ? 1 : vector_bytes / element_bytes; }
   /// This target, then any newer ones for which a library of it has code too.
   std::vector<Target> tiers() const;

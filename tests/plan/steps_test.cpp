@@ -192,6 +192,14 @@ TEST(PlannedMemory, BuffersThatAreNeverLiveTogetherShareRoom) {
   }
 }
 
+TEST(PlannedMemory, HasShortOffsetsHoweverManySizesVary) {
+  ir::Function f;
+  for (int i = 0; i < 300; ++i) f.add_output("y", reverse(input(f, {kBatch, 17 + i}), {1}));
+  const plan::Plan plan = plan_of(f);
+  ASSERT_EQ(entry_of(plan).slots.size(), 300);
+  for (const plan::Buffer& buffer : entry_of(plan).buffers) EXPECT_LT(to_string(buffer.offset).size(), 60);
+}
+
 TEST(PlannedSizes, EachGivenValueHasStepsOfItsOwn) {
   const plan::Plan plan = plan_of(network(kBatch, 64, 1), {.dims = {{"b", {1}}}});
   EXPECT_EQ(steps_of<plan::Branch>(plan).size(), 1);
@@ -208,6 +216,10 @@ TEST(PrintedPlans, SpeakInTheModelsNames) {
   EXPECT_THAT(text, HasSubstr(R"("force" = kernel 0 ("a\n\"b\"", c2)  # node 'dense')"));
   EXPECT_THAT(text, HasSubstr("kernel 0: dot, tanh -> f32[b,32]"));
   EXPECT_THAT(to_string(plan_of(network(1, 32, 1))), HasSubstr("packed in the library  # the weight 'w1'"));
+  ir::Function turned;
+  const Value row = input(turned, {1, 8});
+  turned.add_output("y", matmul(row, transpose(weights(turned, {32, 8}), {1, 0})));
+  EXPECT_THAT(to_string(plan_of(turned)), HasSubstr("packed in the library  # the weight 'w1'"));
 }
 
 }  // namespace

@@ -124,7 +124,7 @@ TEST(PlanVerifier, CatchesTilesThatOneWorkerReusesWhileAnotherIsBehind) {
   entry_of(plan).buffers[first.writes[0].buffer()].lifetime = {first.time, first.time + 1};
   expect_fault(plan, "beyond its lifetime");
   plan = sound;
-  entry_of(plan).buffers[first.writes[0].buffer()].part_bytes.reset();
+  entry_of(plan).buffers[first.writes[0].buffer()].worker_bytes.reset();
   expect_fault(plan, "by all workers");
 }
 

@@ -73,15 +73,15 @@ class Reduction {
     return next;
   }
 
-  /// For each iteration, and each slot of the inner loop, a variable for each result.
-  std::vector<Regs> make_accumulators(const Iterations& iterations, int slots, int lanes) const {
+  /// For each iteration, and each strand of the inner loop, a variable for each result.
+  std::vector<Regs> make_accumulators(const Iterations& iterations, int strands, int lanes) const {
     loop::Builder& b = frame_.builder();
     std::vector<Regs> accumulators;
     for (const Iteration& iteration : iterations) {
       const auto make = [&](Reg start) {
         return b.variable(splat(start, std::max(iteration.lanes.count, lanes)));
       };
-      for (int slot = 0; slot < slots; ++slot) accumulators.push_back(map_each(initial(), make));
+      for (int strand = 0; strand < strands; ++strand) accumulators.push_back(map_each(initial(), make));
     }
     return accumulators;
   }
@@ -97,7 +97,7 @@ class Reduction {
         const bool is_scalar_tail = term.lanes.count < terms.lanes;
         const Reg working = (is_scalar_tail ? Lanes::first(1, terms.lanes) : term.lanes).full_mask(b);
         for (size_t i = 0; i < iterations.size(); ++i) {
-          const Regs& variables = accumulators[i * terms.interleave + term.slot];
+          const Regs& variables = accumulators[i * terms.interleave + term.strand];
           Iteration both = iterations[i];
           both.values.insert(term.values.begin(), term.values.end());
           const Regs totals = with_next_term(read(variables), index_at(kernel_, both),
@@ -109,8 +109,8 @@ class Reduction {
     std::vector<Regs> totals;
     for (size_t first = 0; first < accumulators.size(); first += terms.interleave) {
       Regs& total = totals.emplace_back(read(accumulators[first]));
-      for (int slot = 1; slot < terms.interleave; ++slot)
-        total = combined(total, read(accumulators[first + slot]));
+      for (int strand = 1; strand < terms.interleave; ++strand)
+        total = combined(total, read(accumulators[first + strand]));
     }
     return totals;
   }

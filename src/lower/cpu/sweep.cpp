@@ -21,10 +21,10 @@ void sweep_inner(Frame& frame, const Nest& nest, const Iteration& base,
   const LoopAxis& axis = *nest.inner;
   const int lanes = nest.lanes;
   const bool is_shared = nest.sharing == Nest::Sharing::Inner;
-  const auto iteration_at = [&](const Size& start, const Lanes& some, int slot) {
+  const auto iteration_at = [&](const Size& start, const Lanes& some, int strand) {
     Iteration iteration = base.with(axis, start + some.variable);
     iteration.lanes = some;
-    iteration.slot = slot;
+    iteration.strand = strand;
     return iteration;
   };
   const auto whole_vectors = [&](const Size& start, int64_t count) {

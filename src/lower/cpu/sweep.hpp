@@ -16,7 +16,7 @@ using plan::Nest;
 struct Iteration {
   ir::SizeBindings values;
   Lanes lanes;
-  int slot = 0;  ///< Tells apart the interleaved iterations of one turn.
+  int strand = 0;  ///< Tells apart the interleaved iterations of one turn.
 
   const Size& at(const LoopAxis& axis) const { return values.at(axis.variable.name()); }
   Iteration with(const LoopAxis& axis, const Size& value) const;

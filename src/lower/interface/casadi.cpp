@@ -1,5 +1,5 @@
 // The symbols that CasADi's `external` looks for. Its integers are 64 bits wide.
-#include "lower/interface/parts.hpp"
+#include "lower/interface/exports.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 

@@ -1,5 +1,5 @@
 // The functions and descriptors of one entry. The records follow ferrule/abi.h field by field.
-#include "lower/interface/parts.hpp"
+#include "lower/interface/exports.hpp"
 #include "lower/interface/size_functions.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"

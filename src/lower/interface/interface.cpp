@@ -1,7 +1,7 @@
 #include "lower/interface/interface.hpp"
 
 #include "loop/rewrite.hpp"
-#include "lower/interface/parts.hpp"
+#include "lower/interface/exports.hpp"
 
 namespace ferrule::lower {
 namespace {

@@ -1,5 +1,5 @@
 // The functions and descriptors of ferrule/resident.h, and the tables that runtime/blocks.h describes.
-#include "lower/interface/parts.hpp"
+#include "lower/interface/exports.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::lower {

@@ -1,6 +1,6 @@
 // A Spread's arguments, of which the first is the number of tasks, reach each task through memory.
 #include "loop/rewrite.hpp"
-#include "lower/interface/parts.hpp"
+#include "lower/interface/exports.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::lower {

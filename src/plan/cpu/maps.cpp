@@ -57,7 +57,7 @@ std::optional<SquareLoops> find_squares(const Domain& domain, const Target& targ
   };
   if (std::ranges::none_of(addresses, is_strided)) return std::nullopt;
   // An output may replace an array that is read pointwise, whose elements would then be changed twice.
-  return SquareLoops{*read, *written, lanes, survey.pointwise.empty()};
+  return SquareLoops{*read, *written, lanes, survey.locality.pointwise.empty()};
 }
 
 void cover_with_squares(SquareLoops& loops, const Domain& domain, int workers) {
@@ -99,7 +99,7 @@ bool suits_scalars(const Work& map, const std::vector<Place>& outputs, const Lea
 void choose_map(Kernel& kernel, const Target& target) {
   const Domain domain = domain_of_map(kernel.work, kernel.outputs, kernel.leaves, kernel.tile);
   kernel.index = domain.index();
-  kernel.pointwise = domain.survey().pointwise;
+  kernel.locality = domain.survey().locality;
   if (std::optional<SquareLoops> squares = find_squares(domain, target)) {
     cover_with_squares(*squares, domain, kernel.workers);
     kernel.loops = *squares;

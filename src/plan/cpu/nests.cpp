@@ -14,9 +14,8 @@ using namespace tuning;
 Cost cost_of_accesses(const Survey& survey, const Size& variable, int lanes) {
   Cost cost = 0;
   for (const Size& address : survey.loads) cost += target::cost_of_stride(address.slope(variable), lanes);
-  // A scattered store costs about twice a scattered load.
   for (const Size& address : survey.stores)
-    cost += 2 * target::cost_of_stride(address.slope(variable), lanes);
+    cost += target::cost_of_strided_store(address.slope(variable), lanes);
   const auto moves = [&](const Size& size) { return size.mentions(variable); };
   return cost + (std::ranges::any_of(survey.scattered, moves) ? target::cost_of_scattering(lanes) : 0);
 }
@@ -73,7 +72,7 @@ Nest shared(Nest nest, int workers) {
   }
   nest.sharing = Nest::Sharing::Outer;
   int& count = nest.shared_axes = outer.empty() ? 0 : 1;
-  while (count < outer.size() && least(element_count(subrange(outer, 0, count))) < 8 * kSharedTurns) ++count;
+  while (count < outer.size() && least(element_count(subrange(outer, 0, count))) < kEvenTurns) ++count;
   return nest;
 }
 

@@ -29,13 +29,13 @@ std::vector<int> kinds_of_axes(const ir::Node& node) {
              std::vector(op.left_contracted.size(), kSummed)));
 }
 
-/// The sum of `cost` over the sizes of the fewest, most equal parts of `total` that are at most `most`.
-Cost over_parts(int64_t total, int most, const std::function<Cost(int)>& cost) {
-  const int64_t parts = ceil_div(total, most);
-  const auto larger = static_cast<int>(ceil_div(total, parts));
-  const int64_t smaller_parts = parts * larger - total;
-  return static_cast<double>(parts - smaller_parts) * cost(larger) +
-         static_cast<double>(smaller_parts) * cost(larger - 1);
+/// The sum of `cost` over the sizes of the fewest, most equal pieces of `total` that are at most `most`.
+Cost over_pieces(int64_t total, int most, const std::function<Cost(int)>& cost) {
+  const int64_t pieces = ceil_div(total, most);
+  const auto larger = static_cast<int>(ceil_div(total, pieces));
+  const int64_t smaller_pieces = pieces * larger - total;
+  return static_cast<double>(pieces - smaller_pieces) * cost(larger) +
+         static_cast<double>(smaller_pieces) * cost(larger - 1);
 }
 
 int balanced(int64_t total, int most) { return static_cast<int>(ceil_div(total, ceil_div(total, most))); }
@@ -68,14 +68,10 @@ class ProductChooser {
     const Size& rows = p_.down.extent;
     if (!rows.is_constant() && p_.lines.outer.empty() && !provably_at_most(2, rows))
       p_.lone_row_groups = column_groups(kMostColumns);
-    for (const int height : kLeftoverHeights) {
-      if (height < p_.height && !rows.is_constant()) p_.leftover_heights.push_back(height);
-    }
-    p_.wanted_sums = keeps_order_ ? 1 : target_.pipelined_sums;
-    p_.most_finished = static_cast<int>(kLargestEpilogue / domain_.survey().cost);
+    choose_tile_code();
     make_room();
     kernel_.index = domain_.index();
-    kernel_.pointwise = domain_.survey().pointwise;
+    kernel_.locality = domain_.survey().locality;
     kernel_.loops = std::move(p_);
     return true;
   }
@@ -126,9 +122,8 @@ class ProductChooser {
   }
 
   int64_t vector_bytes() const { return int64_t{p_.lanes} * element_bytes_; }
-  /// Beside it there is room for as much again.
   bool fits(const Size& elements, int64_t cache_bytes) const {
-    return 2 * typical(elements) * element_bytes_ <= static_cast<double>(cache_bytes);
+    return target::stays_in(cache_bytes, typical(elements) * element_bytes_);
   }
   bool competes_for_sets(int64_t stride) const {
     return stride > 0 && stride * element_bytes_ % (target_.cache_way_bytes / 2) == 0;
@@ -154,8 +149,8 @@ class ProductChooser {
       if (height < 2 || balanced(columns, width) != width) continue;
       while (!rows.is_constant() && kRowQuantum % height != 0) --height;
       const bool is_far = !fits(p_.length() * width * p_.lanes, target_.l1_bytes);
-      const Cost cost = over_parts(columns, width, [&](int w) {
-        return over_parts(count, height, [&](int h) { return target::cost_of_tile(h, w, is_far); });
+      const Cost cost = over_pieces(columns, width, [&](int w) {
+        return over_pieces(count, height, [&](int h) { return target::cost_of_tile(h, w, is_far); });
       });
       if (cost < least_cost)
         std::tie(p_.height, p_.width, least_cost) = std::tuple(balanced(count, height), width, cost);
@@ -163,10 +158,10 @@ class ProductChooser {
     p_.block = block_length(p_.width);
   }
 
-  /// A block of the panel takes a quarter of the second-level cache, beside the next one and the rows.
+  /// A block of the panel streams through the second-level cache, beside the next one and the rows.
   int64_t block_length(int width) const {
-    const int64_t terms = target_.l2_bytes / 4 / (width * vector_bytes());
-    if (keeps_order_ || p_.row_count() == 1 || p_.length().bounds().high <= terms * 5 / 4) return 0;
+    const int64_t terms = target::room_for_stream(target_.l2_bytes) / (width * vector_bytes());
+    if (keeps_order_ || p_.row_count() == 1 || p_.length().bounds().high <= terms + terms / kBlockSlack) return 0;
     const Size& extent = p_.summed[0].extent;
     int64_t block = std::max<int64_t>(1, std::llround(static_cast<double>(terms) / typical(inner_terms())));
     if (extent.is_constant()) block = ceil_div(extent.constant(), ceil_div(extent.constant(), block));
@@ -192,8 +187,8 @@ class ProductChooser {
     const int64_t inner = p_.summed.back().extent.constant();
     Packing::Width last = p_.column_width(columns - 1);
     if (is_float(p_.type) && !keeps_order_ && stride(1 - p_.panel, p_.summed.back()) == 1) {
-      const uint64_t parts = std::clamp<int64_t>(inner / kTermsInPart, 1, widest_lanes_);
-      last.fold = std::min(widest_lanes_ / last.lanes, static_cast<int>(std::bit_floor(parts)));
+      const uint64_t pieces = std::clamp<int64_t>(inner / kFewestTermsInSplit, 1, widest_lanes_);
+      last.fold = std::min(widest_lanes_ / last.lanes, static_cast<int>(std::bit_floor(pieces)));
     }
     int64_t column_stride = p_.length().constant() * p_.lanes;
     if (columns == 1) {
@@ -239,13 +234,13 @@ class ProductChooser {
                         !fits(rows * (p_.length() + p_.across.extent), target_.l2_bytes) && !p_.copies() &&
                         p_.block == 0 && rows != 1;
     p_.fetches_ahead = p_.packing && !p_.rows_outermost && rows != 1 && kernel_.has_far_weights;
-    const int64_t enough = int64_t{2} * kernel_.workers;
+    const int64_t enough = kTurnsForWorker * kernel_.workers;
     if (least(element_count(extents_of(p_.panels.outer))) >= enough) {
       p_.shared = Shared::Panels;
       p_.panels = shared(p_.panels, kernel_.workers);
     } else if (rows == 1 || (least(p_.column_count()) >= enough * p_.width && !p_.rows_outermost)) {
       p_.shared = Shared::Columns;
-    } else if (least(element_count(extents_of(p_.lines.outer))) >= kSharedTurns / 2) {
+    } else if (least(element_count(extents_of(p_.lines.outer))) >= kSharedLines) {
       p_.shared = Shared::Lines;
       p_.lines = shared(p_.lines, kernel_.workers);
     }
@@ -261,6 +256,32 @@ class ProductChooser {
     if (total == 0) return {};
     const int width = balanced(total, most);
     return {width, std::min(total, extent.constant() / p_.lanes) / width};
+  }
+
+  int sums_for(int64_t rows, int columns) const {
+    if (keeps_order_) return 1;
+    if (rows == 1) columns = static_cast<int>(std::min<double>(typical(p_.column_count()), kMostColumns));
+    return static_cast<int>(std::clamp<int64_t>(p_.summed.back().extent.bounds().high / kFewestTermsInSplit, 1,
+                                                ceil_div(target_.pipelined_sums, rows * columns)));
+  }
+
+  /// For tiles of each size that can occur.
+  void choose_tile_code() {
+    for (const int height : kLeftoverHeights) {
+      if (height < p_.height && !p_.down.extent.is_constant()) p_.leftover_heights.push_back(height);
+    }
+    p_.splits.resize(p_.height + 1);
+    for (int rows = 1; rows <= p_.height; ++rows)
+      p_.splits[rows] = {sums_for(rows, p_.width), sums_for(rows, 1), sums_for(std::max(rows, 2), 1)};
+    p_.unrolled_terms = kShortAxis;
+    p_.doubled_vectors = kSmallTile;
+    p_.most_finished = static_cast<int>(kLargestEpilogue / domain_.survey().cost);
+    p_.fewest_turned_lanes = kFewestLanes;
+    const double tiles = typical(element_count(extents_of(p_.lines.outer)) * ceil_div(p_.down.extent, p_.height));
+    for (int columns = 0; columns <= kMostColumns && p_.fetches_ahead; ++columns) {
+      int64_t& count = p_.fetchers.emplace_back(1);
+      while (count < kMostFetchers && static_cast<double>(2 * count * columns) <= tiles) count *= 2;
+    }
   }
 
   void make_room() {

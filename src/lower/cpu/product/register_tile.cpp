@@ -56,7 +56,7 @@ Regs RegisterTiles::accumulate(const Tile& tile, const Size& first_row, int heig
       const Regs vectors =
           map_each(columns, [&](const Column& column) { return panel_.vector(start, column); });
       if (fetch) fetch(start);
-      auto sum = sums.begin() + ptrdiff_t{size} * (term.slot % parts);
+      auto sum = sums.begin() + ptrdiff_t{size} * (term.strand % parts);
       for (int row = 0; row < height; ++row) {
         const Reg factor = row_vector(term.with(p_.down, first_row + row), columns[0]);
         for (const Reg vector : vectors) {
@@ -77,7 +77,7 @@ Regs RegisterTiles::accumulate(const Tile& tile, const Size& first_row, int heig
 RegisterTiles::Fetch RegisterTiles::fetch_ahead(const Tile& tile) const {
   const auto width = std::ssize(tile.columns);
   const Size tiles_in_line = ceil_div(p_.down.extent, p_.height);
-  const int64_t parts = p_.fetchers(static_cast<int>(width));
+  const int64_t parts = p_.fetchers.at(width);
   const Size number =
       min(tile.rows.base.position(p_.lines.outer) * tiles_in_line + ceil_div(tile.rows.first, p_.height),
           width * parts - 1);
@@ -114,7 +114,7 @@ void RegisterTiles::emit_parked(const Tile& tile, const Fetch& fetch) {
   const RowSpan& rows = tile.rows;
   const bool has_blocks = p_.block > 0;
   const Size first = has_blocks ? rows.base.position(p_.lines.outer) * p_.down.extent + rows.first : 0;
-  const auto slot = [&](const Size& position) {
+  const auto parked = [&](const Size& position) {
     return loop::Access{has_blocks ? frame_.pointer(p_.totals_argument) : parking_,
                         frame_.evaluate((first * width + position) * p_.lanes)};
   };
@@ -122,7 +122,7 @@ void RegisterTiles::emit_parked(const Tile& tile, const Fetch& fetch) {
     const Regs totals = accumulate(tile, rows.first + row, height, height == rows.count ? fetch : Fetch{});
     const auto park = [&](bool adds) {
       for (int i = 0; i < totals.size(); ++i) {
-        const loop::Access place = slot(row * width + i);
+        const loop::Access place = parked(row * width + i);
         b.store(adds ? b.load(totals[i].type(), place) + totals[i] : totals[i], place);
       }
     };
@@ -142,7 +142,7 @@ void RegisterTiles::emit_parked(const Tile& tile, const Fetch& fetch) {
   const auto finish = [&] {
     frame_.loop(rows.count, [&](const Size& row) {
       finish_row(tile, row, map_each(ir::axis_range(0, width), [&](int i) {
-                   return b.load({p_.type, tile.columns[i].lanes.count}, slot(row * width + i));
+                   return b.load({p_.type, tile.columns[i].lanes.count}, parked(row * width + i));
                  }));
     });
   };

@@ -1,4 +1,4 @@
-// The parts that `add_interface` puts together.
+// The pieces that `add_interface` puts together.
 #pragma once
 
 #include "lower/interface/interface.hpp"
