@@ -142,7 +142,8 @@ void Addresses::look_up(Frame& frame, const Regs& row) {
   const Reg places = frame.evaluate(entry_.buffers[*entry_.output_table].type.shape[0]);
   const Reg given = b.load(kPointer, {frame.named(kInputs, kPointer), row[0]});
   const Reg address = b.runtime("ferrule_spare_input", kPointer,
-      {own_address(frame, *entry_.output_table), places, given, row[1], offset(workspace_of(frame), row[2]), row[3]});
+                                {own_address(frame, *entry_.output_table), places, given, row[1],
+                                 offset(workspace_of(frame), row[2]), row[3]});
   b.store(address, {own_address(frame, *entry_.input_table), row[0]});
 }
 

@@ -57,7 +57,8 @@ class Preparation::Hoister : public Rewriter {
   Value prepared(const Op& op, const Values& operands) {
     const Values sources = map_each(operands, [&](Value operand) { return prepared(operand); });
     // It goes by the name of the first weight that it is made from.
-    const auto named = std::ranges::find_if(sources, [](Value source) { return source.node->origin != nullptr; });
+    const auto named =
+        std::ranges::find_if(sources, [](Value source) { return source.node->origin != nullptr; });
     owner_.function_.graph->set_origin(named != sources.end() ? named->node->origin : nullptr);
     return owner_.folder_.make(op, sources);
   }

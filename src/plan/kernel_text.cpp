@@ -59,17 +59,17 @@ Lines lines_of(const ProductLoops& p, int workers) {
                                        "copied and transposed block by block"};
   static constexpr std::array kShared{"panels", "lines of rows", "tiles of rows", "columns"};
   Lines lines{
-      format("register tiles of {} x {} {}, over a result of {} by {}", p.height, p.width, lanes_text(p.lanes),
-             extents_text(joined(p.lines.outer, {p.down})), readable(p.across.extent)),
+      format("register tiles of {} x {} {}, over a result of {} by {}", p.height, p.width,
+             lanes_text(p.lanes), extents_text(joined(p.lines.outer, {p.down})), readable(p.across.extent)),
       "sums over " + extents_text(p.summed) + (p.block > 0 ? format(", in blocks of {}", p.block) : ""),
       format("the {} operand is the panel, {}{}", p.panel == 0 ? "left" : "right",
              kSources.at(static_cast<size_t>(p.source)), p.fetches_ahead ? " and fetched ahead" : "")};
   if (!p.panels.outer.empty()) lines.push_back(extents_text(p.panels.outer) + " panels");
   if (p.packing && p.packing->last_fold > 1)
     lines.push_back(format("the last column takes {} terms in each vector", p.packing->last_fold));
-  if (p.lone_row_groups)
-    lines.push_back(format("a lone row has tiles of 1 x {}", p.lone_row_groups->width));
-  if (const int sums = p.splits.back().whole; sums > 1) lines.push_back(format("each total is {} sums", sums));
+  if (p.lone_row_groups) lines.push_back(format("a lone row has tiles of 1 x {}", p.lone_row_groups->width));
+  if (const int sums = p.splits.back().whole; sums > 1)
+    lines.push_back(format("each total is {} sums", sums));
   if (p.rows_outermost) lines.emplace_back("rows are the outer loop");
   if (workers > 1) lines.push_back(format("{} are shared", kShared.at(static_cast<size_t>(p.shared))));
   return lines;
@@ -116,7 +116,8 @@ std::string operations_of(const Work& work, const Accesses& reads) {
   });
   if (!names.empty()) return fmt::to_string(fmt::join(names, ", "));
   ir::Value source = work.results[0];
-  while (!leaves.contains(source) && (source.as<ir::Broadcast>() || source.as<ir::Reshape>())) source = source.operand(0);
+  while (!leaves.contains(source) && (source.as<ir::Broadcast>() || source.as<ir::Reshape>()))
+    source = source.operand(0);
   const auto* constant = source.as<ir::Constant>();
   return constant && constant->value.count() == 1 ? "fill with " + element_text(constant->value, 0) : "copy";
 }

@@ -1,4 +1,6 @@
 // Finds when, and in which function, each buffer is in use.
+#include <algorithm>
+
 #include "plan/finishing.hpp"
 #include "plan/tuning.hpp"
 

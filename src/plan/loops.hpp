@@ -88,7 +88,7 @@ struct ProductLoops {
   };
   /// The loop over the last summed axis, in one tile.
   struct TermLoop {
-    int sums;  
+    int sums;
     int interleave;
   };
 
@@ -128,9 +128,9 @@ struct ProductLoops {
     int folded;
   };
   std::vector<Split> splits;
-  int64_t unrolled_terms = 0;  ///< An innermost sum this short has no loop,
-  int doubled_vectors = 0;     ///< and a tile this small takes two terms in each turn.
-  int most_finished = 0;       ///< Vectors whose results are computed straight from their registers.
+  int64_t unrolled_terms = 0;   ///< An innermost sum this short has no loop,
+  int doubled_vectors = 0;      ///< and a tile this small takes two terms in each turn.
+  int most_finished = 0;        ///< Vectors whose results are computed straight from their registers.
   int fewest_turned_lanes = 0;  ///< A narrower column is copied as it lies.
   /// By a tile's columns: how many tiles share the fetching of each.
   std::vector<int64_t> fetchers;

@@ -1,5 +1,6 @@
 // Cuts an entry into functions of bounded size, so that compiling it takes a time in proportion to its
 // length.
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 

@@ -20,7 +20,8 @@ std::string comment(const ir::Origin& origin) {
 
 class Printer {
  public:
-  Printer(const Entry& entry, std::string& text, bool prepares = false) : entry_(entry), text_(text), prepares_(prepares) {
+  Printer(const Entry& entry, std::string& text, bool prepares = false)
+      : entry_(entry), text_(text), prepares_(prepares) {
     for (const Spare& spare : entry.spares) spares_[spare.input] = &spare;
   }
 
@@ -69,12 +70,15 @@ class Printer {
     const std::string live = format("live from {} to {}", buffer.lifetime.first, buffer.lifetime.last);
     switch (buffer.residence) {
       case Residence::Caller: return format("{} {}", role, buffer.position);
-      case Residence::State: return format("{} in the {} at {}", role, prepares_ ? "stored weights" : "state", readable(buffer.offset));
+      case Residence::State:
+        return format("{} in the {} at {}", role, prepares_ ? "stored weights" : "state",
+                      readable(buffer.offset));
       case Residence::Weights: return format("{}in the weights at {}", packed, readable(buffer.offset));
       case Residence::Library: return format("{}in the library", packed);
       case Residence::Registers: return "in registers, " + live;
       case Residence::Workspace:
-        return format("in the workspace {}, {}{}", buffer.slot < 0 ? "at " + readable(buffer.offset) : format("in slot {}", buffer.slot),
+        return format("in the workspace {}, {}{}",
+                      buffer.slot < 0 ? "at " + readable(buffer.offset) : format("in slot {}", buffer.slot),
                       buffer.worker_bytes ? "one for each thread, " : "", live);
       case Residence::Nowhere: break;
     }
@@ -128,7 +132,10 @@ class Printer {
                             action.most_turns > 0 ? format(", at most {} times", action.most_turns) : "",
                             state);
             },
-            [&](const Branch& action) { return format("{} = branch on {} ({})", names(step.writes), operations_of({.results = {action.choice}}, step.reads), names(step.reads)); },
+            [&](const Branch& action) {
+              return format("{} = branch on {} ({})", names(step.writes),
+                            operations_of({.results = {action.choice}}, step.reads), names(step.reads));
+            },
             [&](const Part&) { return std::string("in a function of its own"); },
         },
         step.action);
@@ -164,7 +171,9 @@ std::string to_string(const Plan& plan) {
   }
   if (plan.preparation) Printer(*plan.preparation, text, true).print("preparation of the weights");
   for (size_t i = 0; i < plan.kernels.size(); ++i)
-    text += format("kernel {}{}: {}\n", i, plan.tiers.size() > 1 ? " for " + plan.tiers[plan.kernels[i].tier] : "", fmt::join(describe(plan.kernels[i]), "\n  "));
+    text += format("kernel {}{}: {}\n", i,
+                   plan.tiers.size() > 1 ? " for " + plan.tiers[plan.kernels[i].tier] : "",
+                   fmt::join(describe(plan.kernels[i]), "\n  "));
   return text;
 }
 

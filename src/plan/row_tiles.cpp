@@ -71,7 +71,9 @@ class Candidate {
       return false;
     if (!group.terms.empty() && group.local_axes(group.terms[0]) < depth_) return false;
     const ir::Type row = row_of(group);
-    if (row.rank() > 1 && !target::stays_in(target_.l2_bytes, static_cast<double>(byte_count(row).bounds().high))) return false;
+    if (row.rank() > 1 &&
+        !target::stays_in(target_.l2_bytes, static_cast<double>(byte_count(row).bounds().high)))
+      return false;
     const ir::Dot* product = group.product();
     if (!product || batch_axes(group) >= depth_) return true;
     // The rows must be the left operand's, and a right one that is packed for each tile must be small.
@@ -81,8 +83,7 @@ class Candidate {
     const ir::Type panel{right.element(),
                          pick(right.shape(), ir::other_axes(right.rank(), product->right_batch))};
     return long_axes(own).size() >= depth_ &&
-           (is_known_beforehand(right) ||
-            target::stays_in(target_.l2_bytes, typical(byte_count(panel))));
+           (is_known_beforehand(right) || target::stays_in(target_.l2_bytes, typical(byte_count(panel))));
   }
 
   bool continues(const Group& group) const {
@@ -119,10 +120,12 @@ class Candidate {
     // Tiles stay in the first-level cache, unless more rows must share a far fetch or a packing.
     const bool is_far = !target::stays_in(target_.l2_bytes, weight_bytes);
     const int64_t fewest_quanta = is_far ? kMostQuanta : packs ? kQuantaForCopy : 1;
-    if (const int64_t rows = fitting(target::room_for_stream(target_.l2_bytes)); rows < kRowQuantum && positions > 1)
+    if (const int64_t rows = fitting(target::room_for_stream(target_.l2_bytes));
+        rows < kRowQuantum && positions > 1)
       return std::max<int64_t>(
           {rows, 1, std::llround(static_cast<double>(fewest_quanta * kRowQuantum) / positions)});
-    return kRowQuantum * std::clamp(fitting(target::room_for_stream(target_.l1_bytes)) / kRowQuantum, fewest_quanta, kMostQuanta);
+    return kRowQuantum * std::clamp(fitting(target::room_for_stream(target_.l1_bytes)) / kRowQuantum,
+                                    fewest_quanta, kMostQuanta);
   }
 
   const std::vector<Group>& groups_;
@@ -151,8 +154,7 @@ Chain alone(const Group& group, int position, const Target& target) {
   const ir::Size count = element_count(rows);
   if (count.is_constant()) height = even_tile(count.constant(), height);
   if (left.as<ir::Windows>() || rows.size() == long_axes(group.space()).size() ||
-      provably_at_most(count, height) ||
-      target::stays_in(target.l2_bytes, typical(byte_count(right)))) {
+      provably_at_most(count, height) || target::stays_in(target.l2_bytes, typical(byte_count(right)))) {
     return {position, position};
   }
   return {position, position, height, {}, rows};

@@ -1,4 +1,5 @@
 // Finds the inputs that an output could spoil, were they the same memory, and how a call is to find that out.
+#include <algorithm>
 #include <bit>
 
 #include "plan/aliases.hpp"

@@ -54,8 +54,8 @@ class StagePlanner {
     for (const Group& group : groups_)
       cost += cpu::cost_of(group, element_count(group.space()), draft_.target);
     // With too few rows to go round, it is better for each kernel to share its own work.
-    cost *=
-        at_least(element_count(tile.fixed) * ceil_div(rows, quantum), tuning::kTurnsForWorker * draft_.options.threads);
+    cost *= at_least(element_count(tile.fixed) * ceil_div(rows, quantum),
+                     tuning::kTurnsForWorker * draft_.options.threads);
     stage_.surplus = cost - draft_.target.cost_worth_sharing;
     if (stage_.surplus.bounds().high < 0) return;
     stage_.workers = draft_.options.threads;

@@ -131,7 +131,8 @@ void Surveyor::finish(const Work& work, const std::vector<Place>& outputs, const
   for (size_t i = 0; i < leaf_loads_.size(); ++i) {
     const auto& [element, address] = leaf_loads_[i];
     if (!row_.holds(element)) locality.by_rows.erase(element.value);
-    if (i < loads_of_terms || address != position || element_count(element.value.shape()) != element_count(shape))
+    if (i < loads_of_terms || address != position ||
+        element_count(element.value.shape()) != element_count(shape))
       locality.pointwise.erase(element.value);
   }
 }

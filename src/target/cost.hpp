@@ -26,7 +26,9 @@ constexpr Cost kCall = 250;
 constexpr int64_t kLongestShuffledStride = 4;
 
 /// An array that is used again and again stays in a cache that has room for as much again.
-inline bool stays_in(int64_t cache_bytes, double bytes) { return 2 * bytes <= static_cast<double>(cache_bytes); }
+inline bool stays_in(int64_t cache_bytes, double bytes) {
+  return 2 * bytes <= static_cast<double>(cache_bytes);
+}
 /// For each of a few arrays that pass through a cache side by side.
 inline int64_t room_for_stream(int64_t cache_bytes) { return cache_bytes / 4; }
 
@@ -40,7 +42,9 @@ Cost cost_of_storing(const Target& target, double bytes);
 /// has an address of its own.
 Cost cost_of_stride(const std::optional<ir::Size>& stride, int lanes);
 /// A store costs about twice that.
-inline Cost cost_of_strided_store(const std::optional<ir::Size>& stride, int lanes) { return 2 * cost_of_stride(stride, lanes); }
+inline Cost cost_of_strided_store(const std::optional<ir::Size>& stride, int lanes) {
+  return 2 * cost_of_stride(stride, lanes);
+}
 /// Likewise, for addresses that come from data.
 Cost cost_of_scattering(int lanes);
 

@@ -161,7 +161,8 @@ class ProductChooser {
   /// A block of the panel streams through the second-level cache, beside the next one and the rows.
   int64_t block_length(int width) const {
     const int64_t terms = target::room_for_stream(target_.l2_bytes) / (width * vector_bytes());
-    if (keeps_order_ || p_.row_count() == 1 || p_.length().bounds().high <= terms + terms / kBlockSlack) return 0;
+    if (keeps_order_ || p_.row_count() == 1 || p_.length().bounds().high <= terms + terms / kBlockSlack)
+      return 0;
     const Size& extent = p_.summed[0].extent;
     int64_t block = std::max<int64_t>(1, std::llround(static_cast<double>(terms) / typical(inner_terms())));
     if (extent.is_constant()) block = ceil_div(extent.constant(), ceil_div(extent.constant(), block));
@@ -261,8 +262,8 @@ class ProductChooser {
   int sums_for(int64_t rows, int columns) const {
     if (keeps_order_) return 1;
     if (rows == 1) columns = static_cast<int>(std::min<double>(typical(p_.column_count()), kMostColumns));
-    return static_cast<int>(std::clamp<int64_t>(p_.summed.back().extent.bounds().high / kFewestTermsInSplit, 1,
-                                                ceil_div(target_.pipelined_sums, rows * columns)));
+    return static_cast<int>(std::clamp<int64_t>(p_.summed.back().extent.bounds().high / kFewestTermsInSplit,
+                                                1, ceil_div(target_.pipelined_sums, rows * columns)));
   }
 
   /// For tiles of each size that can occur.
@@ -277,7 +278,8 @@ class ProductChooser {
     p_.doubled_vectors = kSmallTile;
     p_.most_finished = static_cast<int>(kLargestEpilogue / domain_.survey().cost);
     p_.fewest_turned_lanes = kFewestLanes;
-    const double tiles = typical(element_count(extents_of(p_.lines.outer)) * ceil_div(p_.down.extent, p_.height));
+    const double tiles =
+        typical(element_count(extents_of(p_.lines.outer)) * ceil_div(p_.down.extent, p_.height));
     for (int columns = 0; columns <= kMostColumns && p_.fetches_ahead; ++columns) {
       int64_t& count = p_.fetchers.emplace_back(1);
       while (count < kMostFetchers && static_cast<double>(2 * count * columns) <= tiles) count *= 2;

@@ -20,7 +20,8 @@ bool is_float_sum(const ir::Node* anchor) {
 int64_t block_length(const Work& work, const Nest& terms) {
   if (std::ranges::none_of(work.anchors, is_float_sum) || (terms.outer.empty() && !terms.inner)) return 0;
   const int64_t width = int64_t{terms.lanes} * terms.interleave;
-  if (element_count(reduced_extents(*work.anchors[0])).bounds().high <= kFewestBlocks * kTermsInBlock * width) return 0;
+  if (element_count(reduced_extents(*work.anchors[0])).bounds().high <= kFewestBlocks * kTermsInBlock * width)
+    return 0;
   if (terms.outer.empty()) return kTermsInBlock * width;
   double inner_terms =
       terms.inner ? std::max(1.0, typical(terms.inner->extent) / static_cast<double>(width)) : 1;
@@ -48,7 +49,8 @@ void choose_reduction(Kernel& kernel, const target::Target& target, const Option
         if (keeps_order) return std::nullopt;
         return target::kLaneSum / std::max(1.0, typical(element_count(reduced)));
       });
-  const bool is_long = vectors.axis && typical(vectors.axis->extent) >= kVectorsWorthAccumulators * vectors.lanes;
+  const bool is_long =
+      vectors.axis && typical(vectors.axis->extent) >= kVectorsWorthAccumulators * vectors.lanes;
   const int interleave = is_long && domain.survey().cost <= kShortBody ? kAccumulators : 1;
   ReductionLoops loops{shared(nest_of(domain.axes_of(kKept), vectors, interleave), kernel.workers),
                        nest_of(domain.axes_of(kReduced), vectors, interleave)};
