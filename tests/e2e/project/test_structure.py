@@ -66,7 +66,11 @@ def test_the_server_reaches_no_header_of_the_compiler():
 
 def test_lowering_has_nothing_to_decide_by():
     """Only the interface, which chooses between tiers, is told the target."""
-    lowering = [path for path in SOURCES if path.is_relative_to(ROOT / "src/lower") and path.parent.name != "interface"]
+    lowering = [
+        path
+        for path in SOURCES
+        if path.is_relative_to(ROOT / "src/lower") and path.parent.name != "interface"
+    ]
     assert lowering
     deciding = re.compile(r"\b(tuning|Target|Options|Cost|cost_of\w*|typical|least)\b")
     code = {path: re.sub("//.*", "", path.read_text()) for path in lowering}
