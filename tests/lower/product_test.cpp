@@ -106,6 +106,26 @@ TEST(Products, ChainThroughRowTilesAtEveryBatchSize) {
   }
 }
 
+TEST(Products, AddPaddedValuesOfAWiderType) {
+  std::mt19937 random(5);
+  for (const std::string& target : runnable_targets()) {
+    // Whole registers of the wider type, and parts of them, lie in the padding.
+    for (const auto& [low, high] : {std::pair{0, 4}, {4, 0}, {5, 1}, {0, 8}, {8, 3}}) {
+      for (const ElementType wide : {ElementType::F64, ElementType::I64}) {
+        const std::vector inputs{eighths(random, ElementType::F32, {40, 32}),
+                                 eighths(random, wide, {38, 16 - low - high})};
+        ir::Function function;
+        const Value x = function.add_input("x", {ElementType::F32, {40, 32}});
+        const Value z = function.add_input("z", {wide, {38, 16 - low - high}});
+        const Value w = weight(x.graph(), "w", eighths(random, ElementType::F32, {32, 16}));
+        const Value padded = pad(z, constant(x.graph(), Tensor(wide, {})), {1, low}, {1, high});
+        function.add_output("y", matmul(x, w) + convert(padded, ElementType::F32));
+        expect_agreement(function, {inputs}, target);
+      }
+    }
+  }
+}
+
 TEST(Products, EqualLayersShareTheirCodeAndRowsTheirWorkspace) {
   const auto build = [](int depth, int64_t width, const std::string& target) {
     std::mt19937 random(3);

@@ -22,18 +22,38 @@ bool may_merge_bits(const llvm::Instruction& instruction) {
           (call != nullptr && call->getIntrinsicID() == llvm::Intrinsic::copysign));
 }
 
+/// The same lanes of 32 or 64 bits, of which LLVM then knows nothing. It costs no instruction.
+llvm::Value* fenced(llvm::IRBuilder<>& b, llvm::Value* bits) {
+  llvm::Type* type = bits->getType();
+  llvm::Type* real =
+      type->getWithNewType(type->getScalarSizeInBits() == 32 ? b.getFloatTy() : b.getDoubleTy());
+  return b.CreateBitCast(b.CreateArithmeticFence(b.CreateBitCast(bits, real), real), type);
+}
+
 /// For AVX-512, LLVM 19 makes one masked VPTERNLOG of `select(c, (a & k) | (x & ~k), x)`, with the wrong
-/// truth table. A fence, which costs no instruction, keeps the two apart.
+/// truth table. A fence keeps the two apart.
 void fence_bit_merges(llvm::Function& function) {
   for (llvm::Instruction& merge : llvm::make_early_inc_range(llvm::instructions(function))) {
     if (!may_merge_bits(merge) || !feeds_select(merge)) continue;
     llvm::IRBuilder<> b(merge.getNextNode());
-    llvm::Type* type = merge.getType();
-    llvm::Type* real =
-        type->getWithNewType(type->getScalarSizeInBits() == 32 ? b.getFloatTy() : b.getDoubleTy());
     const llvm::SmallVector<llvm::Use*> uses(llvm::make_pointer_range(merge.uses()));
-    llvm::Value* fenced = b.CreateBitCast(b.CreateArithmeticFence(b.CreateBitCast(&merge, real), real), type);
-    for (llvm::Use* use : uses) use->set(fenced);
+    llvm::Value* hidden = fenced(b, &merge);
+    for (llvm::Use* use : uses) use->set(hidden);
+  }
+}
+
+/// For AVX2, LLVM 19 splits a masked load that is wider than a register. If it then finds that a half's mask
+/// is all false, it loads that half whole.
+void fence_masks_of_wide_loads(llvm::Function& function) {
+  constexpr unsigned kMaskOperand = 2;
+  for (llvm::Instruction& each : llvm::instructions(function)) {
+    auto* load = llvm::dyn_cast<llvm::IntrinsicInst>(&each);
+    if (load == nullptr || load->getIntrinsicID() != llvm::Intrinsic::masked_load) continue;
+    if (load->getType()->getPrimitiveSizeInBits() <= 256) continue;
+    llvm::IRBuilder<> b(load);
+    llvm::Value* mask = load->getArgOperand(kMaskOperand);
+    llvm::Value* words = b.CreateSExt(mask, mask->getType()->getWithNewType(b.getInt32Ty()));
+    load->setArgOperand(kMaskOperand, b.CreateIsNeg(fenced(b, words)));
   }
 }
 
@@ -77,7 +97,9 @@ void avoid_faults(llvm::Module& module) {
   for (llvm::Function& function : module) {
     cut_long_sums(function);
     fence_long_runs_of_stores(function);
-    if (function.getFnAttribute("target-cpu").getValueAsString() == "x86-64-v4") fence_bit_merges(function);
+    const llvm::StringRef cpu = function.getFnAttribute("target-cpu").getValueAsString();
+    if (cpu == "x86-64-v3") fence_masks_of_wide_loads(function);
+    if (cpu == "x86-64-v4") fence_bit_merges(function);
   }
 }
 
