@@ -140,6 +140,19 @@ TEST(Shares, ExportOnlyTheInterfaceAndHaveOneRuntime) {
   }
 }
 
+// Clang's -fsanitize=function reads the bytes before a function that is called through a pointer.
+TEST(Shares, BeginWithNoFunction) {
+  const TemporaryFolder folder;
+  backend::write_shared_library(build("net"), folder / "net.so");
+  const std::string sections = output_of({"readelf", "--sections", "--wide", folder / "net.so"});
+  const std::string symbols = output_of({"nm", "--numeric-sort", folder / "net.so"});
+  std::smatch code;
+  std::smatch first;
+  ASSERT_TRUE(std::regex_search(sections, code, std::regex(R"(\.text +PROGBITS +(\w+))")));
+  ASSERT_TRUE(std::regex_search(symbols, first, std::regex(R"((\w+) [tT] )")));
+  EXPECT_GE(std::stol(first.str(1), nullptr, 16), std::stol(code.str(1), nullptr, 16) + 8);
+}
+
 /// Functions that each move 64 vectors in a turn of a loop.
 loop::Program copiers(int count, int64_t stride) {
   loop::Program program;

@@ -19,6 +19,9 @@ using loop::Linkage;
 constexpr int kDefaultPriority = 65535;
 /// A name may come from a model, and be of any length.
 constexpr size_t kLongestName = 64;
+/// A caller built with -fsanitize=function reads the bytes before any function that it calls through a
+/// pointer. The page before a shared library's code may not be mapped.
+constexpr const char* kMarginBeforeCode = ".pushsection .text\n.zero 64\n.popsection";
 
 bool is_named_outside(const loop::Function& function) {
   return function.linkage == Linkage::Exported || function.linkage == Linkage::Start;
@@ -50,6 +53,7 @@ void Unit::translate() {
   if (share_ == kFirstShare) {
     module_.appendModuleInlineAsm(
         data_placeholder(prefix_ + "data", data_section_bytes(program_.data), partition_.size() > 1));
+    if (!tiers_[0].is_bare_metal()) module_.appendModuleInlineAsm(kMarginBeforeCode);
     define_globals();
   }
   for (const int number : own) define_function(number);
