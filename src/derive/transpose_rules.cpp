@@ -2,6 +2,7 @@
 #include "derive/library_rules.hpp"
 #include "derive/sequential.hpp"
 #include "derive/transposer.hpp"
+#include "ir/routines.hpp"
 #include "ir/shape_rules.hpp"
 #include "library/floats.hpp"
 #include "library/matrices.hpp"

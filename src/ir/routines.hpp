@@ -7,6 +7,24 @@
 
 namespace ferrule::ir {
 
+/// In each line, what a routine gives. Triangles are lower ones, indices count from 0, reflections are stored
+/// as in LAPACK, and `info` is 0 on success.
+enum class RoutineKind : uint8_t {
+  Cholesky,          ///< The factor.
+  Lu,                ///< Both factors, the pivots, and the order of the rows.
+  LowerSolve,        ///< (triangle, right-hand sides): the solutions. Option 1: the diagonal is all ones.
+  TridiagonalSolve,  ///< (below, diagonal, above, right-hand sides): the solutions, `info`.
+  Qr,                ///< R with the reflections, the taus.
+  PivotedQr,    ///< (matrix, marks on leading columns): R with the reflections, the columns' order, the taus.
+  Hessenberg,   ///< H with the reflections, the taus.
+  Tridiagonal,  ///< Of a Hermitian matrix: the reflections, the diagonal, the band beside it, the taus.
+  HermitianEigen,  ///< The vectors, the values in increasing order, `info`.
+  SingularValues,  ///< Of a tall matrix: the decreasing values, U, V, `info`. Option 1: a thin U; 2: a square
+                   ///< one.
+  Schur,           ///< T, Z, the eigenvalues, `info`.
+  GeneralEigen,    ///< The values, left vectors (option bit 1), right vectors (bit 0), `info`.
+};
+
 /// For one problem of the batch. Each array is flat, and holds a complex number as two reals.
 struct RoutineForm {
   std::string_view name;

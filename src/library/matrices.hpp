@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/builder.hpp"
+#include "ir/routines.hpp"
 
 namespace ferrule::library {
 

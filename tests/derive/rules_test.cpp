@@ -1,5 +1,6 @@
 // Every rule, on seeded inputs, to second order.
 #include "derive/properties.hpp"
+#include "ir/routines.hpp"
 #include "ir/signature.hpp"
 #include "library/activations.hpp"
 #include "library/convolution.hpp"

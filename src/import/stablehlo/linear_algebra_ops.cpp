@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "import/stablehlo/site.hpp"
+#include "ir/routines.hpp"
 #include "library/factorizations.hpp"
 #include "library/precision.hpp"
 #include "library/spectra.hpp"

@@ -1,6 +1,7 @@
 #include "import/stablehlo/matrix_rules.hpp"
 
 #include "import/stablehlo/forms.hpp"
+#include "ir/routines.hpp"
 #include "library/factorizations.hpp"
 #include "library/floats.hpp"
 #include "library/slopes.hpp"
