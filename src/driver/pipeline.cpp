@@ -87,9 +87,10 @@ void simplify(Compilation& c) { c.rewrite(always, optimize::simplify); }
 void expand_complex(Compilation& c) { c.rewrite(optimize::has_complex_values, optimize::expand_complex); }
 
 void arrange(Compilation& c) {
+  if (!c.job.reproducible) c.rewrite(optimize::has_tails, optimize::skip_tails);
   const auto arranged = [&](const Function& f) {
-    return c.program.is_for_xla ? optimize::arrange(optimize::multiply_by_reciprocals(f))
-                                : optimize::arrange(f);
+    return c.program.is_for_xla ? optimize::arrange(optimize::multiply_by_reciprocals(f), c.job.reproducible)
+                                : optimize::arrange(f, c.job.reproducible);
   };
   c.rewrite(always, [&](const Function& f) {
     // Forms are chosen by what is known beforehand, and choosing them transposes weights anew.

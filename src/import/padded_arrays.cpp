@@ -99,9 +99,8 @@ Value PaddedArrays::elements_at(Value x, const Shape& shape, Value places) {
 
 Value PaddedArrays::packed(Value x, const Shape& shape) {
   const Size count = element_count(shape);
-  const Value flat = keeps_places(shape, {count})
-                         ? library::flattened(x)
-                         : elements_at(x, shape, library::positions(*graph_, element_count(x.shape())));
+  if (keeps_places(shape, {count})) return zeroed(x, shape);
+  const Value flat = elements_at(x, shape, library::positions(*graph_, element_count(x.shape())));
   return reshape(masked(flat, {count}, {0}, scalar(*graph_, x.element(), 0)), x.shape());
 }
 

@@ -1,6 +1,8 @@
 #include "library/convolution.hpp"
 
 #include "ir/builder.hpp"
+#include "ir/shape_rules.hpp"
+#include "library/indexing.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -67,7 +69,7 @@ Value padded(Value x, const Convolution& form) {
   return pad(x, scalar(x.graph(), x.element(), 0), low, high, interior);
 }
 
-Value define(Value input, Value kernel, const Convolution& form) {
+Value as_product(Value input, Value kernel, const Convolution& form) {
   const int64_t groups = form.feature_groups * form.batch_groups;
   const Size features = kernel.extent(form.kernel.outer);
   ConvolutionAxes in = form.input;
@@ -94,6 +96,72 @@ Value define(Value input, Value kernel, const Convolution& form) {
   const auto position = [&](int axis) { return axis > form.input.feature ? axis - 1 : axis; };
   const Axes found = joined({position(form.input.outer), last}, map_each(form.input.spatial, position));
   return transpose(result, pick(found, inverse_permutation(in_order(form.output))));
+}
+
+Value define(Value input, Value kernel, const Convolution& form);
+
+/// Of the taps along `axis`, every `step`-th from each of `begin` up to `end` on. Each such set becomes
+/// output features of its own within a group, the set that begins last coming first.
+Value tap_sets(Value kernel, const Convolution& form, int axis, int64_t step, int64_t begin, int64_t end) {
+  const int outer = form.kernel.outer;
+  const int64_t groups = form.feature_groups * form.batch_groups;
+  const Size features = kernel.extent(outer);
+  const Value from_first = slice_axis(kernel, axis, begin, kernel.extent(axis) - begin);
+  const Value sets = reverse(windows(from_first, {axis}, {end - begin}, {step}, {1}), {kernel.rank()});
+  const Value grouped = regroup(sets, outer, outer + 1, {groups, floor_div(features, groups)});
+  return regroup(move_axis(grouped, grouped.rank() - 1, outer + 1), outer, outer + 3,
+                 {features * (end - begin)});
+}
+
+/// Where the input is spread out by `step` along spatial axis `k`, a result meets only every `step`-th tap.
+/// The results of each phase are therefore a convolution of the input as it is, and no inserted zero is
+/// multiplied. No tap is added either, which would turn an infinity into NaN: phases with one tap fewer have
+/// a convolution to themselves.
+Value by_phases(Value input, Value kernel, const Convolution& form, int k) {
+  const int rank = input.rank();
+  const int64_t step = form.input_dilations[k];
+  const int64_t taps = kernel.extent(form.kernel.spatial[k]).constant();
+  const int64_t groups = form.feature_groups * form.batch_groups;
+  const Size features = kernel.extent(form.kernel.outer);
+  const Size extent = input.extent(form.input.spatial[k]);
+  const Size count = max(padded_extent(extent, form.low[k], form.high[k], step - 1) - taps + 1, 0);
+  const Size skipped = floor_mod(step - 1 - form.low[k], step);
+  const Size periods = ceil_div(skipped + count, step);
+
+  Convolution dense = form;
+  dense.output = {0, rank - 1, axis_range(1, rank - 1)};
+  dense.input_dilations[k] = 1;
+  dense.low[k] = -floor_div(step - 1 - form.low[k], step);
+  const auto phases = [&](int64_t begin, int64_t end) {
+    const Value sets = tap_sets(kernel, form, form.kernel.spatial[k], step, begin, end);
+    dense.high[k] = periods + sets.extent(form.kernel.spatial[k]) - 1 - extent - dense.low[k];
+    return regroup(define(input, sets, dense), rank - 1, rank,
+                   {groups, end - begin, floor_div(features, groups)});
+  };
+  const int64_t longer = taps % step;
+  Values pieces;
+  if (taps >= step) pieces.push_back(phases(longer, step));
+  if (longer > 0) pieces.push_back(phases(0, longer));
+  Value all = concat(pieces, rank);
+  Shape untouched(all.rank(), 0);
+  untouched[rank] = step - all.extent(rank);
+  all = pad(all, scalar(all.graph(), all.element(), 0), untouched, Shape(all.rank(), 0));
+
+  all = regroup(move_axis(all, rank, k + 2), k + 1, k + 3, {all.extent(k + 1) * step});
+  all = slice_axis(regroup(all, rank - 1, rank + 1, {features}), k + 1, skipped, count);
+  return transpose(all, pick(in_order(dense.output), inverse_permutation(in_order(form.output))));
+}
+
+Value define(Value input, Value kernel, const Convolution& form) {
+  const bool splits_evenly =
+      floor_mod(kernel.extent(form.kernel.outer), form.feature_groups * form.batch_groups) == 0;
+  for (int k = static_cast<int>(form.strides.size()) - 1; k >= 0 && splits_evenly; --k) {
+    const Size& taps = kernel.extent(form.kernel.spatial[k]);
+    if (form.input_dilations[k] > 1 && form.strides[k] == 1 && form.kernel_dilations[k] == 1 &&
+        form.low[k].is_constant() && taps.is_constant() && taps != 0)
+      return by_phases(input, kernel, form, k);
+  }
+  return as_product(input, kernel, form);
 }
 
 }  // namespace

@@ -231,9 +231,10 @@ Size Elements::window_start(Value start, const Index& index, const Size& highest
       is_signed(start.element()) ? signed_type(narrow ? 4 : 8) : unsigned_type(narrow ? 4 : 8);
   const Reg wide = convert(element, type);
   const Reg limit = convert(frame_.evaluate(max(highest, 0)), type);
-  const Reg clamped = minimum(maximum(wide, 0), limit);
-  if (fits) *fits = both(*fits, equal(clamped, wide));
-  return frame_.name(bitcast(clamped, signed_type(byte_width(type))), max(highest, 0));
+  const auto natural = [&](Reg x) { return bitcast(x, unsigned_type(byte_width(type))); };
+  if (fits) *fits = both(*fits, natural(wide) <= natural(limit));
+  const Reg inside = fits ? wide : minimum(maximum(wide, 0), limit);
+  return frame_.name(bitcast(inside, signed_type(byte_width(type))), max(highest, 0));
 }
 
 }  // namespace ferrule::lower

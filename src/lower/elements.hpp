@@ -28,8 +28,8 @@ class Elements {
   /// The results of a Fold's region.
   Regs call(const ir::Region& region, const Regs& arguments);
 
-  /// The element of `start` as the start of a window: a size from 0 to `highest`. `fits` gains the condition
-  /// that it needed no clamping.
+  /// The element of `start` as the start of a window: a size from 0 to `highest`. Given `fits`, it is not
+  /// clamped to that, and may be used only under the condition that this gains.
   Size window_start(ir::Value start, const Index& index, const Size& highest, const Lanes& lanes,
                     const Guard& guard, Reg* fits = nullptr);
 

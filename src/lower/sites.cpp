@@ -51,7 +51,7 @@ Regs fold_term(Elements& elements, const ir::Node& fold, const Regs& totals, con
 }
 
 void update_window(Elements& elements, const ir::Node& scatter, const Place& place, const Index& batch,
-                   const Cover& window) {
+                   const Cover& window, std::optional<int> shared_axis) {
   const ir::Scatter& op = *scatter.as<ir::Scatter>();
   const ir::Value updated = scatter.operands[0];
   const ir::Value updates = scatter.operands[1];
@@ -62,7 +62,14 @@ void update_window(Elements& elements, const ir::Node& scatter, const Place& pla
   for (int k = 0; k < op.axes.size(); ++k) {
     const int axis = op.axes[k];
     const Size highest = updated.extent(axis) - updates.shape()[batch.size() + axis];
-    corner[axis] = elements.window_start(scatter.operands[2 + k], batch, highest, {}, {}, &fits);
+    corner[axis] = elements.window_start(scatter.operands[2 + k], batch, highest, {}, {},
+                                         op.out_of_range == ir::OutOfRange::Drop ? &fits : nullptr);
+  }
+  if (shared_axis) {
+    const auto [first, count] = frame.turns_of_worker(updated.extent(*shared_axis));
+    const auto natural = [](Reg x) { return bitcast(x, ElementType::U64); };
+    const Reg place_in_part = frame.evaluate(corner[*shared_axis]) - frame.evaluate(first);
+    fits = both(fits, natural(place_in_part) < natural(frame.evaluate(count)));
   }
   const Place moved{place.buffer, place.address(corner), place.strides};
   const auto update = [&] {
@@ -77,7 +84,7 @@ void update_window(Elements& elements, const ir::Node& scatter, const Place& pla
       }
     });
   };
-  fits&& op.out_of_range == ir::OutOfRange::Drop ? frame.builder().if_then(fits, update) : update();
+  fits ? frame.builder().if_then(fits, update) : update();
 }
 
 void write_out(Elements& elements, const plan::Work& work, const std::vector<Place>& outputs) {

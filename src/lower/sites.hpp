@@ -26,9 +26,10 @@ Regs fold_term(Elements& elements, const ir::Node& fold, const Regs& totals, con
 
 /// Passes all sites of some space, a few at a time, to its argument.
 using Cover = std::function<void(const std::function<void(const Sites&)>&)>;
-/// Applies one window of a Scatter's updates to `place`, which holds its operand.
+/// Applies one window of a Scatter's updates to `place`, which holds its operand. With a `shared_axis`, only
+/// the worker does so in whose part of that axis the window lies.
 void update_window(Elements& elements, const ir::Node& scatter, const Place& place, const Index& batch,
-                   const Cover& window);
+                   const Cover& window, std::optional<int> shared_axis = std::nullopt);
 
 /// Straight scalar code for tiny work: a map, a Scatter or a Fold.
 void write_out(Elements& elements, const plan::Work& work, const std::vector<Place>& outputs);

@@ -1,5 +1,6 @@
 // Rules for Gather and Scatter: what is known about the starts leaves the data path.
 #include "optimize/folder.hpp"
+#include "optimize/progressions.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::optimize {
@@ -7,67 +8,109 @@ namespace {
 
 using namespace ir;
 
-/// Element `i` is `first + i*step`.
-struct Progression {
+/// A start that counts through elements of its axis along an axis of the batch, on which no other depends.
+/// That is how `x[1::2]` is often exported, and an index that is expanded over the features.
+struct Range {
+  int start;  ///< Its position among the starts.
+  int batch_axis;
   Size first;
-  Size step;
+  Size count;
+  int64_t step;
+
+  Size last() const { return first + (count - 1) * step; }
 };
 
-/// Small enough that sums and products of two cannot overflow.
-bool is_modest(int64_t value) { return value >= -kMaxSize && value <= kMaxSize; }
-
-std::optional<Progression> constant_progression(const Tensor& values) {
-  if (values.count() < 2 || !is_modest(values.integer_at(0)) || !is_modest(values.integer_at(1)))
+std::optional<Range> range_at(Folder& folder, Value x, const Axes& axes, const Values& starts,
+                              const Shape& window, int k) {
+  if (window[axes[k]] != 1) return std::nullopt;
+  const std::optional<Progression> indices = progression_of(folder, starts[k]);
+  if (!indices || !indices->step.is_constant() || indices->step == 0) return std::nullopt;
+  for (int other = 0; other < starts.size(); ++other) {
+    if (other != k && !is_uniform_along(starts[other], indices->axis)) return std::nullopt;
+  }
+  const Range range{k, indices->axis, indices->first, starts[k].extent(indices->axis),
+                    indices->step.constant()};
+  const Size& extent = x.extent(axes[k]);
+  const bool rises = range.step > 0;
+  const bool fits_type = starts[k].element() == ElementType::I64 || provably_at_most(extent, INT32_MAX);
+  if (!fits_type || !provably_at_most(0, rises ? range.first : range.last()) ||
+      !provably_at_most((rises ? range.last() : range.first) + 1, extent))
     return std::nullopt;
-  const int64_t first = values.integer_at(0);
-  const int64_t step = values.integer_at(1) - first;
-  for (int64_t i = 0; i < values.count(); ++i) {
-    if (values.integer_at(i) != first + i * step) return std::nullopt;
-  }
-  return Progression{first, step};
+  return range;
 }
 
-/// For a vector of I32 or I64. It holds modulo the type's range, and so exactly wherever it is a valid index.
-std::optional<Progression> progression_of(Folder& folder, Value x, int depth = 4) {
-  if (x.as<Iota>()) return Progression{0, 1};
-  if (const auto* constant = x.as<Constant>()) return constant_progression(constant->value);
-  if (x.as<Broadcast>() && x.operand(0).rank() == 0) {
-    const auto value = folder.sizes(x.operand(0));
-    return value ? std::optional(Progression{value->front(), 0}) : std::nullopt;
-  }
-  if (!x.as<Binary>() || depth == 0) return std::nullopt;
-  const std::optional<Progression> a = progression_of(folder, x.operand(0), depth - 1);
-  const std::optional<Progression> b = a ? progression_of(folder, x.operand(1), depth - 1) : std::nullopt;
-  if (!a || !b) return std::nullopt;
-  const BinaryOp op = x.as<Binary>()->op;
-  if (op == BinaryOp::Add) return Progression{a->first + b->first, a->step + b->step};
-  if (op == BinaryOp::Subtract) return Progression{a->first - b->first, a->step - b->step};
-  if (op != BinaryOp::Multiply || b->step != 0) return std::nullopt;
-  return Progression{a->first * b->first, a->step * b->first};
+/// The transpose that exchanges two axes.
+Transpose exchange(int rank, int a, int b) {
+  Axes order = axis_range(0, rank);
+  std::swap(order[a], order[b]);
+  return {order};
 }
 
-/// A strided slice is how `x[1::2]` is meant, but not always how it is exported.
-Value as_strided_slice(Folder& folder, const Node& node, const Gather& op) {
+Shape with_extent(Shape shape, int axis, const Size& extent) {
+  shape[axis] = extent;
+  return shape;
+}
+
+Value gather_from_slice(Folder& folder, const Node& node, Gather op, const Range& range) {
   const Value x = node.operands[0];
-  const Value starts = node.operands[1];
-  const int axis = op.axes[0];
-  if (starts.rank() != 1 || op.window[axis] != 1 || !is_signed(starts.element()) ||
-      bit_width(starts.element()) < 32)
-    return {};
-  const std::optional<Progression> indices = progression_of(folder, starts);
-  if (!indices || !indices->step.is_constant() || indices->step == 0) return {};
-  const Size last = indices->first + (starts.extent(0) - 1) * indices->step;
-  const bool rises = indices->step.constant() > 0;
-  const Size& highest = rises ? last : indices->first;
-  const bool fits_type = starts.element() == ElementType::I64 || provably_at_most(x.extent(axis), INT32_MAX);
-  if (!fits_type || !provably_at_most(0, rises ? indices->first : last) ||
-      !provably_at_most(highest + 1, x.extent(axis)))
-    return {};
-  Slice slice{Shape(x.rank(), 0), op.window, Dims(x.rank(), 1)};
-  slice.starts[axis] = indices->first;
-  slice.shape[axis] = starts.extent(0);
-  slice.strides[axis] = indices->step.constant();
-  return folder.make(Transpose{joined({axis}, other_axes(x.rank(), {axis}))}, {folder.make(slice, {x})});
+  const Shape& shape = node.types[0].shape;
+  const int axis = op.axes[range.start];
+  const int in_result = node.types[0].rank() - x.rank() + axis;
+  const Transpose moved = exchange(node.types[0].rank(), range.batch_axis, in_result);
+  op.window[axis] = range.count;
+  const Axes others = other_axes(static_cast<int>(op.axes.size()), {range.start});
+  Slice slice{with_extent(Shape(x.rank(), 0), axis, range.first),
+              others.empty() ? op.window : with_extent(x.shape(), axis, range.count), Dims(x.rank(), 1)};
+  slice.strides[axis] = range.step;
+  Value taken = folder.make(slice, {x});
+  if (others.empty()) {
+    taken = folder.broadcast(taken, pick(shape, moved.permutation),
+                             axis_range(in_result - axis, in_result - axis + x.rank()));
+  } else {
+    op.axes = pick(op.axes, others);
+    taken = folder.make(op, joined({taken}, map_each(others, [&](int k) {
+                                     return first_along(folder, node.operands[1 + k], range.batch_axis);
+                                   })));
+  }
+  return folder.make(moved, {folder.reshape(taken, pick(shape, moved.permutation))});
+}
+
+/// Updates that lie a step apart fill one column of the axis, once that is cut into rows of a step.
+Value scatter_in_windows(Folder& folder, const Node& node, Scatter op, Range range) {
+  const Value x = node.operands[0];
+  const int axis = op.axes[range.start];
+  const int64_t step = std::abs(range.step);
+  if (floor_mod(x.extent(axis), step) != 0) return {};
+  Value updates = node.operands[1];
+  if (range.step < 0) {
+    Slice reversed{with_extent(Shape(updates.rank(), 0), range.batch_axis, range.count - 1), updates.shape(),
+                   Dims(updates.rank(), 1)};
+    reversed.strides[range.batch_axis] = -1;
+    updates = folder.make(reversed, {updates});
+    range.first = range.last();
+  }
+  const int batch_rank = updates.rank() - x.rank();
+  updates = folder.make(exchange(updates.rank(), range.batch_axis, batch_rank + axis), {updates});
+  const Shape batch = pick(updates.shape(), other_axes(batch_rank, {range.batch_axis}));
+  Shape window = subrange(updates.shape(), batch_rank);
+  const auto everywhere = [&](const Size& start) {
+    return folder.broadcast(folder.make(SizeValue{start}), batch);
+  };
+  Values starts;
+  for (int k = 0; k < op.axes.size(); ++k) {
+    starts.push_back(k == range.start ? everywhere(floor_div(range.first, step))
+                                      : first_along(folder, node.operands[2 + k], range.batch_axis));
+  }
+  Shape rows = x.shape();
+  if (step > 1) {
+    rows[axis] = floor_div(rows[axis], step);
+    rows.insert(rows.begin() + axis + 1, step);
+    window.insert(window.begin() + axis + 1, 1);
+    op.axes = joined(map_each(op.axes, [&](int k) { return k > axis ? k + 1 : k; }), {axis + 1});
+    starts.push_back(everywhere(floor_mod(range.first, step)));
+  }
+  return folder.make(
+      op, joined({folder.reshape(x, rows), folder.reshape(updates, joined(batch, window))}, starts));
 }
 
 Value as_slice(Folder& folder, const Node& node, const Gather& op) {
@@ -83,14 +126,15 @@ Value as_slice(Folder& folder, const Node& node, const Gather& op) {
   return folder.make(Slice{starts, op.window, Dims(x.rank(), 1)}, {x});
 }
 
+bool is_zero(Value start) { return splat_of(start) != nullptr && splat_of(start)->integer_at(0) == 0; }
+
 /// Drops the starts that are as good as 0, as long as one is left to give the batch its shape.
 template <class Indexing>
 Value without_idle_starts(Folder& folder, const Node& node, Indexing op, const Shape& window, bool clamps) {
   const size_t first = node.operands.size() - op.axes.size();
   std::vector<int> kept = axis_range(0, static_cast<int>(op.axes.size()));
   std::erase_if(kept, [&](int k) {
-    const Tensor* start = splat_of(node.operands[first + k]);
-    return (start != nullptr && start->integer_at(0) == 0) ||
+    return is_zero(node.operands[first + k]) ||
            (clamps && window[op.axes[k]] == node.operands[0].extent(op.axes[k]));
   });
   if (kept.empty() || kept.size() == op.axes.size()) return {};
@@ -105,7 +149,11 @@ Value simplify_gather(Folder& folder, const Node& node, const Gather& op) {
   if (x.as<Broadcast>() && x.operand(0).rank() == 0) return folder.broadcast(x.operand(0), type.shape);
   if (const Value fewer = without_idle_starts(folder, node, op, op.window, true)) return fewer;
   if (element_count(subrange(type.shape, 0, type.rank() - x.rank())) == 1) return as_slice(folder, node, op);
-  return op.axes.size() == 1 ? as_strided_slice(folder, node, op) : Value{};
+  for (int k = 0; k < op.axes.size(); ++k) {
+    if (const auto range = range_at(folder, x, op.axes, subrange(node.operands, 1), op.window, k))
+      return gather_from_slice(folder, node, op, *range);
+  }
+  return {};
 }
 
 Value simplify_scatter(Folder& folder, const Node& node, const Scatter& op) {
@@ -113,9 +161,19 @@ Value simplify_scatter(Folder& folder, const Node& node, const Scatter& op) {
   const Value updates = node.operands[1];
   const bool clamps = op.out_of_range == OutOfRange::Clamp;
   if (contains(updates.shape(), 0)) return x;
-  if (updates.type() == x.type() && clamps)
+  const Values starts = subrange(node.operands, 2);
+  if (updates.type() == x.type() && (clamps || std::ranges::all_of(starts, is_zero)))
     return op.combine ? folder.binary(*op.combine, x, updates) : updates;
-  return without_idle_starts(folder, node, op, subrange(updates.shape(), updates.rank() - x.rank()), clamps);
+  const Shape window = subrange(updates.shape(), updates.rank() - x.rank());
+  if (const Value fewer = without_idle_starts(folder, node, op, window, clamps)) return fewer;
+  // Only the last axis along which the updates move: windows along an earlier one would be columns.
+  int last = -1;
+  for (int k = 0; k < op.axes.size(); ++k) {
+    const bool moves = !starts[k].as<Broadcast>() || starts[k].operand(0).rank() > 0;
+    if (moves && (last < 0 || op.axes[k] > op.axes[last])) last = k;
+  }
+  const auto range = last < 0 ? std::nullopt : range_at(folder, x, op.axes, starts, window, last);
+  return range ? scatter_in_windows(folder, node, op, *range) : Value{};
 }
 
 }  // namespace

@@ -21,12 +21,14 @@ Axes compacted(const Axes& axes) {
   });
 }
 
+bool views_windows(Value x) {
+  while (x.as<Transpose>() || x.as<Reshape>() || x.as<Broadcast>()) x = x.operand(0);
+  return x.as<Windows>() != nullptr;
+}
+
 /// What `reform_products` makes of a depthwise convolution.
 bool is_window_sum(const Node& reduction) {
-  const Value terms = reduction.operands[0];
-  if (!terms.as<Binary>()) return false;
-  const Value patches = terms.operand(0);
-  return (patches.as<Transpose>() ? patches.operand(0) : patches).as<Windows>() != nullptr;
+  return reduction.operands[0].as<Binary>() && views_windows(reduction.operands[0].operand(0));
 }
 
 /// A reshape passes through a transpose if each group of axes that it joins or splits is whole beneath it.
@@ -72,6 +74,8 @@ Value LayoutRules::operator()(Folder& folder, const Node& node) {
   const auto first = std::ranges::find_if(node.operands, [&](Value x) { return follows_product(x); });
   if (first == node.operands.end() || !first->as<Transpose>()) return {};
   const Value leader = *first;
+  // The terms of a window sum are in the order that keeps its weights' groups last.
+  if (node.as<Binary>() && views_windows(leader)) return {};
   const Axes order = leader.as<Transpose>()->permutation;
   const int rank = leader.rank();
   const Values operands = map_each(node.operands, [&](Value x) {

@@ -52,9 +52,11 @@ Function simplify(const Function& function) {
   return result;
 }
 
-Function arrange(const Function& function) {
+Function arrange(const Function& function, bool keeps_arithmetic) {
   const Function reformed = remove_dead_code(reform_stencils(reform_products(function)));
-  return remove_dead_code(fold_nodes(reformed, LayoutRules()));
+  Function result = remove_dead_code(fold_nodes(reformed, LayoutRules()));
+  const std::optional<Function> moved = keeps_arithmetic ? std::nullopt : move_batches_last(result);
+  return moved ? remove_dead_code(fold_nodes(*moved)) : std::move(result);
 }
 
 }  // namespace ferrule::optimize

@@ -39,7 +39,15 @@ ir::Function simplify(const ir::Function& function);
 /// For a simplified function: turns each F32 and F64 division by one constant into a product, as XLA does.
 ir::Function multiply_by_reciprocals(const ir::Function& function);
 
+/// False if the next would only copy the function.
+bool has_tails(const ir::Function& function);
+
+/// For a simplified function with no complex values: leaves out the work on rows that a mask drops from some
+/// count on. Sums then have another order.
+ir::Function skip_tails(const ir::Function& function);
+
 /// For a simplified function: chooses the layouts and the forms of products and stencils that run fastest.
-ir::Function arrange(const ir::Function& function);
+/// With `keeps_arithmetic`, no choice that depends on the size of a batch changes how a row is rounded.
+ir::Function arrange(const ir::Function& function, bool keeps_arithmetic = false);
 
 }  // namespace ferrule::optimize

@@ -19,5 +19,7 @@ std::optional<ir::Function> improve_loops(const ir::Function& function);
 
 ir::Function reform_products(const ir::Function& function);
 ir::Function reform_stencils(const ir::Function& function);
+/// Gives nothing if no batch gains by it.
+std::optional<ir::Function> move_batches_last(const ir::Function& function);
 
 }  // namespace ferrule::optimize

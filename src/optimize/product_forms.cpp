@@ -80,6 +80,58 @@ bool is_softmax(Value p) {
          is_reduction_of(e.operand(0).operand(1), BinaryOp::Max, e.operand(0).operand(0));
 }
 
+/// True for a convolution whose groups have one result each, or one feature and very few results.
+bool is_depthwise(const Product& product) {
+  const Dot& form = product.form;
+  const Value patches = product.left;
+  if (!patches.as<Windows>() || form.left_batch.empty() || is_half(patches.element())) return false;
+  const int rank = patches.operand(0).rank();
+  const auto slides = [&](int axis) { return axis >= rank || contains(patches.as<Windows>()->axes, axis); };
+  if (std::ranges::any_of(form.left_batch, slides)) return false;
+  const Size results = element_count(pick(product.right.shape(), product.right_free()));
+  const auto is_tap = [&](int axis) { return axis >= rank || patches.extent(axis) == 1; };
+  return results == 1 ||
+         (provably_at_most(results, kShortestLastAxis / 2) &&
+          std::ranges::all_of(form.left_contracted, is_tap) &&
+          provably_at_most(kShortestLastAxis, element_count(pick(patches.shape(), form.left_batch))));
+}
+
+/// Nothing is reused within a group, so vectors are better run across the groups, which are then laid out
+/// last. Only a few of them stay where they are.
+Value as_window_sums(const Product& product) {
+  const Dot& form = product.form;
+  Windows op = *product.left.as<Windows>();
+  const Value image = product.left.operand(0);
+  const int rank = product.left.rank();
+  const Axes beside = other_axes(image.rank(), form.left_batch);
+  const Axes long_ones = long_axes(image.shape());
+  const bool puts_groups_last =
+      !provably_at_most(element_count(pick(image.shape(), form.left_batch)), kShortestLastAxis - 1) ||
+      (!long_ones.empty() && contains(form.left_batch, long_ones.back()));
+  const Axes layout = puts_groups_last ? joined(beside, form.left_batch) : axis_range(0, image.rank());
+  op.axes = pick(inverse_permutation(layout), op.axes);
+  const Value patches = windows(transpose(image, layout), op.axes, op.window, op.strides, op.dilations);
+
+  // The terms have the axes of the left operand, and from `rank` on the free ones of the right.
+  const Axes right_free = product.right_free();
+  const Axes own = axis_range(rank, rank + static_cast<int>(right_free.size()));
+  const Axes taps = axis_range(image.rank(), rank);
+  const Axes order = puts_groups_last ? joined(joined(beside, own), joined(taps, form.left_batch))
+                                      : joined(own, axis_range(0, rank));
+  const Axes position = inverse_permutation(order);
+  const Shape shape = pick(joined(product.left.shape(), pick(product.right.shape(), right_free)), order);
+  const Value weights =
+      transpose(product.right, joined(right_free, joined(form.right_contracted, form.right_batch)));
+  const Value terms =
+      broadcast(patches, shape, pick(position, joined(layout, taps))) *
+      broadcast(weights, shape, pick(position, joined(own, joined(form.left_contracted, form.left_batch))));
+  Axes kept = order;
+  std::erase_if(kept, [&](int axis) { return contains(form.left_contracted, axis); });
+  const auto place = [&](int axis) { return static_cast<int>(std::ranges::find(kept, axis) - kept.begin()); };
+  return transpose(sum(terms, pick(position, form.left_contracted)),
+                   map_each(joined(joined(form.left_batch, product.left_free()), own), place));
+}
+
 class ProductFormer : public Rewriter {
  public:
   explicit ProductFormer(const Function& function) { count_uses(function.body(), uses_); }
@@ -116,32 +168,6 @@ class ProductFormer : public Rewriter {
     const Value scale = p.operand(1).operand(0);
     if (is_binary(p, BinaryOp::Multiply)) return sums * broadcast(minimum(scale, 1), sums.shape(), axes);
     return sums * broadcast(1 / maximum(scale, 1), sums.shape(), axes);
-  }
-
-  static bool is_depthwise(const Product& product) {
-    return product.left.as<Windows>() && !product.form.left_batch.empty() &&
-           !is_half(product.left.element()) &&
-           long_axes(pick(product.right.shape(), product.right_free())).empty();
-  }
-
-  /// With one result for each group, nothing is reused, and vectors are better run across the groups.
-  static Value as_window_sums(const Product& product) {
-    const Dot& form = product.form;
-
-    // The weights are laid out with the groups last.
-    const Axes order = joined(form.right_contracted, form.right_batch);
-    const Value weights = reshape(transpose(product.right, joined(order, product.right_free())),
-                                  pick(product.right.shape(), order));
-    const Shape& shape = product.left.shape();
-    const Axes last = joined(other_axes(product.left.rank(), form.left_batch), form.left_batch);
-    const Axes position = inverse_permutation(last);
-    const Value patches = transpose(product.left, last);
-    const Value terms = patches * broadcast(weights, pick(shape, last),
-                                            pick(position, joined(form.left_contracted, form.left_batch)));
-    const Value sums = sum(terms, pick(position, form.left_contracted));
-    const auto free = static_cast<int>(product.left_free().size());
-    const Value ordered = transpose(sums, joined(axis_range(free, sums.rank()), axis_range(0, free)));
-    return reshape(ordered, joined(ordered.shape(), Shape(product.right_free().size(), 1)));
   }
 
   UseCounts uses_;

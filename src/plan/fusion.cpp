@@ -136,8 +136,35 @@ class Fusion::Decisions {
            typical_count(node.types[0].shape) <= kLargestEarlyRead * typical_count(whole.shape());
   }
 
+  /// A scatter of single elements is a scalar loop, while a pass of their own makes them in vectors.
+  void note_scatter(const Node& node) {
+    updated_.insert(without_reshapes(node.operands[0]));
+    const Shape& updates = node.operands[1].shape();
+    const size_t batch_rank = updates.size() - node.operands[0].rank();
+    if (is_tiny(subrange(updates, 0, batch_rank)) ||
+        typical_count(subrange(updates, batch_rank)) >= kFewestLanes)
+      return;
+    for (const Value operand : subrange(node.operands, 1)) {
+      const auto cost = costs_.find(operand.node);
+      if (cost != costs_.end() && cost->second > kLongestScattered) wanted_.insert(without_reshapes(operand));
+    }
+  }
+
+  /// Where windows slide beside the last axis, vectors run along that. If a transpose has put it there, each
+  /// of a window's terms would gather them anew.
+  void note_windows(const Node& node, const std::vector<Use>& uses) {
+    const Axes axes = long_axes(node.operands[0].shape());
+    const Value image = without_reshapes(node.operands[0]);
+    if (uses.empty() || axes.empty() || contains(node.as<Windows>()->axes, axes.back()) ||
+        !image.as<Transpose>() || groups_[uses[0].group].product() || !costs_.contains(image.node))
+      return;
+    if (image.as<Transpose>()->permutation[long_axes(image.shape()).back()] !=
+        long_axes(image.operand(0).shape()).back())
+      wanted_.insert(image);
+  }
+
   void decide(const Node& node) {
-    if (node.as<Scatter>()) updated_.insert(without_reshapes(node.operands[0]));
+    if (node.as<Scatter>()) note_scatter(node);
     if (node.types.empty() && !is_control(node)) return;
     if (is_always_a_group(node)) {
       add_group(node, true);
@@ -145,6 +172,7 @@ class Fusion::Decisions {
     }
     const Value value = node.result();
     const std::vector<Use> uses = std::move(uses_[value]);
+    if (node.as<Windows>()) note_windows(node, uses);
     const bool has_loops = is_reduction(node) && !is_written_out(node);
     if (wanted_.contains(value) && !is_known_beforehand(value)) {
       add_group(node, node.as<Concat>() != nullptr);

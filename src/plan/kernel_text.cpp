@@ -21,6 +21,7 @@ std::string lanes_text(int lanes) { return lanes == 1 ? "scalars" : format("vect
 std::string text_of(const Nest& nest) {
   Lines parts;
   if (!nest.outer.empty()) parts.push_back("loops over " + extents_text(nest.outer));
+  if (nest.abreast > 1) parts.push_back(format("the last {} abreast", nest.abreast));
   if (nest.inner) {
     parts.push_back(format("{} along {}", lanes_text(nest.lanes), readable(nest.inner->extent)));
     if (nest.interleave > 1) parts.push_back(format("{} at a time", nest.interleave));
@@ -43,7 +44,9 @@ Lines lines_of(const SquareLoops& loops, int /*workers*/) {
 }
 
 Lines lines_of(const ScatterLoops& loops, int /*workers*/) {
-  return {"windows: " + text_of(loops.batch), "in each: " + text_of(loops.window)};
+  const std::string shared =
+      loops.shared_axis ? format(", shared by their place on axis {}", *loops.shared_axis) : "";
+  return {"windows: " + text_of(loops.batch) + shared, "in each: " + text_of(loops.window)};
 }
 
 Lines lines_of(const CumulativeLoops& loops, int /*workers*/) { return {"totals: " + text_of(loops.nest)}; }

@@ -18,6 +18,7 @@ struct Nest {
   LoopAxes unrolled;
   int lanes = 1;
   int interleave = 1;
+  int abreast = 1;  ///< Each turn of the last outer loop, which is not a shared one, takes so many positions.
   bool masked_tail = true;  ///< Otherwise a tail of unknown length runs in scalars.
   bool narrow_tail = true;  ///< A tail of known length uses the narrowest vector that holds it.
   /// The first and the last vector stand apart, so that the others need test no margin.
@@ -56,6 +57,8 @@ struct SquareLoops {
 struct ScatterLoops {
   Nest batch;
   Nest window;
+  /// Each worker applies only the windows that begin in its own part of this axis of the result.
+  std::optional<int> shared_axis;
 };
 
 /// The nest is over the axes beside the one that is run along.
@@ -153,7 +156,7 @@ struct ProductLoops {
   bool parks(const Size& rows, int columns) const;
 };
 
-/// One call of the runtime for each problem of a Routine.
+/// One call of the runtime for each problem of a Routine. Workers divide the problems.
 struct RoutineLoop {};
 
 /// Packs a separate weight, in a destination that holds zeros.

@@ -32,6 +32,8 @@ constexpr size_t kMostUses = 16;
 constexpr double kLeastUse = 0.5;
 /// A piece of an array that is then updated is stored first, up to this share. That spares copying it all.
 constexpr double kLargestEarlyRead = 0.5;
+/// What a scatter's scalar loop can compute for each element while it waits for memory.
+constexpr Cost kLongestScattered = 24;
 /// Of one pass. More streams, or more totals, would not have registers.
 constexpr size_t kMostResults = 16;
 constexpr size_t kMostAnchors = 4;
@@ -65,6 +67,10 @@ constexpr int kVectorsWorthAccumulators = 2;
 constexpr int64_t kTermsInBlock = 512;
 /// A sum of fewer blocks is exact enough without them.
 constexpr int64_t kFewestBlocks = 4;
+/// Neighbouring totals that share loads are made together, one for so many of the vector registers,
+constexpr int kRegistersForNeighbour = 4;
+/// and a window up to this long is written out, so that they share its overlap too.
+constexpr int64_t kLongestWindow = 7;
 /// Larger squares and longer formulas would spill, and hide the cost of strided loads anyway.
 constexpr int kLargestSquare = 16;
 constexpr Cost kLongestTransposed = 24;
@@ -81,6 +87,8 @@ constexpr int64_t kSharedTurns = 8;
 constexpr int64_t kEvenTurns = 64;
 /// Where the turns are long, as tiles and panels are, so many for each worker will do.
 constexpr int64_t kTurnsForWorker = 2;
+/// A scatter's workers each look at every window, and so only divide those of this many elements.
+constexpr int64_t kWindowWorthSharing = 32;
 /// With fewer lines of rows, a product's workers divide the tiles of each.
 constexpr int64_t kSharedLines = 4;
 

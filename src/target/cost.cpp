@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ir/routines.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::target {
@@ -74,6 +75,15 @@ Cost cost_of_tile(int height, int width, bool is_far) {
 }
 
 ir::Size cost_of_pass(const ir::Size& elements) { return elements; }
+
+ir::Size cost_of_problem(const ir::Routine& op) {
+  // Even the quickest routine passes over its arrays a few times.
+  constexpr int64_t kPasses = 2;
+  const ir::RoutineForm form = form_of(op);
+  ir::Size elements;
+  for (const ir::Type& type : joined(form.operands, form.results)) elements += element_count(type.shape);
+  return kPasses * elements;
+}
 
 ir::Size cost_of_product(const Target& target, const ir::Size& multiply_adds, ElementType type) {
   return ceil_div(multiply_adds, target.lanes_of(std::max(byte_width(type), 4)));

@@ -54,6 +54,8 @@ Cost cost_of_tile(int height, int width, bool is_far);
 // Of a whole kernel, as a size that a call can work out.
 
 ir::Size cost_of_pass(const ir::Size& elements);
+/// Of one of its problems, at least.
+ir::Size cost_of_problem(const ir::Routine& op);
 ir::Size cost_of_product(const Target& target, const ir::Size& multiply_adds, ElementType type);
 
 }  // namespace ferrule::target

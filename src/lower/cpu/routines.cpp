@@ -16,10 +16,10 @@ void emit(Elements& elements, const plan::Kernel& kernel, const plan::RoutineLoo
   for (int i = 0; i < kernel.scratch.size(); ++i) buffers.push_back(kernel.array_count + i);
   Frame& frame = elements.frame();
   loop::Builder& b = frame.builder();
-  frame.loop(node.operands[0].extent(0), [&](const Size& problem) {
+  frame.shared_loop({node.operands[0].extent(0)}, [&](const Index& problem) {
     const Reg addresses = b.stack(8 * std::ssize(buffers));
     for (int i = 0; i < buffers.size(); ++i) {
-      const Reg offset = frame.evaluate(i < batched.size() ? problem * byte_count(batched[i]) : 0);
+      const Reg offset = frame.evaluate(i < batched.size() ? problem[0] * byte_count(batched[i]) : 0);
       b.store(b.pure(loop::Opcode::Offset, loop::kPointer, {frame.pointer(buffers[i]), offset}),
               {addresses, b.index(i)});
     }

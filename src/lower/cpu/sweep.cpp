@@ -78,6 +78,30 @@ void sweep_inner(Frame& frame, const Nest& nest, const Iteration& base,
   });
 }
 
+/// The last outer loop of a nest that takes several of its positions at once, and what lies inside it.
+void sweep_abreast(Frame& frame, const Nest& nest, const Iteration& base,
+                   const std::function<void(const Iterations&)>& body, bool hoist) {
+  const LoopAxis& axis = nest.outer.back();
+  const auto run = [&](const Size& first, int64_t count) {
+    const auto widened = [&](const Iterations& some) {
+      Iterations all;
+      for (int64_t i = 0; i < count; ++i) {
+        for (const Iteration& iteration : some) all.push_back(iteration.with(axis, first + i));
+      }
+      body(all);
+    };
+    sweep_inner(frame, nest, base, widened, hoist);
+  };
+  const Size turns = floor_div(axis.extent, nest.abreast);
+  const Size done = turns * nest.abreast;
+  frame.loop(turns, [&](const Size& turn) { run(turn * nest.abreast, nest.abreast); }, hoist);
+  if (const Size rest = axis.extent - done; !rest.is_constant()) {
+    frame.loop(rest, [&](const Size& i) { run(done + i, 1); }, hoist);
+  } else if (rest != 0) {
+    run(done, rest.constant());
+  }
+}
+
 }  // namespace
 
 Iteration Iteration::with(const LoopAxis& axis, const Size& value) const {
@@ -93,7 +117,9 @@ Size Iteration::position(const LoopAxes& axes) const {
 void sweep(Frame& frame, const Nest& nest, const Iteration& base,
            const std::function<void(const Iterations&)>& body, bool hoist) {
   const std::function<void(size_t, const Iteration&)> descend = [&](size_t depth, const Iteration& outer) {
-    if (depth < nest.outer.size()) {
+    if (nest.abreast > 1 && depth + 1 == nest.outer.size()) {
+      sweep_abreast(frame, nest, outer, body, hoist);
+    } else if (depth < nest.outer.size()) {
       const LoopAxis& axis = nest.outer[depth];
       frame.loop(axis.extent, [&](const Size& i) { descend(depth + 1, outer.with(axis, i)); }, hoist);
     } else if (nest.inner) {

@@ -126,9 +126,19 @@ void choose_scatter(Kernel& kernel, const Target& target) {
   };
   Domain domain = domain_of(kernel.leaves, subrange(updates.shape(), batch.size()), std::nullopt, sample);
   kernel.index = domain.index();
-  kernel.loops =
-      ScatterLoops{{map_each(batch, [&](const Size& extent) { return domain.new_axis(extent, 0); })},
-                   best_nest(domain, target)};
+  ScatterLoops loops{{map_each(batch, [&](const Size& extent) { return domain.new_axis(extent, 0); })},
+                     best_nest(domain, target)};
+  const ir::Shape window = subrange(updates.shape(), batch.size());
+  const auto axis = std::ranges::find_if(op.axes, [&](int k) { return window[k] == 1; });
+  if (element_count(batch) == 1) {
+    loops.window = shared(loops.window, kernel.workers);
+  } else if (kernel.workers > 1 && axis != op.axes.end() &&
+             typical(element_count(window)) >= kWindowWorthSharing) {
+    loops.shared_axis = *axis;
+  } else {
+    kernel.workers = 1;
+  }
+  kernel.loops = std::move(loops);
 }
 
 void choose_cumulative(Kernel& kernel, const Target& target) {
@@ -144,7 +154,8 @@ void choose_cumulative(Kernel& kernel, const Target& target) {
   const Domain domain = domain_of(kernel.leaves, pick(input.shape(), ir::other_axes(input.rank(), {axis})),
                                   std::nullopt, sample);
   kernel.index = domain.index();
-  kernel.loops = CumulativeLoops{best_nest(domain, target)};
+  if (domain.axes().empty()) kernel.workers = 1;
+  kernel.loops = CumulativeLoops{shared(best_nest(domain, target), kernel.workers)};
 }
 
 }  // namespace ferrule::plan::cpu
