@@ -7,7 +7,7 @@
 
 #include "ir/axis_map.hpp"
 #include "optimize/axis_families.hpp"
-#include "optimize/queries.hpp"
+#include "optimize/progressions.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::optimize {
@@ -22,6 +22,8 @@ constexpr double kModerate = 64;
 /// For each element: gathering it into a vector, and moving it as a part of a square that is turned over.
 constexpr double kGathering = 0.5;
 constexpr double kTurning = 0.25;
+/// Storing it on a cache line of its own.
+constexpr double kScattering = 2;
 /// Combining the lanes of a vector.
 constexpr double kLaneSum = 4;
 /// What a term of a product loses when neither of its factors serves all lanes.
@@ -58,6 +60,10 @@ double time_along(const Size& extent) {
 int last_long_axis(Value x) {
   const Axes axes = long_axes(x.shape());
   return axes.empty() ? -1 : axes.back();
+}
+
+bool could_fill_lanes(Value x, int axis) {
+  return x.extent(axis).bounds().high >= static_cast<int64_t>(kLanes);
 }
 
 struct Family {
@@ -165,21 +171,38 @@ class Chooser {
       if (!moves) {
         for (const Value x : joined(node->operands, results)) cross_border(x, turns);
       } else if (!is_elementwise(*node)) {
-        cross_at_ends(*node, turns);
+        weigh_mixing(*node, turns);
       }
     }
   }
 
-  /// Where a node splits, joins or sums an axis, the family ends or begins there.
-  void cross_at_ends(const Node& node, double turns) {
-    if (!node.as<Reshape>()) return;
-    for (const auto& [x, other] :
-         {std::pair(node.operands[0], node.result()), std::pair(node.result(), node.operands[0])}) {
-      for_each_family(x, [&, x = x, other = other](Family& family, int axis) {
-        const auto is_kin = [&](int k) { return axes_.of(other, k) == axes_.of(x, axis); };
-        if (axis != last_long_axis(x) && std::ranges::none_of(axis_range(0, other.rank()), is_kin))
-          family.loss += turns * moderate_count(x.shape()) * kGathering;
-      });
+  /// A node that takes an axis apart, or picks along it, would do so across the lanes.
+  void weigh_mixing(const Node& node, double turns) {
+    const auto mixes = [&](Value x, int axis, double elements) {
+      if (axis != last_long_axis(x) && could_fill_lanes(x, axis))
+        families_[axes_.of(x, axis)].loss += turns * elements;
+    };
+    const Value x = node.operands[0];
+    const Value result = node.result();
+    if (const auto* op = node.as<Scatter>()) {
+      for (size_t k = 0; k < op->axes.size(); ++k) {
+        if (!counted_axis(node.operands[2 + k]))
+          mixes(x, op->axes[k], kScattering * moderate_count(node.operands[1].shape()));
+      }
+    } else if (node.as<Reshape>() || node.as<Gather>() || node.as<Slice>() || node.as<Concat>() ||
+               node.as<Cumulative>()) {
+      const auto is_kin = [&](Value a, int axis, Value b) {
+        return std::ranges::any_of(axis_range(0, b.rank()),
+                                   [&](int k) { return axes_.of(b, k) == axes_.of(a, axis); });
+      };
+      const double elements = kGathering * moderate_count(result.shape());
+      for (int axis = 0; axis < x.rank(); ++axis) {
+        if (!is_kin(x, axis, result) || (node.as<Cumulative>() && node.as<Cumulative>()->axis == axis))
+          mixes(x, axis, elements);
+      }
+      for (int axis = 0; axis < result.rank() && !node.as<Gather>(); ++axis) {
+        if (!is_kin(result, axis, x)) mixes(result, axis, elements);
+      }
     }
   }
 

@@ -150,17 +150,36 @@ class Fusion::Decisions {
     }
   }
 
-  /// Where windows slide beside the last axis, vectors run along that. If a transpose has put it there, each
-  /// of a window's terms would gather them anew.
+  /// Where a reduction's windows slide beside the last axis, vectors run along that, and padding is only a
+  /// mask on whole ones.
   void note_windows(const Node& node, const std::vector<Use>& uses) {
     const Axes axes = long_axes(node.operands[0].shape());
     const Value image = without_reshapes(node.operands[0]);
-    if (uses.empty() || axes.empty() || contains(node.as<Windows>()->axes, axes.back()) ||
-        !image.as<Transpose>() || groups_[uses[0].group].product() || !costs_.contains(image.node))
+    const auto* op = image.as<Pad>();
+    if (op == nullptr || !fusion_.target_.has_masks || uses.size() != 1 || groups_[uses[0].group].product() ||
+        axes.empty() || contains(node.as<Windows>()->axes, axes.back()))
       return;
-    if (image.as<Transpose>()->permutation[long_axes(image.shape()).back()] !=
-        long_axes(image.operand(0).shape()).back())
-      wanted_.insert(image);
+    const int last = long_axes(image.shape()).back();
+    if (op->low[last] == 0 && op->high[last] == 0 && op->interior == Dims(image.rank(), 0))
+      masked_.insert(image);
+  }
+
+  /// A transpose that brings another axis last would be gathered each time that it is read. Products copy
+  /// what they need for themselves.
+  bool is_gathered_often(const Node& node, const std::vector<Use>& uses) const {
+    const auto* op = node.as<Transpose>();
+    const Shape& shape = node.types[0].shape;
+    if (op == nullptr || is_tiny(shape) || long_axes(shape).empty()) return false;
+    const int last = long_axes(shape).back();
+    if (op->permutation[last] == long_axes(node.operands[0].shape()).back() ||
+        typical(shape[last]) < kFewestLanes)
+      return false;
+    double evaluations = 0;
+    for (const Use& use : uses) {
+      const Group& group = groups_[use.group];
+      if (!group.product() && !group.node) evaluations += use.evaluations;
+    }
+    return evaluations >= kReadsWorthTransposing * typical_count(shape);
   }
 
   void decide(const Node& node) {
@@ -178,10 +197,11 @@ class Fusion::Decisions {
       add_group(node, node.as<Concat>() != nullptr);
     } else if (uses.empty() || is_source(node)) {
       return;
-    } else if (is_part_of_updated(node)) {
+    } else if (is_part_of_updated(node) || is_gathered_often(node, uses)) {
       add_group(node, false);
     } else if (has_loops ? can_anchor(node, uses)
-                         : is_plain_view(node) || (has_room(uses) && is_cheaper_to_recompute(value, uses))) {
+                         : is_plain_view(node) || (uses.size() == 1 && masked_.contains(value)) ||
+                               (has_room(uses) && is_cheaper_to_recompute(value, uses))) {
       pass_on(node, uses);
     } else {
       add_group(node, node.as<Concat>() != nullptr);
@@ -251,6 +271,7 @@ class Fusion::Decisions {
   std::vector<Cost> codes_;  ///< Of each group, so far.
   std::unordered_set<Value> wanted_;
   std::unordered_set<Value> updated_;  ///< By a Scatter further on.
+  std::unordered_set<Value> masked_;   ///< Pads that cost nothing where they are used.
   /// Products and reductions, and what is computed only from one. Storing such a value spares storing the
   /// sum.
   std::unordered_set<const Node*> epilogues_;

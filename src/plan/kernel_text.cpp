@@ -21,7 +21,7 @@ std::string lanes_text(int lanes) { return lanes == 1 ? "scalars" : format("vect
 std::string text_of(const Nest& nest) {
   Lines parts;
   if (!nest.outer.empty()) parts.push_back("loops over " + extents_text(nest.outer));
-  if (nest.abreast > 1) parts.push_back(format("the last {} abreast", nest.abreast));
+  if (!nest.abreast.empty()) parts.push_back(format("{} abreast", fmt::join(nest.abreast, " x ")));
   if (nest.inner) {
     parts.push_back(format("{} along {}", lanes_text(nest.lanes), readable(nest.inner->extent)));
     if (nest.interleave > 1) parts.push_back(format("{} at a time", nest.interleave));

@@ -18,10 +18,12 @@ struct Nest {
   LoopAxes unrolled;
   int lanes = 1;
   int interleave = 1;
-  int abreast = 1;  ///< Each turn of the last outer loop, which is not a shared one, takes so many positions.
+  /// For the last few outer loops, which are not shared ones: how many positions each turn takes.
+  std::vector<int> abreast;
   bool masked_tail = true;  ///< Otherwise a tail of unknown length runs in scalars.
   bool narrow_tail = true;  ///< A tail of known length uses the narrowest vector that holds it.
-  /// The first and the last vector stand apart, so that the others need test no margin.
+  /// The first and the last vector stand apart, so that the others need test no margin. With loops abreast,
+  /// the first and the last turn of the last of those do.
   bool peeled = false;
   Sharing sharing = Sharing::None;  ///< Which turns the kernel's workers divide.
   int shared_axes = 0;              ///< Of `outer`, the leading ones that they divide as one loop.

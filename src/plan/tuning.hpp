@@ -32,6 +32,8 @@ constexpr size_t kMostUses = 16;
 constexpr double kLeastUse = 0.5;
 /// A piece of an array that is then updated is stored first, up to this share. That spares copying it all.
 constexpr double kLargestEarlyRead = 0.5;
+/// A transpose that is read this many times over is stored.
+constexpr double kReadsWorthTransposing = 4;
 /// What a scatter's scalar loop can compute for each element while it waits for memory.
 constexpr Cost kLongestScattered = 24;
 /// Of one pass. More streams, or more totals, would not have registers.
@@ -67,9 +69,10 @@ constexpr int kVectorsWorthAccumulators = 2;
 constexpr int64_t kTermsInBlock = 512;
 /// A sum of fewer blocks is exact enough without them.
 constexpr int64_t kFewestBlocks = 4;
-/// Neighbouring totals that share loads are made together, one for so many of the vector registers,
-constexpr int kRegistersForNeighbour = 4;
-/// and a window up to this long is written out, so that they share its overlap too.
+/// Neighbouring totals that share loads are made together: along one axis, from and up to so many, which
+/// keep the adders busy. A window up to this long is written out, so that they share its overlap too.
+constexpr int kFewestNeighbours = 3;
+constexpr int kMostNeighbours = 8;
 constexpr int64_t kLongestWindow = 7;
 /// Larger squares and longer formulas would spill, and hide the cost of strided loads anyway.
 constexpr int kLargestSquare = 16;

@@ -44,6 +44,13 @@ Reg exp_of(const Reduced& reduced) {
   return r.builder->pure(loop::Opcode::Scale, r.type(), {near_one, splat(reduced.real_n, r.lanes())});
 }
 
+/// A result of 0, as of every masked score of a softmax, is chosen and not computed: where a product
+/// underflows, Intel's cores take a hundred cycles over it.
+Reg exp_below_overflow(Reg x) {
+  const Reg vanishes = x < smallest_argument(x);
+  return select(vanishes, 0, exp_of(reduce(select(vanishes, 0, x))));
+}
+
 Reg within_exp_range(Reg x) { return at_least(at_most(x, largest_argument(x)), smallest_argument(x)); }
 
 /// x = 2^exponent (1 + fraction), with 1 + fraction between sqrt(1/2) and sqrt(2), for a positive finite x.
@@ -130,7 +137,7 @@ Reg positive_power(Reg x, Reg y) {
 
 }  // namespace
 
-Reg exp(Reg x) { return exp_of(reduce(within_exp_range(x))); }
+Reg exp(Reg x) { return exp_below_overflow(at_most(x, largest_argument(x))); }
 
 Reg expm1(Reg x) {
   const auto [n, r, real_n] = reduce(at_least(at_most(x, largest_argument(x)), -40));
@@ -150,7 +157,7 @@ Reg log1p(Reg x) {
 }
 
 Reg logistic(Reg x) {
-  const Reg decay = exp_of(reduce(at_least(-abs(x), smallest_argument(x))));
+  const Reg decay = exp_below_overflow(-abs(x));
   const Reg denominator = decay + 1;
   return select(x < 0, decay, 1) / denominator;
 }

@@ -44,12 +44,13 @@ void sweep_inner(Frame& frame, const Nest& nest, const Iteration& base,
   const int step = lanes * nest.interleave;
   const Size tail_start = floor_div(axis.extent, lanes) * lanes;
   const Size tail = axis.extent - tail_start;
-  const int first = nest.peeled ? lanes : 0;
-  const Size passes = floor_div(axis.extent - first - (nest.peeled ? 1 : 0), step);
+  const bool is_peeled = nest.peeled && nest.abreast.empty();
+  const int first = is_peeled ? lanes : 0;
+  const Size passes = floor_div(axis.extent - first - (is_peeled ? 1 : 0), step);
   const Size done = first + passes * step;
   const Size vectors = floor_div(tail_start - done, lanes);
   const auto alone = [&](const std::function<void()>& work) { is_shared ? frame.once(work) : work(); };
-  if (nest.peeled) alone([&] { run(whole_vectors(0, 1)); });
+  if (is_peeled) alone([&] { run(whole_vectors(0, 1)); });
   repeat(passes, [&](const Size& pass) { run(whole_vectors(first + pass * step, nest.interleave)); });
   alone([&] {
     Iterations last;
@@ -78,10 +79,12 @@ void sweep_inner(Frame& frame, const Nest& nest, const Iteration& base,
   });
 }
 
-/// The last outer loop of a nest that takes several of its positions at once, and what lies inside it.
-void sweep_abreast(Frame& frame, const Nest& nest, const Iteration& base,
+/// The outer loops from `depth` on, whose turns take several positions each, and what lies inside them.
+void sweep_abreast(Frame& frame, const Nest& nest, size_t depth, const Iteration& base,
                    const std::function<void(const Iterations&)>& body, bool hoist) {
-  const LoopAxis& axis = nest.outer.back();
+  if (depth == nest.outer.size()) return sweep_inner(frame, nest, base, body, hoist);
+  const LoopAxis& axis = nest.outer[depth];
+  const int64_t step = nest.abreast[depth + nest.abreast.size() - nest.outer.size()];
   const auto run = [&](const Size& first, int64_t count) {
     const auto widened = [&](const Iterations& some) {
       Iterations all;
@@ -90,11 +93,14 @@ void sweep_abreast(Frame& frame, const Nest& nest, const Iteration& base,
       }
       body(all);
     };
-    sweep_inner(frame, nest, base, widened, hoist);
+    sweep_abreast(frame, nest, depth + 1, base, widened, hoist);
   };
-  const Size turns = floor_div(axis.extent, nest.abreast);
-  const Size done = turns * nest.abreast;
-  frame.loop(turns, [&](const Size& turn) { run(turn * nest.abreast, nest.abreast); }, hoist);
+  const bool is_peeled = nest.peeled && depth + 1 == nest.outer.size();
+  const int64_t first = is_peeled ? step : 0;
+  const Size turns = floor_div(axis.extent - first - (is_peeled ? 1 : 0), step);
+  const Size done = first + turns * step;
+  if (is_peeled) run(0, step);
+  frame.loop(turns, [&](const Size& turn) { run(first + turn * step, step); }, hoist);
   if (const Size rest = axis.extent - done; !rest.is_constant()) {
     frame.loop(rest, [&](const Size& i) { run(done + i, 1); }, hoist);
   } else if (rest != 0) {
@@ -117,8 +123,8 @@ Size Iteration::position(const LoopAxes& axes) const {
 void sweep(Frame& frame, const Nest& nest, const Iteration& base,
            const std::function<void(const Iterations&)>& body, bool hoist) {
   const std::function<void(size_t, const Iteration&)> descend = [&](size_t depth, const Iteration& outer) {
-    if (nest.abreast > 1 && depth + 1 == nest.outer.size()) {
-      sweep_abreast(frame, nest, outer, body, hoist);
+    if (!nest.abreast.empty() && depth + nest.abreast.size() == nest.outer.size()) {
+      sweep_abreast(frame, nest, depth, outer, body, hoist);
     } else if (depth < nest.outer.size()) {
       const LoopAxis& axis = nest.outer[depth];
       frame.loop(axis.extent, [&](const Size& i) { descend(depth + 1, outer.with(axis, i)); }, hoist);

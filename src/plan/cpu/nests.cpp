@@ -65,7 +65,7 @@ Nest nest_of(const LoopAxes& axes, const Vectorization& vectors, int interleave)
 
 Nest shared(Nest nest, int workers) {
   if (workers == 1) return nest;
-  const ir::Shape outer = extents_of(subrange(nest.outer, 0, nest.outer.size() - (nest.abreast > 1 ? 1 : 0)));
+  const ir::Shape outer = extents_of(subrange(nest.outer, 0, nest.outer.size() - nest.abreast.size()));
   if (nest.inner && typical(element_count(outer)) < kSharedTurns) {
     nest.sharing = Nest::Sharing::Inner;
     return nest;

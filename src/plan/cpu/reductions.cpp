@@ -1,4 +1,6 @@
 // Reductions, Folds, and the products that register tiles do not suit.
+#include <cmath>
+
 #include "plan/cpu/choices.hpp"
 #include "plan/cpu/nests.hpp"
 #include "plan/tuning.hpp"
@@ -29,35 +31,59 @@ int64_t block_length(const Work& work, const Nest& terms) {
   return std::max<int64_t>(1, static_cast<int64_t>(kTermsInBlock / inner_terms));
 }
 
-/// True if neighbours along `axis` load some of the same vectors: the same weights, or overlapping windows.
-bool neighbours_share(const Survey& survey, const LoopAxis& axis, const LoopAxis& vectors,
-                      const LoopAxis& term) {
-  return std::ranges::any_of(survey.loads, [&](const Size& address) {
-    const std::optional<Size> step = address.slope(axis.variable);
-    return address.mentions(vectors.variable) && address.mentions(term.variable) && step &&
-           (*step == 0 || step == address.slope(term.variable));
-  });
+/// Takes the last of the kept loops along which neighbours load some of the same vectors, whether the same
+/// factor or overlapping windows, and takes those from `loads`.
+std::optional<LoopAxis> take_sharing_axis(LoopAxes& axes, std::vector<Size>& loads, const LoopAxis& term) {
+  for (size_t k = axes.size(); k-- > 0;) {
+    const LoopAxis axis = axes[k];
+    const auto is_shared = [&](const Size& address) {
+      const std::optional<Size> step = address.slope(axis.variable);
+      return step && (*step == 0 || step == address.slope(term.variable));
+    };
+    if (typical(axis.extent) < kFewestNeighbours || std::erase_if(loads, is_shared) == 0) continue;
+    axes.erase(axes.begin() + static_cast<ptrdiff_t>(k));
+    return axis;
+  }
+  return std::nullopt;
 }
 
-/// Makes several totals abreast along the last axis that lets them share loads, if there is one.
+/// Makes several totals abreast, along one or two axes, where that lets them share loads.
 void share_loads(ReductionLoops& loops, const Domain& domain, const target::Target& target) {
   Nest& kept = loops.kept;
+  const Survey& survey = domain.survey();
   const LoopAxes terms = domain.axes_of(kReduced);
-  if (!kept.inner || !kept.unrolled.empty() || terms.empty()) return;
-  const auto axis = std::find_if(kept.outer.rbegin(), kept.outer.rend(), [&](const LoopAxis& each) {
-    return typical(each.extent) >= kShortAxis &&
-           neighbours_share(domain.survey(), each, *kept.inner, terms.back());
+  const auto most =
+      static_cast<int>(std::min<double>(target.vector_registers / 2, kLargestEpilogue / survey.cost));
+  if (!kept.inner || terms.empty() || most < kAccumulators) return;
+  std::vector<Size> loads = survey.loads;
+  std::erase_if(loads, [&](const Size& address) {
+    return !address.mentions(kept.inner->variable) || !address.mentions(terms.back().variable);
   });
-  const int64_t most = std::min<int64_t>(target.vector_registers / kRegistersForNeighbour,
-                                         static_cast<int64_t>(kLargestEpilogue / domain.survey().cost));
-  if (axis == kept.outer.rend() || most < kept.interleave || most < 2) return;
-  const int64_t extent = axis->extent.is_constant() ? axis->extent.constant() : most;
-  kept.abreast = static_cast<int>(ceil_div(extent, ceil_div(extent, most)));
-  kept.interleave =
-      target.vector_registers / kept.abreast >= 2 * kRegistersForNeighbour ? std::min(kept.interleave, 2) : 1;
-  std::rotate(axis.base() - 1, axis.base(), kept.outer.end());
+  LoopAxes outer = joined(kept.outer, kept.unrolled);
+  const std::optional<LoopAxis> last = take_sharing_axis(outer, loads, terms.back());
+  if (!last) return;
+  const std::optional<LoopAxis> other = take_sharing_axis(outer, loads, terms.back());
+  const auto balanced = [](const LoopAxis& axis, int limit) {
+    const int64_t extent = axis.extent.is_constant() ? axis.extent.constant() : limit;
+    return static_cast<int>(ceil_div(extent, ceil_div(extent, limit)));
+  };
+  if (other) {
+    const int rows = balanced(*other, static_cast<int>(std::lround(std::sqrt(most))));
+    kept.abreast = {rows, balanced(*last, most / rows)};
+    kept.interleave = 1;
+    outer.push_back(*other);
+  } else {
+    kept.abreast = {balanced(*last, std::min(most, kMostNeighbours))};
+    kept.interleave =
+        std::min(kept.interleave, std::clamp(kMostNeighbours / kept.abreast[0], 1, most / kept.abreast[0]));
+  }
+  kept.outer = joined(outer, {*last});
+  kept.unrolled.clear();
+  kept.peeled = last->extent.is_constant() && last->extent.constant() > kept.abreast.back() &&
+                std::ranges::any_of(survey.margins,
+                                    [&](const Size& margin) { return margin.mentions(last->variable); });
   const Size& window = terms.back().extent;
-  if (loops.terms.unrolled.empty() && window.is_constant() && window.constant() <= kLongestWindow) {
+  if (!other && loops.terms.unrolled.empty() && window.is_constant() && window.constant() <= kLongestWindow) {
     loops.terms.unrolled = {terms.back()};
     loops.terms.outer.pop_back();
   }
