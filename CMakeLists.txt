@@ -5,7 +5,7 @@ option(FERRULE_BUILD_TESTS "Build the tests" ON)
 option(FERRULE_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 option(FERRULE_BUILD_PYTHON "Build the Python package, for Python_EXECUTABLE, which needs nanobind" OFF)
 option(FERRULE_STATIC_LLVM "Link LLVM into libferrule" OFF)
-set(FERRULE_ONNX_RUNTIME "" CACHE PATH "Where ONNX Runtime is installed; if set, the benchmark is built")
+set(FERRULE_ONNX_RUNTIME "" CACHE PATH "Where ONNX Runtime's headers are installed; if set, the benchmark is built")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

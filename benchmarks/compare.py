@@ -1,17 +1,20 @@
 """Checks the results of Ferrule and of each peer, times them in turn on one core, and reports."""
 
 import argparse
+import importlib.metadata
 import os
 import re
+import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from contestants import BIN, Contestant, ferrule, time_in_turn
-from report import Row, draw, table
-from workloads import WORKLOADS, Workload, find_case, model_in
+from report import Row, draw, machine, summary, table
+from workloads import NETWORKS_AND_LOOPS, Workload, all_in, find_case, model_in
 
 HERE = Path(__file__).resolve().parent
 SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000"
@@ -26,24 +29,44 @@ class Entry:
     environment: dict[str, str] = field(default_factory=dict)
 
 
-def peer_entries(folder: Path, function: str, further: bool) -> list[Entry]:
-    exported, onnx, pt2 = (folder / f"model.{suffix}" for suffix in ("jaxexport", "onnx", "pt2"))
+@dataclass(frozen=True)
+class Group:
+    """The rows of one table."""
+
+    title: str
+    workloads: list[tuple[Workload, Path]]
+    tries_all: bool = False
+    """Whether XLA is also timed inside a compiled loop, and the further peers run."""
+    seconds_each: float = 1.5
+    report: Callable[[list[Row]], str] = table
+
+
+def onnx_runtime_library() -> Path:
+    """The wheel's, which is the newest."""
+    files = importlib.metadata.files("onnxruntime") or []
+    return next(Path(file.locate()) for file in files if file.name.startswith("libonnxruntime.so"))
+
+
+def peer_entries(folder: Path, function: str, in_loop: bool, further: bool) -> list[Entry]:
+    exported, pt2 = folder / "model.jaxexport", folder / "model.pt2"
+    onnx = min(folder.glob("*.onnx"), key=lambda path: path.stem != "model", default=folder / "model.onnx")
     script: list[str | Path] = [sys.executable, HERE / "peers.py"]
     entries = []
     if exported.exists():
         entries += [
             Entry("XLA", [*script, peer, exported, mode], {"XLA_FLAGS": flags})
-            for peer in ("xla_direct", "xla_in_loop")
+            for peer in (("xla_direct", "xla_in_loop") if in_loop else ("xla_direct",))
             for mode in (["main"] if function == "main" else ["jacfwd", "jacrev"])
             for flags in ("", SMALL_LOOPS)
         ]
     if function != "main":
         return entries
     if onnx.exists():
-        entries.append(Entry("ONNX Runtime", [BIN / "ferrule_benchmark", "onnxruntime", onnx, function]))
+        entries.append(
+            Entry("ONNX Runtime", [BIN / "ferrule_benchmark", "onnxruntime", onnx, onnx_runtime_library()])
+        )
     others = [
         ("IREE", "iree", exported),
-        ("TVM", "tvm", onnx),
         ("OpenVINO", "openvino", onnx),
         ("AOTInductor", "aot_inductor", pt2),
     ]
@@ -54,7 +77,9 @@ def peer_entries(folder: Path, function: str, further: bool) -> list[Entry]:
     return entries
 
 
-def measure(workload: Workload, folder: Path, scratch: Path, further: bool, versions: dict[str, str]) -> Row:
+def measure(
+    group: Group, workload: Workload, folder: Path, scratch: Path, further: bool, versions: dict[str, str]
+) -> Row:
     np.savez(scratch / "in.npz", *workload.arrays(folder, "inputs"))
     running: list[tuple[str, Contestant]] = []
 
@@ -70,32 +95,56 @@ def measure(workload: Workload, folder: Path, scratch: Path, further: bool, vers
         print(f"{workload.label}: {column} is left out: {fault[:200]}", file=sys.stderr)
 
     enter("Ferrule", ferrule(model_in(folder), scratch, function=workload.function))
-    for entry in peer_entries(folder, workload.function, further):
+    for entry in peer_entries(folder, workload.function, group.tries_all, group.tries_all and further):
         enter(entry.column, Contestant(entry.command, scratch, entry.environment))
     row = Row(workload.label, {})
-    for (column, _), time in zip(running, time_in_turn([each for _, each in running]), strict=True):
+    for (column, _), time in zip(
+        running, time_in_turn([each for _, each in running], group.seconds_each), strict=True
+    ):
         row.times[column] = min(time, row.times.get(column, time))
     return row
+
+
+def find_groups(cases: list[Path], scratch: Path, only: str) -> Iterator[Group]:
+    """The programs, the kernels and the script that writes the idioms lie beside the first folder of cases."""
+    shared = cases[0].parent
+    yield Group("Real programs", all_in(shared / "programs"))
+    found = ((workload, find_case(cases, workload.case)) for workload in NETWORKS_AND_LOOPS)
+    yield Group(
+        "Networks and loops", [(workload, folder) for workload, folder in found if folder], tries_all=True
+    )
+    if (shared / "idioms.py").exists():
+        subprocess.run([sys.executable, shared / "idioms.py", scratch], check=True)
+    kernels = all_in(shared / "kernels") + all_in(scratch)
+    yield Group("Everyday kernels", kernels, seconds_each=0.3, report=table if only else summary)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="a pattern for the workloads to time")
     parser.add_argument("--cases", type=Path, action="append", required=True, help="a folder of case folders")
-    parser.add_argument("--quick", action="store_true", help="leave out IREE, TVM, OpenVINO and AOTInductor")
+    parser.add_argument("--quick", action="store_true", help="leave out IREE, OpenVINO and AOTInductor")
     parser.add_argument("--plot", type=Path, help="an SVG file to draw the ratios in")
     options = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    rows: list[Row] = []
+    plotted: list[Row] = []
     versions: dict[str, str] = {}
-    for workload in (each for each in WORKLOADS if re.search(options.only, each.label)):
-        if folder := find_case(options.cases, workload.case):
-            with tempfile.TemporaryDirectory() as scratch:
-                rows.append(measure(workload, folder, Path(scratch), not options.quick, versions))
-            print(f"{workload.label}: {rows[-1].ratio:.2f}x", file=sys.stderr)
-    print(table(rows, versions))
+    with tempfile.TemporaryDirectory() as idioms:
+        for group in find_groups(options.cases, Path(idioms), options.only):
+            rows: list[Row] = []
+            for workload, folder in group.workloads:
+                if re.search(options.only, workload.label):
+                    with tempfile.TemporaryDirectory() as scratch:
+                        rows.append(
+                            measure(group, workload, folder, Path(scratch), not options.quick, versions)
+                        )
+                    print(f"{workload.label}: {rows[-1].ratio:.2f}x", file=sys.stderr)
+            if rows:
+                print(f"{group.title}\n\n{group.report(rows)}", flush=True)
+            plotted += rows if group.report is table else []
+    print(machine(versions))
     if options.plot:
-        options.plot.write_text(draw(rows))
+        options.plot.write_text(draw(plotted))
 
 
 if __name__ == "__main__":

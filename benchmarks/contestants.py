@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 BIN = Path(__file__).resolve().parent.parent / "build/bin"
-FEWEST_ROUNDS, MOST_ROUNDS, SECONDS_EACH = 5, 41, 1.5
+FEWEST_ROUNDS, MOST_ROUNDS = 7, 41
 
 Words = Sequence[str | Path]
 
@@ -51,9 +51,9 @@ def ferrule(model: Path, scratch: Path, *flags: str, function: str = "main") -> 
     return Contestant([BIN / "ferrule_benchmark", "ferrule", package, function], scratch)
 
 
-def time_in_turn(contestants: Sequence[Contestant]) -> list[float]:
+def time_in_turn(contestants: Sequence[Contestant], seconds_each: float = 1.5) -> list[float]:
     """The median microseconds a call of each; they then stop."""
-    deadline = time.monotonic() + SECONDS_EACH * len(contestants)
+    deadline = time.monotonic() + seconds_each * len(contestants)
     rounds: list[list[float]] = []
     while len(rounds) < (MOST_ROUNDS if time.monotonic() < deadline else FEWEST_ROUNDS):
         rounds.append([contestant.take_turn() for contestant in contestants])

@@ -1,6 +1,8 @@
 // One contestant of the benchmark, called from C++. It writes its results, prints its version, and then
 // answers each line of its input with the microseconds a call of one turn.
-// usage: ferrule_benchmark ferrule|onnxruntime|peak PACKAGE|MODEL|TARGET FUNCTION IN.npz OUT.npz
+// usage: ferrule_benchmark ferrule PACKAGE FUNCTION IN.npz OUT.npz
+//        ferrule_benchmark onnxruntime MODEL LIBRARY IN.npz OUT.npz
+//        ferrule_benchmark peak TARGET "" IN.npz OUT.npz
 #include <chrono>
 #include <iostream>
 
@@ -48,9 +50,10 @@ void compete(const std::vector<std::string>& words) {
   auto inputs = map_each(read_npz(words[4]), [](const NamedTensor& array) {
     return Tensor::from_bytes(array.value.type(), array.value.dims(), array.value.data());
   });
+  const std::string version = open_onnx_runtime(words[3]);
   std::vector<NamedTensor> outputs;
   const Runner run = onnx_runtime_runner(words[2], inputs, outputs);
-  take_turns(run, outputs, words[5], onnx_runtime_version());
+  take_turns(run, outputs, words[5], version);
 }
 
 }  // namespace

@@ -1,3 +1,7 @@
+// The C API of a release serves all later ones, so these headers can call the newest library, which is opened
+// here.
+#define ORT_API_MANUAL_INIT
+#include <dlfcn.h>
 #include <onnxruntime_cxx_api.h>
 
 #include "runner.hpp"
@@ -27,7 +31,24 @@ struct Session {
   Arrays outputs;
 };
 
+ElementType element_type(ONNXTensorElementDataType type, std::string_view output) {
+  switch (type) {
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT: return ElementType::F32;
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE: return ElementType::F64;
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64: return ElementType::I64;
+    default: fail("the output '{}' is not f32, f64 or i64", output);
+  }
+}
+
 }  // namespace
+
+std::string open_onnx_runtime(const std::filesystem::path& library) {
+  void* handle = dlopen(library.c_str(), RTLD_NOW);
+  if (handle == nullptr) fail("{}", dlerror());  // NOLINT(concurrency-mt-unsafe): there is one thread.
+  const OrtApiBase* base = reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(handle, "OrtGetApiBase"))();
+  Ort::InitApi(base->GetApi(ORT_API_VERSION));
+  return base->GetVersionString();
+}
 
 Runner onnx_runtime_runner(const std::filesystem::path& model, std::vector<Tensor>& inputs,
                            std::vector<NamedTensor>& outputs) {
@@ -49,9 +70,8 @@ Runner onnx_runtime_runner(const std::filesystem::path& model, std::vector<Tenso
     const auto first =
         session.Run(state->options, in.names.data(), in.values.data(), in.values.size(), &text, 1);
     const auto info = first[0].GetTensorTypeAndShapeInfo();
-    if (info.GetElementType() != ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT)
-      fail("the output '{}' is not f32", text);
-    Tensor& array = outputs.emplace_back(NamedTensor{text, Tensor(ElementType::F32, info.GetShape())}).value;
+    const ElementType type = element_type(info.GetElementType(), text);
+    Tensor& array = outputs.emplace_back(NamedTensor{text, Tensor(type, info.GetShape())}).value;
     state->outputs.add(std::move(name), session.GetOutputTypeInfo(i), array);
   }
   return [state] {
@@ -60,7 +80,5 @@ Runner onnx_runtime_runner(const std::filesystem::path& model, std::vector<Tenso
                 out.values.data(), out.values.size());
   };
 }
-
-std::string onnx_runtime_version() { return Ort::GetVersionString(); }
 
 }  // namespace ferrule::benchmark

@@ -39,6 +39,7 @@ def flat_jax_function(model: Path, function: str) -> Callable[..., list[Any]]:
 
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+    jax.numpy.linalg.inv(np.eye(2))  # This loads LAPACK, which reading an export does not.
     exported = export.deserialize(bytearray(model.read_bytes()))
 
     def flat(*arrays: Any) -> list[Any]:
@@ -120,24 +121,6 @@ def openvino(model: Path, _function: str, inputs: list[Any]) -> Contestant:
     )
 
 
-def tvm(model: Path, _function: str, inputs: list[Any]) -> Contestant:
-    """With its default schedules: tuning takes hours for each model."""
-    import onnx
-    import tvm
-    from tvm.relax.frontend.onnx import from_onnx
-
-    proto = onnx.load(model)
-    shapes = {port.name: list(array.shape) for port, array in zip(proto.graph.input, inputs, strict=True)}
-    target = tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu()})
-    module = tvm.relax.get_pipeline("zero")(from_onnx(proto, shapes))
-    main = tvm.relax.VirtualMachine(tvm.compile(module, target), tvm.cpu())["main"]
-    arrays = [tvm.runtime.tensor(array) for array in inputs]
-    contestant = called_in_python("apache-tvm", lambda: main(*arrays))
-    results: Any = contestant.results
-    contestant.results = [x.numpy() for x in ([results] if hasattr(results, "numpy") else results)]
-    return contestant
-
-
 def aot_inductor(model: Path, _function: str, inputs: list[Any]) -> Contestant:
     import torch
     from torch.utils._pytree import tree_leaves
@@ -152,7 +135,7 @@ def aot_inductor(model: Path, _function: str, inputs: list[Any]) -> Contestant:
     return called_in_python("torch", lambda: tree_leaves(loader.run(tensors)))
 
 
-PEERS = {peer.__name__: peer for peer in (xla_direct, xla_in_loop, iree, openvino, tvm, aot_inductor)}
+PEERS = {peer.__name__: peer for peer in (xla_direct, xla_in_loop, iree, openvino, aot_inductor)}
 
 
 def seconds_a_call(run: Callable[[int], object], calls: int) -> float:

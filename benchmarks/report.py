@@ -2,11 +2,12 @@
 
 import math
 import re
+import statistics
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 
-COLUMNS = ["Ferrule", "XLA", "ONNX Runtime", "IREE", "TVM", "OpenVINO", "AOTInductor"]
+COLUMNS = ["Ferrule", "XLA", "ONNX Runtime", "IREE", "OpenVINO", "AOTInductor"]
 
 
 @dataclass
@@ -37,14 +38,34 @@ def markdown(lines: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in [lines[0], rule, *lines[1:]])
 
 
-def table(rows: list[Row], versions: dict[str, str]) -> str:
-    columns = [column for column in COLUMNS if column in versions]
+def mean_ratio(rows: list[Row]) -> str:
+    return f"{figure(statistics.geometric_mean(row.ratio for row in rows))}x"
+
+
+def table(rows: list[Row]) -> str:
+    columns = [column for column in COLUMNS if any(column in row.times for row in rows)]
     lines = [["Workload", "Ratio", *columns]]
     for row in rows:
         times = [figure(row.times[column]) if column in row.times else "" for column in columns]
         lines.append([row.label, f"{figure(row.ratio)}x", *times])
-    named = ", ".join(f"{column} {versions[column]}" for column in columns)
-    return markdown(lines) + f"\n{cpu_name()}; {named}."
+    return markdown([*lines, ["Geometric mean", mean_ratio(rows), *[""] * len(columns)]])
+
+
+def summary(rows: list[Row]) -> str:
+    """How many rows reach each ratio, and which are the slowest."""
+    ranked = sorted(rows, key=lambda row: row.ratio)
+    bands = [("Under 1x", 0, 1), ("1x to 2x", 1, 2), ("2x to 5x", 2, 5), ("5x and over", 5, math.inf)]
+    lines = [["Ratio", "Kernels", "The slowest of them"]]
+    for name, low, high in bands:
+        inside = [row for row in ranked if low <= row.ratio < high]
+        lines.append(
+            [name, str(len(inside)), ", ".join(f"{row.label} {figure(row.ratio)}x" for row in inside[:5])]
+        )
+    return markdown(lines) + f"\nThe geometric mean of all {len(rows)} is {mean_ratio(rows)}.\n"
+
+
+def machine(versions: dict[str, str]) -> str:
+    return f"{cpu_name()}; {', '.join(f'{name} {version}' for name, version in versions.items())}."
 
 
 def draw(rows: list[Row]) -> str:

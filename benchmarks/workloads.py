@@ -34,7 +34,7 @@ class Workload:
         limits = json.loads((folder / "case.json").read_text())
         got, want = list(np.load(results).values()), self.arrays(folder, "expected")
         agrees = len(got) == len(want) and all(
-            a.shape == b.shape and np.allclose(a, b, limits["rtol"], limits["atol"])
+            a.shape == b.shape and np.allclose(a, b, limits["rtol"], limits["atol"], equal_nan=True)
             for a, b in zip(got, want, strict=True)
         )
         return "" if agrees else "its results are wrong"
@@ -48,14 +48,20 @@ def find_case(cases: list[Path], name: str) -> Path | None:
 
 
 def model_in(folder: Path) -> Path:
-    return next(path for path in (folder / "model.jaxexport", folder / "model.onnx") if path.exists())
+    return next(
+        path for pattern in ("model.jaxexport", "model.onnx", "*.onnx") for path in folder.glob(pattern)
+    )
+
+
+def all_in(folder: Path) -> list[tuple[Workload, Path]]:
+    return [(Workload(case.parent.name), case.parent) for case in sorted(folder.glob("*/case.json"))]
 
 
 def batches(case: str) -> list[Workload]:
     return [Workload(case, "batch 1", "_1"), Workload(case, "batch 25"), Workload(case, "batch 1,024", "_2")]
 
 
-WORKLOADS = [
+NETWORKS_AND_LOOPS = [
     *batches("mlp_tiny"),
     *batches("qlknn"),
     *batches("mlp_6x256"),

@@ -215,6 +215,7 @@ struct Routine {
 
 /// (state...) with the regions (state...) -> Bool scalar, and (state...) -> state.
 struct While {
+  bool is_internal = false;  ///< A pass made it of work that had no loop, so no limit on turns applies.
   bool operator==(const While&) const = default;
 };
 

@@ -41,7 +41,7 @@ Axes shifted(const Axes& axes, int by) {
 
 class LaneMover : public Rewriter {
  public:
-  explicit LaneMover(std::unordered_map<Value, int> axes) : axes_(std::move(axes)) {}
+  explicit LaneMover(const std::unordered_map<Value, int>& axes) : axes_(axes) {}
 
  private:
   /// For an old value.
@@ -89,7 +89,8 @@ class LaneMover : public Rewriter {
 
   Values folded(const Node& node, const Fold& op, Values operands) {
     const Axes order = order_of(node.operands[0]);
-    if (contains(op.axes, order.back())) return copy(node, operands);  // Its terms keep their order.
+    if (order.empty() || contains(op.axes, order.back()))
+      return copy(node, operands);  // Its terms keep their order.
     for (size_t i = 0; i < node.types.size(); ++i) operands[i] = transpose(operands[i], order);
     const Region* region = copy_region(*node.regions[0]);
     const Node& made =
@@ -199,15 +200,13 @@ class LaneMover : public Rewriter {
         node.op);
   }
 
-  std::unordered_map<Value, int> axes_;
+  const std::unordered_map<Value, int>& axes_;
 };
 
 }  // namespace
 
-std::optional<Function> move_batches_last(const Function& function) {
-  std::unordered_map<Value, int> axes = choose_lane_axes(function);
-  if (axes.empty()) return std::nullopt;
-  return LaneMover(std::move(axes)).run(function);
+Function move_axes_last(const Function& function, const std::unordered_map<Value, int>& axes) {
+  return LaneMover(axes).run(function);
 }
 
 }  // namespace ferrule::optimize

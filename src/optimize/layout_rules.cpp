@@ -2,6 +2,7 @@
 // that products are fastest in, as channels last between convolutions, and is turned back only at its end.
 #include "optimize/layout_rules.hpp"
 
+#include "optimize/grouped_axes.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::optimize {
@@ -72,7 +73,9 @@ Value LayoutRules::operator()(Folder& folder, const Node& node) {
   if (!follows_product(node.result()) || node.as<Dot>() || node.as<Transpose>()) return {};
   // The first operand that comes from a product decides.
   const auto first = std::ranges::find_if(node.operands, [&](Value x) { return follows_product(x); });
-  if (first == node.operands.end() || !first->as<Transpose>()) return {};
+  if (first == node.operands.end()) return {};
+  if (first->as<Reshape>()) return before_grouping(folder, node, *first);
+  if (!first->as<Transpose>()) return {};
   const Value leader = *first;
   // The terms of a window sum are in the order that keeps its weights' groups last.
   if (node.as<Binary>() && views_windows(leader)) return {};

@@ -208,7 +208,9 @@ class RowLimiter : public Rewriter {
     const Value end = convert(mapped(loop.end()), ElementType::I64);
     const Value turns = size_value(graph(), ceil_div(count, most));
     const auto begin_of = [&](const Values& state) { return state[0] * static_cast<double>(most); };
-    const auto goes_on = [&](const Values& state) { return (state[0] < turns) & (begin_of(state) < end); };
+    const auto goes_on = [&](const Values& state) {
+      return Values{(state[0] < turns) & (begin_of(state) < end)};
+    };
     const auto turn = [&](const Values& state) {
       // The last chunk moves back so that it fits.
       const Value begin = begin_of(state);
@@ -222,10 +224,12 @@ class RowLimiter : public Rewriter {
         next.push_back(next_state(consumer, state[next.size()], chunks, first, is_new));
       return next;
     };
-    const Values start =
-        map_each(loop.consumers, [&](const Consumer& each) { return first_state(*each.node); });
-    const Values results = while_loop(joined({integer(graph(), ElementType::I64, 0)}, start), goes_on, turn);
-    for (size_t i = 0; i < start.size(); ++i) map(loop.consumers[i].node->result(), results[1 + i]);
+    Values start{integer(graph(), ElementType::I64, 0)};
+    for (const Consumer& consumer : loop.consumers) start.push_back(first_state(*consumer.node));
+    const Region* condition = graph().make_region(types_of(start), goes_on);
+    const Region* body = graph().make_region(types_of(start), turn);
+    const Node& made = graph().add(While{.is_internal = true}, start, {condition, body});
+    for (int i = 0; i < loop.consumers.size(); ++i) map(loop.consumers[i].node->result(), made.result(1 + i));
   }
 };
 

@@ -134,8 +134,7 @@ class LoopImprover : public Rewriter {
     if (!count) regions.push_back(rebuild(node, *node.regions[0], carried, false));
     regions.push_back(rebuild(node, *node.regions.back(), carried, count.has_value()));
     graph().set_origin(node.origin);
-    const Node& loop =
-        graph().add(count ? Op(Repeat{*count}) : Op(While{}), pick(operands, carried), regions);
+    const Node& loop = graph().add(count ? Op(Repeat{*count}) : node.op, pick(operands, carried), regions);
     return whole_state(node, carried, loop.results(), count ? size_value(graph(), max(*count, 0)) : Value{});
   }
 

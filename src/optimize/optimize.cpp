@@ -2,6 +2,7 @@
 
 #include "ir/builder.hpp"
 #include "ir/rewriter.hpp"
+#include "optimize/lane_choice.hpp"
 #include "optimize/layout_rules.hpp"
 #include "optimize/passes.hpp"
 
@@ -55,8 +56,9 @@ Function simplify(const Function& function) {
 Function arrange(const Function& function, bool keeps_arithmetic) {
   const Function reformed = remove_dead_code(reform_stencils(reform_products(function)));
   Function result = remove_dead_code(fold_nodes(reformed, LayoutRules()));
-  const std::optional<Function> moved = keeps_arithmetic ? std::nullopt : move_batches_last(result);
-  return moved ? remove_dead_code(fold_nodes(*moved)) : std::move(result);
+  if (keeps_arithmetic) return result;
+  const std::unordered_map<Value, int> lanes = choose_lane_axes(result);
+  return lanes.empty() ? std::move(result) : remove_dead_code(fold_nodes(move_axes_last(result, lanes)));
 }
 
 }  // namespace ferrule::optimize

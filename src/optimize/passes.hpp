@@ -19,7 +19,7 @@ std::optional<ir::Function> improve_loops(const ir::Function& function);
 
 ir::Function reform_products(const ir::Function& function);
 ir::Function reform_stencils(const ir::Function& function);
-/// Gives nothing if no batch gains by it.
-std::optional<ir::Function> move_batches_last(const ir::Function& function);
+/// Lays each of these values out with that axis last, between transposes that folding mostly cancels.
+ir::Function move_axes_last(const ir::Function& function, const std::unordered_map<ir::Value, int>& axes);
 
 }  // namespace ferrule::optimize

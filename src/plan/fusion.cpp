@@ -40,6 +40,21 @@ bool is_always_a_group(const Node& node) {
          node.as<Routine>();
 }
 
+/// True for a transpose that brings another axis last, and for a reshape that repeats each element a few
+/// times along its last.
+bool scatters_last_axis(const Node& node) {
+  if (!node.as<Transpose>() && !node.as<Reshape>()) return false;
+  const Value x = node.operands[0];
+  const Shape& shape = node.types[0].shape;
+  if (long_axes(shape).empty() || long_axes(x.shape()).empty()) return false;
+  const int last = long_axes(shape).back();
+  const int own = long_axes(x.shape()).back();
+  if (const auto* op = node.as<Transpose>())
+    return op->permutation[last] != own && !is_tiny(shape) && typical(shape[last]) >= kFewestLanes;
+  return x.as<Broadcast>() && !contains(x.as<Broadcast>()->axes, own) &&
+         typical(x.extent(own)) < kTinyElements && typical(shape[last]) >= kTinyElements;
+}
+
 /// True if a product or a reduction can write its result through these views at full speed.
 bool suits_anchor(const Node& anchor, const Nodes& views) {
   const Shape& shape = anchor.types[0].shape;
@@ -164,22 +179,15 @@ class Fusion::Decisions {
       masked_.insert(image);
   }
 
-  /// A transpose that brings another axis last would be gathered each time that it is read. Products copy
-  /// what they need for themselves.
+  /// Such a view is gathered anew each time that it is read. Products copy what they need for themselves.
   bool is_gathered_often(const Node& node, const std::vector<Use>& uses) const {
-    const auto* op = node.as<Transpose>();
-    const Shape& shape = node.types[0].shape;
-    if (op == nullptr || is_tiny(shape) || long_axes(shape).empty()) return false;
-    const int last = long_axes(shape).back();
-    if (op->permutation[last] == long_axes(node.operands[0].shape()).back() ||
-        typical(shape[last]) < kFewestLanes)
-      return false;
+    if (!scatters_last_axis(node)) return false;
     double evaluations = 0;
     for (const Use& use : uses) {
       const Group& group = groups_[use.group];
       if (!group.product() && !group.node) evaluations += use.evaluations;
     }
-    return evaluations >= kReadsWorthTransposing * typical_count(shape);
+    return evaluations >= kReadsWorthCopying * typical_count(node.types[0].shape);
   }
 
   void decide(const Node& node) {

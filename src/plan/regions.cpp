@@ -270,8 +270,8 @@ class RegionPlanner {
       draft_.leaves.sizes[repeat.parameter] = repeat.index;
       step.action = repeat;
       add_block(0, buffers, buffers);
-    } else if (node.as<ir::While>()) {
-      const int64_t limit = draft_.options.most_turns;
+    } else if (const auto* loop = node.as<ir::While>()) {
+      const int64_t limit = loop->is_internal ? 0 : draft_.options.most_turns;
       step.action = While{limit > 0 && turns_depend_on_data(node) ? limit : 0};
       add_block(0, buffers, {draft_.temporary({ElementType::Bool})});
       add_block(1, buffers, buffers);

@@ -32,8 +32,8 @@ constexpr size_t kMostUses = 16;
 constexpr double kLeastUse = 0.5;
 /// A piece of an array that is then updated is stored first, up to this share. That spares copying it all.
 constexpr double kLargestEarlyRead = 0.5;
-/// A transpose that is read this many times over is stored.
-constexpr double kReadsWorthTransposing = 4;
+/// A view that has to be gathered is stored if it is read this many times over.
+constexpr double kReadsWorthCopying = 4;
 /// What a scatter's scalar loop can compute for each element while it waits for memory.
 constexpr Cost kLongestScattered = 24;
 /// Of one pass. More streams, or more totals, would not have registers.

@@ -10,6 +10,7 @@
 #include "ir/builder.hpp"
 #include "ir/printer.hpp"
 #include "library/convolution.hpp"
+#include "library/spectra.hpp"
 #include "library/statistics.hpp"
 #include "support/utility.hpp"
 
@@ -95,6 +96,68 @@ class RandomNetwork {
     function_.add_output("y", repeat(start.graph(), one_of({2, 3, 6}), {start}, turn)[0]);
   }
 
+  /// Depthwise layers, and the normalisation of groups of channels in the forms that exporters give it.
+  void grouped_layers() {
+    const int64_t channels = one_of({3, 12, 24, 40});
+    Value x = input({varying("b", {1, 2}), channels, varying("h", {5, 9}), one_of({7, 10, 19})});
+    const auto axes = library::ConvolutionAxes::features_first(4);
+    if (chance(2)) x = library::convolution(x, operand({channels, channels, 1, 1}), {axes, axes, axes}) * 0.3;
+    const int64_t window = one_of({3, 3, 5});
+    const library::Convolution form{axes,
+                                    axes,
+                                    axes,
+                                    Dims(2, one_of({1, 1, 2})),
+                                    Shape(2, window / 2),
+                                    Shape(2, one_of({1, 2})),
+                                    {},
+                                    Dims(2, one_of({1, 1, 2})),
+                                    channels};
+    x = library::convolution(x, operand({channels * one_of({1, 1, 2}), 1, window, window}), form);
+    const Shape shape = x.shape();
+    const int64_t groups = channels % 4 == 0 ? 4 : 3;
+    const Shape within = joined({floor_div(shape[1], groups)}, subrange(shape, 2));
+    const Value grouped =
+        reshape(x, joined({shape[0], groups}, chance(2) ? within : Shape{element_count(within)}));
+    function_.add_output(
+        "y", tanh(reshape(library::standardize(grouped, axis_range(2, grouped.rank()), 1).value, shape)));
+  }
+
+  /// A batch of small problems, with a loop, a table and a matrix that they share.
+  void small_problems() {
+    const Size count = varying("b", {33, 64, 100});
+    const int64_t order = one_of({2, 3, 6, 9});
+    const Value a = input({count, order, order}) * 0.3;
+    const Value turn = operand({order, order});
+    const Value picks = constant(a.graph(), Tensor::from_integers(ElementType::I32, {4}, {1, 0, 1, 1}));
+    const Value last = repeat(a.graph(), 5, {input({count, order, 4})}, [&](Value, const Values& state) {
+      const Value x = matmul(a, state[0]) + transpose(dot(state[0], turn, {{1}, {0}}), {0, 2, 1}) * 0.2;
+      const Value length = sqrt(sum(x * x, {2}) + 1);
+      const Value mixed = concat({slice_axis(x, 2, 1, 3), expand_axes(length, {2})}, 2);
+      return Values{tanh(mixed - take(cumulative(BinaryOp::Add, x, 2), 2, picks))};
+    })[0];
+    function_.add_output("y", matmul(last, transpose(last, {0, 2, 1})));
+  }
+
+  /// What threads share although it has an order: scatters, running totals and folds.
+  void ordered_work() {
+    const Size rows = varying("n", {7, 50, 300});
+    const int64_t width = one_of({3, 32, 70});
+    const Value x = input({rows, width});
+    const Value places = convert(input({rows}) * 14 + 9, ElementType::I32);
+    const auto combine = chance(2) ? std::optional(BinaryOp::Add) : std::nullopt;
+    function_.add_output("sums", scatter(input({20, width}), {0}, {places}, expand_axes(x, {1}), combine,
+                                         chance(2) ? OutOfRange::Drop : OutOfRange::Clamp));
+    function_.add_output(
+        "block", scatter(input({rows + 3, width}), {0}, {convert(input({}) * 3 + 2, ElementType::I32)}, x,
+                         combine, OutOfRange::Drop));
+    function_.add_output("totals", cumulative(BinaryOp::Add, x, static_cast<int>(one_of({0, 1})), chance(2)));
+    function_.add_output("folded",
+                         fold({x}, {scalar(x.graph(), type_, 0)}, {static_cast<int>(one_of({0, 1}))},
+                              [](const Values& v) { return Values{v[0] * 0.5 + v[1]}; })[0]);
+    const Value a = input({rows, 7, 7});
+    function_.add_output("values", library::hermitian_eigen(matmul(a, transpose(a, {0, 2, 1})))[1]);
+  }
+
   /// On one thread and on three, which must give the same bits.
   void check(target::Target cpu) const {
     cpu.l1_bytes = 2048;
@@ -153,6 +216,9 @@ void check_networks(void (RandomNetwork::*build)(), uint32_t count) {
 }
 
 TEST(RandomNetworks, OfConvolutions) { check_networks(&RandomNetwork::convolutions, 24); }
+TEST(RandomNetworks, OfGroupedLayers) { check_networks(&RandomNetwork::grouped_layers, 24); }
+TEST(RandomNetworks, OfSmallProblems) { check_networks(&RandomNetwork::small_problems, 12); }
+TEST(RandomNetworks, OfOrderedWork) { check_networks(&RandomNetwork::ordered_work, 10); }
 TEST(RandomNetworks, OfAttention) { check_networks(&RandomNetwork::attention, 10); }
 TEST(RandomNetworks, OfLongProducts) { check_networks(&RandomNetwork::long_product, 30); }
 TEST(RandomNetworks, OfStencils) { check_networks(&RandomNetwork::stencil, 12); }

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <random>
 #include <set>
 
 #include "helpers/expect_close.hpp"
@@ -9,6 +10,7 @@
 #include "ir/signature.hpp"
 #include "ir/verifier.hpp"
 #include "optimize/optimize.hpp"
+#include "optimize/passes.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::optimize {
@@ -43,6 +45,33 @@ TEST(RandomPrograms, KeepTheirResultsThroughEveryPass) {
     check(arrange(simplify(plain)));
     if (!sizes.empty()) check(simplify(specialize_sizes(plain, {{"n", {0, 1, 5}}})));
     if (HasFailure()) return;
+  }
+}
+
+void choose_axes(const ir::Region& region, std::mt19937& random, std::unordered_map<ir::Value, int>& axes) {
+  ir::Values values = region.parameters;
+  for (const ir::Node* node : region.nodes) {
+    values = joined(std::move(values), node->results());
+    for (const ir::Region* inner : node->regions) choose_axes(*inner, random, axes);
+  }
+  for (const ir::Value x : values) {
+    if (x.rank() > 1 && random() % 5 > 0)
+      axes[x] = random() % 2 == 0 ? 0 : static_cast<int>(random() % x.rank());
+  }
+}
+
+TEST(RandomPrograms, KeepTheirResultsWhicheverAxesGoLast) {
+  for (uint32_t seed = 0; seed < 400; ++seed) {
+    SCOPED_TRACE(seed);
+    const ir::Function original = simplify(inline_composites(embed_weights(random_program(seed))));
+    std::mt19937 random(seed);
+    std::unordered_map<ir::Value, int> axes;
+    choose_axes(original.body(), random, axes);
+    const ir::Function moved = fold_nodes(move_axes_last(original, axes));
+    ir::verify(moved);
+    const std::vector<Tensor> inputs = random_inputs(original, seed);
+    ASSERT_TRUE(are_close(interpreter::run(moved, inputs), interpreter::run(original, inputs)))
+        << to_string(original) << to_string(moved);
   }
 }
 

@@ -4,6 +4,8 @@
 #include "helpers/planned.hpp"
 #include "ir/builder.hpp"
 #include "library/convolution.hpp"
+#include "library/spectra.hpp"
+#include "library/statistics.hpp"
 #include "lower/scalars.hpp"
 #include "support/utility.hpp"
 
@@ -132,6 +134,108 @@ TEST(PlannedScatters, UpdateRowsInVectors) {
     return scatter(x[0], {0}, {x[2]}, x[1], BinaryOp::Add, OutOfRange::Drop);
   });
   EXPECT_EQ(loops.window.lanes, 16);
+}
+
+TEST(PlannedScatters, TakeAnIndexThatIsExpandedOverTheFeaturesAsRows) {
+  const auto loops = loops_for<plan::ScatterLoops>(
+      [](ir::Function& f) {
+        const Values x{input(f, {100, 64}), input(f, {500, 64, 1, 1}),
+                       f.add_input("i", {ElementType::I32, {500}})};
+        const Values starts{broadcast(x[2], {500, 64}, {0}),
+                            iota(*f.graph, {ElementType::I32, {500, 64}}, 1)};
+        return scatter(x[0], {0, 1}, starts, x[1], BinaryOp::Add, OutOfRange::Drop);
+      },
+      {.threads = 2});
+  EXPECT_EQ(extents_of(loops.batch.outer), Shape{500});
+  EXPECT_EQ(loops.window.lanes, 16);
+}
+
+TEST(PlannedScatters, TakeARangeAsOneWindow) {
+  for (const int step : {1, -1, 3}) {
+    const auto loops = loops_for<plan::ScatterLoops>([&](ir::Function& f) {
+      const Values x{input(f, {300}), input(f, {60, 1})};
+      const Value starts = iota(*f.graph, {ElementType::I32, {60}}, 0) * step + 70;
+      return scatter(x[0], {0}, {starts}, exp(x[1]), std::nullopt, OutOfRange::Drop);
+    });
+    EXPECT_TRUE(loops.batch.outer.empty()) << step;
+    EXPECT_EQ(loops.window.lanes, 16) << step;
+  }
+}
+
+TEST(PlannedThreads, ShareScattersOfRowsRunningTotalsAndProblems) {
+  ir::Function f;
+  const Value x = input(f, {5000, 64});
+  const Value table = input(f, {100, 64});
+  f.add_output("sums", scatter(table, {0}, {f.add_input("i", {ElementType::I32, {5000}})},
+                               expand_axes(x, {1}), BinaryOp::Add, OutOfRange::Drop));
+  f.add_output("totals", cumulative(BinaryOp::Add, x, 0));
+  f.add_output("vectors", library::hermitian_eigen(input(f, {64, 50, 50}))[0]);
+  int shared = 0;
+  for (const plan::Kernel& kernel : plan_of(f, {.threads = 2}).kernels)
+    shared += kernel.work.node && kernel.workers == 2 ? 1 : 0;
+  EXPECT_EQ(shared, 3);
+}
+
+TEST(PlannedConvolutions, MultiplyNoInsertedZero) {
+  ir::Function f;
+  const library::ConvolutionAxes image{0, 2, {1}};
+  const Value x = input(f, {1, 100, 16});
+  f.add_output(
+      "y", library::convolution(x, weights(f, {8, 16, 8}), {image, {2, 1, {0}}, image, {1}, {7}, {7}, {4}}));
+  const ProductLoops p = loops_of<ProductLoops>(plan_of(f)).at(0);
+  EXPECT_EQ(p.length(), 2 * 16);
+  EXPECT_EQ(p.across.extent, 4 * 8);
+}
+
+TEST(PlannedConvolutions, OfEachChannelAloneRunAcrossTheChannelsWithNoPaddedCopy) {
+  ir::Function f;
+  const auto axes = library::ConvolutionAxes::features_first(4);
+  Value x = input(f, {1, 64, 28, 28});
+  for (int layer = 0; layer < 3; ++layer)
+    x = maximum(library::convolution(x, weights(f, {64, 1, 5, 5}),
+                                     {axes, axes, axes, {}, {2, 2}, {2, 2}, {}, {}, 64}),
+                0);
+  f.add_output("y", x);
+  const plan::Plan plan = plan_of(f);
+  EXPECT_EQ(steps_of<plan::Call>(plan).size(), 3 + 2);  // With a transpose at each end.
+  for (const plan::ReductionLoops& loops : loops_of<plan::ReductionLoops>(plan)) {
+    EXPECT_EQ(loops.kept.inner.value().extent, 64);
+    EXPECT_EQ(loops.kept.abreast.back(), 7);
+    EXPECT_EQ(extents_of(loops.terms.unrolled), Shape{5});
+  }
+}
+
+TEST(PlannedConvolutions, KeepChannelsLastThroughAGroupNormalisation) {
+  ir::Function f;
+  const auto axes = library::ConvolutionAxes::features_first(4);
+  const auto layer = [&](Value x) {
+    return library::convolution(x, weights(f, {32, 32, 1, 1}), {axes, axes, axes});
+  };
+  const Value x = layer(input(f, {1, 32, 20, 20}));
+  const Value normal = library::standardize(reshape(x, {1, 8, 1600}), {2}, 1e-5).value;
+  f.add_output("y", layer(tanh(reshape(normal, x.shape()))));
+  const plan::Plan plan = plan_of(f);
+  int wide_sums = 0;
+  for (const plan::ReductionLoops& loops : loops_of<plan::ReductionLoops>(plan))
+    wide_sums += loops.kept.inner && loops.kept.inner->extent == 32 && loops.kept.lanes == 16 ? 1 : 0;
+  EXPECT_EQ(wide_sums, 2);
+}
+
+TEST(PlannedBatches, OfSmallProblemsRunAcrossTheLanes) {
+  ir::Function f;
+  const Value a = input(f, {64, 6, 6});
+  f.add_output("y", repeat(*f.graph, 20, {input(f, {64, 6, 6})},
+                           [&](Value, const Values& x) { return Values{matmul(a, x[0])}; })[0]);
+  const plan::ReductionLoops loops = loops_of<plan::ReductionLoops>(plan_of(f)).at(0);
+  EXPECT_EQ(loops.kept.inner.value().extent, 64);
+  EXPECT_EQ(loops.kept.abreast.size(), 2);
+}
+
+TEST(PlannedBatches, OfLargeProductsStayInRegisterTiles) {
+  ir::Function f;
+  const Value a = input(f, {64, 48, 48});
+  f.add_output("y", matmul(a, tanh(matmul(a, input(f, {64, 48, 48})))));
+  EXPECT_EQ(loops_of<ProductLoops>(plan_of(f)).size(), 2);
 }
 
 TEST(PlannedKernels, AreOneOnlyIfTheyComputeTheSame) {
