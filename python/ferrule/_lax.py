@@ -18,6 +18,7 @@ from ferrule._arrays import DTYPES
 from ferrule._core import Error
 from ferrule._lax_arrays import ARRAY_OPS
 from ferrule._lax_library import LIBRARY, ROUTINES, as_softmax, with_stored_vjp
+from ferrule._lax_selection import SELECTIONS
 
 # Up to this many turns, a fold is written out, as pooling's are.
 MOST_UNROLLED = 32
@@ -183,8 +184,19 @@ def _composite(scope: Scope, node: Node, x: list[Any]) -> Sequence[Any]:
     return results if len(node.results) > 1 else [results]
 
 
+def _selection(scope: Scope, node: Node, x: list[Any]) -> list[Any]:
+    sizes = scope.size(node.fields["rows"]), scope.size(node.fields["columns"]), node.fields["option"]
+    results = jax.vmap(lambda *arrays: SELECTIONS[node.fields["name"]](*arrays, *sizes))(*x)
+    return [
+        y.reshape(tuple(map(scope.size, shape))).astype(dtype_of(element))
+        for y, (element, shape) in zip(results, node.types, strict=True)
+    ]
+
+
 def _routine(scope: Scope, node: Node, x: list[Any]) -> list[Any]:
     name, element = node.fields["name"], node.fields["element"]
+    if name in SELECTIONS:
+        return _selection(scope, node, x)
     if name not in ROUTINES or (element.startswith("c") and name != "singular_values"):
         raise Error(f"{name} of {element} has no form in JAX here; call the model through ferrule.compile")
     if element.startswith("c"):

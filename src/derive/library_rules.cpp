@@ -9,6 +9,7 @@
 #include "library/floats.hpp"
 #include "library/fourier.hpp"
 #include "library/matrices.hpp"
+#include "library/ordering.hpp"
 #include "library/slopes.hpp"
 #include "library/special.hpp"
 #include "library/statistics.hpp"
@@ -217,6 +218,14 @@ void add_linear_rules(LibraryRules& rules) {
   rules["missing_tangent"] = linear(mark, mark, Form::Elementwise);
 }
 
+/// Positions have no derivative; the rule is for batches and for another precision.
+void add_ordering_rule(LibraryRules& rules) {
+  rules["first_positions"] = {
+      .rebuild = [](const Node& node,
+                    const Values& x) { return Values{library::first_positions_like(node, x)}; },
+      .form = Form::LastAxes};
+}
+
 }  // namespace
 
 const LibraryRule* find_rule(const Node& node) {
@@ -225,6 +234,7 @@ const LibraryRule* find_rule(const Node& node) {
     add_activation_rules(rules);
     add_factorization_rules(rules);
     add_linear_rules(rules);
+    add_ordering_rule(rules);
     add_softmax_rules(rules);
     add_special_rules(rules);
     return rules;

@@ -1,14 +1,26 @@
 #include "interpreter/routines.hpp"
 
 #include "../../runtime/linear_algebra/routines.hpp"
+#include "../../runtime/selection.h"
 #include "ir/routines.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::runtime {
 namespace {
 
+template <int64_t (*kRoutine)(void* const*, int64_t, int64_t, int64_t)>
+void in_c(const Call& call) {
+  kRoutine(call.arrays, call.m, call.n, call.option);
+}
+
 #define FERRULE_LIST(name, suffix, Type) {#name "_" #suffix, name<Type>},
-const std::map<std::string, void (*)(const Call&)> kRoutines{FERRULE_EACH_ROUTINE(FERRULE_LIST)};
+const std::map<std::string, void (*)(const Call&)> kRoutines{
+    {"order_i32", in_c<ferrule_routine_order_i32>},
+    {"order_f32", in_c<ferrule_routine_order_f32>},
+    {"true_positions_bool", in_c<ferrule_routine_true_positions_bool>},
+    {"suppress_f32", in_c<ferrule_routine_suppress_f32>},
+    {"suppress_f64", in_c<ferrule_routine_suppress_f64>},
+    FERRULE_EACH_ROUTINE(FERRULE_LIST)};
 
 }  // namespace
 }  // namespace ferrule::runtime

@@ -2,8 +2,43 @@
 #include "ir/routines.hpp"
 
 #include "support/error.hpp"
+#include "support/utility.hpp"
 
 namespace ferrule::ir {
+namespace {
+
+using enum ElementType;
+
+/// As runtime/order.c uses it: the items and counters of a radix sort, the candidates of a selection, and
+/// the marks on runs of keys that agree so far.
+std::vector<Type> order_scratch(const Size& length, bool selects, bool has_words) {
+  return {{I64, {2 * length + 8}},
+          {I32, {min(512 + length, 2048)}},
+          {I32, {selects ? length : 0}},
+          {U8, {has_words ? length : 0}}};
+}
+
+RoutineForm order_form(const Routine& op) {
+  const int words = op.element == I32 ? op.option : 1;
+  return {"order",
+          {{op.element, {op.rows * words}}, {I32, {1}}},
+          {{I32, {op.columns}}},
+          order_scratch(op.rows, op.columns != op.rows, words > 1)};
+}
+
+/// Its scratch is the kept boxes, in whole vectors; and the candidates, their keys and their order.
+RoutineForm suppress_form(const Routine& op) {
+  const Size room = min(op.rows, op.option);
+  const int words = byte_width(op.element) / 4;
+  return {
+      "suppress",
+      {{op.element, {4 * op.rows}}, {op.element, {op.columns * op.rows}}, {op.element, {2}}, {I64, {2}}},
+      {{I32, {2 * op.columns * room}}, {I64, {1}}},
+      joined({{op.element, {5 * (room + 16)}}, {I32, {op.rows}}, {I32, {words * op.rows}}, {I32, {op.rows}}},
+             order_scratch(op.rows, true, words > 1))};
+}
+
+}  // namespace
 
 RoutineForm form_of(const Routine& op) {
   const auto array_of = [](ElementType type) {
@@ -11,7 +46,7 @@ RoutineForm form_of(const Routine& op) {
   };
   const auto numbers = array_of(op.element);
   const auto reals = array_of(real_type(op.element));
-  const auto complexes = array_of(complex_type(real_type(op.element)));
+  const auto complexes = [&](const Size& count) { return reals(2 * count); };
   const auto integers = array_of(ElementType::I32);
   const Size& m = op.rows;
   const Size& n = op.columns;
@@ -19,6 +54,9 @@ RoutineForm form_of(const Routine& op) {
   const Type info = integers(1);
   const Size beside = max(n - 1, 0);
   switch (op.kind) {
+    case RoutineKind::Order: return order_form(op);
+    case RoutineKind::TruePositions: return {"true_positions", {{Bool, {m}}}, {{I64, {m}}, {I64, {1}}}};
+    case RoutineKind::Suppress: return suppress_form(op);
     case RoutineKind::Cholesky: return {"cholesky", {matrix}, {matrix}};
     case RoutineKind::Lu: return {"lu", {matrix}, {matrix, integers(min(m, n)), integers(m)}};
     case RoutineKind::LowerSolve: return {"lower_solve", {numbers(m * m), matrix}, {matrix}};

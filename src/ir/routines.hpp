@@ -10,6 +10,21 @@ namespace ferrule::ir {
 /// In each line, what a routine gives. Triangles are lower ones, indices count from 0, reflections are stored
 /// as in LAPACK, and `info` is 0 on success.
 enum class RoutineKind : uint8_t {
+  // Selection, from a list of `rows` elements. A result is filled up with zeros.
+
+  /// (keys, how many of them count): the positions of the `columns` lowest, in order. I32 keys have `option`
+  /// words, in a list for each, the most significant first. F32 keys are in total order; option 1 reverses
+  /// it.
+  Order,
+  TruePositions,  ///< (flags): the positions of the true ones, and their count.
+  /// (boxes, scores for each of `columns` classes, [the highest overlap, the score to exceed], [the most
+  /// boxes
+  /// of a class, whether an equal score will do]): the class and position of each chosen box, and their
+  /// count. A class has room for `option` boxes.
+  Suppress,
+
+  // Linear algebra.
+
   Cholesky,          ///< The factor.
   Lu,                ///< Both factors, the pivots, and the order of the rows.
   LowerSolve,        ///< (triangle, right-hand sides): the solutions. Option 1: the diagonal is all ones.

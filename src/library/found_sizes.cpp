@@ -1,9 +1,8 @@
 #include "library/found_sizes.hpp"
 
-#include "library/floats.hpp"
+#include "ir/routines.hpp"
 #include "library/indexing.hpp"
 #include "library/ranking.hpp"
-#include "library/statistics.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -41,29 +40,6 @@ Tensor nonzero_indices(const Tensor& x) {
       indices[(count - 1) * x.rank() + k] = rest % x.dims()[k];
   }
   return Tensor::from_integers(I64, {count, x.rank()}, indices);
-}
-
-/// The overlap over the union of each of `boxes`, [batch, classes, n, 4], with one of them.
-Value overlaps(Value boxes, Value chosen) {
-  const Value one = take_along(boxes, 2, broadcast(chosen, {boxes.extent(0), boxes.extent(1), 1, 4}, {0, 1}));
-  const Value other = broadcast_to(one, boxes.shape());
-  Value shared;
-  Value own_area;
-  Value other_area;
-  for (int k = 0; k < 2; ++k) {
-    const auto side = [&](Value x, BinaryOp op) {
-      return binary(op, slice_at(x, 3, k), slice_at(x, 3, k + 2));
-    };
-    const Value low = side(boxes, BinaryOp::Min);
-    const Value high = side(boxes, BinaryOp::Max);
-    const Value other_low = side(other, BinaryOp::Min);
-    const Value other_high = side(other, BinaryOp::Max);
-    const auto times = [&](Value& area, Value length) { area = area ? area * length : length; };
-    times(shared, maximum(minimum(high, other_high) - maximum(low, other_low), 0));
-    times(own_area, high - low);
-    times(other_area, other_high - other_low);
-  }
-  return select(shared > 0, shared / (own_area + other_area - shared), 0);
 }
 
 }  // namespace
@@ -123,11 +99,10 @@ Value true_positions(Value mask) {
   Graph& graph = mask.graph();
   const Size length = mask.extent(0);
   if (length == 0) return positions(graph, 0);
-  const Value ones = convert(mask, I64);
-  const Value places = select(mask, cumulative(BinaryOp::Add, ones, 0) - 1, -1);
-  const Value packed = scatter(full(graph, {I64, {at_bounds(length)}}, 0), {0}, {places},
-                               expand_axes(positions(graph, length), {1}), std::nullopt, OutOfRange::Drop);
-  return slice_axis(packed, 0, 0, found_size(sum(ones, {0}), length));
+  const Size room = at_bounds(length);
+  const Node& node = graph.add(Routine{RoutineKind::TruePositions, Bool, room, 0, 0},
+                               {reshape(with_length(mask, 0, room), {1, room})});
+  return slice_axis(flattened(node.result(0)), 0, 0, found_size(reshape(node.result(1), {}), length));
 }
 
 Value nonzero(Value x, const std::optional<Tensor>& known) {
@@ -167,41 +142,6 @@ Uniques unique(Value x, int axis, bool sorted) {
   const Value places = put_points(all, {leaders}, positions(graph, leaders.extent(0)), std::nullopt);
   const Value counts = put_points(full_like(all, 0), {leader}, integer(graph, I64, 1), BinaryOp::Add);
   return {take(x, axis, leaders), leaders, take(places, 0, leader), take(counts, 0, leaders)};
-}
-
-Value suppress_overlaps(Value boxes, Value scores, Value most, const Size& most_bound,
-                        Value overlap_threshold, Value score_threshold) {
-  if (boxes.rank() != 3 || scores.rank() != 3)
-    fail("the boxes {} and the scores {} must have three axes", to_string(boxes.type()),
-         to_string(scores.type()));
-  Graph& graph = boxes.graph();
-  const Size rounds = at_bounds(min(max(most_bound, 0), scores.extent(2)));
-  if (rounds == 0) return full(graph, {I64, {0, 3}}, 0);
-  boxes = broadcast(boxes, joined(scores.shape(), {4}), {0, 2, 3});
-  // Where there are no boxes there is no round, but the search must still have an element to look at.
-  const Size padded = max(scores.extent(2), 1);
-  const Value eligible =
-      with_length(score_threshold ? scores > score_threshold : equal(scores, scores), 2, padded);
-  boxes = with_length(boxes, 2, padded);
-  scores = with_length(scores, 2, padded);
-  const Value none = full(graph, {I64, {scores.extent(0), scores.extent(1), max(rounds, 1)}}, -1);
-  const auto goes_on = [&](const Values& state) {
-    return (state[0] < most) & reduce(BinaryOp::Or, state[1], {0, 1, 2});
-  };
-  Value chosen = while_loop({integer(graph, I64, 0), eligible, none}, goes_on, [&](const Values& state) {
-    const Value left = state[1];
-    const Value peak = reduce(BinaryOp::Max, select(left, scores, -kInfinity), {2});
-    const Value best = arg_extreme(
-        BinaryOp::Max, convert(left & equal(scores, along(peak, scores, {0, 1})), U8), 2, Tie::First);
-    const Value stays = ~(overlaps(boxes, best) > overlap_threshold) &
-                        not_equal(positions_in(left, 2), along(best, left, {0, 1}));
-    return Values{state[0] + 1, left & stays,
-                  put(state[2], 2, state[0], select(reduce(BinaryOp::Or, left, {2}), best, -1))};
-  })[2];
-  chosen = slice_axis(chosen, 2, 0, rounds);
-  const Value rows = stack({positions_in(chosen, 0), positions_in(chosen, 1), chosen}, 3);
-  return take(regroup(rows, 0, 3, {element_count(chosen.shape())}), 0,
-              true_positions(flattened(chosen >= 0)));
 }
 
 }  // namespace ferrule::library

@@ -35,10 +35,4 @@ struct Uniques {
 /// The distinct slices along `axis`, in increasing order or in that of their first appearance.
 Uniques unique(ir::Value x, int axis, bool sorted);
 
-/// Greedy suppression. `boxes` is [batch, n, 4], as two opposite corners, and `scores` [batch, classes, n].
-/// Gives [count, 3]: the batch, class and box of at most `most` boxes in each class, best first. Only scores
-/// above `score_threshold` count, unless that is null.
-ir::Value suppress_overlaps(ir::Value boxes, ir::Value scores, ir::Value most, const ir::Size& most_bound,
-                            ir::Value overlap_threshold, ir::Value score_threshold);
-
 }  // namespace ferrule::library

@@ -20,15 +20,11 @@ Value order_keys(Value x) {
 }
 
 Ranking sort_with_indices(Value x, int axis, bool descending) {
-  const Values sorted =
-      sort({order_keys(x), x, positions_in(x, axis)}, axis,
-           [&](const Values& a, const Values& b) { return descending ? a[0] > b[0] : a[0] < b[0]; });
-  return {sorted[1], sorted[2]};
+  return extremes(x, axis, x.extent(axis), descending);
 }
 
 Ranking extremes(Value x, int axis, const Size& k, bool largest) {
-  const Value keys = order_keys(x);
-  const Ranking top = top_k(x, largest ? keys : ~keys, axis, k);
+  const Ranking top = rank_by(x, {canonical_key(x), largest}, axis, k);
   return {top.values, convert(top.indices, ElementType::I64)};
 }
 

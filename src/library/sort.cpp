@@ -1,4 +1,4 @@
-// The loops here only find positions. The elements are then gathered once, so derivatives pass around them.
+// A sort finds positions. The elements are then gathered once, so derivatives pass around the search.
 #include "library/sort.hpp"
 
 #include "support/error.hpp"
@@ -9,9 +9,6 @@ namespace ferrule::library {
 using namespace ir;
 
 namespace {
-
-/// Up to this many, finding one maximum after another takes fewer passes than sorting.
-constexpr int64_t kMostSelected = 32;
 
 ElementType index_type(const Size& length) {
   return length.bounds().high <= INT32_MAX ? ElementType::I32 : ElementType::I64;
@@ -33,6 +30,13 @@ Value from_rows(Value rows, const Shape& shape, int axis) {
 Value picked(Value rows, Value positions) {
   const Value row = iota(rows.graph(), {index_type(rows.extent(0)), positions.shape()}, 0);
   return reshape(gather(rows, {0, 1}, {row, positions}, {1, 1}), positions.shape());
+}
+
+/// `x` with the elements at `positions`, a matrix, along `axis`.
+Value rearranged(Value x, int axis, Value positions) {
+  const bool counts = x.as<Iota>() && x.as<Iota>()->axis == axis;
+  return from_rows(counts ? convert(positions, x.element()) : picked(as_rows(x, axis), positions), x.shape(),
+                   axis);
 }
 
 Values chosen(Value condition, const Values& a, const Values& b) {
@@ -58,8 +62,9 @@ Values exchange(const Values& arrays, Value mask, const Comparator& precedes) {
   return chosen(goes_first ^ broadcast_to(own < partner, positions.shape()), others, arrays);
 }
 
-/// A bitonic network in which every comparison points the same way, so that it sorts any length. To merge two
-/// runs it pairs mirror images, and then elements at half, a quarter, ... of a run's length.
+/// For a comparator that shows no keys: a bitonic network in which every comparison points the same way, so
+/// that it sorts any length. To merge two runs it pairs mirror images, and then elements at half, a quarter,
+/// ... of a run's length.
 Value sorted_positions(const Values& rows, const Comparator& precedes) {
   Graph& graph = rows[0].graph();
   const Size length = rows[0].extent(1);
@@ -77,54 +82,36 @@ Value sorted_positions(const Values& rows, const Comparator& precedes) {
   return while_loop(joined(joined({one, one}, rows), {positions}), unfinished, step).back();
 }
 
-/// Each round finds the best of the elements that rank below the last one found.
-Value selected_positions(Value keys, const Size& k) {
-  Graph& graph = keys.graph();
-  const Shape rows{keys.extent(0)};
-  const ElementType type = index_type(keys.extent(1));
-  const Value positions = iota(graph, {type, keys.shape()}, 1);
-  const auto spread = [&](Value x) { return broadcast(x, keys.shape(), {0}); };
-  const Value lowest = constant(graph, identity_of(BinaryOp::Max, keys.element()));
-  const Value highest = constant(graph, identity_of(BinaryOp::Min, keys.element()));
-  const Values start{broadcast_to(highest, rows), full(graph, {type, rows}, -1),
-                     full(graph, {type, {rows[0], k}}, 0)};
-  return repeat(graph, k, start, [&](Value round, const Values& state) {
-    const Value last = spread(state[0]);
-    const Value remains = (keys < last) | (equal(keys, last) & (positions > spread(state[1])));
-    const Value best = reduce(BinaryOp::Max, select(remains, keys, lowest), {1});
-    const Value beyond = size_value(graph, keys.extent(1), type);
-    const Value at =
-        reduce(BinaryOp::Min, select(remains & equal(keys, spread(best)), positions, beyond), {1});
-    return Values{best, at, put(state[2], 1, round, at)};
-  })[2];
+void require_enough(Graph& graph, const Size& count, const Size& length) {
+  const Size fits = min(at_least(count, 0), at_least(length, count));
+  if (fits == 0) fail("cannot take the top {} of {} elements", to_string(count), to_string(length));
+  if (count != length) require(graph, fits, "cannot take the top {0} of {1} elements", {count, length});
 }
 
 }  // namespace
 
-Values sort(const Values& operands, int axis, const Comparator& precedes) {
+Values sort(const Values& operands, int axis, const Comparator& precedes, const std::optional<Size>& count) {
   const Shape shape = operands.at(0).shape();
-  const Values rows = map_each(operands, [&](Value x) { return as_rows(with_shape(x, shape), axis); });
-  if (contains(shape, 0) || shape[axis] == 1) return operands;
-  const Value positions = sorted_positions(rows, precedes);
-  return map_each(rows, [&](Value x) { return from_rows(picked(x, positions), shape, axis); });
+  const Size kept = count.value_or(shape[axis]);
+  const Values alike = map_each(operands, [&](Value x) { return with_shape(x, shape); });
+  if (contains(shape, 0) || shape[axis] == 1 || kept == 0)
+    return map_each(alike, [&](Value x) { return slice_axis(x, axis, 0, kept); });
+  require_enough(alike[0].graph(), kept, shape[axis]);
+  const Values rows = map_each(alike, [&](Value x) { return as_rows(x, axis); });
+  const std::vector<SortKey> keys = keys_of(rows, precedes);
+  const Value positions =
+      keys.empty() ? slice_axis(sorted_positions(rows, precedes), 1, 0, kept) : first_positions(keys, kept);
+  return map_each(alike, [&](Value x) { return rearranged(x, axis, positions); });
 }
 
-Ranking top_k(Value x, Value keys, int axis, const Size& k) {
-  const Value rows = as_rows(keys, axis);
-  const Size length = rows.extent(1);
-  const Size fits = min(at_least(k, 0), at_least(length, k));
-  if (fits == 0) fail("cannot take the top {} of {} elements", to_string(k), to_string(length));
-  require(x.graph(), fits, "cannot take the top {0} of {1} elements", {k, length});
-  if (k == 0 || contains(x.shape(), 0)) {
-    const Value none = slice_axis(x, axis, 0, k);
-    return {none, full(x.graph(), {index_type(length), none.shape()}, 0)};
+Ranking rank_by(Value x, const SortKey& key, int axis, const Size& count) {
+  require_enough(x.graph(), count, x.extent(axis));
+  if (count == 0 || contains(x.shape(), 0)) {
+    const Value none = slice_axis(x, axis, 0, count);
+    return {none, full(x.graph(), {ElementType::I32, none.shape()}, 0)};
   }
-  const auto is_higher = [](const Values& a, const Values& b) { return a[0] > b[0]; };
-  const Value positions = provably_at_most(k, kMostSelected)
-                              ? selected_positions(rows, k)
-                              : slice_axis(sorted_positions({rows}, is_higher), 1, 0, k);
-  return {from_rows(picked(as_rows(x, axis), positions), x.shape(), axis),
-          from_rows(positions, x.shape(), axis)};
+  const Value positions = first_positions({{as_rows(key.values, axis), key.descends}}, count);
+  return {rearranged(x, axis, positions), from_rows(positions, x.shape(), axis)};
 }
 
 }  // namespace ferrule::library

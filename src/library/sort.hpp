@@ -1,23 +1,22 @@
 #pragma once
 
-#include "ir/builder.hpp"
+#include "library/comparators.hpp"
 
 namespace ferrule::library {
 
-/// Given an array of elements of each operand, twice, says where the first must come before the second.
-using Comparator = std::function<ir::Value(const ir::Values& first, const ir::Values& second)>;
-
-/// Sorts arrays of one shape together along `axis`, stably, in O(n log^2 n). Even a comparator that is no
-/// order gives a permutation.
-ir::Values sort(const ir::Values& operands, int axis, const Comparator& precedes);
+/// Sorts arrays of one shape together along `axis`, stably, and keeps the first `count` elements, or all. It
+/// takes O(n) if `keys_of` can read the comparator. Otherwise it takes O(n log^2 n), and even a comparator
+/// that is no order gives a permutation.
+ir::Values sort(const ir::Values& operands, int axis, const Comparator& precedes,
+                const std::optional<ir::Size>& count = std::nullopt);
 
 struct Ranking {
   ir::Value values;
   ir::Value indices;
 };
 
-/// The `k` elements along `axis` whose integer `keys` are highest, from the highest down. Of equal keys, the
-/// lower index comes first.
-Ranking top_k(ir::Value x, ir::Value keys, int axis, const ir::Size& k);
+/// The first `count` elements along `axis` in the order of `key`, with I32 indices. Of equal keys, the lower
+/// index comes first.
+Ranking rank_by(ir::Value x, const SortKey& key, int axis, const ir::Size& count);
 
 }  // namespace ferrule::library

@@ -10,6 +10,7 @@ import pytest
 from flax import nnx
 from jax.scipy import special
 from numpy.testing import assert_allclose
+from onnx.reference import ReferenceEvaluator
 
 import ferrule
 from support import ROOT, SHARED, needs_shared, node, ramp, save_model
@@ -158,6 +159,27 @@ def test_vmap_flax_and_export():
     assert_all_close(nnx.jit(lambda module: module(x))(module), [want])
     slopes = jax.grad(lambda params: fn(params, x).sum())(params)
     assert_all_close(nnx.grad(lambda module: module(x).sum())(module), jax.tree.leaves(slopes))
+
+
+def test_selections(tmp_path):
+    """Sizes from data stay inside the model."""
+    nodes = [
+        node("TopK", ["scores", "most"], ["top", "at"]),
+        node("Cast", ["scores"], ["integers"], to=7),
+        node("TopK", ["integers", "most"], ["bottom", "where"], largest=0),
+        node("NonMaxSuppression", ["boxes", "scores", "most", "overlap"], ["chosen"]),
+        node("ReduceSum", ["chosen"], ["total"], keepdims=0),
+    ]
+    inputs = {"boxes": [2, 30, 4], "scores": [2, 3, 30]}
+    weights = {"most": [7], "overlap": np.float32([0.1])}
+    file = save_model(tmp_path / "m.onnx", nodes, inputs, ["top", "at", "where", "total"], weights)
+    rng = np.random.default_rng(0)
+    arrays = {name: rng.normal(size=shape).astype(np.float32) * 9 for name, shape in inputs.items()}
+    arrays["boxes"].sort()
+    fn, params = ferrule.to_jax(file)
+    assert_all_close(jax.jit(fn)(params, *arrays.values()), ReferenceEvaluator(str(file)).run(None, arrays))
+    slopes = jax.grad(lambda scores: jax.tree.leaves(fn(params, arrays["boxes"], scores))[0].sum())
+    assert_allclose(slopes(arrays["scores"]), arrays["scores"] >= np.sort(arrays["scores"])[..., -7:-6])
 
 
 def test_what_jax_cannot_do_is_refused(tmp_path):

@@ -1,8 +1,8 @@
 // Pooling in regions of an image, and choosing among boxes.
 #include "import/onnx/operators.hpp"
-#include "library/found_sizes.hpp"
 #include "library/indexing.hpp"
 #include "library/regions.hpp"
+#include "library/suppression.hpp"
 
 namespace ferrule::import::onnx {
 namespace {

@@ -1,19 +1,18 @@
-// Ensembles of decision trees. All rows walk all trees together, one level at a time, through tables.
+// Ensembles of decision trees.
 #include "import/onnx/operators.hpp"
 #include "import/onnx/scores.hpp"
-#include "library/indexing.hpp"
-#include "support/limits.hpp"
+#include "library/forest.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
 
 using enum ElementType;
+using enum library::Outcome;
 using ir::BinaryOp;
 using ir::Value;
 using ir::Values;
-
-/// The outcomes of comparing a feature with a threshold, as bits of the set that leads to `if_true`.
-enum Outcome : uint8_t { kBelow = 1, kSame = 2, kAbove = 4, kMissing = 8 };
+using library::Forest;
+using library::TreeNode;
 
 /// In the order of their numbers in `TreeEnsemble`.
 constexpr std::array<std::pair<std::string_view, int>, 6> kModes{
@@ -23,36 +22,6 @@ constexpr std::array<std::pair<std::string_view, int>, 6> kModes{
      {"BRANCH_GT", kAbove},
      {"BRANCH_EQ", kSame},
      {"BRANCH_NEQ", kBelow | kAbove | kMissing}}};
-
-/// A leaf leads to itself.
-struct TreeNode {
-  int64_t feature = 0;
-  double threshold = 0;
-  int outcomes = 0;
-  int64_t if_true;
-  int64_t if_false;
-  std::map<int64_t, double> votes = {};
-};
-
-struct Forest {
-  std::vector<TreeNode> nodes;
-  Dims roots;
-
-  int64_t depth() const {
-    std::set<int64_t> level(roots.begin(), roots.end());
-    for (int64_t depth = 0; depth <= nodes.size(); ++depth) {
-      std::set<int64_t> next;
-      for (const int64_t i : level) {
-        if (i < 0 || i >= nodes.size()) fail("a tree leads to a node that it lacks");
-        if (nodes[i].if_true != i || nodes[i].if_false != i)
-          next.insert({nodes[i].if_true, nodes[i].if_false});
-      }
-      if (next.empty()) return depth;
-      level = std::move(next);
-    }
-    fail("a tree has a cycle");
-  }
-};
 
 template <class Item>
 const Item& entry(const std::vector<Item>& list, size_t i) {
@@ -66,46 +35,10 @@ std::vector<double> numbers_or_tensor(Node& node, const std::string& name) {
 
 /// `aggregate` is SUM, AVERAGE, MIN or MAX. Gives [rows, targets].
 Value evaluate(Node& node, const Forest& forest, int64_t targets, std::string_view aggregate) {
-  ir::Graph& graph = node.graph();
-  const Value x = feature_rows(node);
-  const auto table = [&](ElementType type, auto member) {
-    return number_list(node, type, map_each(forest.nodes, [&](const TreeNode& n) {
-                         return static_cast<double>(n.*member);
-                       }));
-  };
-  const bool fits_float = std::ranges::all_of(
-      forest.nodes, [](const TreeNode& n) { return static_cast<float>(n.threshold) == n.threshold; });
-  const Value thresholds = table(fits_float ? x.element() : F64, &TreeNode::threshold);
-  const Value features = table(I32, &TreeNode::feature);
-  const Value outcomes = table(I32, &TreeNode::outcomes);
-  const Values children{table(I32, &TreeNode::if_true), table(I32, &TreeNode::if_false)};
-  const Value roots = broadcast_to(number_list(node, I32, {forest.roots.begin(), forest.roots.end()}),
-                                   {x.extent(0), std::ssize(forest.roots)});
-  const Value leaves = repeat(graph, forest.depth(), {roots}, [&](Value, const Values& at) {
-    const auto of = [&](Value list) { return take(list, 0, at[0]); };
-    const Value feature = convert(library::take_along(x, 1, of(features)), thresholds.element());
-    const Value threshold = of(thresholds);
-    const Value outcome = select(
-        feature < threshold, kBelow,
-        select(feature > threshold, kAbove, select(is_nan(feature), kMissing, full_like(at[0], kSame))));
-    return Values{select(not_equal(outcome & of(outcomes), 0), of(children[0]), of(children[1]))};
-  })[0];
-
   const BinaryOp op =
       aggregate == "MIN" ? BinaryOp::Min : (aggregate == "MAX" ? BinaryOp::Max : BinaryOp::Add);
-  const double absent = identity_of(op, F64).double_at(0);
-  limits::Unfolding(forest.nodes.size() * sizeof(TreeNode))
-      .add(element_count({std::ssize(forest.nodes), targets}) * byte_width(x.element()));
-  Tensor votes(x.element(), {std::ssize(forest.nodes), targets});
-  for (int64_t i = 0; i < votes.count(); ++i) votes.set_double(i, absent);
-  for (int64_t i = 0; i < forest.nodes.size(); ++i) {
-    for (const auto& [target, weight] : forest.nodes[i].votes) {
-      if (target < 0 || target >= targets) fail("a leaf votes for target {} of {}", target, targets);
-      votes.set_double(i * targets + target, weight);
-    }
-  }
-  const Value total = reduce(op, take(constant(graph, votes), 0, leaves), {1});
-  if (op != BinaryOp::Add) return select(equal(total, absent), 0, total);
+  const Value total = library::combined_votes(feature_rows(node), forest, targets, op);
+  if (op != BinaryOp::Add) return select(equal(total, identity_of(op, F64).double_at(0)), 0, total);
   return aggregate == "AVERAGE" ? total / static_cast<double>(forest.roots.size()) : total;
 }
 

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "import/stablehlo/regions.hpp"
+#include "library/ordering.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -23,8 +24,8 @@ Value lower_compare(Site& site) {
   if (site.text("compare_type", "") != "TOTALORDER" || !is_float(a.element()) || !is_float(b.element())) {
     return compare(direction->second, a, b);
   }
-  const Value key = total_order_key(a);
-  return compare(direction->second, key, total_order_key(b));
+  const Value key = library::total_order_key(a);
+  return compare(direction->second, key, library::total_order_key(b));
 }
 
 Value lower_atan2(Site& site) {

@@ -120,12 +120,6 @@ bool is_identity(Value value, BinaryOp op) {
   return value.as<Constant>() && value.as<Constant>()->value == identity_of(op, value.element());
 }
 
-Value total_order_key(Value x) {
-  const ElementType type = signed_type(byte_width(x.element()));
-  const Value bits = bitcast(x, type);
-  return select(bits < 0, bits ^ integer(x.graph(), type, INT64_MAX >> (64 - bit_width(type))), bits);
-}
-
 Values scatter_with(const ScalarFunction& combine, const Values& inputs, const Axes& axes,
                     const Values& starts, const Values& updates) {
   Values wide = combine.promoted(inputs);

@@ -32,9 +32,6 @@ class ScalarFunction {
 /// True if `value` is a constant that changes nothing in a reduction by `op`.
 bool is_identity(ir::Value value, ir::BinaryOp op);
 
-/// Integers that are ordered as IEEE 754's total order has these floats: -NaN, -inf, ..., -0, +0, ..., NaN.
-ir::Value total_order_key(ir::Value x);
-
 /// As `ir::scatter` with windows that do not fit dropped, for any number of arrays and any way to combine.
 ir::Values scatter_with(const ScalarFunction& combine, const ir::Values& inputs, const ir::Axes& axes,
                         const ir::Values& starts, const ir::Values& updates);

@@ -9,16 +9,18 @@ namespace {
 using namespace ir;
 
 /// The op's region takes the two elements of its first operand, then those of its second, and so on.
-Values sorted_by_region(const Site& site, const Values& operands, int axis) {
+Values sorted_by_region(const Site& site, const Values& operands, int axis,
+                        const std::optional<Size>& count = std::nullopt) {
   const ScalarFunction comparator(site, 0);
-  return library::sort(operands, axis, [&](const Values& first, const Values& second) {
+  const auto precedes = [&](const Values& first, const Values& second) {
     Values arguments;
     for (size_t i = 0; i < first.size(); ++i) arguments.insert(arguments.end(), {first[i], second[i]});
     const Values results = comparator.map(arguments);
     if (results.size() != 1 || results[0].element() != ElementType::Bool)
       fail("its comparator must give one bool");
     return results[0];
-  });
+  };
+  return library::sort(operands, axis, precedes, count);
 }
 
 Values lower_sort(Site& site) {
@@ -31,10 +33,7 @@ Values lower_sort(Site& site) {
 Values lower_top_k(const Site& site, const Size& k) {
   const Value x = site.operand(0);
   if (x.rank() == 0 || is_complex(x.element())) fail("it cannot rank {}", to_string(x.type()));
-  Value keys = is_float(x.element()) ? total_order_key(x) : x;
-  if (x.element() == ElementType::Bool) keys = convert(x, ElementType::U8);
-  const library::Ranking top =
-      library::top_k(x, site.integer("largest", 1) != 0 ? keys : ~keys, x.rank() - 1, k);
+  const library::Ranking top = library::rank_by(x, {x, site.integer("largest", 1) != 0}, x.rank() - 1, k);
   return {top.values, convert(top.indices, site.result_type(1).element)};
 }
 
@@ -48,8 +47,7 @@ Values lower_approximate_top_k(Site& site) {
   Size k = axis < declared.size() ? declared[axis] : kDynamic;
   if (k == kDynamic)
     k = site.attribute("top_k") ? site.integer("top_k") : site.sizes(site.operand(2 * count), 1)[0];
-  return map_each(sorted_by_region(site, subrange(site.operands, 0, count), axis),
-                  [&](Value x) { return slice_axis(x, axis, 0, k); });
+  return sorted_by_region(site, subrange(site.operands, 0, count), axis, k);
 }
 
 }  // namespace

@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include "import/torch/operators.hpp"
-#include "library/found_sizes.hpp"
 #include "library/indexing.hpp"
 #include "library/regions.hpp"
+#include "library/suppression.hpp"
 
 namespace ferrule::import::torch {
 namespace {
