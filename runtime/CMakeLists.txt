@@ -3,6 +3,8 @@
 find_program(FERRULE_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 find_program(FERRULE_LLVM_LINK llvm-link HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 
+include(VectorRoutines.cmake)
+
 file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp)
 file(GLOB headers CONFIGURE_DEPENDS *.h linear_algebra/*.hpp)
 set(selection order.c suppress.c true_positions.c)
@@ -41,6 +43,7 @@ foreach(architecture x86_64 aarch64 thumbv7em)
       VERBATIM)
     list(APPEND parts ${part})
   endforeach()
+  ferrule_add_vector_routines(${architecture} ${machine})
   set(module ${CMAKE_CURRENT_BINARY_DIR}/${architecture}.bc)
   add_custom_command(OUTPUT ${module} COMMAND ${FERRULE_LLVM_LINK} ${parts} -o ${module} DEPENDS ${parts} VERBATIM)
   list(APPEND modules ${module})

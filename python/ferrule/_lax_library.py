@@ -138,9 +138,14 @@ def _tridiagonal_solve(
     return [lax.linalg.tridiagonal_solve(below, diagonal, above, _matrices(b, rows, columns)).mT]
 
 
-# Each gives all of its routine's results but `info`, with matrices column by column.
+def _reflection_product(a: Any, taus: Any, rows: int, columns: int, option: int) -> list[Any]:
+    return [lax.linalg.householder_product(a.reshape(a.shape[0], rows, columns), taus)]
+
+
+# Each gives all of its routine's results but `info`, with matrices as the routine has them.
 ROUTINES: dict[str, Callable[..., list[Any]]] = {
     "hermitian_eigen": _hermitian_eigen,
+    "reflection_product": _reflection_product,
     "singular_values": _singular_values,
     "tridiagonal_solve": _tridiagonal_solve,
 }

@@ -38,9 +38,9 @@ void lu(const Call& call) {
   }
 }
 
-/// The option says that the diagonal is all ones.
+/// With a lower triangle. The option says that the diagonal is all ones.
 template <class T>
-void lower_solve(const Call& call) {
+void triangular_solve(const Call& call) {
   const Index m = call.m;
   const Matrix<T> a{call.array<T>(0), m, m};
   const Matrix<T> x = call.copied<T>(1, 2, m, call.n);

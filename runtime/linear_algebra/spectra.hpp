@@ -108,11 +108,12 @@ bool diagonalize_tridiagonal(Index n, Real<T>* d, Real<T>* e, Matrix<T> vectors)
   return true;
 }
 
+/// An odd option asks for the values alone.
 template <class T>
 void hermitian_eigen(const Call& call) {
   using R = Real<T>;
   const Index n = call.n;
-  const Matrix<T> vectors{call.array<T>(1), n, n};
+  const Matrix<T> vectors{call.array<T>(1), call.option % 2 == 0 ? n : 0, n};
   R* values = call.array<R>(2);
   const Matrix<T> a = call.copied<T>(0, 4, n, n);
   T* taus = a.at(0, n);
@@ -120,7 +121,7 @@ void hermitian_eigen(const Call& call) {
   for (Index j = 0; j < n; ++j) fill<T>(j, 0, a.at(0, j));
   const R undo = normalize(a);
   reduce_to_tridiagonal(a, values, beside, taus, a.at(0, n + 2));
-  form_product(a, taus, n - 1, 1, vectors);
+  if (vectors.rows > 0) form_product(a, taus, n - 1, 1, vectors);
   *call.array<int32_t>(3) =
       !__builtin_isnan(undo) && diagonalize_tridiagonal(n, values, beside, vectors) ? 0 : 1;
   scale(n, undo, values);

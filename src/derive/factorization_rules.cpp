@@ -92,7 +92,7 @@ Values qr_tangents(const Node& node, const Values& t) {
   const Size count = taus.shape().back();
   const Value v = unit_lower(columns(factors, 0, count));
   const Value r = upper(rows(factors, 0, count));
-  const Value q = apply_reflections(factors, taus, identity_like(v), false);
+  const Value q = orthogonal_factor(factors, taus, count);
   const Value scaled = divided_by_upper(columns(t[0], 0, count), corner(r, count));
   const Value inner = matmul(adjoint(q), scaled);
   const Value below = strictly_lower(inner);

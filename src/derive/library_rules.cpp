@@ -192,8 +192,8 @@ Value transposed_inverse_real_fft(const Node& node, Value x) {
   const Value z = library::real_fft(x, axis_count(node));
   const Value frequency = iota(x.graph(), {ElementType::I64, z.shape()}, z.rank() - 1);
   const Value is_alone = equal(frequency, 0) | equal(frequency * 2, size_value(x.graph(), x.shape().back()));
-  const double scale = 1 / estimate(element_count(subrange(x.shape(), x.rank() - axis_count(node))));
-  const Value weights = select(is_alone, scalar(x.graph(), x.element(), scale), 2 * scale);
+  const Size count = element_count(subrange(x.shape(), x.rank() - axis_count(node)));
+  const Value weights = select(is_alone, scalar(x.graph(), x.element(), 1), 2) / size_value(x.graph(), count, x.element());
   const library::Parts parts = library::parts_of(z);
   return library::complex_of({parts.re * weights, parts.im * -weights});
 }
@@ -212,7 +212,7 @@ void add_linear_rules(LibraryRules& rules) {
                              transposed_real_fft);
   rules["inverse_real_fft"] = linear(
       [](const Node& node, Value z) {
-        return library::inverse_real_fft(z, axis_count(node), node.types[0].shape.back().constant());
+        return library::inverse_real_fft(z, axis_count(node), node.types[0].shape.back());
       },
       transposed_inverse_real_fft);
   rules["missing_tangent"] = linear(mark, mark, Form::Elementwise);

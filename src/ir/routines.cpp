@@ -1,6 +1,8 @@
 // The arrays that each routine takes and gives.
 #include "ir/routines.hpp"
 
+#include "../../runtime/dense/options.hpp"
+#include "../../runtime/fourier/lengths.h"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -59,7 +61,7 @@ RoutineForm form_of(const Routine& op) {
     case RoutineKind::Suppress: return suppress_form(op);
     case RoutineKind::Cholesky: return {"cholesky", {matrix}, {matrix}};
     case RoutineKind::Lu: return {"lu", {matrix}, {matrix, integers(min(m, n)), integers(m)}};
-    case RoutineKind::LowerSolve: return {"lower_solve", {numbers(m * m), matrix}, {matrix}};
+    case RoutineKind::TriangularSolve: return {"triangular_solve", {numbers(m * m), matrix}, {matrix}};
     case RoutineKind::TridiagonalSolve:
       return {"tridiagonal_solve",
               {numbers(m), numbers(m), numbers(m), matrix},
@@ -72,7 +74,7 @@ RoutineForm form_of(const Routine& op) {
     case RoutineKind::Tridiagonal:
       return {"tridiagonal", {matrix}, {matrix, reals(n), reals(beside), numbers(beside)}, {numbers(n)}};
     case RoutineKind::HermitianEigen:
-      return {"hermitian_eigen", {matrix}, {matrix, reals(n), info}, {numbers(n * (n + 3))}};
+      return {"hermitian_eigen", {matrix}, {numbers(op.option & runtime::kValuesOnly ? 0 : m * n), reals(n), info}, {numbers(n * (n + 3))}};
     case RoutineKind::SingularValues: {
       const Size wanted = op.option > 0 ? 1 : 0;
       return {"singular_values",
@@ -87,6 +89,18 @@ RoutineForm form_of(const Routine& op) {
               {matrix},
               {complexes(n), complexes(n * n * (op.option >> 1)), complexes(n * n * (op.option & 1)), info},
               {numbers(n * (2 * n + 3)), complexes(n * (2 * n + 1) * (op.option != 0 ? 1 : 0))}};
+    case RoutineKind::ReflectionProduct: return {"reflection_product", {matrix, numbers(n)}, {matrix}};
+    case RoutineKind::Fourier: {
+      const auto parts = [&](const Size& length, int paired_bit) {
+        if (op.option & paired_bit) return std::vector{numbers(2 * length * n)};
+        return std::vector{numbers(length * n), numbers(length * n)};
+      };
+      if (!(op.option & FOURIER_REAL))
+        return {"fourier", parts(m, FOURIER_PAIRED_OPERAND), parts(m, FOURIER_PAIRED_RESULT)};
+      const Size kept = op.option & FOURIER_WHOLE_SPECTRUM ? m : floor_div(m, 2) + 1;
+      if (op.option & FOURIER_INVERSE) return {"fourier", parts(kept, FOURIER_PAIRED_OPERAND), {matrix}};
+      return {"fourier", {matrix}, parts(kept, FOURIER_PAIRED_RESULT)};
+    }
   }
   FERRULE_BUG("unknown routine");
 }

@@ -27,7 +27,7 @@ enum class RoutineKind : uint8_t {
 
   Cholesky,          ///< The factor.
   Lu,                ///< Both factors, the pivots, and the order of the rows.
-  LowerSolve,        ///< (triangle, right-hand sides): the solutions. Option 1: the diagonal is all ones.
+  TriangularSolve,   ///< (triangle, right-hand sides): the solutions.
   TridiagonalSolve,  ///< (below, diagonal, above, right-hand sides): the solutions, `info`.
   Qr,                ///< R with the reflections, the taus.
   PivotedQr,    ///< (matrix, marks on leading columns): R with the reflections, the columns' order, the taus.
@@ -38,6 +38,14 @@ enum class RoutineKind : uint8_t {
                    ///< one.
   Schur,           ///< T, Z, the eigenvalues, `info`.
   GeneralEigen,    ///< The values, left vectors (option bit 1), right vectors (bit 0), `info`.
+
+  // For real elements alone. For those, the options of runtime/dense/options.hpp apply above too, and the
+  // matrices of Cholesky, Lu, TriangularSolve and Qr lie row by row, like that of the next.
+
+  ReflectionProduct,  ///< (reflections, taus): the first columns of their product.
+  /// Of each column of a matrix that lies row by row, with the options of runtime/fourier/lengths.h. `rows` is the
+  /// length of the signal.
+  Fourier,
 };
 
 /// For one problem of the batch. Each array is flat, and holds a complex number as two reals.

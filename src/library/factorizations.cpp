@@ -1,7 +1,11 @@
 // Each factorisation is one recursion on halves. For a small matrix it goes down to single columns, which is
-// the unrolled algorithm; for a large one it stops at blocks that the runtime handles in cache.
+// the unrolled algorithm; for a large complex one it stops at blocks that the runtime handles in cache.
+// The runtime takes a real one whole.
 #include "library/factorizations.hpp"
 
+#include "library/indexing.hpp"
+#include "library/real_matrices.hpp"
+#include "library/slopes.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::library {
@@ -17,6 +21,8 @@ bool is_small(Value a) {
   return provably_at_most(max(row_count(a), column_count(a)), kWrittenOut) &&
          is_static({row_count(a), column_count(a)});
 }
+
+bool goes_whole(Value a) { return !is_small(a) && !is_complex(a.element()); }
 
 /// Where to split `count` columns, or 0 to stop.
 int64_t split_point(const Size& count, bool small) {
@@ -34,7 +40,7 @@ Value lower_solve(Value a, Value b, bool unit, bool small) {
   if (m == 1) return unit ? b : b / spread(a, b);
   const int64_t half = split_point(m, small);
   if (half == 0)
-    return run_routine(RoutineKind::LowerSolve, unit ? 1 : 0, {a, b}, {{b.element(), {m, column_count(b)}}},
+    return run_routine(RoutineKind::TriangularSolve, unit ? 1 : 0, {a, b}, {{b.element(), {m, column_count(b)}}},
                        1)[0];
   const Value below = rows(a, half, m);
   const Value top = lower_solve(columns(rows(a, 0, half), 0, half), rows(b, 0, half), unit, small);
@@ -181,7 +187,7 @@ Values qr(Value a, bool small) {
 
 Value cholesky(Value a) {
   return composite("cholesky", {}, {a},
-                   [](const Values& x) { return Values{cholesky(x[0], is_small(x[0]))}; })[0];
+                   [&](const Values& x) { return Values{goes_whole(a) ? real_cholesky({x[0], a}) : cholesky(x[0], is_small(a))}; })[0];
 }
 
 Value triangular_solve(Value a, Value b, TriangularSystem system) {
@@ -200,6 +206,7 @@ Value triangular_solve(Value a, Value b, TriangularSystem system) {
   Value x = composite(
       "lower_solve", {{"unit_diagonal", int64_t{system.unit_diagonal ? 1 : 0}}}, {a, b},
       [&](const Values& operands) {
+        if (goes_whole(a)) return Values{real_lower_solve({operands[0], a}, {operands[1], b}, system.unit_diagonal)};
         return Values{lower_solve(operands[0], operands[1], system.unit_diagonal, is_small(operands[0]))};
       })[0];
   if (upper) x = reverse(x, {down});
@@ -207,7 +214,8 @@ Value triangular_solve(Value a, Value b, TriangularSystem system) {
 }
 
 Values lu(Value a) {
-  return composite("lu", {}, {a}, [](const Values& x) {
+  return composite("lu", {}, {a}, [&](const Values& x) {
+    if (goes_whole(a)) return real_lu({x[0], a});
     const Pivoted result = lu(x[0], is_small(x[0]));
     const int last = result.pivots.rank() - 1;
     return Values{result.factors, squeeze(result.pivots, {last}), squeeze(result.order, {last})};
@@ -227,7 +235,7 @@ Value lu_solve(Value a, Value factors, Value b, bool transposes) {
 }
 
 Values qr(Value a) {
-  return composite("qr", {}, {a}, [](const Values& x) { return qr(x[0], is_small(x[0])); });
+  return composite("qr", {}, {a}, [&](const Values& x) { return goes_whole(a) ? real_qr({x[0], a}) : qr(x[0], is_small(a)); });
 }
 
 Value apply_reflections(Value reflections, Value taus, Value c, bool adjoint_of_q) {
@@ -242,6 +250,18 @@ Value apply_reflections(Value reflections, Value taus, Value c, bool adjoint_of_
   const Value weights =
       triangular_solve(coupling, matmul(weighted, c), {.lower = adjoint_of_q, .unit_diagonal = true});
   return c - matmul(v, weights);
+}
+
+Value orthogonal_factor(Value reflections, Value taus, const Size& count) {
+  const Type type{reflections.element(), batch_shape(reflections, {row_count(reflections), count})};
+  const Value formula = apply_reflections(reflections, taus, identity_like(full(taus.graph(), type, 0)), false);
+  const Size given = taus.shape().back();
+  if (!goes_whole(formula) || !provably_at_most(given, count) || !provably_at_most(count, row_count(reflections)))
+    return formula;
+  const int last = reflections.rank() - 1;
+  return with_slope_of(real_reflection_product(with_length(columns(reflections, 0, given), last, count),
+                                               with_length(taus, last - 1, count)),
+                       formula);
 }
 
 }  // namespace ferrule::library

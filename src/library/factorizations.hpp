@@ -1,5 +1,5 @@
 // Direct factorisations and solves of batches of real or complex matrices. Small fixed sizes are written out,
-// large fixed sizes are split into blocks joined by products, and the rest go to the runtime.
+// and the rest go to the runtime; large complex ones in blocks, joined by products.
 #pragma once
 
 #include "library/matrices.hpp"
@@ -33,5 +33,7 @@ ir::Value lu_solve(ir::Value a, ir::Value factors, ir::Value b, bool transposes 
 ir::Values qr(ir::Value a);
 /// `q c`, or `adjoint(q) c`, for the `q` of which `reflections` and `taus` are the factors.
 ir::Value apply_reflections(ir::Value reflections, ir::Value taus, ir::Value c, bool adjoint_of_q);
+/// The first `count` columns of that `q`.
+ir::Value orthogonal_factor(ir::Value reflections, ir::Value taus, const ir::Size& count);
 
 }  // namespace ferrule::library

@@ -1,11 +1,11 @@
-// Cooley and Tukey's splitting, down to transforms so short that a matrix product is the fastest way to do
-// them. A large prime length becomes a convolution, by Bluestein's method.
+// One axis after another goes to the runtime, where it lies. A very short one is a matrix product, which fuses.
 #include "library/fourier.hpp"
 
-#include <bit>
 #include <cmath>
 #include <numbers>
 
+#include "../../runtime/fourier/lengths.h"
+#include "ir/routines.hpp"
 #include "library/floats.hpp"
 #include "support/error.hpp"
 #include "support/limits.hpp"
@@ -18,12 +18,12 @@ using namespace ir;
 namespace {
 
 using Complex = std::complex<double>;
-using Table = std::vector<Complex>;
 
-/// The matrix of this length, 64 x 64 reals, stays in the first cache.
-constexpr int64_t kLongestRadix = 32;
-/// Up to here one matrix costs less than Bluestein's two transforms of 2 to 4 times the length.
-constexpr int64_t kLongestPrime = 127;
+/// Up to here, the defining sums cost about as much as moving a line into the runtime's lanes and out again.
+constexpr int64_t kLongestProduct = 8;
+/// With fewer columns, or longer ones, it pays to transpose them into lines.
+constexpr int64_t kFewestColumns = 6;
+constexpr int64_t kLongestColumn = 4096;
 
 /// exp(-2 pi i k/n), exact on the axes.
 Complex unit_root(int64_t k, int64_t n) {
@@ -35,146 +35,102 @@ Complex unit_root(int64_t k, int64_t n) {
   return root;
 }
 
-/// At compile time, for a power of 2.
-Table transformed(const Table& x) {
-  const auto n = static_cast<int64_t>(x.size());
-  if (n == 1) return x;
-  Table halves[2];
-  for (int64_t i = 0; i < n; ++i) halves[i % 2].push_back(x[i]);
-  const Table even = transformed(halves[0]);
-  const Table odd = transformed(halves[1]);
-  Table result(n);
-  for (int64_t k = 0; k < n; ++k) result[k] = even[k % (n / 2)] + unit_root(k, n) * odd[k % (n / 2)];
-  return result;
+// Below, a signal is its two parts, or one array of reals; and `kind` has the bits of the routine's option.
+
+constexpr int kToReals = FOURIER_REAL | FOURIER_INVERSE;
+
+Size result_length(int kind, const Size& n) { return kind == FOURIER_REAL ? floor_div(n, 2) + 1 : n; }
+Values moved(const Values& z, int from, int to) {
+  return map_each(z, [&](Value x) { return move_axis(x, from, to); });
 }
 
-// Below, a missing imaginary part stands for zeros, and transforms run along the last axis.
-
-Parts each_part(const Parts& z, const std::function<Value(Value)>& function) {
-  return {function(z.re), z.im ? function(z.im) : Value{}};
-}
-
-int last_axis(const Parts& z) { return z.re.rank() - 1; }
-
-/// `z` times a table that spans its last axes.
-Parts times_table(const Parts& z, const Table& table, const Dims& dims) {
-  const auto spread = [&](const std::vector<double>& values) {
-    return broadcast_to(constant(z.re.graph(), Tensor::from_doubles(z.re.element(), dims, values)),
-                        z.re.shape());
-  };
-  const Parts factor{spread(map_each(table, [](Complex w) { return w.real(); })),
-                     spread(map_each(table, [](Complex w) { return w.imag(); }))};
-  return z.im ? product(z, factor) : Parts{z.re * factor.re, z.re * factor.im};
-}
-
-/// Both parts side by side, times one real matrix.
-Parts by_matrix(const Parts& z, int64_t n) {
-  const int64_t rows = z.im ? 2 * n : n;
-  Tensor matrix(z.re.element(), {rows, 2 * n});
-  for (int64_t j = 0; j < rows; ++j) {
-    for (int64_t k = 0; k < n; ++k) {
-      const Complex w = unit_root(j * k, n) * (j < n ? Complex(1) : Complex(0, 1));
-      matrix.set_double(2 * n * j + k, w.real());
-      matrix.set_double(2 * n * j + n + k, w.imag());
+/// Along the last axis: the parts side by side, times one real matrix.
+Values by_product(const Values& z, int kind, int64_t n) {
+  const int last = z[0].rank() - 1;
+  const int64_t given = z[0].extent(last).constant();
+  const int64_t wanted = result_length(kind, n).constant();
+  const int64_t result_parts = kind == kToReals ? 1 : 2;
+  // The sums leave out the imaginary parts that reals cannot have, whatever they hold.
+  const int64_t skipped = kind == kToReals ? 1 : 0;
+  const int64_t imaginary = z.size() == 1 ? 0 : kind == kToReals ? (n - 1) / 2 : n;
+  Tensor matrix(z[0].element(), {given + imaginary, result_parts * wanted});
+  for (int64_t row = 0; row < given + imaginary; ++row) {
+    const int64_t j = row < given ? row : row - given + skipped;
+    const double mirrors = kind == kToReals && j > 0 && 2 * j < n ? 2 : 1;
+    for (int64_t k = 0; k < wanted; ++k) {
+      const Complex root = kind & FOURIER_INVERSE ? std::conj(unit_root(j * k, n)) : unit_root(j * k, n);
+      const Complex w = root * (row < given ? Complex(mirrors) : Complex(0, mirrors));
+      matrix.set_double(result_parts * wanted * row + k, w.real());
+      if (result_parts == 2) matrix.set_double(2 * wanted * row + wanted + k, w.imag());
     }
   }
-  const int last = last_axis(z);
-  const Value both = matmul(z.im ? concat({z.re, z.im}, last) : z.re, constant(z.re.graph(), matrix));
-  return {slice_axis(both, last, 0, n), slice_axis(both, last, n, n)};
+  const Value parts = imaginary == 0 ? z[0] : concat({z[0], slice_axis(z[1], last, skipped, imaginary)}, last);
+  Value sums = matmul(parts, constant(parts.graph(), matrix));
+  if (kind & FOURIER_INVERSE) sums = sums / static_cast<double>(n);
+  if (result_parts == 1) return {sums};
+  return {slice_axis(sums, last, 0, wanted), slice_axis(sums, last, wanted, wanted)};
 }
 
-Parts transform(const Parts& z);
+Values transform(const Values& z, int axis, int kind, const Size& n) {
+  Shape shape = z[0].shape();
+  const int last = z[0].rank() - 1;
+  const Size columns = element_count(subrange(shape, axis + 1));
+  const bool is_short = n.is_constant() && n.constant() <= kLongestProduct;
+  const bool wants_lines = provably_at_most(columns, kFewestColumns - 1) || provably_at_most(kLongestColumn + 1, n);
+  if (axis != last && (is_short || wants_lines)) return moved(transform(moved(z, axis, last), last, kind, n), last, axis);
+  if (is_short) return by_product(z, kind, n.constant());
+  const Shape flat{element_count(subrange(shape, 0, axis)), shape[axis] * columns};
+  const Routine op{RoutineKind::Fourier, z[0].element(), n, columns, kind};
+  const Node& node = z[0].graph().add(op, map_each(z, [&](Value x) { return reshape(x, flat); }));
+  shape[axis] = result_length(kind, n);
+  return map_each(node.results(), [&](Value x) { return reshape(x, shape); });
+}
 
-Parts by_splitting(const Parts& z, int64_t radix, int64_t rest) {
-  const int last = last_axis(z);
-  const Shape shape = z.re.shape();
-  const auto flipped = [&](Value x) { return move_axis(x, last, last + 1); };
-  const Parts columns = transform(each_part(
-      z, [&](Value x) { return flipped(reshape(x, joined(subrange(shape, 0, last), {radix, rest}))); }));
-  Table twiddles;
-  for (int64_t j = 0; j < rest; ++j) {
-    for (int64_t k = 0; k < radix; ++k) twiddles.push_back(unit_root(j * k, radix * rest));
+/// The order of axes in which `x` was made, if the frameworks have only moved some to the end for a transform.
+Axes stored_order(Value x) {
+  Axes order = axis_range(0, x.rank());
+  for (; x.as<Transpose>() || x.as<Convert>(); x = x.operand(0)) {
+    if (const auto* op = x.as<Transpose>()) order = pick(op->permutation, order);
   }
-  const Parts rows = transform(each_part(times_table(columns, twiddles, {rest, radix}), flipped));
-  return each_part(rows, [&](Value x) { return reshape(flipped(x), shape); });
+  return is_static(x.shape()) ? inverse_permutation(order) : axis_range(0, x.rank());
 }
 
-/// Since jk = (j^2 + k^2 - (k-j)^2)/2, the transform is a convolution with a chirp, which may be padded.
-Parts by_convolution(const Parts& z, int64_t n) {
-  const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * n - 1)));
-  Table chirp(n);
-  Table kernel(padded);
-  for (int64_t k = 0; k < n; ++k) {
-    chirp[k] = unit_root(k * k, 2 * n);
-    kernel[k] = kernel[(padded - k) % padded] = std::conj(chirp[k]) / static_cast<double>(padded);
-  }
-  const int last = last_axis(z);
-  const Parts signal = each_part(times_table(z, chirp, {n}), [&](Value x) {
-    return pad(x, scalar(x.graph(), x.element(), 0), Shape(last + 1, 0),
-               joined(Shape(last, 0), {padded - n}));
-  });
-  const Parts spectrum = times_table(transform(signal), transformed(kernel), {padded});
-  const Parts convolved = swapped(transform(swapped(spectrum)));
-  return times_table(each_part(convolved, [&](Value x) { return slice_axis(x, last, 0, n); }), chirp, {n});
-}
-
-/// The divisor that comes closest to splitting `n` into equal stages; 1 for a prime.
-int64_t best_radix(int64_t n) {
-  const double bits = std::log2(n);
-  const double wanted = bits / std::ceil(bits / std::log2(kLongestRadix));
-  const auto distance = [&](int64_t radix) { return std::abs(std::log2(radix) - wanted); };
-  int64_t best = 1;
-  for (int64_t radix = 2; radix * radix <= n; ++radix) {
-    if (n % radix == 0 && (best == 1 || distance(radix) < distance(best))) best = radix;
-  }
-  return best;
-}
-
-Parts transform(const Parts& z) {
-  const int64_t n = z.re.shape().back().constant();
-  if (n <= kLongestRadix) return by_matrix(z, n);
-  if (const int64_t radix = best_radix(n); radix > 1) return by_splitting(z, radix, n / radix);
-  return n <= kLongestPrime ? by_matrix(z, n) : by_convolution(z, n);
-}
-
-Parts transform_axes(Parts z, int begin, int end) {
-  const int last = last_axis(z);
-  for (int axis = end - 1; axis >= begin; --axis) {
-    z = transform(each_part(z, [&](Value x) { return move_axis(x, axis, last); }));
-    z = each_part(z, [&](Value x) { return move_axis(x, last, axis); });
-  }
-  return z;
-}
-
-/// Swapping the parts before and after a transform turns it the other way.
-Parts invert_axes(const Parts& z, int begin, int end) {
-  return swapped(transform_axes(swapped(z), begin, end));
-}
-
-Value normalized(Value x, int first) {
-  return x / static_cast<double>(element_count(subrange(x.shape(), first)).constant());
-}
-
-/// Checks the operand, and gives `definition` the first transformed axis. The last axis of the result has the
-/// extent `length`.
-Value transform_composite(std::string name, Value x, int axis_count, const Size& length, ElementType result,
-                          const std::function<Value(Value, int)>& definition) {
+/// The last axis of the signal has the extent `length`.
+Value transform_composite(std::string name, Value x, int axis_count, int kind, const Size& length) {
   if (axis_count < 1 || axis_count > x.rank())
     fail("{} has no {} axes to transform", to_string(x.type()), axis_count);
   const int first = x.rank() - axis_count;
-  if (!is_static(subrange(x.shape(), first))) {
-    fail("a Fourier transform needs fixed lengths, but the last {} axes of {} vary; export with those fixed",
-         axis_count, to_string(x.type()));
+  const Shape lengths = joined(subrange(x.shape(), 0, x.rank() - 1), {length});
+  if (contains(x.shape(), 0) || length == 0) {
+    const ElementType real = real_type(x.element());
+    const Shape shape = joined(subrange(lengths, 0, x.rank() - 1), {length == 0 ? 0 : result_length(kind, length)});
+    return full(x.graph(), {kind == kToReals ? real : complex_type(real), shape}, 0);
   }
-  const Type type{result, joined(subrange(x.shape(), 0, x.rank() - 1), {length})};
-  if (contains(x.shape(), 0) || length == 0) return full(x.graph(), type, 0);
-  for (const int64_t n : to_dims(joined(subrange(x.shape(), first), {length}))) {
-    if (n > limits::kLongestTransform)
-      fail("a Fourier transform of length {} passes the limit of {}; split it into shorter ones", n,
+  for (const Size& n : subrange(lengths, first)) {
+    if (n.is_constant() && n.constant() > limits::kLongestTransform)
+      fail("a Fourier transform of length {} passes the limit of {}; split it into shorter ones", n.constant(),
            limits::kLongestTransform);
+    require(x.graph(), at_least(limits::kLongestTransform, n),
+            fmt::format("a Fourier transform of length {{0}} passes the limit of {}; split it into shorter ones",
+                        limits::kLongestTransform),
+            {n});
   }
-  return composite(std::move(name), {{"axis_count", int64_t{axis_count}}}, {x},
-                   [&](const Values& operands) { return Values{definition(operands[0], first)}; })[0];
+  if (kind & FOURIER_REAL)
+    require(x.graph(), at_least(length, 1), "a real Fourier transform needs at least one number, not {0}", {length});
+  const Axes order = stored_order(x);
+  const Axes places = inverse_permutation(order);
+  const auto definition = [&](const Values& operands) {
+    const Value stored = transpose(operands[0], order);
+    Values z{stored};
+    if (is_complex(stored.element())) z = {parts_of(stored).re, parts_of(stored).im};
+    // The axis of the reals comes first on the way from them, and last on the way back.
+    for (int step = 0; step < axis_count; ++step) {
+      const int axis = kind == kToReals ? first + step : x.rank() - 1 - step;
+      z = transform(z, places[axis], axis + 1 == x.rank() ? kind : kind & FOURIER_INVERSE, lengths[axis]);
+    }
+    return Values{transpose(z.size() == 1 ? z[0] : complex_of({z[0], z[1]}), places)};
+  };
+  return composite(std::move(name), {{"axis_count", int64_t{axis_count}}}, {x}, definition)[0];
 }
 
 Size last_extent(Value x) { return x.rank() == 0 ? 0 : x.shape().back(); }
@@ -187,47 +143,27 @@ void expect_complex(Value z) {
 
 Value fft(Value z, int axis_count) {
   expect_complex(z);
-  return transform_composite("fft", z, axis_count, last_extent(z), z.element(), [](Value x, int first) {
-    return complex_of(transform_axes(parts_of(x), first, x.rank()));
-  });
+  return transform_composite("fft", z, axis_count, 0, last_extent(z));
 }
 
 Value inverse_fft(Value z, int axis_count) {
   expect_complex(z);
-  return transform_composite("inverse_fft", z, axis_count, last_extent(z), z.element(),
-                             [](Value x, int first) {
-                               const Parts sums = invert_axes(parts_of(x), first, x.rank());
-                               return complex_of({normalized(sums.re, first), normalized(sums.im, first)});
-                             });
+  return transform_composite("inverse_fft", z, axis_count, FOURIER_INVERSE, last_extent(z));
 }
 
 Value real_fft(Value x, int axis_count) {
   if (!is_float(x.element()) || is_half(x.element()))
     fail("this transform needs f32 or f64, not {}", to_string(x.type()));
-  const Size kept = last_extent(x) == 0 ? 0 : floor_div(last_extent(x), 2) + 1;
-  return transform_composite(
-      "real_fft", x, axis_count, kept, complex_type(x.element()), [&](Value a, int first) {
-        const int last = a.rank() - 1;
-        const Parts half =
-            each_part(transform({a, {}}), [&](Value part) { return slice_axis(part, last, 0, kept); });
-        return complex_of(transform_axes(half, first, last));
-      });
+  return transform_composite("real_fft", x, axis_count, FOURIER_REAL, last_extent(x));
 }
 
-Value inverse_real_fft(Value z, int axis_count, int64_t length) {
+Value inverse_real_fft(Value z, int axis_count, const Size& length) {
   expect_complex(z);
-  if (length < 0 || (length > 0 && last_extent(z) != length / 2 + 1))
-    fail("{} does not hold the frequencies of {} real numbers", to_string(z.type()), length);
-  return transform_composite(
-      "inverse_real_fft", z, axis_count, length, real_type(z.element()), [&](Value x, int first) {
-        const int last = x.rank() - 1;
-        const Parts half = invert_axes(parts_of(x), first, last);
-        const int64_t missing = (length - 1) / 2;
-        const auto mirror = [&](Value part) { return slice_axis(part, last, missing, missing, -1); };
-        const Parts whole{concat({half.re, mirror(half.re)}, last),
-                          concat({half.im, -mirror(half.im)}, last)};
-        return normalized(invert_axes(whole, last, last + 1).re, first);
-      });
+  const Size kept = floor_div(length, 2) + 1;
+  if (provably_at_most(length, -1) || (length != 0 && equals(last_extent(z), kept) == 0))
+    fail("{} does not hold the frequencies of {} real numbers", to_string(z.type()), to_string(length));
+  if (length != 0 && z.rank() > 0) z = with_shape(z, joined(subrange(z.shape(), 0, z.rank() - 1), {kept}));
+  return transform_composite("inverse_real_fft", z, axis_count, kToReals, length);
 }
 
 }  // namespace ferrule::library

@@ -1,4 +1,4 @@
-// Discrete Fourier transforms over the last `axis_count` axes, of any fixed length, in O(n log n). As in
+// Discrete Fourier transforms over the last `axis_count` axes, of any length, in O(n log n). As in
 // NumPy, the inverses divide by the number of elements.
 #pragma once
 
@@ -11,6 +11,6 @@ ir::Value inverse_fft(ir::Value z, int axis_count);
 /// Of real numbers. It keeps the `n/2 + 1` frequencies of the last axis that decide the others.
 ir::Value real_fft(ir::Value x, int axis_count);
 /// Gives `length` real numbers along the last axis.
-ir::Value inverse_real_fft(ir::Value z, int axis_count, int64_t length);
+ir::Value inverse_real_fft(ir::Value z, int axis_count, const ir::Size& length);
 
 }  // namespace ferrule::library

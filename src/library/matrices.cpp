@@ -1,5 +1,6 @@
 #include "library/matrices.hpp"
 
+#include "../../runtime/dense/options.hpp"
 #include "ir/routines.hpp"
 #include "support/utility.hpp"
 
@@ -46,6 +47,15 @@ Value hermitian_from_lower(Value a) {
   const Value depth = depth_below_diagonal(a);
   const Value lower = select(depth > 0, a, convert(real_part(a), a.element()));
   return select(depth < 0, adjoint(a), lower);
+}
+
+int across_lanes(Value a, int64_t largest_order) {
+  const Size order = max(row_count(a), column_count(a));
+  // The larger a matrix is, the better it fills vectors on its own.
+  const int64_t fewest = provably_at_most(order, 12) || largest_order > 64 ? 4 : 8;
+  const bool suits = !is_complex(a.element()) && provably_at_most(order, largest_order) &&
+                     !provably_at_most(element_count(batch_shape(a)), fewest - 1);
+  return suits ? runtime::kAcrossLanes : 0;
 }
 
 Values run_routine(RoutineKind kind, int option, const Values& operands,

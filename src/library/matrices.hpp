@@ -35,6 +35,10 @@ struct RoutineArray {
   ir::Shape shape;
 };
 
+/// The option of a routine that takes a problem to a lane, if `a` is a large enough batch of real matrices with
+/// at most this many rows and columns; otherwise 0.
+int across_lanes(ir::Value a, int64_t largest_order);
+
 /// Runs a routine on each problem of a batch. The first operand or `shaped_by` is its m x n matrix.
 ir::Values run_routine(ir::RoutineKind kind, int option, const ir::Values& operands,
                        const std::vector<RoutineArray>& results, size_t shaped_by = 0);

@@ -63,8 +63,9 @@ Singular singular_decomposition(Value a, SingularVectors vectors) {
 }
 
 Values hermitian_eigen(Value a) {
+  constexpr int64_t kLargestForJacobi = 12;  // It takes several times the arithmetic of QR steps.
   const Size n = row_count(a);
-  return run_routine(RoutineKind::HermitianEigen, 0, {a},
+  return run_routine(RoutineKind::HermitianEigen, across_lanes(a, kLargestForJacobi), {a},
                      {{a.element(), {n, n}}, {real_type(a.element()), {n}}, {I32, {}}});
 }
 

@@ -85,10 +85,6 @@ class Chooser {
     std::vector<const Family*> worthy;
     for (const auto& [number, family] : families_) {
       if (!family.is_tangled && family.gain > kMargin * family.loss + kLeastGain) worthy.push_back(&family);
-      if (getenv("LANES") && family.gain > 0)
-        fmt::print(stderr, "{} {} members {} gain {} loss {} tangled {}\n",
-                   to_string(family.members[0].first.type()), family.members[0].second, family.members.size(),
-                   family.gain, family.loss, family.is_tangled);
     }
     std::ranges::sort(worthy, {}, [](const Family* family) { return family->loss - family->gain; });
     std::unordered_map<Value, int> chosen;

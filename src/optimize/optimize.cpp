@@ -54,7 +54,9 @@ Function simplify(const Function& function) {
 }
 
 Function arrange(const Function& function, bool keeps_arithmetic) {
-  const Function reformed = remove_dead_code(reform_stencils(reform_products(function)));
+  Function reformed = remove_dead_code(reform_stencils(reform_products(function)));
+  if (find_node(reformed.body(), [](const Node& node) { return node.as<Routine>() != nullptr; }))
+    reformed = remove_dead_code(reform_routines(reformed));
   Function result = remove_dead_code(fold_nodes(reformed, LayoutRules()));
   if (keeps_arithmetic) return result;
   const std::unordered_map<Value, int> lanes = choose_lane_axes(result);

@@ -18,6 +18,7 @@ ir::Function remove_dead_code(const ir::Function& function);
 std::optional<ir::Function> improve_loops(const ir::Function& function);
 
 ir::Function reform_products(const ir::Function& function);
+ir::Function reform_routines(const ir::Function& function);
 ir::Function reform_stencils(const ir::Function& function);
 /// Lays each of these values out with that axis last, between transposes that folding mostly cancels.
 ir::Function move_axes_last(const ir::Function& function, const std::unordered_map<ir::Value, int>& axes);

@@ -78,8 +78,9 @@ Lines lines_of(const ProductLoops& p, int workers) {
   return lines;
 }
 
-Lines lines_of(const RoutineLoop& /*loops*/, int /*workers*/) {
-  return {"a call of the runtime for each problem"};
+Lines lines_of(const RoutineLoop& loops, int /*workers*/) {
+  if (loops.problems <= 1) return {fmt::format("a call of the runtime's {} for each problem", loops.symbol)};
+  return {fmt::format("a call of the runtime's {} for each {} problems", loops.symbol, loops.problems)};
 }
 
 Lines lines_of(const PackingLoops& loops, int /*workers*/) {

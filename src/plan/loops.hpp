@@ -158,8 +158,12 @@ struct ProductLoops {
   bool parks(const Size& rows, int columns) const;
 };
 
-/// One call of the runtime for each problem of a Routine. Workers divide the problems.
-struct RoutineLoop {};
+/// Calls of the runtime for the problems of a Routine. Workers divide the calls.
+struct RoutineLoop {
+  std::string symbol;
+  int option = 0;
+  int64_t problems = 0;  ///< The most in one call, which is told their number; 0 if it always takes one.
+};
 
 /// Packs a separate weight, in a destination that holds zeros.
 struct PackingLoops {

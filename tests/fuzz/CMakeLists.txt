@@ -13,6 +13,7 @@ if(FERRULE_SANITIZERS MATCHES fuzzer)
   add_executable(ferrule_fuzz fuzzer.cpp mutations.cpp)
   # What the mutations cover is of no interest.
   target_compile_options(ferrule_fuzz PRIVATE -fno-sanitize=fuzzer-no-link)
-  target_link_libraries(ferrule_fuzz PRIVATE ferrule_fuzz_targets ferrule_core_archive ${FERRULE_LIBZIP})
+  target_link_libraries(ferrule_fuzz PRIVATE ferrule_fuzz_targets ferrule_core_archive ferrule_routines_4
+                        ferrule_routines_8 ${FERRULE_LIBZIP})
   target_link_options(ferrule_fuzz PRIVATE -fsanitize=fuzzer)
 endif()

@@ -113,8 +113,11 @@ void Partition::note_uses(const loop::Function& function, int share) {
     if (instruction.opcode == Opcode::Call || instruction.opcode == Opcode::Function) {
       use(functions_.at(instruction.immediates[0]));
     } else if (instruction.opcode == Opcode::Runtime) {
-      const Home home{is_routine(instruction.symbol) ? routines_share_ : kFirstShare};
-      use(runtime_.try_emplace(instruction.symbol, home).first->second);
+      const int tier = std::max(function.tier, 0);
+      const Home first{is_routine(instruction.symbol) ? routines_share_ : kFirstShare, false, tier};
+      Home& home = runtime_.try_emplace(instruction.symbol, first).first->second;
+      home.tier = std::min(home.tier, tier);
+      use(home);
     }
   }
 }

@@ -24,6 +24,7 @@ class Partition {
   struct Home {
     int share = kFirstShare;
     bool is_used_elsewhere = false;
+    int tier = 0;  ///< Of a routine, the oldest that calls it.
   };
 
   Partition(const loop::Program& program, const target::Target& target);

@@ -1,7 +1,10 @@
 #include "backend/llvm/runtime.hpp"
 
 #include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/Linker/Linker.h>
+
+#include <set>
 
 #include "backend/llvm/machine.hpp"
 #include "backend/llvm/unit.hpp"
@@ -28,16 +31,33 @@ std::unique_ptr<llvm::Module> load_runtime(llvm::LLVMContext& context, const Tar
   return std::move(*runtime);
 }
 
-void make_private(llvm::Module& module, const llvm::StringSet<>& names, const Target& target) {
+void make_private(llvm::Module& module, const llvm::StringSet<>& names) {
   for (const auto& name : names) {
     auto* value = llvm::dyn_cast_or_null<llvm::GlobalObject>(module.getNamedValue(name.getKey()));
     if (value == nullptr || value->isDeclaration()) continue;
     value->setLinkage(llvm::GlobalValue::InternalLinkage);
     value->setComdat(nullptr);
-    // The routines, which are the runtime's C++, run only after the CPU has been checked.
-    auto* function = llvm::dyn_cast<llvm::Function>(value);
-    if (function && (is_routine(name.getKey()) || name.getKey().starts_with("_Z")))
-      set_cpu(*function, target, Cpu::Target);
+  }
+}
+
+void set_cpu_below(llvm::Function& function, const Target& target, std::set<llvm::Function*>& done) {
+  if (function.isDeclaration() || !done.insert(&function).second) return;
+  set_cpu(function, target, Cpu::Target);
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
+    if (call && call->getCalledFunction()) set_cpu_below(*call->getCalledFunction(), target, done);
+  }
+}
+
+/// The routines run only after the CPU has been checked. What several tiers call is compiled for the oldest.
+void set_cpus_of_routines(llvm::Module& module, const Target& target, const Partition& partition) {
+  const std::vector<Target> tiers = target.tiers();
+  std::set<llvm::Function*> done;
+  for (int tier = 0; tier < tiers.size(); ++tier) {
+    for (const auto& [symbol, home] : partition.runtime()) {
+      llvm::Function* function = module.getFunction(symbol);
+      if (function && is_routine(symbol) && home.tier == tier) set_cpu_below(*function, tiers[tier], done);
+    }
   }
 }
 
@@ -58,9 +78,8 @@ void link_runtime(llvm::Module& module, const Target& target, const Partition& p
     home.share == share ? void(module.getOrInsertFunction(symbol, function->getFunctionType()))
                         : function->deleteBody();
   }
-  FERRULE_CHECK(!llvm::Linker::linkModules(
-      module, std::move(runtime), llvm::Linker::LinkOnlyNeeded,
-      [&](llvm::Module& linked, const llvm::StringSet<>& names) { make_private(linked, names, target); }));
+  FERRULE_CHECK(!llvm::Linker::linkModules(module, std::move(runtime), llvm::Linker::LinkOnlyNeeded, make_private));
+  set_cpus_of_routines(module, target, partition);
   for (const std::string& symbol : between_shares) {
     if (llvm::Function* function = module.getFunction(symbol)) hide(*function);
   }

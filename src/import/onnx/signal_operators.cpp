@@ -50,14 +50,9 @@ Value transform(Node& node) {
   Value z = move_axis(to_signal(x), axis, last);
   const Size length =
       node.has_input(1) ? node.size(1) : (inverse && one_sided ? (z.extent(last) - 1) * 2 : z.extent(last));
-  if (!length.is_constant())
-    fail(
-        "the length of a Fourier transform must be fixed, but is {}; export the model with it fixed, or give "
-        "the input that decides it with --const",
-        to_string(length));
   if (inverse && one_sided) {
     z = library::inverse_real_fft(library::with_length(as_complex(z), last, floor_div(length, 2) + 1), 1,
-                                  length.constant());
+                                  length);
   } else {
     z = library::with_length(z, last, length);
     z = inverse ? library::inverse_fft(as_complex(z), 1) : forward_transform(z, one_sided);

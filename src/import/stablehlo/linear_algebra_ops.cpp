@@ -125,7 +125,7 @@ Value taus(const Site& site) {
 }
 
 Values orgqr(Site& site) {
-  return {apply_reflections(matrix(site), taus(site), identity_like(matrix(site)), false)};
+  return {orthogonal_factor(matrix(site), taus(site), column_count(matrix(site)))};
 }
 
 Values ormqr(Site& site) {
@@ -136,8 +136,9 @@ Values ormqr(Site& site) {
 }
 
 Values gtsv(Site& site) {
+  constexpr int64_t kLongestBand = 4096;  // A vector of such problems stays in the second cache.
   const Value b = matrix(site, 3);
-  const Values parts = run_routine(RoutineKind::TridiagonalSolve, 0, subrange(site.operands, 0, 4),
+  const Values parts = run_routine(RoutineKind::TridiagonalSolve, across_lanes(b, kLongestBand), subrange(site.operands, 0, 4),
                                    {{b.element(), {row_count(b), column_count(b)}}, {kInt, {}}}, 3);
   return joined(subrange(site.operands, 0, 3), parts);
 }

@@ -26,12 +26,8 @@ Value imaginary_part(Value z) { return is_complex(z.element()) ? unary(UnaryOp::
 
 /// Along `axes`, cut or padded to `lengths`. The plain sums are divided by the count to this `power`.
 Value transform(Value x, Transform kind, const Axes& axes, const Shape& lengths, double power) {
-  if (axes.empty() || lengths.size() != axes.size() || !is_static(lengths)) {
-    fail(
-        "the lengths of a Fourier transform must be fixed, but are {}; export the model with those fixed, or "
-        "give the input that decides them with --const",
-        to_string(lengths));
-  }
+  if (axes.empty() || lengths.size() != axes.size())
+    fail("a Fourier transform over {} axes cannot have the lengths {}", axes.size(), to_string(lengths));
   const int count = static_cast<int>(axes.size());
   for (int k = 0; k < count; ++k) {
     x = library::with_length(
@@ -44,11 +40,11 @@ Value transform(Value x, Transform kind, const Axes& axes, const Shape& lengths,
     case Transform::Inverse: x = library::inverse_fft(as_complex(x), count); break;
     case Transform::FromReal: x = library::real_fft(as_real(x), count); break;
     case Transform::ToReal:
-      x = library::inverse_real_fft(as_complex(x), count, lengths.back().constant());
+      x = library::inverse_real_fft(as_complex(x), count, lengths.back());
       break;
   }
   if (kind == Transform::Inverse || kind == Transform::ToReal) power -= 1;
-  if (power != 0) x = x * std::pow(static_cast<double>(element_count(lengths).constant()), -power);
+  if (power != 0) x = x * convert(pow(size_value(x.graph(), element_count(lengths), F64), -power), x.element());
   return transpose(x, inverse_permutation(order));
 }
 

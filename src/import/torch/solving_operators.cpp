@@ -220,12 +220,6 @@ Value cholesky_solution(Value lower, Value b) {
   return triangular_solve(x[0], triangular_solve(x[0], x[1], {}), {.transposed = true, .conjugated = true});
 }
 
-/// The first columns of Q.
-Value orthogonal_factor(Value reflections, Value taus, const Size& count) {
-  const Type type{reflections.element(), batch_shape(reflections, {row_count(reflections), count})};
-  return apply_reflections(reflections, taus, identity_like(full(taus.graph(), type, 0)), false);
-}
-
 Value taus_of(Node& node) {
   const Value taus = node.operand(1);
   return with_shape(taus, batch_shape(matrices(node, 0), {taus.extent(to_axis(-1, taus.rank()))}));

@@ -5,7 +5,7 @@
 
 namespace ferrule::lower::cpu {
 
-void emit(Elements& elements, const plan::Kernel& kernel, const plan::RoutineLoop& /*loops*/) {
+void emit(Elements& elements, const plan::Kernel& kernel, const plan::RoutineLoop& loops) {
   const ir::Node& node = *kernel.work.node;
   const ir::Routine& op = *node.as<ir::Routine>();
   const ir::RoutineForm form = form_of(op);
@@ -16,15 +16,19 @@ void emit(Elements& elements, const plan::Kernel& kernel, const plan::RoutineLoo
   for (int i = 0; i < kernel.scratch.size(); ++i) buffers.push_back(kernel.array_count + i);
   Frame& frame = elements.frame();
   loop::Builder& b = frame.builder();
-  frame.shared_loop({node.operands[0].extent(0)}, [&](const Index& problem) {
+  const Size count = node.operands[0].extent(0);
+  const int64_t together = std::max<int64_t>(loops.problems, 1);
+  frame.shared_loop({ceil_div(count, together)}, [&](const Index& call) {
+    const Size first = call[0] * together;
     const Reg addresses = b.stack(8 * std::ssize(buffers));
     for (int i = 0; i < buffers.size(); ++i) {
-      const Reg offset = frame.evaluate(i < batched.size() ? problem[0] * byte_count(batched[i]) : 0);
+      const Reg offset = frame.evaluate(i < batched.size() ? first * byte_count(batched[i]) : 0);
       b.store(b.pure(loop::Opcode::Offset, loop::kPointer, {frame.pointer(buffers[i]), offset}),
               {addresses, b.index(i)});
     }
-    b.runtime("ferrule_routine_" + symbol_of(op), loop::kIndex,
-              {addresses, frame.evaluate(op.rows), frame.evaluate(op.columns), b.index(op.option)});
+    loop::Regs arguments{addresses, frame.evaluate(op.rows), frame.evaluate(op.columns), b.index(loops.option)};
+    if (loops.problems > 0) arguments.push_back(frame.evaluate(min(count - first, together)));
+    b.runtime("ferrule_routine_" + loops.symbol, loop::kIndex, arguments);
   });
 }
 

@@ -1,6 +1,6 @@
 #include "plan/cpu/choices.hpp"
 
-#include "ir/routines.hpp"
+#include "ir/vector_routines.hpp"
 
 namespace ferrule::plan::cpu {
 
@@ -13,6 +13,17 @@ Size cost_of(const Work& work, const Size& elements, const target::Target& targe
                         : target::cost_of_pass(terms);
 }
 
+static void choose_routine(Kernel& kernel, const ir::Routine& op, const target::Target& target,
+                           const Options& options) {
+  if (const auto call = vector_call(op, target.is_bare_metal() ? 0 : target.vector_bytes, options.is_reproducible)) {
+    kernel.add_scratch(call->scratch_bytes);
+    kernel.loops = RoutineLoop{call->symbol, call->option, call->problems};
+    return;
+  }
+  for (const ir::Type& type : form_of(op).scratch) kernel.add_scratch(byte_count(type));
+  kernel.loops = RoutineLoop{symbol_of(op), op.option};
+}
+
 void choose_loops(Kernel& kernel, const target::Target& target, const Options& options) {
   const Work& work = kernel.work;
   const ir::Node& node = work.main_node();
@@ -22,12 +33,7 @@ void choose_loops(Kernel& kernel, const target::Target& target, const Options& o
   }
   if (work.node && node.as<ir::Scatter>()) return choose_scatter(kernel, target);
   if (work.node && node.as<ir::Cumulative>()) return choose_cumulative(kernel, target);
-  if (work.node) {
-    for (const ir::Type& type : form_of(std::get<ir::Routine>(node.op)).scratch)
-      kernel.add_scratch(byte_count(type));
-    kernel.loops = RoutineLoop{};
-    return;
-  }
+  if (work.node) return choose_routine(kernel, *node.as<ir::Routine>(), target, options);
   if (work.anchors.empty()) return choose_map(kernel, target);
   if (!work.product() || !choose_product(kernel, target, options)) choose_reduction(kernel, target, options);
 }
