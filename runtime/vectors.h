@@ -17,7 +17,7 @@ typedef double number;
 #define SPELL_ROUTINE(name, type, bytes) ferrule_routine_##name##_##type##_v##bytes
 #define NAME_ROUTINE(name, type, bytes) SPELL_ROUTINE(name, type, bytes)
 /* The head of a routine. It solves `count` problems, whose arrays lie one after another. */
-#define ROUTINE(name)                                                                                     \
+#define ROUTINE(name)                                                                                      \
   int64_t NAME_ROUTINE(name, NUMBER_NAME, FERRULE_VECTOR_BYTES)(void* const* arrays, int64_t m, int64_t n, \
                                                                 int64_t option, int64_t count)
 
@@ -99,11 +99,11 @@ INLINED lanes multiply_add(lanes a, lanes b, lanes c) {
 #endif
 }
 
-#define EXCHANGE_RUNS(square, run)                                     \
-  UNROLLED for (int i = 0; i < LANES; ++i) {                           \
-    if (i & (run)) continue;                                           \
-    const lanes upper = (square)[i];                                   \
-    (square)[i] = SHUFFLE(upper, (square)[i + (run)], FIRST_RUNS, run); \
+#define EXCHANGE_RUNS(square, run)                                               \
+  UNROLLED for (int i = 0; i < LANES; ++i) {                                     \
+    if (i & (run)) continue;                                                     \
+    const lanes upper = (square)[i];                                             \
+    (square)[i] = SHUFFLE(upper, (square)[i + (run)], FIRST_RUNS, run);          \
     (square)[i + (run)] = SHUFFLE(upper, (square)[i + (run)], SECOND_RUNS, run); \
   }
 
@@ -131,8 +131,8 @@ INLINED int can_run_over(int64_t stride, int64_t rows, int64_t length) {
   return stride == length && (rows - LANES + 1) * stride >= LANES;
 }
 
-/* Lane `l` of the vector at `to + i * step` becomes `from[l * stride + i]`, for each `i` below `length`. Lanes
- * from `rows` on repeat the last row. */
+/* Lane `l` of the vector at `to + i * step` becomes `from[l * stride + i]`, for each `i` below `length`.
+ * Lanes from `rows` on repeat the last row. */
 OUT_OF_LINE void rows_to_lanes(const number* from, int64_t stride, int64_t rows, int64_t length, number* to,
                                int64_t step) {
   const int64_t last = (rows - 1) * stride;

@@ -1,4 +1,5 @@
-// Batches of small problems, one to a lane. Each is the scalar algorithm, with selections in place of branches.
+// Batches of small problems, one to a lane. Each is the scalar algorithm, with selections in place of
+// branches.
 #pragma once
 
 #include "padded.hpp"
@@ -33,7 +34,8 @@ struct Group {
 
   Spread read(int position, Index rows, Index columns, bool by_columns = false) {
     const Spread a = take(rows, columns, by_columns);
-    rows_to_lanes(problem.array(position, rows * columns), rows * columns, left, rows * columns, a.data, kLanes);
+    rows_to_lanes(problem.array(position, rows * columns), rows * columns, left, rows * columns, a.data,
+                  kLanes);
     return a;
   }
 
@@ -43,8 +45,10 @@ struct Group {
     const Spread a = take(n, n, by_columns);
     for (Index i = 0; i < n; ++i) {
       const Index length = rounded_up(is_upper == by_columns ? i + 1 : n - i, kLanes);
-      const Index first = is_upper == by_columns ? smaller(i * n, n * n - length) : larger<Index>((i + 1) * n - length, 0);
-      rows_to_lanes(problem.array(position, n * n) + first, n * n, left, length, a.data + first * kLanes, kLanes);
+      const Index first =
+          is_upper == by_columns ? smaller(i * n, n * n - length) : larger<Index>((i + 1) * n - length, 0);
+      rows_to_lanes(problem.array(position, n * n) + first, n * n, left, length, a.data + first * kLanes,
+                    kLanes);
     }
     return a;
   }
@@ -56,7 +60,8 @@ struct Group {
   void write_integers(int position, const Spread& a, Index count) const {
     int32_t* to = problem.array<int32_t>(position, count);
     for (Index lane = 0; lane < smaller(left, kLanes); ++lane) {
-      for (Index i = 0; i < count; ++i) to[lane * count + i] = static_cast<int32_t>(a.data[i * kLanes + lane]);
+      for (Index i = 0; i < count; ++i)
+        to[lane * count + i] = static_cast<int32_t>(a.data[i * kLanes + lane]);
     }
   }
 };
@@ -226,7 +231,8 @@ inline bool sweep_across(const Spread& a, const Spread& vectors, Index n, Index 
   for (Index p = 0; p < n; ++p) {
     for (Index q = p + 1; q < n; ++q) {
       const lanes coupling = a(q, p);
-      const auto matters = sizes(coupling) > kEpsilon<number> / 4 * sizes(a(p, p)) + kEpsilon<number> / 4 * sizes(a(q, q));
+      const auto matters =
+          sizes(coupling) > kEpsilon<number> / 4 * sizes(a(p, p)) + kEpsilon<number> / 4 * sizes(a(q, q));
       if (largest_of(matters ? splat(1) : splat(0)) == 0) continue;
       turned = true;
       const lanes cotangent = (a(q, q) / 2 - a(p, p) / 2) / (matters ? coupling : splat(1));

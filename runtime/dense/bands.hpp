@@ -50,12 +50,14 @@ INLINED void update_symmetric(const Padded& a, Index first, const number* v, con
   }
   lanes y_rows = load(y + top);
   const lanes column = row_numbers(static_cast<int32_t>(top - first));
-  UNROLLED for (int j = 0; j < kCount; ++j) y_rows += column == static_cast<number>(j) ? splat(sum_of(sums[j])) : splat(0);
+  UNROLLED for (int j = 0; j < kCount; ++j) y_rows +=
+      column == static_cast<number>(j) ? splat(sum_of(sums[j])) : splat(0);
   store(y + top, y_rows);
 }
 
 /// `a` has its lower triangle and the whole squares on its diagonal, and is padded with columns of zeros too.
-inline void reduce_symmetric(const Padded& given, const Reflections& all, number* diagonal, number* beside, Room room) {
+inline void reduce_symmetric(const Padded& given, const Reflections& all, number* diagonal, number* beside,
+                             Room room) {
   const Padded a = given;
   const Index n = a.rows;
   const Padded vectors = room.zeros(n, 3);
@@ -75,7 +77,8 @@ inline void reduce_symmetric(const Padded& given, const Reflections& all, number
     // Going to and fro, a step starts on the columns that the one before left in the cache.
     const Index first = (k + 1) & -kSymmetricColumns;
     const Index last = (n - 1) & -kSymmetricColumns;
-    for (Index j = first; j <= last; j += kSymmetricColumns) update_symmetric(a, k % 2 == 0 ? j : first + last - j, v, w, u, y);
+    for (Index j = first; j <= last; j += kSymmetricColumns)
+      update_symmetric(a, k % 2 == 0 ? j : first + last - j, v, w, u, y);
     const Index top = vector_start(k + 1);
     store(y + top, only_after(k, top, load(y + top)));
     const number tau = all.taus[k];
@@ -95,10 +98,10 @@ struct PendingUpdate {
   const number* v;
 };
 
-/// For a few columns: finishes the update; then finds what the reflection `u` makes of `y`, and of row `k`; and
-/// adds the columns, weighted by that row past its head, to `weighted`.
-INLINED void update_general(const Padded& a, Index first, const PendingUpdate& pending, Index k, const number* u,
-                            number tau, number* row, number* weighted) {
+/// For a few columns: finishes the update; then finds what the reflection `u` makes of `y`, and of row `k`;
+/// and adds the columns, weighted by that row past its head, to `weighted`.
+INLINED void update_general(const Padded& a, Index first, const PendingUpdate& pending, Index k,
+                            const number* u, number tau, number* row, number* weighted) {
   constexpr Index kCount = kGeneralColumns;
   lanes ys[kCount];
   lanes vs[kCount];
@@ -130,8 +133,8 @@ INLINED void update_general(const Padded& a, Index first, const PendingUpdate& p
 }
 
 /// `a` is tall, and is followed by `kGeneralColumns` columns of zeros. The band is the upper one.
-inline void reduce_general(const Padded& given, const Reflections& left, const Reflections& right, number* diagonal,
-                           number* beside, Room room) {
+inline void reduce_general(const Padded& given, const Reflections& left, const Reflections& right,
+                           number* diagonal, number* beside, Room room) {
   const Padded a = given;
   const Index m = a.rows;
   const Index n = a.columns;
@@ -143,7 +146,8 @@ inline void reduce_general(const Padded& given, const Reflections& left, const R
   for (Index k = 0; k < n; ++k) {
     const Index top = vector_start(k);
     for (Index i = top; i < m; i += kLanes) {
-      store(a.at(i, k), load(a.at(i, k)) - load(pending.u + i) * pending.y[k] - load(pending.x + i) * pending.v[k]);
+      store(a.at(i, k),
+            load(a.at(i, k)) - load(pending.u + i) * pending.y[k] - load(pending.x + i) * pending.v[k]);
       store(weighted + i, splat(0));
     }
     diagonal[k] = make_reflection(left, k, a.at(0, k), k).head;

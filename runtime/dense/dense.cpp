@@ -33,8 +33,8 @@ extern "C" ROUTINE(cholesky_across) {
 
 extern "C" ROUTINE(lu) {
   return each_problem(arrays, count, [&](Problem p) {
-    lu_in_panels(p.array(0, m * n), p.array(1, m * n), p.array<int32_t>(2, smaller(m, n)), p.array<int32_t>(3, m), m,
-                 n, option, Room(arrays[4]));
+    lu_in_panels(p.array(0, m * n), p.array(1, m * n), p.array<int32_t>(2, smaller(m, n)),
+                 p.array<int32_t>(3, m), m, n, option, Room(arrays[4]));
   });
 }
 
@@ -49,7 +49,8 @@ extern "C" ROUTINE(triangular_solve) {
 }
 
 extern "C" ROUTINE(triangular_solve_across) {
-  return each_group(arrays, 3, m * n == 0 ? 0 : count, [&](Group group) { solve_across(group, m, n, option); });
+  return each_group(arrays, 3, m * n == 0 ? 0 : count,
+                    [&](Group group) { solve_across(group, m, n, option); });
 }
 
 extern "C" ROUTINE(tridiagonal_solve_across) {
@@ -59,7 +60,8 @@ extern "C" ROUTINE(tridiagonal_solve_across) {
 
 extern "C" ROUTINE(qr) {
   return each_problem(arrays, count, [&](Problem p) {
-    qr_in_blocks(p.array(0, m * n), p.array(1, m * n), p.array(2, smaller(m, n)), m, n, option, Room(arrays[3]));
+    qr_in_blocks(p.array(0, m * n), p.array(1, m * n), p.array(2, smaller(m, n)), m, n, option,
+                 Room(arrays[3]));
   });
 }
 
@@ -98,8 +100,8 @@ extern "C" ROUTINE(singular_values) {
     number* left = p.array(2, m * left_count);
     number* right = p.array(3, right_size);
     if (n == 0) Padded{left, m, left_count}.set_identity();
-    const bool succeeded =
-        n == 0 || singular_decomposition(p.array(0, m * n), values, left, right, m, n, left_count, Room(arrays[5]));
+    const bool succeeded = n == 0 || singular_decomposition(p.array(0, m * n), values, left, right, m, n,
+                                                            left_count, Room(arrays[5]));
     *p.array<int32_t>(4, 1) = succeeded ? 0 : 1;
     if (succeeded) return;
     fill_with_nan(values, n);

@@ -1,7 +1,7 @@
 // Cholesky and LU factors, and triangular solves, in panels joined by products.
 //
-// Each is the recursion on halves, as a loop: when the columns before `end` are done, the last `end & -end` of
-// them update as many of those that follow.
+// Each is the recursion on halves, as a loop: when the columns before `end` are done, the last `end & -end`
+// of them update as many of those that follow.
 #pragma once
 
 #include "products.hpp"
@@ -32,8 +32,8 @@ inline void subtract_row_products(number* x, Index count, const number* a, Index
   for (Index i = 0; i < count && length > 0; i += kTogether) {
     lanes sums[kTogether] = {};
     for (Index k = 0; k < length; k += kLanes) {
-      UNROLLED for (int r = 0; r < kTogether; ++r)
-        sums[r] += load(a + smaller(i + r, count - 1) * stride + k) * load(known + k);
+      UNROLLED for (int r = 0; r < kTogether; ++r) sums[r] +=
+          load(a + smaller(i + r, count - 1) * stride + k) * load(known + k);
     }
     UNROLLED for (int r = 0; r < kTogether; ++r) {
       if (i + r < count) x[i + r] -= sum_of(sums[r]);
@@ -41,8 +41,8 @@ inline void subtract_row_products(number* x, Index count, const number* a, Index
   }
 }
 
-/// One right-hand side, with the triangle where it lies. The short block comes where that leaves whole vectors
-/// in each rectangle beside the diagonal.
+/// One right-hand side, with the triangle where it lies. The short block comes where that leaves whole
+/// vectors in each rectangle beside the diagonal.
 OUT_OF_LINE void solve_one(const View& a, Index n, number* x, bool is_upper, bool is_unit) {
   const bool by_rows = a.column_step == 1;
   for (Index done = 0, width = 0; done < n; done += width) {
@@ -102,7 +102,8 @@ inline void factor_cholesky(const Padded& a, Room room) {
       for (Index k = first; k < j; ++k) rest -= a(j, k) * a(j, k);
       const number diagonal = root(rest);
       const Index top = vector_start(j);
-      subtract_columns(a.at(top, j), block(a, top, first, n - top, j - first), a.at(j, first), a.stride, 1 / diagonal);
+      subtract_columns(a.at(top, j), block(a, top, first, n - top, j - first), a.at(j, first), a.stride,
+                       1 / diagonal);
       const lanes row = row_numbers(0) - static_cast<number>(j - top);
       store(a.at(top, j), row > 0 ? load(a.at(top, j)) : row < 0 ? splat(0) : splat(diagonal));
     }
@@ -121,7 +122,7 @@ inline void cholesky_in_panels(const number* operand, number* result, Index n, I
     const Index top = larger<Index>(vector_start(j) - kTileVectors * kLanes, 0);
     clear(a.at(top, j), vector_start(j) - top);
   }
-  option & kByColumns ? read_columns(operand, a) : read_rows(operand, n, a, true);
+  option& kByColumns ? read_columns(operand, a) : read_rows(operand, n, a, true);
   factor_cholesky(a, room);
   for (Index i = 0; i < n; i += kLanes) {
     const Index length = smaller(n, i + kLanes);
@@ -143,7 +144,8 @@ inline Index largest_row(const number* column, Index rows, Index fallback) {
   const number wanted = largest_of(largest);
   if (wanted == 0) return fallback;
   for (Index i = 0;; i += kLanes) {
-    const number earliness = largest_of(sizes(load(column + i)) == wanted ? kLanes - row_numbers(0) : splat(0));
+    const number earliness =
+        largest_of(sizes(load(column + i)) == wanted ? kLanes - row_numbers(0) : splat(0));
     if (earliness > 0) return i + kLanes - static_cast<Index>(earliness);
   }
 }
@@ -177,15 +179,16 @@ inline void eliminate_panel(const Padded& t, Index first, int32_t* pivots, int32
     }
   }
   write_rows(p, t.at(first, first), t.stride);
-  for (Index k = 0; k < finished.columns; ++k) copy_exactly(finished.at(0, k), t.at(first, first + k), p.columns);
+  for (Index k = 0; k < finished.columns; ++k)
+    copy_exactly(finished.at(0, k), t.at(first, first + k), p.columns);
 }
 
 /// It keeps the matrix row by row, so that exchanges and solves run along vectors.
-inline void lu_in_panels(const number* operand, number* result, int32_t* pivots, int32_t* order, Index m, Index n,
-                         Index option, Room room) {
+inline void lu_in_panels(const number* operand, number* result, int32_t* pivots, int32_t* order, Index m,
+                         Index n, Index option, Room room) {
   for (Index i = 0; i < m; ++i) order[i] = static_cast<int32_t>(i);
   const Padded t = room.matrix(n, m);
-  option & kByColumns ? read_rows(operand, m, t) : read_columns(operand, t);
+  option& kByColumns ? read_rows(operand, m, t) : read_columns(operand, t);
   const View a = view_of(t).transposed();
   const Index limit = smaller(n, rounded_up(m, kPanel));
   for (Index first = 0; first < smaller(m, n); first += kPanel) {
@@ -195,7 +198,8 @@ inline void lu_in_panels(const number* operand, number* result, int32_t* pivots,
     const Index span = end & -end;
     const Padded upper = block(t, end, end - span, smaller(span, limit - end), span);
     solve_rows(upper, a.from(end - span, end - span), true, room);
-    multiply(block(t, end, end, upper.rows, m - end), upper, view_of(t).from(end - span, end), kSubtracts, room);
+    multiply(block(t, end, end, upper.rows, m - end), upper, view_of(t).from(end - span, end), kSubtracts,
+             room);
   }
   if (n > limit) solve_rows(t.from(limit, 0), a, true, room);
   write_columns(t, result);

@@ -1,5 +1,6 @@
-// Diagonalises a band by dividing it: short pieces by QR steps, and then neighbours are merged, each pair by one
-// secular equation and a product. One text serves a symmetric band and the singular values of an upper one.
+// Diagonalises a band by dividing it: short pieces by QR steps, and then neighbours are merged, each pair by
+// one secular equation and a product. One text serves a symmetric band and the singular values of an upper
+// one.
 #pragma once
 
 #include "../linear_algebra/spectra.hpp"
@@ -15,7 +16,8 @@ OUT_OF_LINE void sort_indices(int32_t* indices, Index count, const number* value
     for (Index i = gap; i < count; ++i) {
       const int32_t moved = indices[i];
       Index place = i;
-      for (; place >= gap && values[indices[place - gap]] > values[moved]; place -= gap) indices[place] = indices[place - gap];
+      for (; place >= gap && values[indices[place - gap]] > values[moved]; place -= gap)
+        indices[place] = indices[place - gap];
       indices[place] = moved;
     }
     if (gap == 1) return;
@@ -27,8 +29,8 @@ struct Band {
   bool is_symmetric;
   number* values;  ///< The diagonal, and in the end the values, in no order.
   number* beside;
-  /// These start as zeros. Where only values are wanted, `right` has two vectors of rows, which begin with the
-  /// first and the last row of each piece, and `left` has no rows.
+  /// These start as zeros. Where only values are wanted, `right` has two vectors of rows, which begin with
+  /// the first and the last row of each piece, and `left` has no rows.
   Padded right;
   Padded left;
   bool has_ends_only;
@@ -41,7 +43,8 @@ inline bool diagonalize_leaf(const Band& band, Index first, Index end, Room room
   number* d = band.values + first;
   number* e = room.take(count);
   copy(count - 1, band.beside + first, e);
-  const Padded right = band.has_ends_only ? room.matrix(count, count) : block(band.right, first, first, count, count);
+  const Padded right =
+      band.has_ends_only ? room.matrix(count, count) : block(band.right, first, first, count, count);
   const Padded left = band.left.rows == 0 ? Padded{e, 0, 0, 0} : block(band.left, first, first, count, count);
   right.set_identity();
   left.set_identity();
@@ -227,7 +230,8 @@ class Merge {
     for (Index i = 0; i < k; ++i) {
       number* u = mixture.at(0, i);
       const double inverse = 1 / secular.value(i);
-      for (Index j = 0; j < k; j += kLanes) store(u + j, load(u + j) * static_cast<number>(inverse) * load(diagonal + j));
+      for (Index j = 0; j < k; j += kLanes)
+        store(u + j, load(u + j) * static_cast<number>(inverse) * load(diagonal + j));
       u[empty] = static_cast<number>(-factors[i] * inverse);
       const number factor = 1 / root(dot(u, u, k));
       for (Index j = 0; j < k; j += kLanes) store(u + j, load(u + j) * factor);
@@ -242,8 +246,10 @@ class Merge {
     const Padded old = room.matrix(vectors.rows, count_);
     for (Index j = 0; j < count_; ++j) copy_vectors(vectors.at(0, places_[j]), old.at(0, j), old.rows);
     for (Index j = k; j < count_; ++j) copy_vectors(old.at(0, j), vectors.at(0, j), old.rows);
-    multiply(block(vectors, 0, 0, top_rows_, k), block(old, 0, 0, top_rows_, top_end_), view_of(mixture), kSets, room);
-    multiply(block(vectors, top_rows_, 0, bottom_rows, k), block(old, top_rows_, first_bottom_, bottom_rows, k - first_bottom_),
+    multiply(block(vectors, 0, 0, top_rows_, k), block(old, 0, 0, top_rows_, top_end_), view_of(mixture),
+             kSets, room);
+    multiply(block(vectors, top_rows_, 0, bottom_rows, k),
+             block(old, top_rows_, first_bottom_, bottom_rows, k - first_bottom_),
              view_of(mixture).from(first_bottom_, 0), kSets, room);
   }
 
@@ -279,7 +285,8 @@ OUT_OF_LINE bool diagonalize(const Band& band, Room room) {
     for (Index piece = 0; piece < Index{1} << level; piece += 2) {
       const Index middle = start(piece + 1);
       if (middle == start(piece) || middle == start(piece + 2)) continue;
-      if (!Merge(band, start(piece), middle, start(piece + 2), diagonal[middle - 1], room).run()) return false;
+      if (!Merge(band, start(piece), middle, start(piece + 2), diagonal[middle - 1], room).run())
+        return false;
     }
   }
   return true;

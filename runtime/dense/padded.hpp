@@ -1,8 +1,8 @@
 // Matrices in the scratch, whose columns are whole vectors, so that no loop over one has a remainder.
 #pragma once
 
-#include "../vectors.h"
 #include "../linear_algebra/numbers.hpp"
+#include "../vectors.h"
 #include "options.hpp"
 
 namespace ferrule::runtime {
@@ -21,7 +21,9 @@ constexpr bool kHasManyRegisters = false;
 
 /// The start of the vector that holds this row.
 INLINED Index vector_start(Index row) { return row & -kLanes; }
-INLINED lanes row_numbers(Index first) { return CONVERT(lane_numbers() + static_cast<int32_t>(first), lanes); }
+INLINED lanes row_numbers(Index first) {
+  return CONVERT(lane_numbers() + static_cast<int32_t>(first), lanes);
+}
 
 #if LANES == 1
 INLINED lanes sizes(lanes x) { return magnitude(x); }
@@ -38,13 +40,13 @@ INLINED number lane_of(lanes x, Index lane) {
 }
 
 #define OTHER_RUN(i, run) ((i) ^ ((run) % LANES))
-#define FOLD_LANES(x, combined)                                            \
-  UNROLLED for (int run = LANES / 2; run > 0; run /= 2) {                  \
-    const lanes other = run == 8   ? SHUFFLE(x, x, OTHER_RUN, 8)           \
-                        : run == 4 ? SHUFFLE(x, x, OTHER_RUN, 4)           \
-                        : run == 2 ? SHUFFLE(x, x, OTHER_RUN, 2)           \
-                                   : SHUFFLE(x, x, OTHER_RUN, 1);          \
-    (x) = (combined);                                                      \
+#define FOLD_LANES(x, combined)                                   \
+  UNROLLED for (int run = LANES / 2; run > 0; run /= 2) {         \
+    const lanes other = run == 8   ? SHUFFLE(x, x, OTHER_RUN, 8)  \
+                        : run == 4 ? SHUFFLE(x, x, OTHER_RUN, 4)  \
+                        : run == 2 ? SHUFFLE(x, x, OTHER_RUN, 2)  \
+                                   : SHUFFLE(x, x, OTHER_RUN, 1); \
+    (x) = (combined);                                             \
   }
 
 INLINED number sum_of(lanes x) {
@@ -131,7 +133,8 @@ OUT_OF_LINE void read_rows(const number* from, Index stride, const Padded& a, bo
   }
   const Index last = vector_start(a.rows);
   const auto is_row = row_numbers(0) < static_cast<number>(a.rows - last);
-  for (Index j = 0; j < a.columns && last < a.rows; ++j) store(a.at(last, j), is_row ? load(a.at(last, j)) : splat(0));
+  for (Index j = 0; j < a.columns && last < a.rows; ++j)
+    store(a.at(last, j), is_row ? load(a.at(last, j)) : splat(0));
 }
 
 OUT_OF_LINE void write_rows(const Padded& a, number* to, Index stride) {

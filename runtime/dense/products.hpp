@@ -22,7 +22,9 @@ INLINED View view_of(const Padded& a) { return {a.data, 1, a.stride}; }
 constexpr Index kTileVectors = 3;
 constexpr Index kTileColumns = kHasManyRegisters ? 8 : 4;
 constexpr Index kPackedCount = packed_bytes(FERRULE_VECTOR_BYTES) / sizeof(number);
-constexpr Index kDepth = kPackedCount / (kTileVectors * kLanes) > 256 ? 256 : kPackedCount / (kTileVectors * kLanes);
+constexpr Index kDepth = kPackedCount / (kTileVectors * kLanes) > 256
+                             ? 256
+                             : kPackedCount / (kTileVectors * kLanes);
 /// So many columns of the right operand stay in the second cache.
 constexpr Index kSweptColumns = (384 << 10) / sizeof(number) / kDepth;
 
@@ -48,7 +50,8 @@ OUT_OF_LINE void multiply_strip(const Strip& given) {
       offsets[j] = smaller<Index>(j, width - 1) * s.b.column_step;
       UNROLLED for (int v = 0; v < kVectors; ++v) {
         sums[j][v] = splat(0);
-        if (v * FERRULE_VECTOR_BYTES % 64 == 0 && kLanes > 1) PREFETCH(s.c.at(v * kLanes, first) + smaller<Index>(j, width - 1) * s.c.stride);
+        if (v * FERRULE_VECTOR_BYTES % 64 == 0 && kLanes > 1)
+          PREFETCH(s.c.at(v * kLanes, first) + smaller<Index>(j, width - 1) * s.c.stride);
       }
     }
     const number* a = s.a;
@@ -65,7 +68,7 @@ OUT_OF_LINE void multiply_strip(const Strip& given) {
       if (j >= width) break;
       number* c = s.c.at(0, first + j);
       UNROLLED for (int v = 0; v < kVectors; ++v)
-        store(c + v * kLanes, s.adds ? load(c + v * kLanes) + s.sign * sums[j][v] : s.sign * sums[j][v]);
+          store(c + v * kLanes, s.adds ? load(c + v * kLanes) + s.sign * sums[j][v] : s.sign * sums[j][v]);
     }
   }
 }
@@ -90,10 +93,16 @@ OUT_OF_LINE void multiply(const Padded& c, const Padded& a, const View& b, int f
         const Index left = (c.rows - row + kLanes - 1) / kLanes;
         const Index vectors = left == 4 ? 2 : smaller(left, kTileVectors);
         rows = vectors * kLanes;
-        const Index end = smaller(column + kSweptColumns, form & kLowerPart ? smaller(c.columns, row + rows) : c.columns);
+        const Index end =
+            smaller(column + kSweptColumns, form & kLowerPart ? smaller(c.columns, row + rows) : c.columns);
         if (end <= column) continue;
-        Strip strip{block(c, row, column, rows, end - column), packed, rows, b.from(k, column),
-                    smaller(kDepth, depth - k), subtracts ? number{-1} : number{1}, subtracts || k > 0};
+        Strip strip{block(c, row, column, rows, end - column),
+                    packed,
+                    rows,
+                    b.from(k, column),
+                    smaller(kDepth, depth - k),
+                    subtracts ? number{-1} : number{1},
+                    subtracts || k > 0};
         if (transposes) {
           for (Index i = 0; i < rows; i += kLanes)
             rows_to_lanes(a.at(k, row + i), a.stride, c.rows - row - i, strip.depth, packed + i, rows);
@@ -103,14 +112,17 @@ OUT_OF_LINE void multiply(const Padded& c, const Padded& a, const View& b, int f
           strip.a = a.at(row, k);
           strip.a_step = a.stride;
         }
-        vectors == 3 ? multiply_strip<3>(strip) : vectors == 2 ? multiply_strip<2>(strip) : multiply_strip<1>(strip);
+        vectors == 3   ? multiply_strip<3>(strip)
+        : vectors == 2 ? multiply_strip<2>(strip)
+                       : multiply_strip<1>(strip);
       }
     }
   }
 }
 
 /// `y = (y - a x) factor`, where the entries of `x` are `step` apart.
-OUT_OF_LINE void subtract_columns(number* y, const Padded& given, const number* x, Index step, number factor) {
+OUT_OF_LINE void subtract_columns(number* y, const Padded& given, const number* x, Index step,
+                                  number factor) {
   constexpr Index kTogether = 4;
   const Padded a = given;
   Index i = 0;

@@ -7,8 +7,8 @@
 namespace ferrule::runtime {
 namespace {
 
-/// The k-th is I - tau v v^T, with `v` in column k of `vectors`, written out: zeros from the start of its block,
-/// then a 1 in row k or k + 1.
+/// The k-th is I - tau v v^T, with `v` in column k of `vectors`, written out: zeros from the start of its
+/// block, then a 1 in row k or k + 1.
 struct Reflections {
   Padded vectors;
   number* taus;
@@ -91,7 +91,8 @@ OUT_OF_LINE void reflect_by_block(const Reflections& all, Index first, Index cou
   const Padded t = room.zeros(count, count);
   multiply(overlaps, v, view_of(v), kTransposesLeft | kLowerPart, room);
   for (Index k = 0; k < count; ++k) {
-    subtract_columns(t.at(0, k), block(t, 0, 0, k, k), overlaps.at(k, 0), overlaps.stride, all.taus[first + k]);
+    subtract_columns(t.at(0, k), block(t, 0, 0, k, k), overlaps.at(k, 0), overlaps.stride,
+                     all.taus[first + k]);
     t(k, k) = all.taus[first + k];
   }
   const Padded projections = room.matrix(count, c.columns);
@@ -129,14 +130,16 @@ inline void qr_in_blocks(const number* operand, number* result, number* taus, In
                          Room room) {
   const Padded a = room.matrix(m, n);
   const Reflections all{room.matrix(m, smaller(m, n)), taus};
-  option & kByColumns ? read_columns(operand, a) : read_rows(operand, n, a);
+  option& kByColumns ? read_columns(operand, a) : read_rows(operand, n, a);
   factor_qr(a, all, room);
-  for (Index k = 0; k < all.vectors.columns; ++k) copy_exactly(all.vectors.at(k + 1, k), a.at(k + 1, k), m - k - 1);
+  for (Index k = 0; k < all.vectors.columns; ++k)
+    copy_exactly(all.vectors.at(k + 1, k), a.at(k + 1, k), m - k - 1);
   write_rows(a, result, n);
 }
 
 /// The first `n` columns of the product of `n` reflections that are stored as `qr_in_blocks` leaves them.
-inline void multiply_out(const number* stored, const number* taus, number* result, Index m, Index n, Room room) {
+inline void multiply_out(const number* stored, const number* taus, number* result, Index m, Index n,
+                         Room room) {
   const Reflections all{room.matrix(m, n), const_cast<number*>(taus)};
   const Padded q = room.zeros(m, n);
   read_rows(stored, n, all.vectors);

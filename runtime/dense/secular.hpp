@@ -1,5 +1,6 @@
-// The spectrum of a diagonal matrix with a change of rank one: the roots of 1 + sum z[j]^2 / (d[j] - x), or, for
-// singular values, of the same in d^2 and x^2. It works in doubles whatever the matrix's type, a root to a lane.
+// The spectrum of a diagonal matrix with a change of rank one: the roots of 1 + sum z[j]^2 / (d[j] - x), or,
+// for singular values, of the same in d^2 and x^2. It works in doubles whatever the matrix's type, a root to
+// a lane.
 #pragma once
 
 #include "padded.hpp"
@@ -33,7 +34,8 @@ INLINED void put_doubles(double* to, Doubles x) { __builtin_memcpy(to, &x, sizeo
 INLINED Doubles all_of(double x) { return x - Doubles{}; }
 INLINED Doubles size_of(Doubles x) { return x < 0 ? -x : x; }
 
-/// A root is kept as its distance from the nearer pole, so that its distance from any pole has all its digits.
+/// A root is kept as its distance from the nearer pole, so that its distance from any pole has all its
+/// digits.
 struct Secular {
   Index count;
   bool in_squares;
@@ -46,7 +48,9 @@ struct Secular {
   [[gnu::always_inline]] Doubles gap(Doubles pole, Doubles origin) const {
     return in_squares ? (pole - origin) * (pole + origin) : pole - origin;
   }
-  double value(Index i) const { return in_squares ? root(origins[i] * origins[i] + offsets[i]) : origins[i] + offsets[i]; }
+  double value(Index i) const {
+    return in_squares ? root(origins[i] * origins[i] + offsets[i]) : origins[i] + offsets[i];
+  }
 };
 
 /// Finds the roots above a vector of poles. Each step solves the equation with only the two poles beside the
@@ -100,8 +104,9 @@ inline bool find_roots(const Secular& s, Index first, double total_weight) {
     const Doubles linear = constant * (below + above) + weight_below + weight_above;
     const Doubles skew = constant * width - weight_below + weight_above;
     const Doubles radical = root_of(skew * skew + 4 * weight_below * weight_above);
-    const Doubles proposed = (linear > 0 ? 2 * (weight_below * above + weight_above * below) : linear - radical) /
-                             (linear > 0 ? linear + radical : 2 * constant);
+    const Doubles proposed =
+        (linear > 0 ? 2 * (weight_below * above + weight_above * below) : linear - radical) /
+        (linear > 0 ? linear + radical : 2 * constant);
     const auto is_near = size_of(proposed - offset) <= kLastStep * size_of(offset);
     const auto is_rounding = size_of(value) <= 2 * kEpsilon<double> * (value - 2 * negative);
     const Doubles better = is_near || (proposed > low && proposed < high) ? proposed : (low + high) / 2;
@@ -121,8 +126,8 @@ inline bool find_all_roots(const Secular& s) {
   return converged;
 }
 
-/// Gives `z` the sizes for which the roots are exact, as Gu and Eisenstat do, which makes the vectors orthogonal.
-/// It and `poles` are in any one order, and padded with zeros and with copies of a pole.
+/// Gives `z` the sizes for which the roots are exact, as Gu and Eisenstat do, which makes the vectors
+/// orthogonal. It and `poles` are in any one order, and padded with zeros and with copies of a pole.
 inline void fit_weights(const Secular& s, const double* poles, double* z) {
   for (Index j = 0; j < s.count; j += kDoubles) {
     const Doubles own = doubles_at(poles + j);
@@ -138,10 +143,12 @@ inline void fit_weights(const Secular& s, const double* poles, double* z) {
 }
 
 /// The unit vector of root `i`; returns what it was multiplied by.
-inline double make_vector(const Secular& s, Index i, const double* poles, const double* z, double* work, number* to) {
+inline double make_vector(const Secular& s, Index i, const double* poles, const double* z, double* work,
+                          number* to) {
   Doubles squares{};
   for (Index j = 0; j < s.count; j += kDoubles) {
-    const Doubles entry = doubles_at(z + j) / (s.gap(doubles_at(poles + j), all_of(s.origins[i])) - s.offsets[i]);
+    const Doubles entry =
+        doubles_at(z + j) / (s.gap(doubles_at(poles + j), all_of(s.origins[i])) - s.offsets[i]);
     squares += entry * entry;
     put_doubles(work + j, entry);
   }

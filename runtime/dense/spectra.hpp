@@ -61,7 +61,9 @@ inline bool symmetric_eigen(const number* operand, number* vectors, number* valu
 /// For m >= n, with `left_count` left vectors: none, `n` or `m`. Returns whether it succeeded.
 inline bool singular_decomposition(const number* operand, number* values, number* left_vectors,
                                    number* right_vectors, Index m, Index n, Index left_count, Room room) {
-  const auto with_spare_columns = [&](Index rows) { return block(room.zeros(rows, n + kGeneralColumns), 0, 0, rows, n); };
+  const auto with_spare_columns = [&](Index rows) {
+    return block(room.zeros(rows, n + kGeneralColumns), 0, 0, rows, n);
+  };
   Padded a = with_spare_columns(m);
   read_columns(operand, a);
   const number undo = normalize_padded(a);

@@ -34,7 +34,8 @@ OUT_OF_LINE void multiply_across(const array* from, const array* table, int64_t 
   const array source = *from;
   const array target = *to;
   const array weights = *table;
-  for (int64_t k = 0; k < count; ++k) put(target, k, scaled(times(get(source, k), spread(weights, k)), factor));
+  for (int64_t k = 0; k < count; ++k)
+    put(target, k, scaled(times(get(source, k), spread(weights, k)), factor));
 }
 
 static void transform_complex_across(const across* a, const array* from, const array* to, number factor) {
@@ -128,7 +129,8 @@ static void transform_lines_across(const across* a, side from, side to, int64_t 
   const int writes_both = to.signal.stride == 2 || (!to.signal.im && is_halved);
   rows_to_lanes(from.signal.re, read, count, read, tile->re, reads_both ? LANES : 2 * LANES);
   if (!reads_both && from.signal.im) rows_to_lanes(from.signal.im, read, count, read, tile->im, 2 * LANES);
-  for (int64_t k = 0; !reads_both && !from.signal.im && k < read; ++k) store(tile->im + k * tile->stride, splat(0));
+  for (int64_t k = 0; !reads_both && !from.signal.im && k < read; ++k)
+    store(tile->im + k * tile->stride, splat(0));
   transform_across(a, tile, tile);
   if (!from.signal.im && to.length == a->n) complete_spectrum(*tile, a->n);
   lanes_to_rows(tile->re, writes_both ? LANES : 2 * LANES, written, to.signal.re, written, count);
@@ -143,7 +145,8 @@ static array place_of_columns(const across* a, side s, int64_t first, int64_t co
 }
 
 static void copy_columns(const across* a, side s, int64_t first, int64_t columns, int reads) {
-  /* Reals that are taken in twos fill both parts of the tile in turn; what is written past them is harmless. */
+  /* Reals that are taken in twos fill both parts of the tile in turn; what is written past them is harmless.
+   */
   const array tile = a->room.first;
   const int is_in_twos = !s.signal.im && a->length != a->n;
   const array place = is_in_twos ? array_of(tile.re, tile.im, LANES) : tile;

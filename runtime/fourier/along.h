@@ -25,11 +25,13 @@ static void turn_columns(const along* a, int64_t column, int inverse) {
   const array tile = swapped_if(inverse, a->room.first);
   const array blocks = from_offset(a->block_roots, column / FOURIER_MOST_LANES * rows);
   const array places = rows_of(a->place_roots, column % FOURIER_MOST_LANES, FOURIER_MOST_LANES);
-  for (int64_t k = 1; k < rows; ++k) put(tile, k, times(get(tile, k), times(get(places, k), spread(blocks, k))));
+  for (int64_t k = 1; k < rows; ++k)
+    put(tile, k, times(get(tile, k), times(get(places, k), spread(blocks, k))));
 }
 
 /* Both signals have `padded` entries, and may be the same. */
-OUT_OF_LINE void transform_folded(const along* a, const array* from, const array* to, int inverse, number factor) {
+OUT_OF_LINE void transform_folded(const along* a, const array* from, const array* to, int inverse,
+                                  number factor) {
   const int64_t rows = a->first.length;
   const int64_t columns = a->second.length;
   const array* tile = &a->room.first;
@@ -135,7 +137,8 @@ static void transform_along(const along* a, array from, array to) {
     whole.im[0] = 0;
     complete_line(&whole, a->n);
   }
-  transform_complex_along(a, fills_whole ? &whole : &from, reads_whole ? &whole : &to, is_halved ? 1 : a->factor);
+  transform_complex_along(a, fills_whole ? &whole : &from, reads_whole ? &whole : &to,
+                          is_halved ? 1 : a->factor);
   if (reads_whole && is_halved) {
     mix_mirrors_along(a, &whole, &to);
   } else if (reads_whole) {

@@ -33,8 +33,10 @@ ROUTINE(fourier) {
   const int reads_reals = (option & FOURIER_REAL) && !(option & FOURIER_INVERSE);
   const int writes_reals = (option & FOURIER_REAL) && (option & FOURIER_INVERSE);
   const int is_whole = (option & FOURIER_WHOLE_SPECTRUM) != 0;
-  const side from = take_side(&arrays, reads_reals, option & FOURIER_PAIRED_OPERAND, writes_reals ? m / 2 + 1 : m);
-  const side to = take_side(&arrays, writes_reals, option & FOURIER_PAIRED_RESULT, reads_reals && !is_whole ? m / 2 + 1 : m);
+  const side from =
+      take_side(&arrays, reads_reals, option & FOURIER_PAIRED_OPERAND, writes_reals ? m / 2 + 1 : m);
+  const side to = take_side(&arrays, writes_reals, option & FOURIER_PAIRED_RESULT,
+                            reads_reals && !is_whole ? m / 2 + 1 : m);
   if (n == 1 && goes_along(m, option, count)) {
     along a;
     prepare_along(&a, m, option, (number*)*arrays);

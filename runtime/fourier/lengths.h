@@ -6,11 +6,11 @@
 /* The bits of the routine's option. */
 enum {
   FOURIER_INVERSE = 1,
-  FOURIER_REAL = 2,           /* The signal is real, and the spectrum has its first n/2 + 1 frequencies. */
-  FOURIER_PAIRED_OPERAND = 4, /* One array has the parts of each number side by side. Otherwise two have */
-  FOURIER_PAIRED_RESULT = 8,  /* one part each. */
+  FOURIER_REAL = 2,            /* The signal is real, and the spectrum has its first n/2 + 1 frequencies. */
+  FOURIER_PAIRED_OPERAND = 4,  /* One array has the parts of each number side by side. Otherwise two have */
+  FOURIER_PAIRED_RESULT = 8,   /* one part each. */
   FOURIER_WHOLE_SPECTRUM = 16, /* A line of reals gives all n frequencies. */
-  FOURIER_SAME_BITS = 32      /* The method follows from the length alone. */
+  FOURIER_SAME_BITS = 32       /* The method follows from the length alone. */
 };
 
 enum {

@@ -118,7 +118,8 @@ INLINED pair unit_roots(integer_lanes k, int32_t n) {
                                    (number)9.192602748394266e-04, (number)-2.0863480763352960e-02,
                                    (number)0.25366950790104803,   (number)-1.2337005501361697};
   const number half_pi = (number)1.5707963267948966;
-  const number rest_of_half_pi = (number)(FERRULE_REAL_BYTES == 4 ? -4.371139000186243e-08 : 6.123233995736766e-17);
+  const number rest_of_half_pi =
+      (number)(FERRULE_REAL_BYTES == 4 ? -4.371139000186243e-08 : 6.123233995736766e-17);
   const integer_lanes quarters =
       CONVERT(multiply_add(CONVERT(k, lanes), splat(4 / (number)n), splat((number)0.5)), integer_lanes);
   const lanes t = CONVERT(4 * k - quarters * n, lanes) / (number)n;
@@ -134,7 +135,8 @@ INLINED pair unit_roots(integer_lanes k, int32_t n) {
   cosine = multiply_add(cosine, square, splat(1));
   const integer_lanes odd = quarters & 1;
   const integer_lanes sign = 1 - (quarters & 2);
-  return times(pair_of(cosine, -sine), pair_of(CONVERT(sign & (odd - 1), lanes), CONVERT(-sign & -odd, lanes)));
+  return times(pair_of(cosine, -sine),
+               pair_of(CONVERT(sign & (odd - 1), lanes), CONVERT(-sign & -odd, lanes)));
 }
 
 /* Entry `j` becomes exp(-2 pi i j step/n). */
@@ -161,11 +163,12 @@ OUT_OF_LINE void fill_chirp(const array* table, int64_t n) {
   }
 }
 
-/* Turns entries `k` and `half - k` of the transform of `2 half` reals, taken as complex numbers, into those of
- * their own transform, or back. `root` is exp(-pi i k/half). */
+/* Turns entries `k` and `half - k` of the transform of `2 half` reals, taken as complex numbers, into those
+ * of their own transform, or back. `root` is exp(-pi i k/half). */
 INLINED void mix_mirrors(pair* low, pair* high, pair root, int inverse, number factor) {
   const pair even = plus(*low, conjugate(*high));
-  const pair odd = times(minus(*low, conjugate(*high)), pair_of(root.im, root.re * (number)(inverse ? 1 : -1)));
+  const pair odd =
+      times(minus(*low, conjugate(*high)), pair_of(root.im, root.re * (number)(inverse ? 1 : -1)));
   *low = scaled(plus(even, odd), factor);
   *high = scaled(pair_of(even.re - odd.re, odd.im - even.im), factor);
 }

@@ -62,7 +62,8 @@ INLINED void butterfly_in_fours(pair* z, int radix) {
   const int rest = radix / 4;
   UNROLLED for (int j = 0; j < rest; ++j) {
     butterfly_4(z + j, rest);
-    UNROLLED for (int k = 1; k < 4; ++k) z[j + rest * k] = turned_sixteenths(z[j + rest * k], j * k * 16 / radix);
+    UNROLLED for (int k = 1; k < 4; ++k) z[j + rest * k] =
+        turned_sixteenths(z[j + rest * k], j * k * 16 / radix);
   }
   UNROLLED for (int k = 0; k < 4; ++k) rest == 2 ? butterfly_2(z + 2 * k) : butterfly_4(z + 4 * k, 1);
 }
@@ -87,7 +88,8 @@ INLINED void run_pass(const pass* given, int radix) {
     for (int64_t i = 0; i < p.done; ++i) {
       pair z[16];
       int64_t at = (group * p.done + i) * p.from.stride;
-      UNROLLED for (int j = 0; j < radix; ++j, at += read_step) z[j] = pair_of(load(p.from.re + at), load(p.from.im + at));
+      UNROLLED for (int j = 0; j < radix; ++j, at += read_step) z[j] =
+          pair_of(load(p.from.re + at), load(p.from.im + at));
       switch (radix) {
         case 2: butterfly_2(z); break;
         case 3: butterfly_3(z); break;
@@ -99,7 +101,8 @@ INLINED void run_pass(const pass* given, int radix) {
                         p.to.im + (group * radix * p.done + i) * p.to.stride, write_step};
       if (group != 0) {
         put(to, 0, z[0]);
-        UNROLLED for (int k = 1; k < radix; ++k) put(to, k, times(z[place_of(k, radix)], spread(p.roots, k * group * p.done)));
+        UNROLLED for (int k = 1; k < radix; ++k)
+            put(to, k, times(z[place_of(k, radix)], spread(p.roots, k * group * p.done)));
       } else {
         UNROLLED for (int k = 0; k < radix; ++k) put(to, k, scaled(z[place_of(k, radix)], p.factor));
       }
@@ -198,8 +201,8 @@ static void take_tiles(tiles* room, number** scratch, int64_t length) {
 }
 
 /* `from` and `to` may be the first tile. */
-OUT_OF_LINE void run_passes(const passes* all, const tiles* room, const array* from, const array* to, int inverse,
-                            number factor) {
+OUT_OF_LINE void run_passes(const passes* all, const tiles* room, const array* from, const array* to,
+                            int inverse, number factor) {
   pass p = {*from, *from, all->roots, 1, 1, all->length, 1, room->spare};
   array current = *from;
   for (int i = 0; i < all->count; ++i) {
@@ -228,7 +231,8 @@ OUT_OF_LINE void read_rows(const array* signal, int64_t end, int64_t first, int6
   const array source = *signal;
   const array target = *tile;
   int64_t i = 0;
-  for (; i < count && first + i * step + LANES <= end; ++i) put(target, i, read_whole(source, first + i * step));
+  for (; i < count && first + i * step + LANES <= end; ++i)
+    put(target, i, read_whole(source, first + i * step));
   for (; i < count; ++i) put(target, i, read_before(end, signal, first + i * step));
 }
 
@@ -238,7 +242,8 @@ OUT_OF_LINE void write_rows(const array* signal, int64_t end, int64_t first, int
   const array source = *tile;
   const array target = *signal;
   int64_t i = 0;
-  for (; i < count && first + i * step + LANES <= end; ++i) write_whole(target, first + i * step, get(source, i));
+  for (; i < count && first + i * step + LANES <= end; ++i)
+    write_whole(target, first + i * step, get(source, i));
   for (; i < count; ++i) write_before(end, signal, first + i * step, get(source, i));
 }
 

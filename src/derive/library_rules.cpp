@@ -193,7 +193,8 @@ Value transposed_inverse_real_fft(const Node& node, Value x) {
   const Value frequency = iota(x.graph(), {ElementType::I64, z.shape()}, z.rank() - 1);
   const Value is_alone = equal(frequency, 0) | equal(frequency * 2, size_value(x.graph(), x.shape().back()));
   const Size count = element_count(subrange(x.shape(), x.rank() - axis_count(node)));
-  const Value weights = select(is_alone, scalar(x.graph(), x.element(), 1), 2) / size_value(x.graph(), count, x.element());
+  const Value weights =
+      select(is_alone, scalar(x.graph(), x.element(), 1), 2) / size_value(x.graph(), count, x.element());
   const library::Parts parts = library::parts_of(z);
   return library::complex_of({parts.re * weights, parts.im * -weights});
 }

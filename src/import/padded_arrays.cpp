@@ -1,8 +1,8 @@
 #include "import/padded_arrays.hpp"
 
 #include "ir/axis_map.hpp"
-#include "ir/shape_rules.hpp"
 #include "ir/routines.hpp"
+#include "ir/shape_rules.hpp"
 #include "library/arithmetic.hpp"
 #include "library/found_sizes.hpp"
 #include "library/indexing.hpp"
@@ -234,7 +234,8 @@ Value PaddedArrays::apply(const Node& node, const Values& x) {
             return Value{};
           },
           [&](const Routine& op) {
-            if (varies({op.rows, op.columns})) refuse_found_size(op.kind == RoutineKind::Fourier ? "a Fourier transform" : "linear algebra");
+            if (varies({op.rows, op.columns}))
+              refuse_found_size(op.kind == RoutineKind::Fourier ? "a Fourier transform" : "linear algebra");
             return Value{};
           },
           [](const OneOf<Parameter, Constant, Weight> auto& op) -> Value {

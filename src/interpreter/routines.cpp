@@ -30,19 +30,19 @@ namespace ferrule::interpreter {
 namespace {
 
 #define FERRULE_BOTH_TYPES(X, name) X(name##_f32_v0) X(name##_f64_v0)
-#define FERRULE_EACH_VECTOR_ROUTINE(X) \
-  FERRULE_BOTH_TYPES(X, cholesky) \
-  FERRULE_BOTH_TYPES(X, cholesky_across) \
-  FERRULE_BOTH_TYPES(X, lu) \
-  FERRULE_BOTH_TYPES(X, lu_across) \
-  FERRULE_BOTH_TYPES(X, triangular_solve) \
-  FERRULE_BOTH_TYPES(X, triangular_solve_across) \
+#define FERRULE_EACH_VECTOR_ROUTINE(X)            \
+  FERRULE_BOTH_TYPES(X, cholesky)                 \
+  FERRULE_BOTH_TYPES(X, cholesky_across)          \
+  FERRULE_BOTH_TYPES(X, lu)                       \
+  FERRULE_BOTH_TYPES(X, lu_across)                \
+  FERRULE_BOTH_TYPES(X, triangular_solve)         \
+  FERRULE_BOTH_TYPES(X, triangular_solve_across)  \
   FERRULE_BOTH_TYPES(X, tridiagonal_solve_across) \
-  FERRULE_BOTH_TYPES(X, qr) \
-  FERRULE_BOTH_TYPES(X, reflection_product) \
-  FERRULE_BOTH_TYPES(X, hermitian_eigen) \
-  FERRULE_BOTH_TYPES(X, hermitian_eigen_across) \
-  FERRULE_BOTH_TYPES(X, singular_values) \
+  FERRULE_BOTH_TYPES(X, qr)                       \
+  FERRULE_BOTH_TYPES(X, reflection_product)       \
+  FERRULE_BOTH_TYPES(X, hermitian_eigen)          \
+  FERRULE_BOTH_TYPES(X, hermitian_eigen_across)   \
+  FERRULE_BOTH_TYPES(X, singular_values)          \
   FERRULE_BOTH_TYPES(X, fourier)
 
 using VectorRoutine = int64_t(void* const* arrays, int64_t m, int64_t n, int64_t option, int64_t count);
@@ -56,8 +56,10 @@ static void run(const ir::Routine& op, const ir::VectorCall& call, const std::ve
 #define FERRULE_NAME(symbol) {#symbol, ferrule_routine_##symbol},
   static const std::map<std::string, VectorRoutine*> kByName{FERRULE_EACH_VECTOR_ROUTINE(FERRULE_NAME)};
   const Tensor scratch(ElementType::U8, {call.scratch_bytes.constant()});
-  const auto addresses = map_each(joined(arrays, {scratch}), [](Tensor x) -> void* { return x.mutable_data(); });
-  kByName.at(call.symbol)(addresses.data(), op.rows.constant(), op.columns.constant(), call.option, arrays[0].dims()[0]);
+  const auto addresses =
+      map_each(joined(arrays, {scratch}), [](Tensor x) -> void* { return x.mutable_data(); });
+  kByName.at(call.symbol)(addresses.data(), op.rows.constant(), op.columns.constant(), call.option,
+                          arrays[0].dims()[0]);
 }
 
 std::vector<Tensor> routine(const ir::Routine& op, const std::vector<Tensor>& operands) {

@@ -74,7 +74,10 @@ RoutineForm form_of(const Routine& op) {
     case RoutineKind::Tridiagonal:
       return {"tridiagonal", {matrix}, {matrix, reals(n), reals(beside), numbers(beside)}, {numbers(n)}};
     case RoutineKind::HermitianEigen:
-      return {"hermitian_eigen", {matrix}, {numbers(op.option & runtime::kValuesOnly ? 0 : m * n), reals(n), info}, {numbers(n * (n + 3))}};
+      return {"hermitian_eigen",
+              {matrix},
+              {numbers(op.option & runtime::kValuesOnly ? 0 : m * n), reals(n), info},
+              {numbers(n * (n + 3))}};
     case RoutineKind::SingularValues: {
       const Size wanted = op.option > 0 ? 1 : 0;
       return {"singular_values",

@@ -43,7 +43,8 @@ enum class RoutineKind : uint8_t {
   // matrices of Cholesky, Lu, TriangularSolve and Qr lie row by row, like that of the next.
 
   ReflectionProduct,  ///< (reflections, taus): the first columns of their product.
-  /// Of each column of a matrix that lies row by row, with the options of runtime/fourier/lengths.h. `rows` is the
+  /// Of each column of a matrix that lies row by row, with the options of runtime/fourier/lengths.h. `rows`
+  /// is the
   /// length of the signal.
   Fourier,
 };

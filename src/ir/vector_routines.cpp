@@ -34,9 +34,10 @@ Size fourier_scratch(const Routine& op, int64_t lanes) {
   };
   constexpr int64_t kRounding = 1024;
   const Size along = tiles(columns) + (38 + 4 * lanes) * columns + 2 * padded + floor_div(padded, 8);
-  const Size in_lanes = op.columns != 1                                          ? padded
-                        : provably_at_most(FOURIER_LONGEST_IN_LANES + 1, length) ? Size(0)
-                                                 : min(padded, 5 * FOURIER_LONGEST_IN_LANES / 2);
+  const Size in_lanes = op.columns != 1 ? padded
+                        : provably_at_most(FOURIER_LONGEST_IN_LANES + 1, length)
+                            ? Size(0)
+                            : min(padded, 5 * FOURIER_LONGEST_IN_LANES / 2);
   const Size across = tiles(op.option & FOURIER_WHOLE_SPECTRUM ? 2 * in_lanes : in_lanes) + 2 * in_lanes;
   const bool may_go_along = !op.columns.is_constant() || op.columns == 1;
   return (may_go_along ? max(along, across) : across) + convolution + mirrors + kRounding;
@@ -62,7 +63,9 @@ Size scratch_in_panels(const Routine& op, int64_t lanes) {
   const Size& n = op.columns;
   const int64_t panel = std::max<int64_t>(lanes, 8);
   const auto padded = [&](const Size& rows) { return rows + 2 * panel; };
-  const auto to_reflect = [](const Size& columns) { return 2 * kReflectionBlock * (kReflectionBlock + columns); };
+  const auto to_reflect = [](const Size& columns) {
+    return 2 * kReflectionBlock * (kReflectionBlock + columns);
+  };
   switch (op.kind) {
     case RoutineKind::Cholesky: return padded(n) * n;
     case RoutineKind::Lu: return padded(n) * m + (padded(m) + panel) * panel;
@@ -115,20 +118,24 @@ std::optional<VectorCall> vector_call(const Routine& op, int vector_bytes, bool 
   const int width = byte_width(op.element);
   const int64_t lanes = std::max(vector_bytes / width, 1);
   const auto call = [&](std::string_view suffix, int option, int64_t problems, const Size& scratch) {
-    const auto symbol = fmt::format("{}{}_{}_v{}", form_of(op).name, suffix, ferrule::to_string(op.element), vector_bytes);
+    const auto symbol =
+        fmt::format("{}{}_{}_v{}", form_of(op).name, suffix, ferrule::to_string(op.element), vector_bytes);
     return VectorCall{symbol, option, problems, scratch * width};
   };
   if (op.kind == RoutineKind::Fourier) {
-    const bool fills_lanes_alone = op.columns != 1 || provably_at_most(2 * FOURIER_LONGEST_IN_LANES + 1, op.rows);
+    const bool fills_lanes_alone =
+        op.columns != 1 || provably_at_most(2 * FOURIER_LONGEST_IN_LANES + 1, op.rows);
     return call("", op.option | (same_bits ? FOURIER_SAME_BITS : 0),
                 problems_with(1 << 16, op.rows * op.columns, fills_lanes_alone ? 1 : FOURIER_MOST_LANES),
                 fourier_scratch(op, lanes));
   }
   if (runs_across(op) && !same_bits)
-    return call("_across", op.option, problems_with(1 << 12, op.rows * op.rows, 16), scratch_across(op, lanes));
+    return call("_across", op.option, problems_with(1 << 12, op.rows * op.rows, 16),
+                scratch_across(op, lanes));
   if (!runs_in_panels(op)) return {};
   constexpr int64_t kRounding = 512;
-  return call("", op.option, 1, scratch_in_panels(op, lanes) + packed_bytes(vector_bytes) / width + kRounding);
+  return call("", op.option, 1,
+              scratch_in_panels(op, lanes) + packed_bytes(vector_bytes) / width + kRounding);
 }
 
 }  // namespace ferrule::ir

@@ -40,8 +40,8 @@ Value lower_solve(Value a, Value b, bool unit, bool small) {
   if (m == 1) return unit ? b : b / spread(a, b);
   const int64_t half = split_point(m, small);
   if (half == 0)
-    return run_routine(RoutineKind::TriangularSolve, unit ? 1 : 0, {a, b}, {{b.element(), {m, column_count(b)}}},
-                       1)[0];
+    return run_routine(RoutineKind::TriangularSolve, unit ? 1 : 0, {a, b},
+                       {{b.element(), {m, column_count(b)}}}, 1)[0];
   const Value below = rows(a, half, m);
   const Value top = lower_solve(columns(rows(a, 0, half), 0, half), rows(b, 0, half), unit, small);
   const Value known = matmul(columns(below, 0, half), top);
@@ -186,8 +186,9 @@ Values qr(Value a, bool small) {
 }  // namespace
 
 Value cholesky(Value a) {
-  return composite("cholesky", {}, {a},
-                   [&](const Values& x) { return Values{goes_whole(a) ? real_cholesky({x[0], a}) : cholesky(x[0], is_small(a))}; })[0];
+  return composite("cholesky", {}, {a}, [&](const Values& x) {
+    return Values{goes_whole(a) ? real_cholesky({x[0], a}) : cholesky(x[0], is_small(a))};
+  })[0];
 }
 
 Value triangular_solve(Value a, Value b, TriangularSystem system) {
@@ -206,7 +207,8 @@ Value triangular_solve(Value a, Value b, TriangularSystem system) {
   Value x = composite(
       "lower_solve", {{"unit_diagonal", int64_t{system.unit_diagonal ? 1 : 0}}}, {a, b},
       [&](const Values& operands) {
-        if (goes_whole(a)) return Values{real_lower_solve({operands[0], a}, {operands[1], b}, system.unit_diagonal)};
+        if (goes_whole(a))
+          return Values{real_lower_solve({operands[0], a}, {operands[1], b}, system.unit_diagonal)};
         return Values{lower_solve(operands[0], operands[1], system.unit_diagonal, is_small(operands[0]))};
       })[0];
   if (upper) x = reverse(x, {down});
@@ -235,7 +237,9 @@ Value lu_solve(Value a, Value factors, Value b, bool transposes) {
 }
 
 Values qr(Value a) {
-  return composite("qr", {}, {a}, [&](const Values& x) { return goes_whole(a) ? real_qr({x[0], a}) : qr(x[0], is_small(a)); });
+  return composite("qr", {}, {a}, [&](const Values& x) {
+    return goes_whole(a) ? real_qr({x[0], a}) : qr(x[0], is_small(a));
+  });
 }
 
 Value apply_reflections(Value reflections, Value taus, Value c, bool adjoint_of_q) {
@@ -254,9 +258,11 @@ Value apply_reflections(Value reflections, Value taus, Value c, bool adjoint_of_
 
 Value orthogonal_factor(Value reflections, Value taus, const Size& count) {
   const Type type{reflections.element(), batch_shape(reflections, {row_count(reflections), count})};
-  const Value formula = apply_reflections(reflections, taus, identity_like(full(taus.graph(), type, 0)), false);
+  const Value formula =
+      apply_reflections(reflections, taus, identity_like(full(taus.graph(), type, 0)), false);
   const Size given = taus.shape().back();
-  if (!goes_whole(formula) || !provably_at_most(given, count) || !provably_at_most(count, row_count(reflections)))
+  if (!goes_whole(formula) || !provably_at_most(given, count) ||
+      !provably_at_most(count, row_count(reflections)))
     return formula;
   const int last = reflections.rank() - 1;
   return with_slope_of(real_reflection_product(with_length(columns(reflections, 0, given), last, count),

@@ -1,4 +1,5 @@
-// One axis after another goes to the runtime, where it lies. A very short one is a matrix product, which fuses.
+// One axis after another goes to the runtime, where it lies. A very short one is a matrix product, which
+// fuses.
 #include "library/fourier.hpp"
 
 #include <cmath>
@@ -64,7 +65,8 @@ Values by_product(const Values& z, int kind, int64_t n) {
       if (result_parts == 2) matrix.set_double(2 * wanted * row + wanted + k, w.imag());
     }
   }
-  const Value parts = imaginary == 0 ? z[0] : concat({z[0], slice_axis(z[1], last, skipped, imaginary)}, last);
+  const Value parts =
+      imaginary == 0 ? z[0] : concat({z[0], slice_axis(z[1], last, skipped, imaginary)}, last);
   Value sums = matmul(parts, constant(parts.graph(), matrix));
   if (kind & FOURIER_INVERSE) sums = sums / static_cast<double>(n);
   if (result_parts == 1) return {sums};
@@ -76,8 +78,10 @@ Values transform(const Values& z, int axis, int kind, const Size& n) {
   const int last = z[0].rank() - 1;
   const Size columns = element_count(subrange(shape, axis + 1));
   const bool is_short = n.is_constant() && n.constant() <= kLongestProduct;
-  const bool wants_lines = provably_at_most(columns, kFewestColumns - 1) || provably_at_most(kLongestColumn + 1, n);
-  if (axis != last && (is_short || wants_lines)) return moved(transform(moved(z, axis, last), last, kind, n), last, axis);
+  const bool wants_lines =
+      provably_at_most(columns, kFewestColumns - 1) || provably_at_most(kLongestColumn + 1, n);
+  if (axis != last && (is_short || wants_lines))
+    return moved(transform(moved(z, axis, last), last, kind, n), last, axis);
   if (is_short) return by_product(z, kind, n.constant());
   const Shape flat{element_count(subrange(shape, 0, axis)), shape[axis] * columns};
   const Routine op{RoutineKind::Fourier, z[0].element(), n, columns, kind};
@@ -86,7 +90,8 @@ Values transform(const Values& z, int axis, int kind, const Size& n) {
   return map_each(node.results(), [&](Value x) { return reshape(x, shape); });
 }
 
-/// The order of axes in which `x` was made, if the frameworks have only moved some to the end for a transform.
+/// The order of axes in which `x` was made, if the frameworks have only moved some to the end for a
+/// transform.
 Axes stored_order(Value x) {
   Axes order = axis_range(0, x.rank());
   for (; x.as<Transpose>() || x.as<Convert>(); x = x.operand(0)) {
@@ -103,20 +108,23 @@ Value transform_composite(std::string name, Value x, int axis_count, int kind, c
   const Shape lengths = joined(subrange(x.shape(), 0, x.rank() - 1), {length});
   if (contains(x.shape(), 0) || length == 0) {
     const ElementType real = real_type(x.element());
-    const Shape shape = joined(subrange(lengths, 0, x.rank() - 1), {length == 0 ? 0 : result_length(kind, length)});
+    const Shape shape =
+        joined(subrange(lengths, 0, x.rank() - 1), {length == 0 ? 0 : result_length(kind, length)});
     return full(x.graph(), {kind == kToReals ? real : complex_type(real), shape}, 0);
   }
   for (const Size& n : subrange(lengths, first)) {
     if (n.is_constant() && n.constant() > limits::kLongestTransform)
-      fail("a Fourier transform of length {} passes the limit of {}; split it into shorter ones", n.constant(),
-           limits::kLongestTransform);
-    require(x.graph(), at_least(limits::kLongestTransform, n),
-            fmt::format("a Fourier transform of length {{0}} passes the limit of {}; split it into shorter ones",
-                        limits::kLongestTransform),
-            {n});
+      fail("a Fourier transform of length {} passes the limit of {}; split it into shorter ones",
+           n.constant(), limits::kLongestTransform);
+    require(
+        x.graph(), at_least(limits::kLongestTransform, n),
+        fmt::format("a Fourier transform of length {{0}} passes the limit of {}; split it into shorter ones",
+                    limits::kLongestTransform),
+        {n});
   }
   if (kind & FOURIER_REAL)
-    require(x.graph(), at_least(length, 1), "a real Fourier transform needs at least one number, not {0}", {length});
+    require(x.graph(), at_least(length, 1), "a real Fourier transform needs at least one number, not {0}",
+            {length});
   const Axes order = stored_order(x);
   const Axes places = inverse_permutation(order);
   const auto definition = [&](const Values& operands) {

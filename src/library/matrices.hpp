@@ -35,8 +35,8 @@ struct RoutineArray {
   ir::Shape shape;
 };
 
-/// The option of a routine that takes a problem to a lane, if `a` is a large enough batch of real matrices with
-/// at most this many rows and columns; otherwise 0.
+/// The option of a routine that takes a problem to a lane, if `a` is a large enough batch of real matrices
+/// with at most this many rows and columns; otherwise 0.
 int across_lanes(ir::Value a, int64_t largest_order);
 
 /// Runs a routine on each problem of a batch. The first operand or `shaped_by` is its m x n matrix.

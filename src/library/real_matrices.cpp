@@ -14,7 +14,8 @@ constexpr int64_t kLargestAcross = 40;
 
 bool is_transposition(Value x) {
   const int rank = x.rank();
-  return x.as<Transpose>() && x.as<Transpose>()->permutation == joined(axis_range(0, rank - 2), {rank - 1, rank - 2});
+  return x.as<Transpose>() &&
+         x.as<Transpose>()->permutation == joined(axis_range(0, rank - 2), {rank - 1, rank - 2});
 }
 
 /// The axis that `x` reverses, if it does no more.
@@ -52,7 +53,8 @@ Orientation orientation_of(const MatrixOperand& a) {
 }
 
 /// The array for a routine that reverses these rows and columns itself, and whether it lies column by column.
-std::pair<Value, bool> as_stored(const MatrixOperand& a, bool reverses_rows = false, bool reverses_columns = false) {
+std::pair<Value, bool> as_stored(const MatrixOperand& a, bool reverses_rows = false,
+                                 bool reverses_columns = false) {
   const Orientation found = orientation_of(a);
   if (found.reverses[0] == reverses_rows && found.reverses[1] == reverses_columns)
     return {found.behind, found.is_transposed};
@@ -73,7 +75,8 @@ Values run(RoutineKind kind, int option, Value a, const Values& operands, const 
   return results;
 }
 
-Values factor(RoutineKind kind, int option, const MatrixOperand& a, const std::vector<Shape>& further_shapes) {
+Values factor(RoutineKind kind, int option, const MatrixOperand& a,
+              const std::vector<Shape>& further_shapes) {
   const auto [stored, by_columns] = as_stored(a);
   return run(kind, option | (by_columns ? kByColumns : 0), a.parameter, {stored},
              joined({{row_count(a.given), column_count(a.given)}}, further_shapes));
@@ -103,7 +106,8 @@ Value real_lower_solve(const MatrixOperand& a, const MatrixOperand& b, bool unit
 }
 
 Values real_lu(const MatrixOperand& a) {
-  return factor(RoutineKind::Lu, across_lanes(a.given, kLargestAcross), a, {{least_extent(a.given)}, {row_count(a.given)}});
+  return factor(RoutineKind::Lu, across_lanes(a.given, kLargestAcross), a,
+                {{least_extent(a.given)}, {row_count(a.given)}});
 }
 
 Values real_qr(const MatrixOperand& a) { return factor(RoutineKind::Qr, 0, a, {{least_extent(a.given)}}); }

@@ -6,8 +6,8 @@
 
 namespace ferrule::library {
 
-/// A parameter of a Composite, and the operand that it stands for. Where that is a transposed or reversed view,
-/// the routine reads the matrix behind it, so that no copy is made.
+/// A parameter of a Composite, and the operand that it stands for. Where that is a transposed or reversed
+/// view, the routine reads the matrix behind it, so that no copy is made.
 struct MatrixOperand {
   ir::Value parameter;
   ir::Value given;

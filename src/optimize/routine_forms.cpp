@@ -1,5 +1,5 @@
-// Lets a routine skip the results that nothing reads, and lets a Fourier transform take and give complex numbers
-// as they lie in memory.
+// Lets a routine skip the results that nothing reads, and lets a Fourier transform take and give complex
+// numbers as they lie in memory.
 #include "../../runtime/dense/options.hpp"
 #include "../../runtime/fourier/lengths.h"
 #include "ir/builder.hpp"
@@ -84,7 +84,8 @@ class RoutineReformer : public Rewriter {
     const auto* given = transform.as<Routine>();
     if (given == nullptr || given->kind != RoutineKind::Fourier || transform.types.size() != 2) return {};
     for (const int part : {0, 1}) {
-      if (before_reshapes(operands[part]) != transform.result(part) || operands[part].shape().back() != 1) return {};
+      if (before_reshapes(operands[part]) != transform.result(part) || operands[part].shape().back() != 1)
+        return {};
       for (Value x = concat.operands[part];; x = x.operand(0)) {
         if (uses_.at(x) != 1 || x.node->parent != concat.parent) return {};
         if (!x.as<Reshape>()) break;

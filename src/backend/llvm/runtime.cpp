@@ -78,7 +78,8 @@ void link_runtime(llvm::Module& module, const Target& target, const Partition& p
     home.share == share ? void(module.getOrInsertFunction(symbol, function->getFunctionType()))
                         : function->deleteBody();
   }
-  FERRULE_CHECK(!llvm::Linker::linkModules(module, std::move(runtime), llvm::Linker::LinkOnlyNeeded, make_private));
+  FERRULE_CHECK(
+      !llvm::Linker::linkModules(module, std::move(runtime), llvm::Linker::LinkOnlyNeeded, make_private));
   set_cpus_of_routines(module, target, partition);
   for (const std::string& symbol : between_shares) {
     if (llvm::Function* function = module.getFunction(symbol)) hide(*function);

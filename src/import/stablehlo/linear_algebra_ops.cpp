@@ -124,9 +124,7 @@ Value taus(const Site& site) {
   return site.operand(1);
 }
 
-Values orgqr(Site& site) {
-  return {orthogonal_factor(matrix(site), taus(site), column_count(matrix(site)))};
-}
+Values orgqr(Site& site) { return {orthogonal_factor(matrix(site), taus(site), column_count(matrix(site)))}; }
 
 Values ormqr(Site& site) {
   const bool adjoint_of_q = site.integer("transpose") != 0;
@@ -138,8 +136,9 @@ Values ormqr(Site& site) {
 Values gtsv(Site& site) {
   constexpr int64_t kLongestBand = 4096;  // A vector of such problems stays in the second cache.
   const Value b = matrix(site, 3);
-  const Values parts = run_routine(RoutineKind::TridiagonalSolve, across_lanes(b, kLongestBand), subrange(site.operands, 0, 4),
-                                   {{b.element(), {row_count(b), column_count(b)}}, {kInt, {}}}, 3);
+  const Values parts =
+      run_routine(RoutineKind::TridiagonalSolve, across_lanes(b, kLongestBand), subrange(site.operands, 0, 4),
+                  {{b.element(), {row_count(b), column_count(b)}}, {kInt, {}}}, 3);
   return joined(subrange(site.operands, 0, 3), parts);
 }
 

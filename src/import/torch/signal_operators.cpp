@@ -39,12 +39,11 @@ Value transform(Value x, Transform kind, const Axes& axes, const Shape& lengths,
     case Transform::Forward: x = library::fft(as_complex(x), count); break;
     case Transform::Inverse: x = library::inverse_fft(as_complex(x), count); break;
     case Transform::FromReal: x = library::real_fft(as_real(x), count); break;
-    case Transform::ToReal:
-      x = library::inverse_real_fft(as_complex(x), count, lengths.back());
-      break;
+    case Transform::ToReal: x = library::inverse_real_fft(as_complex(x), count, lengths.back()); break;
   }
   if (kind == Transform::Inverse || kind == Transform::ToReal) power -= 1;
-  if (power != 0) x = x * convert(pow(size_value(x.graph(), element_count(lengths), F64), -power), x.element());
+  if (power != 0)
+    x = x * convert(pow(size_value(x.graph(), element_count(lengths), F64), -power), x.element());
   return transpose(x, inverse_permutation(order));
 }
 

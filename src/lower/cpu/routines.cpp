@@ -26,7 +26,8 @@ void emit(Elements& elements, const plan::Kernel& kernel, const plan::RoutineLoo
       b.store(b.pure(loop::Opcode::Offset, loop::kPointer, {frame.pointer(buffers[i]), offset}),
               {addresses, b.index(i)});
     }
-    loop::Regs arguments{addresses, frame.evaluate(op.rows), frame.evaluate(op.columns), b.index(loops.option)};
+    loop::Regs arguments{addresses, frame.evaluate(op.rows), frame.evaluate(op.columns),
+                         b.index(loops.option)};
     if (loops.problems > 0) arguments.push_back(frame.evaluate(min(count - first, together)));
     b.runtime("ferrule_routine_" + loops.symbol, loop::kIndex, arguments);
   });

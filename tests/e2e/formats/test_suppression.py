@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from onnx_support import Package
+
 from support import node
 
 

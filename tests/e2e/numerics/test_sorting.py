@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import export, lax
-
 from jax_support import check_against_jax
 from onnx_support import Package
+
 from support import call, ferrule, node
 
 # Written out, in one word and in two; compared with all others, or selected in rounds; and by digits.

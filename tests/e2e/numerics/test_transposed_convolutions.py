@@ -4,7 +4,6 @@ import jax
 import numpy as np
 import pytest
 from jax import lax
-
 from jax_support import check_against_jax
 
 
