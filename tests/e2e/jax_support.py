@@ -14,14 +14,14 @@ UNSTABLE_CALLS = [
 ]
 
 
-def check_against_jax(folder, function, arguments, tolerance, symbolic=None):
+def check_against_jax(folder, function, arguments, tolerance, symbolic=None, flags=()):
     """Compiles the serialised export of `function`, and compares its results with JAX's own."""
     jitted = jax.jit(lambda *arrays: jax.tree.leaves(function(*arrays)))
     arguments = tuple(arguments)
     specs = export.symbolic_args_specs(arguments, tuple(symbolic)) if symbolic else arguments
     (folder / "model").write_bytes(export.export(jitted, disabled_checks=UNSTABLE_CALLS)(*specs).serialize())
     np.savez(folder / "in.npz", *jax.tree.leaves(arguments))
-    ferrule("compile", folder / "model", "-o", folder / "package")
+    ferrule("compile", folder / "model", "-o", folder / "package", *flags)
     ferrule("run", folder / "package", "--inputs", folder / "in.npz", "-o", folder / "out.npz")
     got = np.load(folder / "out.npz")
     want = jax.tree.leaves(jitted(*arguments))

@@ -25,13 +25,7 @@ def test_case_gives_its_framework_results(case, model):
     assert " 0 failed" in done.stdout
 
 
-# A Fourier transform needs a fixed length.
-FAULTS = [
-    path.parent
-    for kind in ["wrong", "refused"]
-    for path in sorted(SHARED.glob(f"{kind}/*/case.json"))
-    if path.parent.name != "fft_conv_any_length"
-]
+FAULTS = [path.parent for kind in ["wrong", "refused"] for path in sorted(SHARED.glob(f"{kind}/*/case.json"))]
 
 
 @needs_shared

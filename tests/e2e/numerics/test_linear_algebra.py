@@ -1,5 +1,7 @@
 """JAX's linear algebra, compiled, against JAX. A factor that is not unique is judged by what it satisfies."""
 
+import platform
+
 import jax
 import jax.numpy as jnp
 import jax.scipy.linalg as jsl
@@ -42,7 +44,8 @@ def direct(a, b):
 @pytest.mark.parametrize(
     ("dtype", "shape"),
     [(dtype, shape) for dtype in TYPES for shape in [(3, 3), (2, 9, 9)]]
-    + [(np.float64, shape) for shape in [(1, 1), (5, 4, 4), (150, 150)]]
+    + [(np.float64, shape) for shape in [(1, 1), (5, 4, 4), (150, 150), (9, 33, 33)]]
+    + [(np.float32, shape) for shape in [(21, 6, 6), (2, 77, 77)]]
     + [(np.complex128, (2, 70, 70))],
 )
 def test_direct_methods(tmp_path, dtype, shape):
@@ -60,7 +63,7 @@ def singular(a):
 @pytest.mark.parametrize(
     ("dtype", "shape"),
     [(dtype, shape) for dtype in TYPES for shape in [(2, 7, 5), (2, 4)]]
-    + [(np.float64, shape) for shape in [(4, 1), (1, 3), (80, 100), (100, 70)]],
+    + [(np.float64, shape) for shape in [(4, 1), (1, 3), (80, 100), (100, 70), (150, 41)]],
 )
 def test_rectangular(tmp_path, dtype, shape):
     def function(a):
@@ -104,10 +107,52 @@ def awkward_matrices(dtype, n):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "n"), [(dtype, 6) for dtype in TYPES] + [(np.float64, n) for n in (1, 2, 40)]
+    ("dtype", "n"), [(dtype, 6) for dtype in TYPES] + [(np.float64, n) for n in (1, 2, 40)] + [(np.float32, 70)]
 )
 def test_spectra(tmp_path, dtype, n):
     check_against_jax(tmp_path, spectral, [awkward_matrices(dtype, n)], tolerance(dtype, n))
+
+
+def with_spectrum(values):
+    q, _ = np.linalg.qr(matrices(np.float64, len(values), len(values)))
+    return (q * values) @ q.T
+
+
+@pytest.mark.parametrize(("dtype", "target"), [(np.float32, "native"), (np.float64, "x86-64-v2")])
+def test_close_values_keep_their_vectors_apart(tmp_path, dtype, target):
+    """Dividing a band and merging the halves is hardest where values repeat, or nearly do."""
+
+    def function(a):
+        w, v = jnp.linalg.eigh(a)
+        return w, jnp.linalg.eigvalsh(a), (v * w[..., None, :]) @ adjoint(v), adjoint(v) @ v, singular(a)
+
+    n = 130
+    steps, eps = np.arange(n), np.finfo(dtype).eps
+    beside = np.eye(n, k=1) + np.eye(n, k=-1)
+    hard = [
+        with_spectrum(steps % 3 - 1.0),
+        with_spectrum(1 + steps * eps),
+        with_spectrum(1 + steps * np.sqrt(eps)),
+        with_spectrum(np.logspace(0, -20, n)),
+        with_spectrum(1.0 * (steps == 0)),
+        (np.diag(abs(steps % 21 - 10.0)) + beside) / 10,
+        np.eye(n) - beside / 2,
+        np.eye(n) + beside * eps,
+    ]
+    flags = ["--target", target] if platform.machine() == "x86_64" else []
+    check_against_jax(tmp_path, function, [np.stack(hard).astype(dtype)], tolerance(dtype, n) / 20, flags=flags)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_one_problem_of_a_batch_fails_alone(tmp_path, dtype):
+    def function(a, b):
+        band = lax.linalg.tridiagonal_solve(a[:, 0].at[:, 0].set(0), a[:, 1], a[:, 2].at[:, -1].set(0), b)
+        return jnp.linalg.cholesky(a), jnp.linalg.solve(a, b), jnp.linalg.eigvalsh(a), band
+
+    a = matrices(dtype, 19, 7, 7)
+    a = a @ a.swapaxes(1, 2) + 7 * np.eye(7, dtype=dtype)
+    a[3], a[17] = -a[3], np.nan
+    check_against_jax(tmp_path, function, [a, matrices(dtype, 19, 7, 2)], tolerance(dtype, 7))
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
@@ -160,7 +205,7 @@ def test_failures_are_jaxs(tmp_path, n):
     check_against_jax(tmp_path, function, [np.ones((n, n)), np.full((n, n), np.nan)], 0)
 
 
-@pytest.mark.parametrize("shape", [(2, 5, 3), (1, 3, 6)])
+@pytest.mark.parametrize("shape", [(2, 5, 3), (1, 3, 6), (2, 50, 37)])
 def test_symbolic_sizes(tmp_path, shape):
     def function(a):
         gram = adjoint(a) @ a + jnp.eye(a.shape[-1])

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from routine_support import save_routines
 
 from support import EXAMPLE, ROOT, SHARED, call, execute, ferrule, needs_shared, refusal
 
@@ -70,6 +71,11 @@ def test_a_softmax_layer(tmp_path, target, board):
     spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 7"), np.float32)
     (tmp_path / "f").write_bytes(jax.export.export(function)(spec).serialize())
     run_image(tmp_path, tmp_path / "f", target, board, x, np.asarray(function(x)))
+
+
+def test_routines(tmp_path):
+    x, want = save_routines(tmp_path / "f", 1)
+    run_image(tmp_path, tmp_path / "f", *BOARDS[0], x, want)
 
 
 def test_bare_metal_code_is_not_run_here(tmp_path):

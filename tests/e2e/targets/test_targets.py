@@ -7,6 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from routine_support import save_routines
 
 from support import EXAMPLE, ROOT, SHARED, call, execute, ferrule, needs_shared, node, refusal, save_model
 
@@ -101,6 +102,14 @@ def test_reproducible_rows_keep_their_bits(tmp_path):
             emulate(tmp_path, model, target, [x], "-cpu", "max", options=["--reproducible"]).stdout
             == want.tobytes()
         )
+
+
+@pytest.mark.parametrize(("target", "cpu"), [("aarch64", "max"), ("x86-64", "Nehalem"), ("x86-64", "max")])
+def test_routines_give_jaxs_results(tmp_path, target, cpu):
+    x, want = save_routines(tmp_path / "routines", 9)
+    done = emulate(tmp_path, tmp_path / "routines", target, [x], "-cpu", cpu)
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_allclose(np.frombuffer(done.stdout, np.float32).reshape(want.shape), want, 1e-4, 1e-5)
 
 
 def test_an_unknown_target_is_refused_with_the_known_ones(tmp_path):

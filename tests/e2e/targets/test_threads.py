@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pytest
+from routine_support import save_routines
 
 from support import ROOT, call, execute, ferrule, fixed_addresses, node, refusal, save_model
 
@@ -30,6 +31,13 @@ def test_any_number_of_threads_gives_the_same_bits(tmp_path, model):
         assert (
             len({call(tmp_path / f"with{count}", tmp_path, x=x)["y"].tobytes() for count in (1, 2, 5)}) == 1
         )
+
+
+def test_routines_scans_and_scatters_are_shared_with_the_same_bits(tmp_path):
+    x, want = save_routines(tmp_path / "model", 300)
+    one, three = (call(tmp_path / "model", tmp_path, "--threads", count, x=x).popitem()[1] for count in "13")
+    np.testing.assert_allclose(one, want, 1e-4, 1e-5)
+    assert one.tobytes() == three.tobytes()
 
 
 def test_pool_and_executor(tmp_path, model):
