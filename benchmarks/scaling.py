@@ -1,16 +1,16 @@
 """Times Ferrule against itself and against the core's peak: products, sizes, threads and more."""
 
 import argparse
+import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from contestants import BIN, Contestant, compile_model, ferrule, time_in_turn
+from contestants import BIN, Contestant, ferrule, time_in_turn
 from onnx import helper, numpy_helper
 from report import figure, markdown
 from workloads import Workload, find_case, model_in
@@ -147,25 +147,47 @@ def derivatives(cases: list[Path], scratch: Path) -> Lines:
         yield compared("cartpole_rollout, `--batch`, 1,024", many, single)
 
 
-def compile_seconds(model: Path, scratch: Path) -> float:
-    started = time.perf_counter()
-    compile_model(model, scratch / "timed")
-    return time.perf_counter() - started
+def timed_compile(model: Path, scratch: Path) -> tuple[float, float]:
+    """Seconds, and the peak of memory in megabytes."""
+    words = ["time", "-f", "%e %M", BIN / "ferrule", "compile", model, "-o", scratch / "timed"]
+    report = subprocess.run(list(map(str, words)), check=True, capture_output=True, text=True).stderr
+    seconds, kibibytes = report.split()[-2:]
+    return float(seconds), int(kibibytes) * 1024 / 1e6
+
+
+def unlike_layers(scratch: Path, count: int) -> Path:
+    nodes, weights = [], {}
+    for i in range(count):
+        weights[f"w{i}"] = RANDOM.uniform(-1, 1, (16 + i % 97, 16 + (i + 1) % 97)).astype(np.float32)
+        nodes.append(helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"y{i}"]))
+        nodes.append(helper.make_node(("Tanh", "Sigmoid", "Softmax")[i % 3], [f"y{i}"], [f"x{i + 1}"]))
+    return save_onnx(scratch / "deep.onnx", nodes, {"x0": np.zeros((8, 16), np.float32)}, weights)
+
+
+def scalar_chain(scratch: Path, count: int) -> Path:
+    nodes = [
+        helper.make_node(("Add", "Mul", "Sub")[i % 3], [f"x{i}", f"x{max(i - 5, 0)}"], [f"x{i + 1}"])
+        for i in range(count)
+    ]
+    return save_onnx(scratch / "long.onnx", nodes, {"x0": np.zeros((), np.float32)}, {})
 
 
 def compiling(cases: list[Path], scratch: Path) -> Lines:
-    yield ["Compiling", "Seconds"]
-    models = [path for path in cases[0].glob("*/model.*") if path.suffix in (".jaxexport", ".onnx", ".pt2")]
-    seconds, slowest = max((compile_seconds(path, scratch), path) for path in models if is_plain(path))
-    yield [f"The slowest of the cases, `{slowest.parent.name}/{slowest.name}`", f"{seconds:.2f}"]
-    for layers in (20, 200):
-        nodes, weights = [], {}
-        for i in range(layers):
-            weights[f"w{i}"] = RANDOM.uniform(-1, 1, (16 + i % 97, 16 + (i + 1) % 97)).astype(np.float32)
-            nodes.append(helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"y{i}"]))
-            nodes.append(helper.make_node(("Tanh", "Sigmoid", "Softmax")[i % 3], [f"y{i}"], [f"x{i + 1}"]))
-        model = save_onnx(scratch / "deep.onnx", nodes, {"x0": np.zeros((8, 16), np.float32)}, weights)
-        yield [f"{layers} layers, all unlike", f"{compile_seconds(model, scratch):.2f}"]
+    def line(label: str, figures: tuple[float, float]) -> list[str]:
+        return [label, f"{figures[0]:.2f}", f"{figures[1]:.0f}"]
+
+    yield ["Model", "Seconds", "Peak memory, MB"]
+    for kind in (cases[0], cases[0].parent / "programs"):
+        models = [path for path in kind.glob("*/model.*") if path.suffix in (".jaxexport", ".onnx", ".pt2")]
+        figures, slowest = max((timed_compile(path, scratch), path) for path in models if is_plain(path))
+        yield line(f"The slowest of the {kind.name}, {slowest.parent.name}", figures)
+    for folder in filter(None, (find_case(cases, name) for name in ("resnet50", "minilm"))):
+        for suffix in ("onnx", "pt2"):
+            yield line(f"{folder.name}, `.{suffix}`", timed_compile(folder / f"model.{suffix}", scratch))
+    for count in (20, 200):
+        yield line(f"{count} layers, all unlike", timed_compile(unlike_layers(scratch, count), scratch))
+    for count in (10_000, 100_000):
+        yield line(f"{count:,} scalar operations", timed_compile(scalar_chain(scratch, count), scratch))
 
 
 def is_plain(model: Path) -> bool:

@@ -53,5 +53,12 @@ def test_derivatives(tmp_path):
 
     arguments = [noise(np.float64, 9, 14)]
     kinds = ["jvp", "vjp", "jacobian"]
-    ferrule("compile", save_export(tmp_path, function, arguments), "-o", tmp_path / "p", "--derive", ",".join(kinds))
+    ferrule(
+        "compile",
+        save_export(tmp_path, function, arguments),
+        "-o",
+        tmp_path / "p",
+        "--derive",
+        ",".join(kinds),
+    )
     Reference(function, arguments).check(tmp_path / "p", tmp_path, kinds, 1e-11)

@@ -107,7 +107,8 @@ def awkward_matrices(dtype, n):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "n"), [(dtype, 6) for dtype in TYPES] + [(np.float64, n) for n in (1, 2, 40)] + [(np.float32, 70)]
+    ("dtype", "n"),
+    [(dtype, 6) for dtype in TYPES] + [(np.float64, n) for n in (1, 2, 40)] + [(np.float32, 70)],
 )
 def test_spectra(tmp_path, dtype, n):
     check_against_jax(tmp_path, spectral, [awkward_matrices(dtype, n)], tolerance(dtype, n))
@@ -140,7 +141,9 @@ def test_close_values_keep_their_vectors_apart(tmp_path, dtype, target):
         np.eye(n) + beside * eps,
     ]
     flags = ["--target", target] if platform.machine() == "x86_64" else []
-    check_against_jax(tmp_path, function, [np.stack(hard).astype(dtype)], tolerance(dtype, n) / 20, flags=flags)
+    check_against_jax(
+        tmp_path, function, [np.stack(hard).astype(dtype)], tolerance(dtype, n) / 20, flags=flags
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
