@@ -106,7 +106,7 @@ def measure(
 
 
 def find_groups(cases: list[Path], scratch: Path, only: str) -> Iterator[Group]:
-    """The programs, the kernels and the script that writes the idioms lie beside the first folder of cases."""
+    """The programs, the kernels and the script for the idioms lie beside the first folder of cases."""
     shared = cases[0].parent
     yield Group("Real programs", all_in(shared / "programs"))
     found = ((workload, find_case(cases, workload.case)) for workload in NETWORKS_AND_LOOPS)

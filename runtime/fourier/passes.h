@@ -170,13 +170,14 @@ OUT_OF_LINE void prepare_passes(passes* all, int64_t length, number** scratch) {
   for (; rest % 2 == 0; rest /= 2) ++twos;
   all->length = length;
   all->count = 0;
+  /* With the twos last, the middle frequency meets no root but 1 and -1, and so is real if the signal is. */
+  for (uint32_t p = 3; rest > 1; p += 2) {
+    for (; rest % p == 0; rest /= p) all->radices[all->count++] = (uint8_t)p;
+  }
   for (int left = (twos + 3) / 4; left > 0; --left) {
     const int taken = twos / left;
     all->radices[all->count++] = (uint8_t)(1 << taken);
     twos -= taken;
-  }
-  for (uint32_t p = 3; rest > 1; p += 2) {
-    for (; rest % p == 0; rest /= p) all->radices[all->count++] = (uint8_t)p;
   }
   if (length == 1) all->radices[all->count++] = 1;
   all->roots = take_table(scratch, length);

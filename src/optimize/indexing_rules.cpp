@@ -55,8 +55,8 @@ Value gather_from_slice(Folder& folder, const Node& node, Gather op, const Range
   const Value x = node.operands[0];
   const Shape& shape = node.types[0].shape;
   const int axis = op.axes[range.start];
-  const int in_result = node.types[0].rank() - x.rank() + axis;
-  const Transpose moved = exchange(node.types[0].rank(), range.batch_axis, in_result);
+  const int batch_rank = node.types[0].rank() - x.rank() - 1;  // Without the range's axis.
+  const int rank = batch_rank + x.rank();
   op.window[axis] = range.count;
   const Axes others = other_axes(static_cast<int>(op.axes.size()), {range.start});
   Slice slice{with_extent(Shape(x.rank(), 0), axis, range.first),
@@ -64,15 +64,17 @@ Value gather_from_slice(Folder& folder, const Node& node, Gather op, const Range
   slice.strides[axis] = range.step;
   Value taken = folder.make(slice, {x});
   if (others.empty()) {
-    taken = folder.broadcast(taken, pick(shape, moved.permutation),
-                             axis_range(in_result - axis, in_result - axis + x.rank()));
+    const Shape batch = pick(shape, other_axes(batch_rank + 1, {range.batch_axis}));
+    taken = folder.broadcast(taken, joined(batch, op.window), axis_range(batch_rank, rank));
   } else {
     op.axes = pick(op.axes, others);
     taken = folder.make(op, joined({taken}, map_each(others, [&](int k) {
                                      return first_along(folder, node.operands[1 + k], range.batch_axis);
                                    })));
   }
-  return folder.make(moved, {folder.reshape(taken, pick(shape, moved.permutation))});
+  Axes order = other_axes(rank, {batch_rank + axis});
+  order.insert(order.begin() + range.batch_axis, batch_rank + axis);
+  return folder.reshape(folder.make(Transpose{order}, {taken}), shape);
 }
 
 /// Updates that lie a step apart fill one column of the axis, once that is cut into rows of a step.

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "ir/axis_map.hpp"
+#include "ir/residents.hpp"
 #include "optimize/axis_families.hpp"
 #include "optimize/progressions.hpp"
 #include "support/utility.hpp"
@@ -30,6 +31,8 @@ constexpr double kLaneSum = 4;
 constexpr double kUnsharedTerm = 0.02;
 /// What an element of a long row loses if a call turns out to have only a few problems.
 constexpr double kIdleLanes = 0.25;
+/// The fewest terms of a product that are worth lanes of their own.
+constexpr double kTermsInPiece = 4;
 /// The estimates are rough, so a new layout must gain so many times what it loses, and at least so much.
 constexpr double kMargin = 2;
 constexpr double kLeastGain = 200;
@@ -133,6 +136,11 @@ class Chooser {
     for_each_family(x, [&](Family& family, int axis) {
       const double moved = time_along(x.extent(axis));
       double now = time_along(x.extent(last));
+      if (node.as<Dot>() && is_known_beforehand(node.operands[1])) {
+        // Weights are packed so that several terms of a narrow product share a vector.
+        const double pieces = terms_of(node) / moderate_count(x.shape()) / kTermsInPiece;
+        now = time_along(x.extent(last) * static_cast<int64_t>(std::clamp(pieces, 1.0, kLanes)));
+      }
       for (const Value operand : node.operands) {
         // A part of a short row, or a column, is gathered.
         const int own = last_long_axis(operand);

@@ -1,6 +1,11 @@
+import os
+
 import pytest
 
 from support import EXAMPLE, ferrule
+
+# XLA's batched factorisations and transforms wait for its own pool of threads, and deadlock if they fill it.
+os.environ["PJRT_NPROC"] = "1"
 
 
 @pytest.fixture(scope="session")

@@ -26,12 +26,13 @@ def every_routine(x):
         jnp.cumsum(x, 1),
         jax.vmap(lambda row: jax.ops.segment_sum(row, places, 31))(x),
     ]
-    return jnp.concatenate([part.reshape(len(x), -1) / 16 for part in parts], 1)
+    return jnp.concatenate([part.reshape(x.shape[0], -1) / 16 for part in parts], 1)
 
 
 def save_routines(path, rows):
     """Returns an input, and JAX's result."""
     x = np.random.default_rng(0).normal(size=(rows, 400)).astype(np.float32)
     function = jax.jit(every_routine)
-    path.write_bytes(export.export(function)(x).serialize())
+    spec = jax.ShapeDtypeStruct(export.symbolic_shape("n, 400"), x.dtype)
+    path.write_bytes(export.export(function)(spec).serialize())
     return x, np.asarray(function(x))

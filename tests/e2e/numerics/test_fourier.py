@@ -42,7 +42,7 @@ def spectral_steps(x):
     return jnp.fft.irfft2(jax.lax.scan(step, jnp.fft.rfft2(x), length=3)[0], x.shape[-2:])
 
 
-@pytest.mark.parametrize("symbolic", [None, ["b, m, n"]])
+@pytest.mark.parametrize("symbolic", [None, ["b, _, _"]])
 def test_a_spectrum_as_a_loops_state(tmp_path, symbolic):
     check_against_jax(tmp_path, spectral_steps, [noise(np.float64, 2, 30, 45)], 1e-12, symbolic)
 

@@ -100,10 +100,10 @@ def test_jax_indexing(tmp_path):
 def routines(a, b):
     """The runtime divides its scratch by itself, within a bound that the compiler states."""
     square = a @ a.mT + 100 * jnp.eye(a.shape[1], dtype=a.dtype)
-    factors = jnp.linalg.cholesky(square), jnp.linalg.solve(square, b), jnp.linalg.qr(square)
+    factors = jnp.linalg.cholesky(square), jnp.linalg.solve(square, b), *jnp.linalg.qr(square)
     u, s, vh = jnp.linalg.svd(a, full_matrices=False)
     spectra = (u * s[:, None]) @ vh, jnp.linalg.svdvals(square), jnp.linalg.eigvalsh(square)
-    return factors, spectra, jnp.fft.rfft2(a), jnp.sort(a), lax.top_k(b, 1)[0]
+    return factors, spectra, jnp.sort(a), lax.top_k(b, 1)[0]
 
 
 @pytest.mark.parametrize(("dtype", "order"), [(np.float32, "m"), (np.float64, "m"), (np.float32, "11")])

@@ -5,7 +5,11 @@
 
 enum { OPEN = 1, WRITE = 5, EXIT = 0x18, WRITE_BINARY = 5, FINISHED = 0x20026, FAILED = 0x20023 };
 
+#ifdef model_main_WORKSPACE_BYTES
 static unsigned char workspace[model_main_WORKSPACE_BYTES];
+#else
+static unsigned char workspace[1 << 19];
+#endif
 static float output[OUTPUT_COUNT];
 
 static uintptr_t ask_host(uintptr_t operation, uintptr_t argument) {
