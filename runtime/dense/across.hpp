@@ -26,7 +26,20 @@ struct Spread {
 struct Group {
   Problem problem;
   Index left;
+  bool is_interleaved;
   Room room;
+
+  /// The first element of this group's first problem, in an interleaved array.
+  template <class T = number>
+  T* interleaved(int position, Index count) const {
+    const Index lane = problem.index % kInterleavedProblems;
+    return problem.array<T>(position, count) - lane * count + lane;
+  }
+
+  Spread where_it_lies(int position, Index n, bool by_columns) const {
+    constexpr Index kStep = kInterleavedProblems / kLanes;
+    return {interleaved(position, n * n), by_columns ? kStep : n * kStep, by_columns ? n * kStep : kStep};
+  }
 
   Spread take(Index rows, Index columns, bool by_columns = false) {
     return {room.take(rows * columns * kLanes), by_columns ? 1 : columns, by_columns ? rows : 1};
@@ -34,13 +47,19 @@ struct Group {
 
   Spread read(int position, Index rows, Index columns, bool by_columns = false) {
     const Spread a = take(rows, columns, by_columns);
-    rows_to_lanes(problem.array(position, rows * columns), rows * columns, left, rows * columns, a.data,
-                  kLanes);
+    const Index count = rows * columns;
+    if (is_interleaved) {
+      const number* from = interleaved(position, count);
+      for (Index i = 0; i < count; ++i) store(a.data + i * kLanes, load(from + i * kInterleavedProblems));
+    } else {
+      rows_to_lanes(problem.array(position, count), count, left, count, a.data, kLanes);
+    }
     return a;
   }
 
-  /// Reads little more than one triangle.
+  /// Reads little more than one triangle. What it gives may be the operand itself.
   Spread read_triangle(int position, Index n, bool is_upper, bool by_columns) {
+    if (is_interleaved) return where_it_lies(position, n, by_columns);
     if (n <= 2 * kLanes) return read(position, n, n, by_columns);
     const Spread a = take(n, n, by_columns);
     for (Index i = 0; i < n; ++i) {
@@ -54,14 +73,19 @@ struct Group {
   }
 
   void write(int position, const Spread& a, Index count) const {
-    lanes_to_rows(a.data, kLanes, count, problem.array(position, count), count, left);
+    if (!is_interleaved)
+      return lanes_to_rows(a.data, kLanes, count, problem.array(position, count), count, left);
+    number* to = interleaved(position, count);
+    for (Index i = 0; i < count; ++i) store(to + i * kInterleavedProblems, load(a.data + i * kLanes));
   }
 
   void write_integers(int position, const Spread& a, Index count) const {
-    int32_t* to = problem.array<int32_t>(position, count);
+    int32_t* to =
+        is_interleaved ? interleaved<int32_t>(position, count) : problem.array<int32_t>(position, count);
     for (Index lane = 0; lane < smaller(left, kLanes); ++lane) {
       for (Index i = 0; i < count; ++i)
-        to[lane * count + i] = static_cast<int32_t>(a.data[i * kLanes + lane]);
+        to[is_interleaved ? i * kInterleavedProblems + lane : lane * count + i] =
+            static_cast<int32_t>(a.data[i * kLanes + lane]);
     }
   }
 };
@@ -71,7 +95,7 @@ constexpr Index kSumsTogether = 4;
 
 inline void cholesky_across(Group group, Index n, Index option) {
   const Spread a = group.read_triangle(0, n, false, (option & kByColumns) != 0);
-  const Spread l{a.data, n, 1};
+  const Spread l = group.is_interleaved ? group.where_it_lies(1, n, false) : Spread{a.data, n, 1};
   for (Index j = 0; j < n; ++j) {
     lanes inverse = splat(0);
     for (Index first = j; first < n; first += kSumsTogether) {
@@ -94,7 +118,7 @@ inline void cholesky_across(Group group, Index n, Index option) {
     }
     for (Index i = j + 1; i < n; ++i) l(j, i) = splat(0);
   }
-  group.write(1, l, n * n);
+  if (!group.is_interleaved) group.write(1, l, n * n);
 }
 
 inline void solve_across(Group group, Index m, Index n, Index option) {

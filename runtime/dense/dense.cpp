@@ -13,8 +13,11 @@ INLINED Index each_problem(void* const* arrays, Index count, const Solve& solve)
 }
 
 template <class Solve>
-INLINED Index each_group(void* const* arrays, int scratch, Index count, const Solve& solve) {
-  for (Index i = 0; i < count; i += kLanes) solve(Group{{arrays, i}, count - i, Room(arrays[scratch])});
+INLINED Index each_group(void* const* arrays, int scratch, Index option, Index count, const Solve& solve) {
+  const bool is_interleaved = (option & kInterleaved) != 0;
+  if (is_interleaved) count *= kInterleavedProblems;
+  for (Index i = 0; i < count; i += kLanes)
+    solve(Group{{arrays, i}, count - i, is_interleaved, Room(arrays[scratch])});
   return 0;
 }
 
@@ -28,7 +31,7 @@ extern "C" ROUTINE(cholesky) {
 
 extern "C" ROUTINE(cholesky_across) {
   (void)m;
-  return each_group(arrays, 2, count, [&](Group group) { cholesky_across(group, n, option); });
+  return each_group(arrays, 2, option, count, [&](Group group) { cholesky_across(group, n, option); });
 }
 
 extern "C" ROUTINE(lu) {
@@ -39,7 +42,7 @@ extern "C" ROUTINE(lu) {
 }
 
 extern "C" ROUTINE(lu_across) {
-  return each_group(arrays, 4, count, [&](Group group) { lu_across(group, m, n, option); });
+  return each_group(arrays, 4, option, count, [&](Group group) { lu_across(group, m, n, option); });
 }
 
 extern "C" ROUTINE(triangular_solve) {
@@ -49,13 +52,12 @@ extern "C" ROUTINE(triangular_solve) {
 }
 
 extern "C" ROUTINE(triangular_solve_across) {
-  return each_group(arrays, 3, m * n == 0 ? 0 : count,
+  return each_group(arrays, 3, option, m * n == 0 ? 0 : count,
                     [&](Group group) { solve_across(group, m, n, option); });
 }
 
 extern "C" ROUTINE(tridiagonal_solve_across) {
-  (void)option;
-  return each_group(arrays, 6, count, [&](Group group) { tridiagonal_across(group, m, n); });
+  return each_group(arrays, 6, option, count, [&](Group group) { tridiagonal_across(group, m, n); });
 }
 
 extern "C" ROUTINE(qr) {
@@ -88,7 +90,7 @@ extern "C" ROUTINE(hermitian_eigen) {
 
 extern "C" ROUTINE(hermitian_eigen_across) {
   (void)m;
-  return each_group(arrays, 4, count, [&](Group group) { eigen_across(group, n, option); });
+  return each_group(arrays, 4, option, count, [&](Group group) { eigen_across(group, n, option); });
 }
 
 /// The option is 0 for no vectors, 1 for n left ones, and 2 for all m.

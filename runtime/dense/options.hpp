@@ -11,7 +11,10 @@ enum DenseOption : unsigned char {
   kUpperTriangle = 4,   ///< Of a solve.
   kSidesByColumns = 8,  ///< The right-hand sides and the solutions do.
   kAcrossLanes = 16,    ///< A problem to a lane.
+  kInterleaved = 32,    ///< With that: each row of the batch holds several problems, element by element.
 };
+
+constexpr int kInterleavedProblems = 16;
 
 /// Up to this order, shifted QR steps are faster than dividing a band and merging the halves.
 constexpr int kLeafOrder = 16;

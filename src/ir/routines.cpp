@@ -3,6 +3,7 @@
 
 #include "../../runtime/dense/options.hpp"
 #include "../../runtime/fourier/lengths.h"
+#include "ir/vector_routines.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -42,7 +43,7 @@ RoutineForm suppress_form(const Routine& op) {
 
 }  // namespace
 
-RoutineForm form_of(const Routine& op) {
+static RoutineForm form_of_one(const Routine& op) {
   const auto array_of = [](ElementType type) {
     return [type](const Size& count) { return Type{real_type(type), {count * (is_complex(type) ? 2 : 1)}}; };
   };
@@ -106,6 +107,13 @@ RoutineForm form_of(const Routine& op) {
     }
   }
   FERRULE_BUG("unknown routine");
+}
+
+RoutineForm form_of(const Routine& op) {
+  RoutineForm form = form_of_one(op);
+  for (Type& type : form.operands) type.shape[0] *= problems_in_row(op);
+  for (Type& type : form.results) type.shape[0] *= problems_in_row(op);
+  return form;
 }
 
 std::string symbol_of(const Routine& op) {

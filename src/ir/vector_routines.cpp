@@ -96,14 +96,6 @@ bool runs_in_panels(const Routine& op) {
   }
 }
 
-bool runs_across(const Routine& op) {
-  using enum RoutineKind;
-  const RoutineKind kind = op.kind;
-  return (kind == Cholesky || kind == Lu || kind == TriangularSolve || kind == TridiagonalSolve ||
-          kind == HermitianEigen) &&
-         (op.option & kAcrossLanes) != 0;
-}
-
 /// About as many problems as have `numbers` between them, in whole `unit`s.
 int64_t problems_with(int64_t numbers, const Size& each, int64_t unit) {
   constexpr int64_t kForUnknownSizes = 64;
@@ -112,6 +104,18 @@ int64_t problems_with(int64_t numbers, const Size& each, int64_t unit) {
 }
 
 }  // namespace
+
+bool runs_across(const Routine& op) {
+  using enum RoutineKind;
+  const RoutineKind kind = op.kind;
+  return (kind == Cholesky || kind == Lu || kind == TriangularSolve || kind == TridiagonalSolve ||
+          kind == HermitianEigen) &&
+         (op.option & kAcrossLanes) != 0;
+}
+
+int64_t problems_in_row(const Routine& op) {
+  return runs_across(op) && (op.option & kInterleaved) != 0 ? kInterleavedProblems : 1;
+}
 
 std::optional<VectorCall> vector_call(const Routine& op, int vector_bytes, bool same_bits) {
   if (op.element != ElementType::F32 && op.element != ElementType::F64) return {};
@@ -130,7 +134,8 @@ std::optional<VectorCall> vector_call(const Routine& op, int vector_bytes, bool 
                 fourier_scratch(op, lanes));
   }
   if (runs_across(op) && !same_bits)
-    return call("_across", op.option, problems_with(1 << 12, op.rows * op.rows, 16),
+    return call("_across", op.option,
+                problems_with(1 << 12, op.rows * op.rows, kInterleavedProblems) / problems_in_row(op),
                 scratch_across(op, lanes));
   if (!runs_in_panels(op)) return {};
   constexpr int64_t kRounding = 512;

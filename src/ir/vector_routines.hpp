@@ -19,4 +19,9 @@ struct VectorCall {
 /// that `--reproducible` covers depend neither on the width nor on the number of problems.
 std::optional<VectorCall> vector_call(const Routine& op, int vector_bytes, bool same_bits);
 
+/// True if it solves a problem in each lane.
+bool runs_across(const Routine& op);
+/// In each row of its arrays.
+int64_t problems_in_row(const Routine& op);
+
 }  // namespace ferrule::ir

@@ -5,8 +5,10 @@
 #include <map>
 #include <unordered_set>
 
+#include "../../runtime/dense/options.hpp"
 #include "ir/axis_map.hpp"
 #include "ir/residents.hpp"
+#include "ir/vector_routines.hpp"
 #include "optimize/axis_families.hpp"
 #include "optimize/progressions.hpp"
 #include "support/utility.hpp"
@@ -171,6 +173,7 @@ class Chooser {
       for (const Region* inner : node->regions) visit(*inner, inner_turns);
       if (node->operands.empty() || (!node->regions.empty() && !node->as<Fold>())) continue;
       const bool moves = can_move_axes(*node);
+      if (moves && node->as<Routine>()) continue;
       if (moves && !is_elementwise(*node) && !node->as<Reshape>()) weigh(*node, turns);
       if (!moves) {
         for (const Value x : joined(node->operands, results)) cross_border(x, turns);
@@ -218,7 +221,9 @@ class Chooser {
 }  // namespace
 
 bool can_move_axes(const Node& node) {
-  if (node.as<Routine>() || node.as<Windows>() || (node.as<Bitcast>() && !is_elementwise(node))) return false;
+  if (const auto* op = node.as<Routine>())
+    return runs_across(*op) && floor_mod(node.operands[0].extent(0), runtime::kInterleavedProblems) == 0;
+  if (node.as<Windows>() || (node.as<Bitcast>() && !is_elementwise(node))) return false;
   if (std::ranges::any_of(node.operands, [](Value x) { return x.as<Windows>() || is_complex(x.element()); }))
     return false;
   const auto* product = node.as<Dot>();

@@ -1,5 +1,6 @@
 // Lays a batch of small problems out with the batch last, so that each lane of a vector has a problem of its
 // own. Every node is made on moved operands and its result moved back, and folding cancels the pairs.
+#include "../../runtime/dense/options.hpp"
 #include "ir/axis_map.hpp"
 #include "ir/builder.hpp"
 #include "ir/rewriter.hpp"
@@ -60,6 +61,8 @@ class LaneMover : public Rewriter {
     if (node.as<While>() || node.as<Repeat>() || node.as<Branch>()) return control_flow(node, operands);
     if (!can_move_axes(node)) return copy(node, operands);
     if (const auto* op = node.as<Fold>()) return folded(node, *op, operands);
+    if (const auto* op = node.as<Routine>())
+      return order_of(results[0]).back() == 0 ? interleaved(*op, operands) : copy(node, operands);
     const Moved result = rearranged(node, operands);
     return result.value ? Values{result.restored()} : copy(node, operands);
   }
@@ -97,6 +100,24 @@ class LaneMover : public Rewriter {
         graph().add(Fold{sorted(pick(inverse_permutation(order), op.axes))}, operands, {region});
     return map_each(made.results(),
                     [&](Value x) { return Moved{x, order_without(order, op.axes)}.restored(); });
+  }
+
+  /// The routine takes the lanes as they are, a vector of problems to a row.
+  Values interleaved(Routine op, const Values& operands) {
+    constexpr int64_t kProblems = runtime::kInterleavedProblems;
+    const Size batch = operands[0].extent(0);
+    const Size rows = floor_div(batch, kProblems);
+    op.option |= runtime::kInterleaved;
+    const Node& made =
+        graph().add(op, map_each(operands, [&](Value x) {
+                      const Value split = reshape(transpose(x, {1, 0}), {x.extent(1), rows, kProblems});
+                      return reshape(transpose(split, {1, 0, 2}), {rows, x.extent(1) * kProblems});
+                    }));
+    return map_each(made.results(), [&](Value x) {
+      const Size length = floor_div(x.extent(1), kProblems);
+      const Value split = transpose(reshape(x, {rows, length, kProblems}), {1, 0, 2});
+      return transpose(reshape(split, {length, batch}), {1, 0});
+    });
   }
 
   /// With the lanes along a batch axis, it is a sum of elementwise products. Otherwise they are the columns.

@@ -79,21 +79,18 @@ void sweep_inner(Frame& frame, const Nest& nest, const Iteration& base,
   });
 }
 
-/// The outer loops from `depth` on, whose turns take several positions each, and what lies inside them.
-void sweep_abreast(Frame& frame, const Nest& nest, size_t depth, const Iteration& base,
+/// The outer loops from `depth` on, whose turns take several positions each.
+void sweep_abreast(Frame& frame, const Nest& nest, size_t depth, const Iterations& some,
                    const std::function<void(const Iterations&)>& body, bool hoist) {
-  if (depth == nest.outer.size()) return sweep_inner(frame, nest, base, body, hoist);
+  if (depth == nest.outer.size()) return body(some);
   const LoopAxis& axis = nest.outer[depth];
   const int64_t step = nest.abreast[depth + nest.abreast.size() - nest.outer.size()];
   const auto run = [&](const Size& first, int64_t count) {
-    const auto widened = [&](const Iterations& some) {
-      Iterations all;
-      for (int64_t i = 0; i < count; ++i) {
-        for (const Iteration& iteration : some) all.push_back(iteration.with(axis, first + i));
-      }
-      body(all);
-    };
-    sweep_abreast(frame, nest, depth + 1, base, widened, hoist);
+    Iterations all;
+    for (int64_t i = 0; i < count; ++i) {
+      for (const Iteration& iteration : some) all.push_back(iteration.with(axis, first + i));
+    }
+    sweep_abreast(frame, nest, depth + 1, all, body, hoist);
   };
   const bool is_peeled = nest.peeled && depth + 1 == nest.outer.size();
   const int64_t first = is_peeled ? step : 0;
@@ -124,7 +121,10 @@ void sweep(Frame& frame, const Nest& nest, const Iteration& base,
            const std::function<void(const Iterations&)>& body, bool hoist) {
   const std::function<void(size_t, const Iteration&)> descend = [&](size_t depth, const Iteration& outer) {
     if (!nest.abreast.empty() && depth + nest.abreast.size() == nest.outer.size()) {
-      sweep_abreast(frame, nest, depth, outer, body, hoist);
+      const auto inside = [&](const Iterations& some) {
+        sweep_abreast(frame, nest, depth, some, body, hoist);
+      };
+      sweep_inner(frame, nest, outer, inside, hoist);
     } else if (depth < nest.outer.size()) {
       const LoopAxis& axis = nest.outer[depth];
       frame.loop(axis.extent, [&](const Size& i) { descend(depth + 1, outer.with(axis, i)); }, hoist);
