@@ -69,8 +69,9 @@ constexpr int kVectorsWorthAccumulators = 2;
 constexpr int64_t kTermsInBlock = 512;
 /// A sum of fewer blocks is exact enough without them.
 constexpr int64_t kFewestBlocks = 4;
-/// Neighbouring totals that share loads are made together: along one axis, from and up to so many, which
-/// keep the adders busy. A window up to this long is written out, so that they share its overlap too.
+/// Neighbouring totals that share loads are made together: along one axis, from so many on, with further
+/// vectors only up to so many, which keep the adders busy. A window up to this long is written out, so that
+/// they share its overlap too.
 constexpr int kFewestNeighbours = 3;
 constexpr int kMostNeighbours = 8;
 constexpr int64_t kLongestWindow = 7;

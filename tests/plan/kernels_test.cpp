@@ -200,7 +200,7 @@ TEST(PlannedConvolutions, OfEachChannelAloneRunAcrossTheChannelsWithNoPaddedCopy
   EXPECT_EQ(steps_of<plan::Call>(plan).size(), 3 + 2);  // With a transpose at each end.
   for (const plan::ReductionLoops& loops : loops_of<plan::ReductionLoops>(plan)) {
     EXPECT_EQ(loops.kept.inner.value().extent, 64);
-    EXPECT_EQ(loops.kept.abreast.back(), 7);
+    EXPECT_EQ(loops.kept.abreast.back(), 14);
     EXPECT_EQ(extents_of(loops.terms.unrolled), Shape{5});
   }
 }

@@ -52,8 +52,10 @@ void share_loads(ReductionLoops& loops, const Domain& domain, const target::Targ
   Nest& kept = loops.kept;
   const Survey& survey = domain.survey();
   const LoopAxes terms = domain.axes_of(kReduced);
-  const auto most =
-      static_cast<int>(std::min<double>(target.vector_registers / 2, kLargestEpilogue / survey.cost));
+  const auto totals_in = [&](int registers) {
+    return static_cast<int>(std::min<double>(registers, kLargestEpilogue / survey.cost));
+  };
+  const int most = totals_in(target.vector_registers / 2);
   if (!kept.inner || terms.empty() || most < kAccumulators) return;
   std::vector<Size> loads = survey.loads;
   std::erase_if(loads, [&](const Size& address) {
@@ -68,12 +70,13 @@ void share_loads(ReductionLoops& loops, const Domain& domain, const target::Targ
     return static_cast<int>(ceil_div(extent, ceil_div(extent, limit)));
   };
   if (other) {
-    const int rows = balanced(*other, static_cast<int>(std::lround(std::sqrt(most))));
-    kept.abreast = {rows, balanced(*last, most / rows)};
+    const int tile = totals_in(target.vector_registers * 3 / 4);
+    const int rows = balanced(*other, static_cast<int>(std::sqrt(tile)));
+    kept.abreast = {rows, balanced(*last, tile / rows)};
     kept.interleave = 1;
     outer.push_back(*other);
   } else {
-    kept.abreast = {balanced(*last, std::min(most, kMostNeighbours))};
+    kept.abreast = {balanced(*last, most)};
     kept.interleave =
         std::min(kept.interleave, std::clamp(kMostNeighbours / kept.abreast[0], 1, most / kept.abreast[0]));
   }
