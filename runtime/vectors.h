@@ -74,6 +74,8 @@ typedef int32_t integer_lanes __attribute__((vector_size(4 * LANES)));
 
 INLINED int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINED int64_t rounded_up(int64_t count, int64_t unit) { return (count + unit - 1) & -unit; }
+/* For a small count. A 32-bit CPU would need a library to convert all 64 bits. */
+INLINED number as_number(int64_t count) { return (number)(int32_t)count; }
 
 INLINED lanes load(const number* from) { return *(const unaligned_lanes*)from; }
 INLINED void store(number* to, lanes value) { *(unaligned_lanes*)to = value; }

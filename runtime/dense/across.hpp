@@ -168,7 +168,7 @@ inline void lu_across(Group group, Index m, Index n, Index option) {
   }
   const Spread pivots = group.take(m, 1);
   const Spread order = group.take(m, 1);
-  for (Index i = 0; i < m; ++i) order(i) = splat(static_cast<number>(i));
+  for (Index i = 0; i < m; ++i) order(i) = splat(as_number(i));
   // Takes the products of the first `k` columns and rows from column `k`, from the row `first` to `end`.
   const auto finish_column = [](const Spread& x, Index k, Index first, Index end) {
     for (; first < end; first += kSumsTogether) {
@@ -187,10 +187,10 @@ inline void lu_across(Group group, Index m, Index n, Index option) {
   for (Index k = 0; k < smaller(m, n); ++k) {
     finish_column(a, k, k, m);
     lanes largest = sizes(a(k, k));
-    lanes pivot = splat(static_cast<number>(k));
+    lanes pivot = splat(as_number(k));
     for (Index i = k + 1; i < m; ++i) {
       const auto wins = sizes(a(i, k)) > largest;
-      pivot = wins ? splat(static_cast<number>(i)) : pivot;
+      pivot = wins ? splat(as_number(i)) : pivot;
       largest = wins ? sizes(a(i, k)) : largest;
     }
     pivots(k) = pivot;
@@ -199,7 +199,7 @@ inline void lu_across(Group group, Index m, Index n, Index option) {
       chosen |= uint64_t{1} << static_cast<int32_t>(pivots.data[k * kLanes + lane]);
     for (Index i = k + 1; i < m; ++i) {
       if ((chosen >> i & 1) == 0) continue;
-      const auto is_pivot = pivot == static_cast<number>(static_cast<int32_t>(i));
+      const auto is_pivot = pivot == as_number(i);
       for (Index j = 0; j < n; ++j) exchange_where(is_pivot, a(k, j), a(i, j));
       exchange_where(is_pivot, order(k), order(i));
     }
@@ -236,7 +236,7 @@ inline void tridiagonal_across(Group group, Index m, Index n) {
   }
   info(0) = splat(0);
   for (Index k = m - 1; k >= 0; --k) {
-    info(0) = diagonal(k) == 0 ? splat(static_cast<number>(static_cast<int32_t>(k + 1))) : info(0);
+    info(0) = diagonal(k) == 0 ? splat(as_number(k + 1)) : info(0);
     for (Index j = 0; j < n; ++j) {
       lanes rest = x(k, j);
       if (k + 1 < m) rest -= above(k) * x(k + 1, j);

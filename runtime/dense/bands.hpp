@@ -9,7 +9,7 @@ namespace {
 
 /// `x` in the rows after `last`, and zeros in the others; `top` is the row of its first lane.
 INLINED lanes only_after(Index last, Index top, lanes x) {
-  return row_numbers(0) > static_cast<number>(static_cast<int32_t>(last - top)) ? x : splat(0);
+  return row_numbers(0) > as_number(last - top) ? x : splat(0);
 }
 
 /// Columns that pass through the registers together.
@@ -51,7 +51,7 @@ INLINED void update_symmetric(const Padded& a, Index first, const number* v, con
   lanes y_rows = load(y + top);
   const lanes column = row_numbers(static_cast<int32_t>(top - first));
   UNROLLED for (int j = 0; j < kCount; ++j) y_rows +=
-      column == static_cast<number>(j) ? splat(sum_of(sums[j])) : splat(0);
+      column == as_number(j) ? splat(sum_of(sums[j])) : splat(0);
   store(y + top, y_rows);
 }
 

@@ -104,7 +104,7 @@ inline void factor_cholesky(const Padded& a, Room room) {
       const Index top = vector_start(j);
       subtract_columns(a.at(top, j), block(a, top, first, n - top, j - first), a.at(j, first), a.stride,
                        1 / diagonal);
-      const lanes row = row_numbers(0) - static_cast<number>(j - top);
+      const lanes row = row_numbers(0) - as_number(j - top);
       store(a.at(top, j), row > 0 ? load(a.at(top, j)) : row < 0 ? splat(0) : splat(diagonal));
     }
     if (end >= n) break;

@@ -132,7 +132,7 @@ OUT_OF_LINE void read_rows(const number* from, Index stride, const Padded& a, bo
     rows_to_lanes(from + i * stride, stride, a.rows - i, length, a.at(i, 0), a.stride);
   }
   const Index last = vector_start(a.rows);
-  const auto is_row = row_numbers(0) < static_cast<number>(a.rows - last);
+  const auto is_row = row_numbers(0) < as_number(a.rows - last);
   for (Index j = 0; j < a.columns && last < a.rows; ++j)
     store(a.at(last, j), is_row ? load(a.at(last, j)) : splat(0));
 }

@@ -29,7 +29,7 @@ OUT_OF_LINE Reflected make_reflection(const Reflections& all, Index k, const num
   const Index rows = all.vectors.rows;
   const Index top = vector_start(head);
   const Index block_start = k & -Index{kReflectionBlock};
-  const lanes row = row_numbers(0) - static_cast<number>(static_cast<int32_t>(head - top));
+  const lanes row = row_numbers(0) - as_number(head - top);
   const lanes first = row > 0 ? load(x + top) : splat(0);
   const Index rest = top + kLanes;
   number* v = all.vectors.at(0, k);

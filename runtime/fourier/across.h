@@ -25,7 +25,7 @@ OUT_OF_LINE void prepare_convolution_across(across* a, number** scratch) {
     const int64_t distance = lesser(k, padded - k);
     put(tile, k, distance < a->length ? conjugate(spread(a->chirp, distance)) : pair_of(splat(0), splat(0)));
   }
-  run_passes(&a->all, &a->room, &tile, &tile, 0, 1 / (number)padded);
+  run_passes(&a->all, &a->room, &tile, &tile, 0, 1 / as_number(padded));
   copy_entries(&tile, 0, padded, &a->response, 0);
 }
 
@@ -103,7 +103,7 @@ static void prepare_across(across* a, int64_t n, int64_t option, number* scratch
   a->length = fourier_complex_length((uint32_t)n, option);
   a->inverse = (option & FOURIER_INVERSE) != 0;
   a->is_real = (option & FOURIER_REAL) != 0;
-  a->factor = a->inverse ? 1 / (number)n : 1;
+  a->factor = a->inverse ? 1 / as_number(n) : 1;
   prepare_passes(&a->all, fourier_padded_length((uint32_t)a->length), &scratch);
   take_tiles(&a->room, &scratch, option & FOURIER_WHOLE_SPECTRUM && n > a->all.length ? n : a->all.length);
   if (a->all.length != a->length) prepare_convolution_across(a, &scratch);

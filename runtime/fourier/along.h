@@ -158,7 +158,7 @@ static void prepare_convolution_along(along* a, number** scratch) {
     response.re[k] = response.re[a->padded - k] = a->chirp.re[k];
     response.im[k] = response.im[a->padded - k] = -a->chirp.im[k];
   }
-  transform_folded(a, &response, &response, 0, 1 / (number)a->padded);
+  transform_folded(a, &response, &response, 0, 1 / as_number(a->padded));
 }
 
 static void prepare_along(along* a, int64_t n, int64_t option, number* scratch) {
@@ -167,7 +167,7 @@ static void prepare_along(along* a, int64_t n, int64_t option, number* scratch) 
   a->padded = fourier_padded_length((uint32_t)a->length);
   a->inverse = (option & FOURIER_INVERSE) != 0;
   a->is_real = (option & FOURIER_REAL) != 0;
-  a->factor = a->inverse ? 1 / (number)n : 1;
+  a->factor = a->inverse ? 1 / as_number(n) : 1;
   const int64_t rows = fourier_folded_rows((uint32_t)a->padded);
   const int64_t columns = (uint32_t)a->padded / (uint32_t)rows;
   const int64_t blocks = (columns + FOURIER_MOST_LANES - 1) / FOURIER_MOST_LANES;

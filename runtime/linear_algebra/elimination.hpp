@@ -32,7 +32,11 @@ void lu(const Call& call) {
     pivots[k] = static_cast<int32_t>(pivot);
     exchange(permutation[k], permutation[pivot]);
     for (Index j = 0; j < a.columns && pivot != k; ++j) exchange(a(k, j), a(pivot, j));
-    for (Index i = k + 1; i < a.rows && !(a(k, k) == 0); ++i) a(i, k) = a(i, k) / a(k, k);
+    if (const Real<T> size = rough_size(a(k, k)); size > kTiny<T> && size < 1 / kTiny<T>) {
+      scale(a.rows - k - 1, T(1) / a(k, k), a.at(k + 1, k));
+    } else {
+      for (Index i = k + 1; i < a.rows && size != 0; ++i) a(i, k) = a(i, k) / a(k, k);
+    }
     for (Index j = k + 1; j < a.columns; ++j)
       add_multiple(a.rows - k - 1, -a(k, j), a.at(k + 1, k), a.at(k + 1, j));
   }

@@ -147,18 +147,36 @@ struct Block {
   Block() = default;
   explicit Block(const R* from) { __builtin_memcpy(&lanes, from, sizeof lanes); }
   void store(R* to) const { __builtin_memcpy(to, &lanes, sizeof lanes); }
+  /// Taken as complex numbers, each times i.
+  Block turned() const {
+    Block result;
+    const Lanes negated = -lanes;
+    if constexpr (kCount == 4) {
+      result.lanes = __builtin_shufflevector(lanes, negated, 5, 0, 7, 2);
+    } else {
+      result.lanes = __builtin_shufflevector(lanes, negated, 9, 0, 11, 2, 13, 4, 15, 6);
+    }
+    return result;
+  }
+  R total() const {
+    R sum = 0;
+    for (Index lane = 0; lane < kCount; ++lane) sum += lanes[lane];
+    return sum;
+  }
 };
 
 /// y += factor x
 template <class T>
 void add_multiple(Index count, T factor, const T* x, T* y) {
+  using R = Real<T>;
+  constexpr Index kStep = sizeof(Block<R>) / sizeof(T);
   Index i = 0;
-  if constexpr (!kIsComplex<T>) {
-    for (; i + Block<T>::kCount <= count; i += Block<T>::kCount) {
-      Block<T> sum(y + i);
-      sum.lanes += factor * Block<T>(x + i).lanes;
-      sum.store(y + i);
-    }
+  for (; i + kStep <= count; i += kStep) {
+    const Block<R> terms(reinterpret_cast<const R*>(x + i));
+    Block<R> sum(reinterpret_cast<R*>(y + i));
+    sum.lanes += real(factor) * terms.lanes;
+    if constexpr (kIsComplex<T>) sum.lanes += imaginary(factor) * terms.turned().lanes;
+    sum.store(reinterpret_cast<R*>(y + i));
   }
   for (; i < count; ++i) y[i] = y[i] + factor * x[i];
 }
@@ -166,14 +184,19 @@ void add_multiple(Index count, T factor, const T* x, T* y) {
 /// conjugate(x) . y
 template <class T>
 T inner_product(Index count, const T* x, const T* y) {
+  using R = Real<T>;
+  constexpr Index kStep = sizeof(Block<R>) / sizeof(T);
   Index i = 0;
-  T sum = 0;
-  if constexpr (!kIsComplex<T>) {
-    Block<T> sums;
-    for (; i + Block<T>::kCount <= count; i += Block<T>::kCount)
-      sums.lanes += Block<T>(x + i).lanes * Block<T>(y + i).lanes;
-    for (Index lane = 0; lane < Block<T>::kCount; ++lane) sum += sums.lanes[lane];
+  Block<R> reals;
+  Block<R> imaginaries;
+  for (; i + kStep <= count; i += kStep) {
+    const Block<R> left(reinterpret_cast<const R*>(x + i));
+    const Block<R> right(reinterpret_cast<const R*>(y + i));
+    reals.lanes += left.lanes * right.lanes;
+    if constexpr (kIsComplex<T>) imaginaries.lanes += left.turned().lanes * right.lanes;
   }
+  T sum = reals.total();
+  if constexpr (kIsComplex<T>) sum.im = imaginaries.total();
   for (; i < count; ++i) sum = sum + conjugate(x[i]) * y[i];
   return sum;
 }

@@ -47,6 +47,27 @@ void standardize_block(Matrix<R> h, Matrix<R> z, Index k) {
   h(k + 1, k) = 0;
 }
 
+/// Reflects `count` triples. The members of one are `apart`, and each triple is `step` after the last.
+template <class R>
+void reflect_triples(const R* v, R tau, R* x, Index apart, Index step, Index count) {
+  const R second = v[1];
+  const R third = v[2];
+  const auto reflect = [&](auto& a, auto& b, auto& c) {
+    const auto weight = tau * (a + second * b + third * c);
+    a -= weight;
+    b -= weight * second;
+    c -= weight * third;
+  };
+  for (; step == 1 && count >= Block<R>::kCount; count -= Block<R>::kCount, x += Block<R>::kCount) {
+    Block<R> blocks[] = {Block<R>(x), Block<R>(x + apart), Block<R>(x + 2 * apart)};
+    reflect(blocks[0].lanes, blocks[1].lanes, blocks[2].lanes);
+    blocks[0].store(x);
+    blocks[1].store(x + apart);
+    blocks[2].store(x + 2 * apart);
+  }
+  for (; count > 0; --count, x += step) reflect(x[0], x[apart], x[2 * apart]);
+}
+
 /// A QR step with the two eigenvalues of the last 2 x 2 block as shifts, in real arithmetic.
 template <class R>
 void real_step(Matrix<R> h, Matrix<R> z, Index first, Index last, R odd_shift, R* work) {
@@ -66,6 +87,12 @@ void real_step(Matrix<R> h, Matrix<R> z, Index first, Index last, R odd_shift, R
     if (k > first) copy(count, h.at(k, k - 1), v);
     const R tau = make_reflection(count, v);
     for (Index i = 0; i < count && k > first; ++i) h(k + i, k - 1) = i == 0 ? v[0] : 0;
+    if (count == 3) {
+      reflect_triples(v, tau, h.at(k, k), 1, h.stride, h.columns - k);
+      reflect_triples(v, tau, h.at(0, k), h.stride, 1, smaller(k + 3, last) + 1);
+      reflect_triples(v, tau, z.at(0, k), z.stride, 1, z.rows);
+      continue;
+    }
     reflect_left(v, tau, {h.at(k, k), count, h.columns - k, h.stride});
     reflect_right(v, tau, {h.at(0, k), smaller(k + 3, last) + 1, count, h.stride}, work);
     reflect_right(v, tau, {z.at(0, k), z.rows, count, z.stride}, work);
@@ -117,10 +144,14 @@ bool reduce_to_schur(Matrix<T> h, Matrix<T> z, T* work) {
     if (++steps > kMostSteps * larger<Index>(n, 10)) return false;
     // The usual shifts can cycle, as on a permutation matrix; an arbitrary one breaks the cycle.
     const R odd_shift = steps % 10 == 0 ? R(0.75) * rough_size(h(last, last - 1)) : 0;
+    // The eigenvalues alone need nothing beside the block.
+    const Index skipped = z.rows == 0 ? first : 0;
+    const Index order = z.rows == 0 ? last + 1 - first : n;
+    const Matrix<T> part{h.at(skipped, skipped), order, order, h.stride};
     if constexpr (kIsComplex<T>) {
-      complex_step(h, z, first, last, odd_shift);
+      complex_step(part, z, first - skipped, last - skipped, odd_shift);
     } else {
-      real_step(h, z, first, last, odd_shift, work);
+      real_step(part, z, first - skipped, last - skipped, odd_shift, work);
     }
   }
   return true;

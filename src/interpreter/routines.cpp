@@ -40,9 +40,7 @@ namespace {
   FERRULE_BOTH_TYPES(X, tridiagonal_solve_across) \
   FERRULE_BOTH_TYPES(X, qr)                       \
   FERRULE_BOTH_TYPES(X, reflection_product)       \
-  FERRULE_BOTH_TYPES(X, hermitian_eigen)          \
   FERRULE_BOTH_TYPES(X, hermitian_eigen_across)   \
-  FERRULE_BOTH_TYPES(X, singular_values)          \
   FERRULE_BOTH_TYPES(X, fourier)
 
 using VectorRoutine = int64_t(void* const* arrays, int64_t m, int64_t n, int64_t option, int64_t count);

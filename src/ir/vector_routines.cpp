@@ -82,16 +82,16 @@ Size scratch_in_panels(const Routine& op, int64_t lanes) {
   }
 }
 
-bool runs_in_panels(const Routine& op) {
+bool runs_in_panels(const Routine& op, int64_t lanes) {
   switch (op.kind) {
     case RoutineKind::Cholesky:
     case RoutineKind::Lu:
     case RoutineKind::TriangularSolve:
     case RoutineKind::Qr:
     case RoutineKind::ReflectionProduct: return true;
-    // The plain routines are as fast on a small matrix, and far shorter.
+    // The plain routines are as fast on a small matrix or with no vectors, and far shorter.
     case RoutineKind::HermitianEigen:
-    case RoutineKind::SingularValues: return !provably_at_most(op.rows, kLeafOrder);
+    case RoutineKind::SingularValues: return lanes > 1 && !provably_at_most(op.rows, kLeafOrder);
     default: return false;
   }
 }
@@ -137,7 +137,7 @@ std::optional<VectorCall> vector_call(const Routine& op, int vector_bytes, bool 
     return call("_across", op.option,
                 problems_with(1 << 12, op.rows * op.rows, kInterleavedProblems) / problems_in_row(op),
                 scratch_across(op, lanes));
-  if (!runs_in_panels(op)) return {};
+  if (!runs_in_panels(op, lanes)) return {};
   constexpr int64_t kRounding = 512;
   return call("", op.option, 1,
               scratch_in_panels(op, lanes) + packed_bytes(vector_bytes) / width + kRounding);

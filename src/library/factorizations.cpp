@@ -15,7 +15,9 @@ using namespace ir;
 
 /// Up to this, a matrix lives in scalar registers.
 constexpr int64_t kWrittenOut = 4;
+/// The runtime's blocks are slower than products, but each is more code to compile.
 constexpr int64_t kBlock = 64;
+constexpr int64_t kLargestInHalfBlocks = 256;
 
 bool is_small(Value a) {
   return provably_at_most(max(row_count(a), column_count(a)), kWrittenOut) &&
@@ -24,50 +26,55 @@ bool is_small(Value a) {
 
 bool goes_whole(Value a) { return !is_small(a) && !is_complex(a.element()); }
 
+/// The columns at which the recursion stops.
+int64_t block_for(Value a) {
+  if (is_small(a)) return 1;
+  return provably_at_most(min(row_count(a), column_count(a)), kLargestInHalfBlocks) ? kBlock / 2 : kBlock;
+}
+
 /// Where to split `count` columns, or 0 to stop.
-int64_t split_point(const Size& count, bool small) {
-  if (!count.is_constant()) return 0;
-  if (small) return count.constant() / 2;
-  return count.constant() <= kBlock ? 0 : round_up(count.constant() / 2, kBlock / 2);
+int64_t split_point(const Size& count, int64_t block) {
+  if (!count.is_constant() || count.constant() <= block) return 0;
+  return round_up(count.constant() / 2, ceil_div(block, 2));
 }
 
 Value spread(Value x, Value like) { return broadcast_to(x, like.shape()); }
 Value as_column(Value vector) { return expand_axes(vector, {vector.rank()}); }
 
-Value lower_solve(Value a, Value b, bool unit, bool small) {
+Value lower_solve(Value a, Value b, bool unit, int64_t block) {
   const Size m = row_count(a);
   if (m == 0) return b;
   if (m == 1) return unit ? b : b / spread(a, b);
-  const int64_t half = split_point(m, small);
+  const int64_t half = split_point(m, block);
   if (half == 0)
     return run_routine(RoutineKind::TriangularSolve, unit ? 1 : 0, {a, b},
                        {{b.element(), {m, column_count(b)}}}, 1)[0];
   const Value below = rows(a, half, m);
-  const Value top = lower_solve(columns(rows(a, 0, half), 0, half), rows(b, 0, half), unit, small);
+  const Value top = lower_solve(columns(rows(a, 0, half), 0, half), rows(b, 0, half), unit, block);
   const Value known = matmul(columns(below, 0, half), top);
   const Value rest = rows(b, half, m) - known;
-  return one_above_other(top, lower_solve(columns(below, half, m), rest, unit, small));
+  return one_above_other(top, lower_solve(columns(below, half, m), rest, unit, block));
 }
 
-Value cholesky(Value a, bool small) {
+Value cholesky(Value a, int64_t block) {
   const Size n = row_count(a);
   if (n == 1) return convert(sqrt(real_part(a)), a.element());
-  const int64_t half = split_point(n, small);
+  const int64_t half = split_point(n, block);
   if (half == 0) return run_routine(RoutineKind::Cholesky, 0, {a}, {{a.element(), {n, n}}})[0];
   const Value below = rows(a, half, n);
-  const Value first = cholesky(columns(rows(a, 0, half), 0, half), small);
-  const Value upper = lower_solve(first, adjoint(columns(below, 0, half)), false, small);
+  const Value first = cholesky(columns(rows(a, 0, half), 0, half), block);
+  const Value upper = lower_solve(first, adjoint(columns(below, 0, half)), false, block);
   const Value lower = adjoint(upper);
   const Value known = matmul(lower, upper);
-  const Value second = cholesky(columns(below, half, n) - known, small);
+  const Value second = cholesky(columns(below, half, n) - known, block);
   const Value top = side_by_side(first, full_like(upper, 0));
   return one_above_other(top, side_by_side(lower, second));
 }
 
 /// Row `i` of the result is row `order[i]` of `a`; `order` is a column.
-Value take_rows(Value a, Value order, bool small) {
+Value take_rows(Value a, Value order, int64_t block) {
   if (row_count(a) == 0) return a;
-  if (small) {
+  if (block == 1) {
     // Selecting keeps the matrix in registers, where indexing would put it in memory.
     Value taken = spread(rows(a, 0, 1), a);
     for (int64_t i = 1; i < row_count(a).constant(); ++i) {
@@ -108,34 +115,34 @@ Pivoted pivot_column(Value a) {
   const Value is_first = equal(row, 0);
   const Value target = spread(pivot, a);
   const Value order = select(is_first, target, select(equal(row, target), 0, row));
-  const Value exchanged = take_rows(a, order, true);
+  const Value exchanged = take_rows(a, order, 1);
   const Value head = rows(exchanged, 0, 1);
   const Value tail = rows(exchanged, 1, row_count(a));
   return {one_above_other(head, tail / spread(select(equal(head, 0), 1, head), tail)), pivot, order};
 }
 
-Pivoted lu(Value a, bool small) {
+Pivoted lu(Value a, int64_t block) {
   const Size m = row_count(a);
   const Size n = column_count(a);
-  if (small && n == 1 && m != 0) return pivot_column(a);
-  const int64_t half = small && m == 1 && n != 0 ? 1 : split_point(min(m, n), small);
+  if (block == 1 && n == 1 && m != 0) return pivot_column(a);
+  const int64_t half = block == 1 && m == 1 && n != 0 ? 1 : split_point(min(m, n), block);
   if (half == 0) {
     const Values parts =
         run_routine(RoutineKind::Lu, 0, {a},
                     {{a.element(), {m, n}}, {ElementType::I32, {min(m, n), 1}}, {ElementType::I32, {m, 1}}});
     return {parts[0], parts[1], parts[2]};
   }
-  const Pivoted left = lu(columns(a, 0, half), small);
-  const Value right = take_rows(columns(a, half, n), left.order, small);
+  const Pivoted left = lu(columns(a, 0, half), block);
+  const Value right = take_rows(columns(a, half, n), left.order, block);
   const Value corner = rows(left.factors, 0, half);
-  const Value upper = lower_solve(corner, rows(right, 0, half), true, small);
+  const Value upper = lower_solve(corner, rows(right, 0, half), true, block);
   const Value top = side_by_side(corner, upper);
   if (m == half) return {top, left.pivots, left.order};
   const Value lower = rows(left.factors, half, m);
   const Value known = matmul(lower, upper);
-  const Pivoted rest = lu(rows(right, half, m) - known, small);
-  const Value later_order = take_rows(rows(left.order, half, m), rest.order, small);
-  return {one_above_other(top, side_by_side(take_rows(lower, rest.order, small), rest.factors)),
+  const Pivoted rest = lu(rows(right, half, m) - known, block);
+  const Value later_order = take_rows(rows(left.order, half, m), rest.order, block);
+  return {one_above_other(top, side_by_side(take_rows(lower, rest.order, block), rest.factors)),
           one_above_other(left.pivots, rest.pivots + static_cast<double>(half)),
           one_above_other(rows(left.order, 0, half), later_order)};
 }
@@ -168,17 +175,17 @@ Values reflect_column(Value column) {
   return {one_above_other(times(select(done, head, beta), 1 / lift), vector), squeeze(tau, {down})};
 }
 
-Values qr(Value a, bool small) {
+Values qr(Value a, int64_t block) {
   const Size m = row_count(a);
   const Size n = column_count(a);
-  if (small && n == 1 && m != 0) return reflect_column(a);
-  const int64_t half = small && m == 1 && n != 0 ? 1 : split_point(min(m, n), small);
+  if (block == 1 && n == 1 && m != 0) return reflect_column(a);
+  const int64_t half = block == 1 && m == 1 && n != 0 ? 1 : split_point(min(m, n), block);
   if (half == 0)
     return run_routine(RoutineKind::Qr, 0, {a}, {{a.element(), {m, n}}, {a.element(), {min(m, n)}}});
-  const Values left = qr(columns(a, 0, half), small);
+  const Values left = qr(columns(a, 0, half), block);
   const Value right = apply_reflections(left[0], left[1], columns(a, half, n), true);
   if (m == half) return {side_by_side(left[0], right), left[1]};
-  const Values rest = qr(rows(right, half, m), small);
+  const Values rest = qr(rows(right, half, m), block);
   return {side_by_side(left[0], one_above_other(rows(right, 0, half), rest[0])),
           side_by_side(left[1], rest[1])};
 }
@@ -187,7 +194,7 @@ Values qr(Value a, bool small) {
 
 Value cholesky(Value a) {
   return composite("cholesky", {}, {a}, [&](const Values& x) {
-    return Values{goes_whole(a) ? real_cholesky({x[0], a}) : cholesky(x[0], is_small(a))};
+    return Values{goes_whole(a) ? real_cholesky({x[0], a}) : cholesky(x[0], block_for(a))};
   })[0];
 }
 
@@ -209,7 +216,7 @@ Value triangular_solve(Value a, Value b, TriangularSystem system) {
       [&](const Values& operands) {
         if (goes_whole(a))
           return Values{real_lower_solve({operands[0], a}, {operands[1], b}, system.unit_diagonal)};
-        return Values{lower_solve(operands[0], operands[1], system.unit_diagonal, is_small(operands[0]))};
+        return Values{lower_solve(operands[0], operands[1], system.unit_diagonal, block_for(operands[0]))};
       })[0];
   if (upper) x = reverse(x, {down});
   return system.left ? x : transposed(x);
@@ -218,13 +225,13 @@ Value triangular_solve(Value a, Value b, TriangularSystem system) {
 Values lu(Value a) {
   return composite("lu", {}, {a}, [&](const Values& x) {
     if (goes_whole(a)) return real_lu({x[0], a});
-    const Pivoted result = lu(x[0], is_small(x[0]));
+    const Pivoted result = lu(x[0], block_for(x[0]));
     const int last = result.pivots.rank() - 1;
     return Values{result.factors, squeeze(result.pivots, {last}), squeeze(result.order, {last})};
   });
 }
 
-Value take_rows(Value a, Value order) { return take_rows(a, as_column(order), is_small(a)); }
+Value take_rows(Value a, Value order) { return take_rows(a, as_column(order), block_for(a)); }
 
 Value lu_solve(Value a, Value factors, Value b, bool transposes) {
   return composite(
@@ -238,7 +245,7 @@ Value lu_solve(Value a, Value factors, Value b, bool transposes) {
 
 Values qr(Value a) {
   return composite("qr", {}, {a}, [&](const Values& x) {
-    return goes_whole(a) ? real_qr({x[0], a}) : qr(x[0], is_small(a));
+    return goes_whole(a) ? real_qr({x[0], a}) : qr(x[0], block_for(a));
   });
 }
 

@@ -118,6 +118,11 @@ constexpr int kRowsThatRepayGathering = 4;
 constexpr int kSmallTile = 12;
 /// Beyond this, the results of a tile's rows are computed in a loop, which leaves registers for constants.
 constexpr Cost kLargestEpilogue = 300;
+/// A scatter of very many windows, each of one cheap vector, takes several in a turn: counting them is
+/// otherwise a fifth of its instructions.
+constexpr int64_t kWindowsWorthUnrolling = 1024;
+constexpr Cost kCheapWindow = 16;
+constexpr int kWindowsInTurn = 4;
 /// A sum is split, or folded into lanes, only into pieces of at least this many terms.
 constexpr int64_t kFewestTermsInSplit = 4;
 /// A sum that is longer than a block by only its length over this stays whole.

@@ -62,12 +62,13 @@ void emit(Elements& elements, const plan::Kernel& kernel, const plan::SquareLoop
 
 void emit(Elements& elements, const plan::Kernel& kernel, const plan::ScatterLoops& loops) {
   sweep(elements.frame(), loops.batch, {}, [&](const Iterations& windows) {
-    const Index batch =
-        map_each(loops.batch.outer, [&](const LoopAxis& axis) { return windows[0].at(axis); });
-    update_window(
-        elements, *kernel.work.node, kernel.outputs[0], batch,
-        [&](const auto& visit) { for_each_site(elements.frame(), kernel, loops.window, visit); },
-        loops.shared_axis);
+    for (const Iteration& window : windows) {
+      const Index batch = map_each(loops.batch.outer, [&](const LoopAxis& axis) { return window.at(axis); });
+      update_window(
+          elements, *kernel.work.node, kernel.outputs[0], batch,
+          [&](const auto& visit) { for_each_site(elements.frame(), kernel, loops.window, visit); },
+          loops.shared_axis);
+    }
   });
 }
 

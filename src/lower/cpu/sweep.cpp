@@ -124,7 +124,7 @@ void sweep(Frame& frame, const Nest& nest, const Iteration& base,
       const auto inside = [&](const Iterations& some) {
         sweep_abreast(frame, nest, depth, some, body, hoist);
       };
-      sweep_inner(frame, nest, outer, inside, hoist);
+      nest.inner ? sweep_inner(frame, nest, outer, inside, hoist) : inside({outer});
     } else if (depth < nest.outer.size()) {
       const LoopAxis& axis = nest.outer[depth];
       frame.loop(axis.extent, [&](const Size& i) { descend(depth + 1, outer.with(axis, i)); }, hoist);

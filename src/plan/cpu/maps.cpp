@@ -129,6 +129,9 @@ void choose_scatter(Kernel& kernel, const Target& target) {
   ScatterLoops loops{{map_each(batch, [&](const Size& extent) { return domain.new_axis(extent, 0); })},
                      best_nest(domain, target)};
   const ir::Shape window = subrange(updates.shape(), batch.size());
+  if (!batch.empty() && provably_at_most(element_count(window), loops.window.lanes) &&
+      provably_at_most(kWindowsWorthUnrolling, batch.back()) && domain.survey().cost <= kCheapWindow)
+    loops.batch.abreast = {kWindowsInTurn};
   const auto axis = std::ranges::find_if(op.axes, [&](int k) { return window[k] == 1; });
   if (element_count(batch) == 1) {
     loops.window = shared(loops.window, kernel.workers);

@@ -46,7 +46,7 @@ def direct(a, b):
     [(dtype, shape) for dtype in TYPES for shape in [(3, 3), (2, 9, 9)]]
     + [(np.float64, shape) for shape in [(1, 1), (5, 4, 4), (150, 150), (9, 33, 33)]]
     + [(np.float32, shape) for shape in [(21, 6, 6), (2, 77, 77)]]
-    + [(np.complex128, (2, 70, 70))],
+    + [(np.complex128, (2, 70, 70)), (np.complex64, (40, 40))],
 )
 def test_direct_methods(tmp_path, dtype, shape):
     arguments = matrices(dtype, *shape), matrices(dtype, *shape[:-1], 2, seed=1)
@@ -114,6 +114,17 @@ def test_spectra(tmp_path, dtype, n):
     check_against_jax(tmp_path, spectral, [awkward_matrices(dtype, n)], tolerance(dtype, n))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_eigenvalues_alone(tmp_path, dtype):
+    def function(a):
+        values = jnp.linalg.eigvals(a)
+        return jnp.sort(abs(values)), jnp.sort(values.real)
+
+    a = matrices(dtype, 2, 45, 45)
+    a[1, 20:, :20] = 0
+    check_against_jax(tmp_path, function, [a], tolerance(dtype, 45))
+
+
 def with_spectrum(values):
     q, _ = np.linalg.qr(matrices(np.float64, len(values), len(values)))
     return (q * values) @ q.T
@@ -156,6 +167,28 @@ def test_one_problem_of_a_batch_fails_alone(tmp_path, dtype):
     a = a @ a.swapaxes(1, 2) + 7 * np.eye(7, dtype=dtype)
     a[3], a[17] = -a[3], np.nan
     check_against_jax(tmp_path, function, [a, matrices(dtype, 19, 7, 2)], tolerance(dtype, 7))
+
+
+def filter_steps(a, b):
+    def step(p, _):
+        s = a @ p @ a.T + jnp.eye(len(a), dtype=a.dtype)
+        gain = jsl.cho_solve((jnp.linalg.cholesky(s), True), b @ b.T)
+        band = lax.linalg.tridiagonal_solve(s[0].at[0].set(0), s[1] + 9, s[2].at[-1].set(0), gain)
+        w, v = jnp.linalg.eigh(s)
+        mixed = jnp.linalg.solve(a + 3 * s, band) + (v / w) @ v.T
+        return mixed @ mixed.T, lax.linalg.lu(a @ gain + s)[1:]
+
+    return lax.scan(step, b @ b.T, length=3)
+
+
+@pytest.mark.parametrize(("dtype", "target"), [(np.float32, "native"), (np.float64, "x86-64-v2")])
+def test_a_mapped_program_hands_routines_its_lanes(tmp_path, dtype, target):
+    arguments = matrices(dtype, 48, 6, 6) / 4, matrices(dtype, 48, 6, 2, seed=1)
+    flags = ["--target", target] if platform.machine() == "x86_64" else []
+    check_against_jax(tmp_path, jax.vmap(filter_steps), arguments, tolerance(dtype, 6), flags=flags)
+    lines = ferrule("inspect", tmp_path / "model", "--after", "arrange").stdout.splitlines()
+    routines = [line for line in lines if "= routine" in line]
+    assert len(routines) >= 8 and all("[3," in line for line in routines)
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
