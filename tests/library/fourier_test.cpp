@@ -95,7 +95,8 @@ TEST(Fourier, AgreesWithItsDefinitionAtFixedLengths) {
     const ElementType real = i % 2 == 0 ? ElementType::F64 : ElementType::F32;
     ir::Shape shape(shapes[i].begin(), shapes[i].end());
     shape[0] = ir::Size::variable("batch");
-    expect_definition({compile_function(transforms(real, shape), targets[i % targets.size()])}, real, shapes[i]);
+    expect_definition({compile_function(transforms(real, shape), targets[i % targets.size()])}, real,
+                      shapes[i]);
   }
 }
 
@@ -103,7 +104,8 @@ TEST(Fourier, AgreesWithItsDefinitionAtFixedLengths) {
 std::vector<Model> open_transforms(ElementType real, const std::vector<std::string>& names) {
   const ir::Function function =
       transforms(real, map_each(names, [](const std::string& name) { return ir::Size::variable(name); }));
-  return map_each(runnable_targets(), [&](const std::string& target) { return compile_function(function, target); });
+  return map_each(runnable_targets(),
+                  [&](const std::string& target) { return compile_function(function, target); });
 }
 
 TEST(Fourier, AgreesWithItsDefinitionAtSymbolicLengths) {
