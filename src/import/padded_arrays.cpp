@@ -45,8 +45,10 @@ std::optional<int> renamed_axis(Shape from, const Shape& to) {
 bool varies(const Shape& shape) { return std::ranges::any_of(shape, depends_on_data); }
 
 void refuse_found_size(std::string_view user) {
-  fail("{} cannot use a size that depends on data; rewrite it with a mask of fixed size, as `where` takes",
-       user);
+  fail(
+      "{} cannot use a size that depends on data; rewrite it with a mask of fixed size, as `where` takes, or "
+      "make that size one of an input's",
+      user);
 }
 
 Value PaddedArrays::value_of(const Atom& atom) {

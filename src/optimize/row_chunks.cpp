@@ -92,6 +92,8 @@ void RowCone::add(const Rows& rows, const Region& region, const std::unordered_s
     if (is_view(node) || (node.parent == &region && !stored.contains(next.value)))
       entry->second = operand_axes(next);
     const std::optional<OperandAxes>& axes = entry->second;
+    if (!axes || !is_view(node))
+      most_stretches_ = std::max(most_stretches_, moderate_count(subrange(next.value.shape(), 0, next.axis)));
     if (!axes) {
       sources_.push_back(next.value);
       continue;
@@ -101,14 +103,41 @@ void RowCone::add(const Rows& rows, const Region& region, const std::unordered_s
       axis ? pending.push_back({node.operands[i], *axis}) : sources_.push_back(node.operands[i]);
     }
     if (is_view(node)) continue;
-    const double elements = elements_beside(next) *
-                            static_cast<double>(positions_in_row(next.value.extent(next.axis)).value_or(1));
-    const auto* product = node.as<Dot>();
-    widest_ = std::max(widest_, elements);
-    work_ += product ? elements * moderate_count(pick(node.operands[0].shape(), product->left_contracted)) /
-                           kTermsInOperation
-                     : elements;
+    widest_ = std::max(widest_, elements_in_row(next));
+    if (const auto* product = node.as<Dot>(); product && !((*axes)[0] && (*axes)[1])) {
+      const int own = (*axes)[0] ? 0 : 1;
+      const Value x = node.operands[own];
+      const double terms =
+          moderate_count(pick(x.shape(), own == 0 ? product->left_contracted : product->right_contracted));
+      fewest_product_rows_ = std::min(
+          fewest_product_rows_, std::max(elements_in_row({x, *(*axes)[own]}) / std::max(terms, 1.0), 1.0));
+    }
   }
+}
+
+double RowCone::elements_in_row(const Rows& rows) const {
+  return elements_beside(rows) *
+         static_cast<double>(positions_in_row(rows.value.extent(rows.axis)).value_or(1));
+}
+
+std::vector<std::pair<Value, double>> RowCone::computed() const {
+  std::vector<std::pair<Value, double>> values;
+  for (const auto& [rows, axes] : made_) {
+    const Value x = rows.value;
+    if (!axes || is_view(*x.node)) continue;
+    const auto* product = x.as<Dot>();
+    const double operations =
+        product ? moderate_count(pick(x.operand(0).shape(), product->left_contracted)) / kTermsInOperation
+                : 1;
+    values.emplace_back(x, elements_in_row(rows) * operations);
+  }
+  return values;
+}
+
+double RowCone::work() const {
+  double total = 0;
+  for (const auto& [value, own] : computed()) total += own;
+  return total;
 }
 
 void RowCone::merge(const RowCone& other) {
@@ -118,7 +147,8 @@ void RowCone::merge(const RowCone& other) {
   }
   sources_ = joined(std::move(sources_), other.sources_);
   widest_ = std::max(widest_, other.widest_);
-  work_ += other.work_;
+  fewest_product_rows_ = std::min(fewest_product_rows_, other.fewest_product_rows_);
+  most_stretches_ = std::max(most_stretches_, other.most_stretches_);
 }
 
 std::map<Rows, Value> RowCone::build(Value first, const Size& length,
@@ -143,8 +173,12 @@ std::map<Rows, Value> RowCone::build(Value first, const Size& length,
     }
     const Value made =
         graph.add(resized(node.op, rows.axis, rows.value.rank(), length * positions), operands).result();
-    const bool counts_rows = node.as<Iota>() && node.as<Iota>()->axis == rows.axis;
-    built[rows] = counts_rows ? made + convert(start, made.element()) : made;
+    built[rows] = made;
+    if (node.as<Iota>() && node.as<Iota>()->axis == rows.axis) {
+      const ElementType exact = is_integer(made.element()) ? made.element() : ElementType::I64;
+      built[rows] =
+          convert(iota(graph, {exact, made.shape()}, rows.axis) + convert(start, exact), made.element());
+    }
   }
   return built;
 }

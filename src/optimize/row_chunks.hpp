@@ -1,6 +1,7 @@
 // Computes some of an array's rows from the same rows of its sources.
 #pragma once
 
+#include <limits>
 #include <map>
 #include <optional>
 #include <unordered_set>
@@ -32,9 +33,14 @@ class RowCone {
   size_t size() const { return made_.size(); }
   /// What it needs whole.
   const ir::Values& sources() const { return sources_; }
-  /// For one row: the elements of its largest array, and about the operations of all.
+  /// The values that it makes, but for views, each with about its operations for one row.
+  std::vector<std::pair<ir::Value, double>> computed() const;
+  /// For one row: the operations of all, the elements of the largest, and the fewest rows of any product.
+  double work() const;
   double widest() const { return widest_; }
-  double work() const { return work_; }
+  double fewest_product_rows() const { return fewest_product_rows_; }
+  /// The most separate stretches of memory that some rows of any of its arrays take.
+  double most_stretches() const { return most_stretches_; }
 
   /// Builds `length` rows from row `first` on, given what now stands for each source.
   std::map<Rows, ir::Value> build(ir::Value first, const ir::Size& length,
@@ -46,13 +52,15 @@ class RowCone {
 
   std::optional<OperandAxes> operand_axes(const Rows& rows) const;
   std::optional<int64_t> positions_in_row(const ir::Size& extent) const;
+  double elements_in_row(const Rows& rows) const;
 
   ir::Size count_;
   /// With no operand axes, the rows are cut from the whole array.
   std::map<Rows, std::optional<OperandAxes>> made_;
   ir::Values sources_;
   double widest_ = 1;
-  double work_ = 0;
+  double fewest_product_rows_ = std::numeric_limits<double>::infinity();
+  double most_stretches_ = 1;
 };
 
 /// Of the array, for one position along the axis. An unknown extent counts as a moderate one.

@@ -86,12 +86,67 @@ std::vector<Tensor> masked_inputs(int64_t rows, int64_t count) {
   return inputs;
 }
 
-TEST(Tails, AreSkippedInOneLoopForEachRoundOfSums) {
-  const ir::Function skipping = optimize::skip_tails(optimize::simplify(masked_program(2000)));
-  const auto& nodes = skipping.body().nodes;
-  EXPECT_EQ(std::ranges::count_if(nodes, [](const Node* node) { return node->as<While>() != nullptr; }), 2);
-  EXPECT_TRUE(
-      std::ranges::none_of(nodes, [](const Node* node) { return node->as<Dot>() || node->as<Unary>(); }));
+/// A network on rows of 64, of which those from a count on are masked.
+class MaskedRows : public ::testing::Test {
+ protected:
+  Value masked(Value y, double fill = 0, int axis = 0) const {
+    return select(iota(*f.graph, {I64, y.shape()}, axis) < count, y, fill);
+  }
+  Value layer(Value y) const { return tanh(matmul(y, weights)); }
+  static Value spread(Value row, Value like) { return broadcast(row, like.shape(), {1}); }
+
+  /// The loops that it gets, the products outside them, and those inside.
+  Dims arranged(Value result) {
+    f.add_output("y", result);
+    const ir::Function skipping = optimize::skip_tails(optimize::simplify(f));
+    Dims counts(3, 0);
+    for (const Node* node : skipping.body().nodes) {
+      counts[0] += node->as<While>() ? 1 : 0;
+      counts[1] += node->as<Dot>() ? 1 : 0;
+      if (node->as<While>())
+        counts[2] += std::ranges::count_if(node->regions[1]->nodes,
+                                           [](const Node* x) { return x->as<Dot>() != nullptr; });
+    }
+    return counts;
+  }
+
+  ir::Function f;
+  Value x = f.add_input("x", {F32, {3000, 64}});
+  Value weights = f.add_input("weights", {F32, {64, 64}});
+  Value count = f.add_input("count", {I64});
+};
+
+TEST_F(MaskedRows, AreSkippedInOneLoopForEachRoundOfSums) {
+  const Value y = layer(x);
+  const Value first = sum(masked(y), {0}) + sum(masked(y * y), {0});
+  EXPECT_EQ(arranged(sum(masked(layer(y - spread(first, y))), {0})), (Dims{2, 0, 3}));
+}
+
+TEST_F(MaskedRows, MakeOnceWhatIsComparedWithItsOwnMaximum) {
+  const Value y = layer(x);
+  const Value is_peak = equal(y, spread(reduce(BinaryOp::Max, masked(y, -INFINITY), {0}), y));
+  EXPECT_THAT(arranged(sum(masked(convert(is_peak, F32)), {0})), ::testing::ElementsAre(2, 1, 0));
+}
+
+TEST_F(MaskedRows, AreNotMadeAgainForEveryLaterLayer) {
+  Value y = x;
+  for (int i = 0; i < 8; ++i) {
+    y = layer(y);
+    y = y - spread(sum(masked(y), {0}), y);
+  }
+  const Dims counts = arranged(sum(masked(y), {0}));
+  EXPECT_EQ(counts[1] + counts[2], 8);
+}
+
+TEST_F(MaskedRows, StayWholeWhereTheyAreColumns) {
+  EXPECT_EQ(arranged(sum(masked(exp(f.add_input("wide", {F32, {500, 3000}})), 0, 1), {1}))[0], 0);
+}
+
+TEST_F(MaskedRows, AreCountedExactlyInANarrowType) {
+  f.add_output("y", masked(layer(x) * 0 + convert(iota(*f.graph, {BF16, x.shape()}, 0), F32)));
+  std::vector<Tensor> inputs = random_inputs(f, 1);
+  inputs[2] = Tensor::from_integers(I64, {}, {2900});
+  EXPECT_TRUE(are_close(run_compiled(f, inputs), interpreter::run(f, inputs), 1e-9));
 }
 
 TEST(Tails, LeaveEveryResultAsItWas) {
