@@ -54,7 +54,8 @@ def products(_cases: list[Path], scratch: Path) -> Lines:
         for name, dtype in (("f32", np.float32), ("f64", np.float64)):
             for weighted in (True, False):
                 shares = [share_of_peak(scratch, size, target, dtype, weighted) for size in sizes]
-                yield [f"{target}, {name}, {'weights' if weighted else 'two inputs'}", *shares]
+                if any(shares):  # There are none for a target that this CPU cannot run.
+                    yield [f"{target}, {name}, {'weights' if weighted else 'two inputs'}", *shares]
 
 
 def start(workload: Workload, folder: Path, scratch: Path, *flags: str, model: str = "") -> Contestant:
@@ -69,11 +70,11 @@ def start(workload: Workload, folder: Path, scratch: Path, *flags: str, model: s
 
 def compared(label: str, first: Contestant, second: Contestant) -> list[str]:
     a, b = time_in_turn([first, second])
-    return [label, figure(a), figure(b), f"{a / b:.2f}"]
+    return [label, figure(a / b)]
 
 
 def sizes(cases: list[Path], scratch: Path) -> Lines:
-    yield ["Workload", "Symbolic, us", "With `--dim`, us", "Ratio"]
+    yield ["Workload", "Time with symbolic sizes over that with `--dim`"]
     chosen = [
         (Workload(case, f"batch {rows:,}", "_2", rows=rows), f"{name}={rows}")
         for case, name in (("mlp_tiny", "b"), ("qlknn", "batch_size"), ("mlp_6x256", "b"))
@@ -89,7 +90,7 @@ def sizes(cases: list[Path], scratch: Path) -> Lines:
 
 
 def threads(cases: list[Path], scratch: Path) -> Lines:
-    yield ["Workload", "One thread, us", "Two, us", "Ratio"]
+    yield ["Workload", "Speed of two threads over one"]
     for workload in (
         Workload("resnet50", "batch 1"),
         Workload("minilm", "128 tokens"),
@@ -108,7 +109,7 @@ def threads(cases: list[Path], scratch: Path) -> Lines:
 
 
 def weights(cases: list[Path], scratch: Path) -> Lines:
-    yield ["Workload", "Separate, us", "Embedded, us", "Ratio"]
+    yield ["Workload", "Time with separate weights over that with embedded"]
     chosen = [Workload("mlp_6x256", f"batch {rows:,}", "_2", rows=rows) for rows in (1, 25, 1024)]
     for workload in (*chosen, Workload("qlknn", "batch 25", "_2", rows=25), Workload("resnet50", "batch 1")):
         if folder := find_case(cases, workload.case):
@@ -121,7 +122,7 @@ def weights(cases: list[Path], scratch: Path) -> Lines:
 
 
 def tiers(cases: list[Path], scratch: Path) -> Lines:
-    yield ["Workload", "`x86-64`, us", "`native`, us", "Ratio"]
+    yield ["Workload", "Time for `x86-64` over that for `native`"]
     chosen = [Workload("qlknn", f"batch {rows:,}", "_2", rows=rows) for rows in (25, 1024)]
     for workload in (*chosen, Workload("attention_block", "256 tokens"), Workload("cartpole_rollout")):
         if folder := find_case(cases, workload.case):
@@ -132,7 +133,7 @@ def tiers(cases: list[Path], scratch: Path) -> Lines:
 
 
 def derivatives(cases: list[Path], scratch: Path) -> Lines:
-    yield ["Workload", "Its time, us", "`main`, us", "Ratio"]
+    yield ["Workload", "Time over `main`'s"]
     for case, size in (("mlp_surrogate", "batch 25"), ("cartpole_rollout", "")):
         if folder := find_case(cases, case):
             vjp = Workload(case, size, "_vjp", "vjp")
