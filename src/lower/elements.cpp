@@ -104,6 +104,18 @@ class Elements::Evaluator {
     return elements_.at(node_.operands[position], index, lanes_, guard_);
   }
 
+  /// A vector that is masked off whole still has an address, and where that is on no mapped page, its load
+  /// takes hundreds of cycles. So along the axes that all lanes share, it stays in the array.
+  Index nearest_inside(Value value, Index index) const {
+    const auto varies = [&](const Size& size) { return frame_.varies(size, lanes_); };
+    if (std::ranges::none_of(index, varies)) return index;
+    for (int k = 0; k < index.size(); ++k) {
+      if (value.extent(k) != type().shape[k] && !varies(index[k]))
+        index[k] = max(min(index[k], value.extent(k) - 1), 0);
+    }
+    return index;
+  }
+
   Reg from_pieces() {
     Reg result;
     for (const auto& [value, index, margins] : plan::pieces_at(node_, index_)) {
@@ -114,7 +126,7 @@ class Elements::Evaluator {
         guard = guard.with(condition);
         inside = both(inside, condition);
       }
-      const Reg element = elements_.at(value, index, lanes_, guard);
+      const Reg element = elements_.at(value, nearest_inside(value, index), lanes_, guard);
       result = inside && result ? select(inside, element, result) : element;
     }
     return result ? result : zero();
