@@ -37,7 +37,9 @@ Values run(Value x, Values states, const RecurrentLayer& layer, Value bias, cons
   Graph& graph = x.graph();
   const Size steps = x.extent(0);
   for (Value& state : states) state = with_shape(state, {x.extent(1), state.extent(1)});
-  const Value projected = affine(x, layer.input_weights, bias);
+  // As one matrix, so that the rows of each step lie together, whatever order the input has in memory.
+  const Value rows = affine(reshape(x, {steps * x.extent(1), x.extent(2)}), layer.input_weights, bias);
+  const Value projected = reshape(rows, {steps, x.extent(1), rows.extent(1)});
   const Value outputs = full(graph, {x.element(), joined({steps}, states[0].shape())}, 0);
   return repeat(graph, steps, joined({outputs}, states), [&](Value index, const Values& carried) {
     const Value time = layer.reverse ? size_value(graph, steps - 1) - index : index;
@@ -85,15 +87,18 @@ Values gru(Value x, Value hidden, const RecurrentLayer& layer, const GruCell& ce
 
 Values lstm(Value x, Value hidden, Value memory, const RecurrentLayer& layer, const LstmCell& cell) {
   return run(x, {hidden, memory}, layer, both_biases(layer), [&](Value projected, const Values& states) {
-    const Value all = affine(states[0], layer.state_weights) + projected;
+    const Value recurrent = affine(states[0], layer.state_weights);
+    const auto drive_of = [&](int block) {
+      return blocks(recurrent, 1, 4, block) + blocks(projected, 1, 4, block);
+    };
     const auto gate = [&](int block, int peephole, Value seen) {
-      const Value drive = blocks(all, 1, 4, block);
+      const Value drive = drive_of(block);
       return layer.gate(
           cell.peepholes ? drive + along(blocks(cell.peepholes, 0, 3, peephole), seen, {1}) * seen : drive);
     };
     const Value admitted = gate(cell.input, 0, states[1]);
     const Value kept = cell.couples_gates ? 1 - admitted : gate(cell.forget, 2, states[1]);
-    const Value c = kept * states[1] + admitted * layer.candidate(blocks(all, 1, 4, cell.update));
+    const Value c = kept * states[1] + admitted * layer.candidate(drive_of(cell.update));
     const Value h = gate(cell.output, 1, c) * cell.squash(c);
     return Values{cell.projection ? affine(h, cell.projection) : h, c};
   });

@@ -77,6 +77,7 @@ void Surveyor::compute_operands(const Node& node, const Index& index, bool is_gu
   } else {
     for (const Value operand : node.operands) compute(operand, index, is_guarded);
     spend(target::cost_of(node));
+    if (node.as<Unary>()) survey_.longest_op = std::max(survey_.longest_op, target::cost_of(node));
   }
 }
 

@@ -4,6 +4,7 @@
 #include "helpers/planned.hpp"
 #include "ir/builder.hpp"
 #include "library/convolution.hpp"
+#include "library/recurrent.hpp"
 #include "library/spectra.hpp"
 #include "library/statistics.hpp"
 #include "lower/scalars.hpp"
@@ -98,6 +99,32 @@ TEST(PlannedProducts, ConvolveStraightFromTheImage) {
   EXPECT_EQ(p.source, Source::Packed);
   EXPECT_EQ(p.across.extent, 32);
   EXPECT_EQ(extents_of(p.summed), (Shape{3, 48}));
+}
+
+TEST(PlannedProducts, OfARecurrentLayersInputsKeepEachStepsRowsTogetherInTallTiles) {
+  ir::Function f;
+  const Size batch = Size::variable("b");
+  const Value x = transpose(input(f, {batch, 60, 32}), {1, 0, 2});
+  const Value state = input(f, {batch, 16});
+  f.add_output("y",
+               library::lstm(x, state, state, {weights(f, {64, 32}), weights(f, {64, 16})}, {0, 1, 2, 3})[0]);
+  const plan::Plan plan = plan_of(f);
+  EXPECT_EQ(loops_of<ProductLoops>(plan).at(0).down.extent, 60);
+  EXPECT_TRUE(std::ranges::any_of(plan.entries[0][0].buffers, [&](const plan::Buffer& buffer) {
+    return buffer.type.shape == Shape{60 * batch, 64};
+  }));
+}
+
+TEST(PlannedMaps, PairNarrowVectorsRoundALongFunction) {
+  const auto lanes = [](int64_t length, UnaryOp op, const std::string& target) {
+    return loops_for<plan::MapLoops>([&](ir::Function& f) { return unary(op, input(f, {length})); }, {},
+                                     target)
+        .nest.lanes;
+  };
+  EXPECT_EQ(lanes(1000, UnaryOp::Exp, "x86-64-v3"), 16);
+  EXPECT_EQ(lanes(1000, UnaryOp::Exp, "x86-64-v4"), 16);
+  EXPECT_EQ(lanes(1000, UnaryOp::Sqrt, "x86-64-v3"), 8);
+  EXPECT_EQ(lanes(24, UnaryOp::Exp, "x86-64-v3"), 8);
 }
 
 TEST(PlannedMaps, MergeAxesAndTakeWholeVectors) {
@@ -229,6 +256,9 @@ TEST(PlannedBatches, OfSmallProblemsRunAcrossTheLanes) {
   const plan::ReductionLoops loops = loops_of<plan::ReductionLoops>(plan_of(f)).at(0);
   EXPECT_EQ(loops.kept.inner.value().extent, 64);
   EXPECT_EQ(loops.kept.abreast.size(), 2);
+  const plan::Plan narrow = plan_of(f, {}, target::find_target("x86-64-v3"));
+  const plan::Nest tile = loops_of<plan::ReductionLoops>(narrow).at(0).kept;
+  EXPECT_EQ(tile.lanes * tile.interleave, 16) << "a whole cache line";
 }
 
 TEST(PlannedBatches, OfLargeProductsStayInRegisterTiles) {

@@ -13,6 +13,18 @@ Reg evaluate(const Polynomial& polynomial, Reg x) {
   return sum;
 }
 
+Reg evaluate_in_pairs(const Polynomial& polynomial, Reg x) {
+  Polynomial even;
+  Polynomial odd;
+  for (const auto type : {&Polynomial::f32, &Polynomial::f64}) {
+    for (size_t i = 0; i < (polynomial.*type).size(); ++i)
+      ((i % 2 == 0 ? even : odd).*type).push_back((polynomial.*type)[i]);
+  }
+  const Reg square = x * x;
+  const Reg odd_sum = evaluate(odd, square);
+  return fma(odd_sum, x, evaluate(even, square));
+}
+
 Reg sign_bit(Reg x) { return bits_of(x) & bits_of(x.builder->number({x.element()}, -0.0)); }
 
 Reg with_sign_of(Reg magnitude, Reg x) {

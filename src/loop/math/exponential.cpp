@@ -40,7 +40,7 @@ Reduced reduce(Reg x) {
 
 Reg exp_of(const Reduced& reduced) {
   const Reg r = reduced.r;
-  const Reg near_one = fma(fma(evaluate(kExp, r), r, 1), r, 1);
+  const Reg near_one = fma(fma(is_single(r) ? evaluate(kExp, r) : evaluate_in_pairs(kExp, r), r, 1), r, 1);
   return r.builder->pure(loop::Opcode::Scale, r.type(), {near_one, splat(reduced.real_n, r.lanes())});
 }
 

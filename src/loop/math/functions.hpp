@@ -37,6 +37,9 @@ inline int exponent_bias(Reg x) { return is_single(x) ? 127 : 1023; }
 inline Reg bits_of(Reg x) { return bitcast(x, signed_type(byte_width(x.element()))); }
 
 Reg evaluate(const Polynomial& polynomial, Reg x);
+/// The even and the odd powers apart: one more product, and half as long a chain of steps that wait for
+/// another.
+Reg evaluate_in_pairs(const Polynomial& polynomial, Reg x);
 Reg sign_bit(Reg x);
 /// For a `magnitude` whose sign bit is clear.
 Reg with_sign_of(Reg magnitude, Reg x);

@@ -20,6 +20,16 @@ Cost cost_of_accesses(const Survey& survey, const Size& variable, int lanes) {
   return cost + (std::ranges::any_of(survey.scattered, moves) ? target::cost_of_scattering(lanes) : 0);
 }
 
+/// An inline function is a long chain of steps that each wait for the last, and a core does not look far
+/// enough ahead to overlap many turns of it. Vectors of twice the registers' width make two chains side by
+/// side.
+bool pairs_vectors(const Survey& survey, const Vectorization& vectors, const target::Target& target) {
+  const Size& extent = vectors.axis->extent;
+  return target.vector_bytes == 32 && survey.longest_op >= kLongChain && survey.cost <= kLongestPaired &&
+         survey.margins.empty() && cost_of_accesses(survey, vectors.axis->variable, vectors.lanes) == 0 &&
+         (floor_mod(extent, 2 * vectors.lanes) == 0 || least(extent) >= kVectorsWorthPairing * vectors.lanes);
+}
+
 }  // namespace
 
 Vectorization choose_vectors(const Domain& domain, const target::Target& target, const AxisCost& extra) {
@@ -39,6 +49,7 @@ Vectorization choose_vectors(const Domain& domain, const target::Target& target,
     // A masked gather is slower than the few scalar iterations that it stands for.
     best = {axis, lanes, target.has_masks && accesses == 0};
   }
+  if (best.axis && pairs_vectors(survey, best, target)) best.lanes *= 2;
   return best;
 }
 

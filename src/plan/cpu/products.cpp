@@ -89,16 +89,23 @@ class ProductChooser {
     own.pop_back();
     p_.panels.outer = joined(domain_.axes_of(kBatch), own);
     if (LoopAxes rows = domain_.axes_of(kLeft); panel_kind == kRight && !rows.empty()) {
-      // A very short last axis, as of a window in a convolution's gradient, would make low tiles.
-      const auto extent = [](const LoopAxis& axis) { return typical(axis.extent); };
-      const auto chosen =
-          extent(rows.back()) >= kShortAxis ? rows.end() - 1 : std::ranges::max_element(rows, {}, extent);
+      const auto chosen = rows.begin() + tiled_axis(rows);
       p_.down = *chosen;
       rows.erase(chosen);
       p_.lines.outer = std::move(rows);
     }
     p_.lanes = lanes_for(p_.across.extent.bounds().high, widest_lanes_);
     return typical(p_.across.extent) >= kFewestLanes || typical(p_.length()) < kSumWorthLanes;
+  }
+
+  /// The last axis of the rows, unless it would make low tiles: a very short one, as of a window in a
+  /// convolution's gradient, or a batch inside the steps of a sequence, which a call may make 1.
+  ptrdiff_t tiled_axis(const LoopAxes& rows) const {
+    const auto extent = [](const LoopAxis& axis) { return typical(axis.extent); };
+    if (extent(rows.back()) < kShortAxis) return std::ranges::max_element(rows, {}, extent) - rows.begin();
+    const bool is_inner_batch = rows.size() == 2 && least(rows[1].extent) < kShortAxis &&
+                                least(rows[0].extent) >= kTallest && !node_.operands[0].as<ir::Windows>();
+    return is_inner_batch ? 0 : std::ssize(rows) - 1;
   }
 
   Index operand_index(int position) const {

@@ -70,10 +70,12 @@ void share_loads(ReductionLoops& loops, const Domain& domain, const target::Targ
     return static_cast<int>(ceil_div(extent, ceil_div(extent, limit)));
   };
   if (other) {
-    const int tile = totals_in(target.vector_registers * 3 / 4);
+    // The operands come from the second-level cache, so a tile takes all the vectors of each line that it
+    // fetches.
+    kept.interleave = target.vector_bytes < target::kAlignment ? std::min(kept.interleave, 2) : 1;
+    const int tile = totals_in(target.vector_registers * 3 / 4) / kept.interleave;
     const int rows = balanced(*other, static_cast<int>(std::sqrt(tile)));
     kept.abreast = {rows, balanced(*last, tile / rows)};
-    kept.interleave = 1;
     outer.push_back(*other);
   } else {
     kept.abreast = {balanced(*last, most)};
