@@ -34,7 +34,7 @@ struct Survey {
   std::vector<Size> margins;    ///< Sizes that are negative outside a piece.
   int widest_element = 4;       ///< In bytes.
   target::Cost cost = 1;        ///< With the loop's own counting.
-  target::Cost longest_op = 0;  ///< The cost of the dearest single operation.
+  target::Cost longest_op = 0;  ///< The cost of the dearest unary operation.
   Locality locality;
 
   std::vector<Size> addresses() const;

@@ -62,13 +62,13 @@ constexpr Cost kDoubledBody = 16;
 /// Independent accumulators hide an addition's latency; they are worth their code only round short bodies.
 constexpr int kAccumulators = 4;
 constexpr Cost kShortBody = 24;
+/// Along fewer vectors they would have nothing to do.
+constexpr int kVectorsWorthAccumulators = 2;
 /// With an operation this dear, as exp is, vectors go in pairs: in a body short enough to have registers for
 /// that, and along so many that a longer tail does not matter.
 constexpr Cost kLongChain = 19;
 constexpr Cost kLongestPaired = 200;
 constexpr int kVectorsWorthPairing = 32;
-/// Along fewer vectors they would have nothing to do.
-constexpr int kVectorsWorthAccumulators = 2;
 /// How many terms one accumulator of a long sum takes before it is added to the total, since the error of
 /// one running total grows with its length.
 constexpr int64_t kTermsInBlock = 512;

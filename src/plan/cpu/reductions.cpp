@@ -64,6 +64,7 @@ void share_loads(ReductionLoops& loops, const Domain& domain, const target::Targ
   LoopAxes outer = joined(kept.outer, kept.unrolled);
   const std::optional<LoopAxis> last = take_sharing_axis(outer, loads, terms.back());
   if (!last) return;
+  kept.lanes = std::min(kept.lanes, target.lanes_of(survey.widest_element));  // No room for pairs.
   const std::optional<LoopAxis> other = take_sharing_axis(outer, loads, terms.back());
   const auto balanced = [](const LoopAxis& axis, int limit) {
     const int64_t extent = axis.extent.is_constant() ? axis.extent.constant() : limit;
@@ -72,7 +73,7 @@ void share_loads(ReductionLoops& loops, const Domain& domain, const target::Targ
   if (other) {
     // The operands come from the second-level cache, so a tile takes all the vectors of each line that it
     // fetches.
-    kept.interleave = target.vector_bytes < target::kAlignment ? std::min(kept.interleave, 2) : 1;
+    kept.interleave = 2 * target.vector_bytes == target::kAlignment ? std::min(kept.interleave, 2) : 1;
     const int tile = totals_in(target.vector_registers * 3 / 4) / kept.interleave;
     const int rows = balanced(*other, static_cast<int>(std::sqrt(tile)));
     kept.abreast = {rows, balanced(*last, tile / rows)};
