@@ -44,7 +44,8 @@ void compete(const std::vector<std::string>& words) {
     run::Request request{.function = words[3], .inputs = words[4]};
     request.job.model = words[2];
     run::Invocation ours = run::prepare(request);
-    take_turns(std::ref(ours.call), ours.outputs, words[5], FERRULE_VERSION);
+    ours.call();
+    take_turns(std::ref(ours.call), ours.results(), words[5], FERRULE_VERSION);
     return;
   }
   auto inputs = map_each(read_npz(words[4]), [](const NamedTensor& array) {
