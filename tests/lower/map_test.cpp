@@ -2,9 +2,8 @@
 
 #include <random>
 
+#include "helpers/agreement.hpp"
 #include "helpers/compiled.hpp"
-#include "helpers/expect_close.hpp"
-#include "interpreter/interpreter.hpp"
 #include "ir/builder.hpp"
 
 namespace ferrule::testing {
@@ -20,14 +19,6 @@ Tensor noise(ElementType type, const Dims& dims) {
   return tensor;
 }
 
-void expect_agreement(const ir::Function& function, const std::vector<std::vector<Tensor>>& calls) {
-  for (const std::string& target : runnable_targets()) {
-    const Model model = compile_function(function, target);
-    for (const std::vector<Tensor>& inputs : calls)
-      EXPECT_TRUE(are_close(run_guarded(model, inputs), interpreter::run(function, inputs))) << target;
-  }
-}
-
 TEST(Maps, ReadRowsOfPaddingAndOfPiecesThatMayBeEmpty) {
   ir::Function function;
   const Value x = function.add_input("x", {ElementType::F32, {Size::variable("n"), 37}});
@@ -38,7 +29,7 @@ TEST(Maps, ReadRowsOfPaddingAndOfPiecesThatMayBeEmpty) {
   std::vector<std::vector<Tensor>> calls;
   for (const auto& [n, m] : {std::pair(0, 0), {0, 4}, {1, 0}, {5, 1}})
     calls.push_back({noise(ElementType::F32, {n, 37}), noise(ElementType::F32, {m, 37})});
-  expect_agreement(function, calls);
+  for (const std::string& target : runnable_targets()) expect_agreement(function, calls, target);
 }
 
 TEST(Maps, OfLongFunctionsAgreeWithTheInterpreterWhateverTheTail) {
@@ -48,7 +39,8 @@ TEST(Maps, OfLongFunctionsAgreeWithTheInterpreterWhateverTheTail) {
       const Value x = function.add_input("x", {type, {3, length}});
       function.add_output("mapped", select(x > 1, unary(UnaryOp::Log, x), unary(UnaryOp::Sin, x)));
       function.add_output("summed", sum(exp(-x), {1}));
-      expect_agreement(function, {{noise(type, {3, length})}});
+      for (const std::string& target : runnable_targets())
+        expect_agreement(function, {{noise(type, {3, length})}}, target);
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "driver/compile.hpp"
+#include "helpers/agreement.hpp"
 #include "helpers/compiled.hpp"
 #include "helpers/expect_close.hpp"
 #include "interpreter/interpreter.hpp"
@@ -23,16 +24,6 @@ Tensor eighths(std::mt19937& random, ElementType type, const Dims& dims) {
   for (int64_t i = 0; i < tensor.count(); ++i)
     tensor.set_double(i, (static_cast<double>(random() % 17) - 8) / (is_float(type) ? 8 : 1));
   return tensor;
-}
-
-void expect_agreement(const ir::Function& function, const std::vector<std::vector<Tensor>>& calls,
-                      const std::string& target) {
-  const Model model = compile_function(function, target);
-  for (const std::vector<Tensor>& inputs : calls) {
-    const std::vector<Tensor> want = interpreter::run(function, inputs);
-    EXPECT_TRUE(are_close(run_guarded(model, inputs), want)) << describe(inputs[0]) << to_string(function);
-    EXPECT_TRUE(are_close(run_aliased(model, inputs), want)) << describe(inputs[0]) << to_string(function);
-  }
 }
 
 TEST(Products, AgreeWithTheInterpreterInEveryForm) {
