@@ -2,9 +2,10 @@
  *
  * The build defines FERRULE_REAL_BYTES and FERRULE_VECTOR_BYTES. A width of 0 is strict C99, with one lane;
  * any other uses the vector types of GCC and Clang. */
-#pragma once
+#ifndef FERRULE_RUNTIME_VECTORS_H
+#define FERRULE_RUNTIME_VECTORS_H
 
-#include <stdint.h> /* NOLINT(modernize-deprecated-headers): this is C. */
+#include "portable.h"
 
 #if FERRULE_REAL_BYTES == 4
 typedef float number;
@@ -17,22 +18,9 @@ typedef double number;
 #define SPELL_ROUTINE(name, type, bytes) ferrule_routine_##name##_##type##_v##bytes
 #define NAME_ROUTINE(name, type, bytes) SPELL_ROUTINE(name, type, bytes)
 /* The head of a routine. It solves `count` problems, whose arrays lie one after another. */
-#define ROUTINE(name)                                                                                      \
-  int64_t NAME_ROUTINE(name, NUMBER_NAME, FERRULE_VECTOR_BYTES)(void* const* arrays, int64_t m, int64_t n, \
-                                                                int64_t option, int64_t count)
-
-#ifdef __GNUC__
-/* All that takes or gives a vector by value is inlined, since how to pass one depends on the CPU. */
-#define INLINED static inline __attribute__((always_inline))
-#define OUT_OF_LINE static __attribute__((noinline, unused))
-#define UNROLLED _Pragma("GCC unroll 32")
-#define PREFETCH(address) __builtin_prefetch(address)
-#else
-#define INLINED static inline
-#define OUT_OF_LINE static
-#define UNROLLED
-#define PREFETCH(address) (void)(address)
-#endif
+#define ROUTINE(name)                                                           \
+  FERRULE_CALLED int64_t NAME_ROUTINE(name, NUMBER_NAME, FERRULE_VECTOR_BYTES)( \
+      void* const* arrays, int64_t m, int64_t n, int64_t option, int64_t count)
 
 #if FERRULE_VECTOR_BYTES == 0
 #define LANES 1
@@ -94,7 +82,7 @@ INLINED lanes reversed(lanes x) { return SHUFFLE(x, x, BACKWARDS, LANES - 1); }
 
 /* a b + c, rounded once where the CPU can. */
 INLINED lanes multiply_add(lanes a, lanes b, lanes c) {
-#if defined(__arm__) && defined(__ARM_FEATURE_FMA) && FERRULE_REAL_BYTES == 4 && LANES == 1
+#if FERRULE_GNU && defined(__arm__) && defined(__ARM_FEATURE_FMA) && FERRULE_REAL_BYTES == 4 && LANES == 1
   return __builtin_fmaf(a, b, c); /* LLVM would rather round twice on a Cortex-M. */
 #else
   return a * b + c;
@@ -174,3 +162,5 @@ OUT_OF_LINE void lanes_to_rows(const number* from, int64_t step, int64_t length,
     for (int64_t l = 0; l < lesser(rows, LANES); ++l) to[l * stride + i] = from[i * step + l];
   }
 }
+
+#endif
