@@ -5,17 +5,39 @@ find_program(FERRULE_LLVM_LINK llvm-link HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAU
 
 include(VectorRoutines.cmake)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp)
-file(GLOB headers CONFIGURE_DEPENDS *.h linear_algebra/*.hpp)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB headers CONFIGURE_DEPENDS *.h)
 set(selection order.c suppress.c true_positions.c)
 set(modules)
+
+# Appends the bitcode of linear_algebra/, for each type of element, to `parts`. The further arguments name the
+# machine to Clang.
+function(ferrule_add_linear_algebra architecture)
+  foreach(real 4 8)
+    foreach(complex 0 1)
+      set(part ${CMAKE_CURRENT_BINARY_DIR}/linear_algebra.${real}.${complex}.${architecture}.bc)
+      add_custom_command(
+        OUTPUT ${part}
+        COMMAND ${FERRULE_CLANG} ${ARGN} -std=c99 -O2 -ffreestanding -nostdlibinc -fno-stack-protector
+                -fno-math-errno -ffp-contract=on -fno-vectorize -fno-slp-vectorize -fno-unroll-loops
+                -Wall -Wextra -Werror -Wno-psabi -DFERRULE_REAL_BYTES=${real} -DFERRULE_COMPLEX=${complex}
+                -MD -MF ${part}.d -emit-llvm -c ${CMAKE_CURRENT_SOURCE_DIR}/linear_algebra/routines.c -o ${part}
+        DEPENDS linear_algebra/routines.c
+        DEPFILE ${part}.d
+        VERBATIM)
+      list(APPEND parts ${part})
+    endforeach()
+  endforeach()
+  set(parts ${parts} PARENT_SCOPE)
+endfunction()
+
 foreach(architecture x86_64 aarch64 thumbv7em)
   set(parts)
   set(machine --target=${architecture}-unknown-linux-gnu -fPIC)
   set(chosen ${sources})
   if(architecture STREQUAL thumbv7em)
     set(machine --target=thumbv7em-none-eabihf -mcpu=cortex-m4 -mfpu=fpv4-sp-d16 -fno-unwind-tables)
-    list(FILTER chosen INCLUDE REGEX "/(casadi|cpu|entry|messages|routines|slow_paths|spares)\\.[a-z]+$")
+    list(FILTER chosen INCLUDE REGEX "/(casadi|copy|cpu|entry|messages|slow_paths|spares)\\.[a-z]+$")
     list(TRANSFORM selection PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE paths)
     list(APPEND chosen ${paths})
   endif()
@@ -26,12 +48,9 @@ foreach(architecture x86_64 aarch64 thumbv7em)
       # It is optimised after inlining, when its counts are known.
       set(flags -O2 -Xclang -disable-llvm-passes)
     elseif(name IN_LIST selection)
-      set(flags -O2 -std=c99 -fno-vectorize -fno-slp-vectorize -fno-unroll-loops)
-    elseif(name MATCHES "\\.c$")
-      set(flags -Os)
+      set(flags -O2 -std=c99 -fno-vectorize -fno-slp-vectorize -fno-unroll-loops -Wno-psabi)
     else()
-      set(flags -O2 -std=c++20 -fno-exceptions -fno-math-errno -ffp-contract=on -fno-vectorize -fno-slp-vectorize
-          -fno-unroll-loops)
+      set(flags -Os)
     endif()
     add_custom_command(
       OUTPUT ${part}
@@ -43,10 +62,22 @@ foreach(architecture x86_64 aarch64 thumbv7em)
       VERBATIM)
     list(APPEND parts ${part})
   endforeach()
+  ferrule_add_linear_algebra(${architecture} ${machine})
   ferrule_add_vector_routines(${architecture} ${machine})
   set(module ${CMAKE_CURRENT_BINARY_DIR}/${architecture}.bc)
   add_custom_command(OUTPUT ${module} COMMAND ${FERRULE_LLVM_LINK} ${parts} -o ${module} DEPENDS ${parts} VERBATIM)
   list(APPEND modules ${module})
+endforeach()
+
+# The interpreter runs the same linear algebra.
+foreach(real 4 8)
+  foreach(complex 0 1)
+    set(library ferrule_linear_algebra_${real}_${complex})
+    add_library(${library} STATIC linear_algebra/routines.c)
+    target_compile_definitions(${library} PRIVATE FERRULE_REAL_BYTES=${real} FERRULE_COMPLEX=${complex})
+    target_compile_options(${library} PRIVATE -O2 -ffp-contract=off -fvisibility=hidden -Wno-psabi)
+    target_link_libraries(ferrule_core PRIVATE ${library})
+  endforeach()
 endforeach()
 
 # A profile reads the same clock on both sides. The interpreter selects without vectors, so tests run both forms.

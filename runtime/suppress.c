@@ -1,11 +1,8 @@
-/* Greedy suppression of overlapping boxes, in each precision. */
-#include <stdbool.h>
-
-#include "lanes.h"
-#include "selection.h"
+/* Greedy suppression of overlapping boxes, in each precision. src/ir/routines.cpp lists the arrays. */
+#include "ordering.h"
 
 /* A kept box is its two low sides, its two high sides and its area. Boxes lie in blocks, field by field. */
-enum { LOW = 0, HIGH = 2, AREA = 4, FIELDS = 5 };
+enum { LOW_SIDES = 0, HIGH_SIDES = 2, AREA = 4, FIELDS = 5 };
 
 /* So many candidates for each box that may be kept are put in order first, and so many times more after. */
 enum { SURPLUS = 8 };

@@ -1,5 +1,6 @@
 /* Many transforms, one to a lane: the columns of a matrix, or short lines. */
-#pragma once
+#ifndef FERRULE_RUNTIME_FOURIER_ACROSS_H
+#define FERRULE_RUNTIME_FOURIER_ACROSS_H
 
 #include "passes.h"
 
@@ -168,3 +169,5 @@ static void transform_columns(const across* a, side from, side to, int64_t colum
     if (target.re == a->room.first.re) copy_columns(a, to, first, columns, 0);
   }
 }
+
+#endif

@@ -1,6 +1,7 @@
 /* One long transform at a time, with the lanes along it. The line is folded into a matrix; its columns are
  * transformed, turned by roots of unity and transposed, and then transformed again. */
-#pragma once
+#ifndef FERRULE_RUNTIME_FOURIER_ALONG_H
+#define FERRULE_RUNTIME_FOURIER_ALONG_H
 
 #include "passes.h"
 
@@ -195,3 +196,5 @@ static void prepare_along(along* a, int64_t n, int64_t option, number* scratch) 
   a->mirror_roots = take_table(&scratch, a->length / 2 + 1);
   fill_roots(&a->mirror_roots, a->length / 2 + 1, 1, n);
 }
+
+#endif

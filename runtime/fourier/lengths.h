@@ -1,7 +1,8 @@
 /* How a Fourier transform is divided, which the compiler needs too, to give it room. */
-#pragma once
+#ifndef FERRULE_RUNTIME_FOURIER_LENGTHS_H
+#define FERRULE_RUNTIME_FOURIER_LENGTHS_H
 
-#include <stdint.h> /* NOLINT(modernize-deprecated-headers): this is C. */
+#include "../portable.h"
 
 /* The bits of the routine's option. */
 enum {
@@ -62,3 +63,5 @@ static inline uint32_t fourier_folded_rows(uint32_t n) {
   }
   return best;
 }
+
+#endif

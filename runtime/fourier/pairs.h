@@ -1,5 +1,6 @@
 /* Vectors of complex numbers, the arrays that hold them, and roots of unity. */
-#pragma once
+#ifndef FERRULE_RUNTIME_FOURIER_PAIRS_H
+#define FERRULE_RUNTIME_FOURIER_PAIRS_H
 
 #include "../vectors.h"
 #include "lengths.h"
@@ -150,16 +151,15 @@ OUT_OF_LINE void fill_chirp(const array* table, int64_t n) {
   const int32_t period = (int32_t)(2 * n);
   int32_t square = 0;
   for (int32_t j = 0; j < n; j += LANES) {
-    union {
-      int32_t each[LANES];
-      integer_lanes all;
-    } squares;
+    int32_t each[LANES];
     for (int l = 0; l < LANES; ++l) {
-      squares.each[l] = square;
+      each[l] = square;
       square += 2 * (j + l) + 1;
       square -= square >= period ? period : 0;
     }
-    put(*table, j, unit_roots(squares.all, period));
+    integer_lanes squares;
+    STANDARD(memcpy)(&squares, each, sizeof squares);
+    put(*table, j, unit_roots(squares, period));
   }
 }
 
@@ -172,3 +172,5 @@ INLINED void mix_mirrors(pair* low, pair* high, pair root, int inverse, number f
   *low = scaled(plus(even, odd), factor);
   *high = scaled(pair_of(even.re - odd.re, odd.im - even.im), factor);
 }
+
+#endif

@@ -1,6 +1,7 @@
 /* Stockham's passes, on one transform in each lane. They leave their results in order, so the first can read
  * the operand where it lies and the last can write the result. */
-#pragma once
+#ifndef FERRULE_RUNTIME_FOURIER_PASSES_H
+#define FERRULE_RUNTIME_FOURIER_PASSES_H
 
 #include "pairs.h"
 
@@ -35,8 +36,11 @@ INLINED void butterfly_4(pair* z, int step) {
 INLINED void butterfly_5(pair* z) {
   const number cosines[] = {(number)0.30901699437494742410, (number)-0.80901699437494742410};
   const number sines[] = {(number)0.95105651629515357212, (number)0.58778525229247312917};
-  const pair sums[] = {plus(z[1], z[4]), plus(z[2], z[3])};
-  const pair turned[] = {times_minus_i(minus(z[1], z[4])), times_minus_i(minus(z[2], z[3]))};
+  pair sums[2], turned[2];
+  UNROLLED for (int k = 0; k < 2; ++k) {
+    sums[k] = plus(z[1 + k], z[4 - k]);
+    turned[k] = times_minus_i(minus(z[1 + k], z[4 - k]));
+  }
   UNROLLED for (int k = 0; k < 2; ++k) {
     const pair even = plus_multiple(plus_multiple(z[0], cosines[k], sums[0]), cosines[1 - k], sums[1]);
     const pair odd = plus_multiple(scaled(turned[0], sines[k]), k == 0 ? sines[1] : -sines[0], turned[1]);
@@ -253,3 +257,5 @@ INLINED int is_direct(array signal, int64_t row) { return signal.stride == 1 && 
 INLINED array rows_of(array signal, int64_t first, int64_t step) {
   return array_of(signal.re + first, signal.im + first, step);
 }
+
+#endif
