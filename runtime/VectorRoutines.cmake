@@ -1,6 +1,6 @@
 # The routines that are built once for each real type and each width of vector; see vectors.h.
 
-set(vector_sources fourier/fourier.c dense/dense.cpp)
+set(vector_sources fourier/fourier.c dense/dense.c)
 set(vector_widths_x86_64 16 32 64)
 set(vector_widths_aarch64 16)
 set(vector_widths_thumbv7em 0)
@@ -9,16 +9,12 @@ set(vector_widths_thumbv7em 0)
 function(ferrule_add_vector_routines architecture)
   foreach(source ${vector_sources})
     cmake_path(GET source STEM name)
-    set(language -std=c99)
-    if(source MATCHES "\\.cpp$")
-      set(language -std=c++20 -fno-exceptions)
-    endif()
     foreach(real 4 8)
       foreach(width ${vector_widths_${architecture}})
         set(part ${CMAKE_CURRENT_BINARY_DIR}/${name}.${real}.${width}.${architecture}.bc)
         add_custom_command(
           OUTPUT ${part}
-          COMMAND ${FERRULE_CLANG} ${ARGN} ${language} -O2 -ffreestanding -nostdlibinc -fno-stack-protector
+          COMMAND ${FERRULE_CLANG} ${ARGN} -std=c99 -O2 -ffreestanding -nostdlibinc -fno-stack-protector
                   -fno-math-errno -ffp-contract=on -fno-vectorize -fno-slp-vectorize -fno-unroll-loops
                   -Wall -Wextra -Werror -Wno-psabi -DFERRULE_REAL_BYTES=${real} -DFERRULE_VECTOR_BYTES=${width}
                   -MD -MF ${part}.d -emit-llvm -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${part}

@@ -127,7 +127,7 @@ OUT_OF_LINE void rows_to_lanes(const number* from, int64_t stride, int64_t rows,
                                int64_t step) {
   const int64_t last = (rows - 1) * stride;
   int64_t i = 0;
-  const int in_squares = length >= LANES || can_run_over(stride, rows, length);
+  const int in_squares = LANES > 1 && (length >= LANES || can_run_over(stride, rows, length));
   for (; in_squares && i + FEW_ELEMENTS < length; i += LANES) {
     lanes square[LANES];
     if (length >= LANES) i = lesser(i, length - LANES);
@@ -147,7 +147,7 @@ OUT_OF_LINE void rows_to_lanes(const number* from, int64_t stride, int64_t rows,
 OUT_OF_LINE void lanes_to_rows(const number* from, int64_t step, int64_t length, number* to, int64_t stride,
                                int64_t rows) {
   int64_t i = 0;
-  const int in_squares = length >= LANES || can_run_over(stride, rows, length);
+  const int in_squares = LANES > 1 && (length >= LANES || can_run_over(stride, rows, length));
   for (; in_squares && i + FEW_ELEMENTS < length; i += LANES) {
     lanes square[LANES];
     if (length >= LANES) i = lesser(i, length - LANES);

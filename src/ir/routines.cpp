@@ -1,7 +1,7 @@
 // The arrays that each routine takes and gives.
 #include "ir/routines.hpp"
 
-#include "../../runtime/dense/options.hpp"
+#include "../../runtime/dense/options.h"
 #include "../../runtime/fourier/lengths.h"
 #include "ir/vector_routines.hpp"
 #include "support/error.hpp"
@@ -77,7 +77,7 @@ static RoutineForm form_of_one(const Routine& op) {
     case RoutineKind::HermitianEigen:
       return {"hermitian_eigen",
               {matrix},
-              {numbers(op.option & runtime::kValuesOnly ? 0 : m * n), reals(n), info},
+              {numbers(op.option & DENSE_VALUES_ONLY ? 0 : m * n), reals(n), info},
               {numbers(n * (n + 3))}};
     case RoutineKind::SingularValues: {
       const Size wanted = op.option > 0 ? 1 : 0;

@@ -39,7 +39,7 @@ enum class RoutineKind : uint8_t {
   Schur,           ///< T, Z, the eigenvalues, `info`.
   GeneralEigen,    ///< The values, left vectors (option bit 1), right vectors (bit 0), `info`.
 
-  // For real elements alone. For those, the options of runtime/dense/options.hpp apply above too, and the
+  // For real elements alone. For those, the options of runtime/dense/options.h apply above too, and the
   // matrices of Cholesky, Lu, TriangularSolve and Qr lie row by row, like that of the next.
 
   ReflectionProduct,  ///< (reflections, taus): the first columns of their product.

@@ -1,15 +1,13 @@
 // Each bound on a scratch follows what its routine takes from it, with room for rounding up to cache lines.
 #include "ir/vector_routines.hpp"
 
-#include "../../runtime/dense/options.hpp"
+#include "../../runtime/dense/options.h"
 #include "../../runtime/fourier/lengths.h"
 #include "support/error.hpp"
 #include "support/limits.hpp"
 
 namespace ferrule::ir {
 namespace {
-
-using namespace runtime;
 
 /// In numbers, as are the next two.
 Size fourier_scratch(const Routine& op, int64_t lanes) {
@@ -49,7 +47,7 @@ Size scratch_across(const Routine& op, int64_t lanes) {
   constexpr int64_t kRounding = 80;
   switch (op.kind) {
     case RoutineKind::Cholesky: return lanes * n * n + kRounding;
-    case RoutineKind::Lu: return lanes * m * (op.option & kByColumns ? 2 * n + 2 : n + 2) + kRounding;
+    case RoutineKind::Lu: return lanes * m * (op.option & DENSE_BY_COLUMNS ? 2 * n + 2 : n + 2) + kRounding;
     case RoutineKind::TriangularSolve: return lanes * m * (m + n) + kRounding;
     case RoutineKind::TridiagonalSolve: return lanes * (m * (3 + n) + 1) + kRounding;
     case RoutineKind::HermitianEigen: return lanes * (n * (2 * n + 1) + 1) + kRounding;
@@ -64,7 +62,7 @@ Size scratch_in_panels(const Routine& op, int64_t lanes) {
   const int64_t panel = std::max<int64_t>(lanes, 8);
   const auto padded = [&](const Size& rows) { return rows + 2 * panel; };
   const auto to_reflect = [](const Size& columns) {
-    return 2 * kReflectionBlock * (kReflectionBlock + columns);
+    return 2 * DENSE_REFLECTION_BLOCK * (DENSE_REFLECTION_BLOCK + columns);
   };
   switch (op.kind) {
     case RoutineKind::Cholesky: return padded(n) * n;
@@ -73,7 +71,7 @@ Size scratch_in_panels(const Routine& op, int64_t lanes) {
     case RoutineKind::Qr:
     case RoutineKind::ReflectionProduct: return 2 * padded(m) * n + to_reflect(n);
     case RoutineKind::HermitianEigen:
-      return padded(n) * ((op.option & kValuesOnly ? 2 : 4) * n + 32) + to_reflect(n);
+      return padded(n) * ((op.option & DENSE_VALUES_ONLY ? 2 : 4) * n + 32) + to_reflect(n);
     case RoutineKind::SingularValues: {
       const Size left = op.option == 0 ? 0 : op.option == 1 ? n : m;
       return padded(m) * (2 * n + left + 6) + padded(n) * (6 * n + 48) + to_reflect(max(n, left));
@@ -91,7 +89,7 @@ bool runs_in_panels(const Routine& op, int64_t lanes) {
     case RoutineKind::ReflectionProduct: return true;
     // The plain routines are as fast on a small matrix or with no vectors, and far shorter.
     case RoutineKind::HermitianEigen:
-    case RoutineKind::SingularValues: return lanes > 1 && !provably_at_most(op.rows, kLeafOrder);
+    case RoutineKind::SingularValues: return lanes > 1 && !provably_at_most(op.rows, DENSE_LEAF_ORDER);
     default: return false;
   }
 }
@@ -110,11 +108,11 @@ bool runs_across(const Routine& op) {
   const RoutineKind kind = op.kind;
   return (kind == Cholesky || kind == Lu || kind == TriangularSolve || kind == TridiagonalSolve ||
           kind == HermitianEigen) &&
-         (op.option & kAcrossLanes) != 0;
+         (op.option & DENSE_ACROSS_LANES) != 0;
 }
 
 int64_t problems_in_row(const Routine& op) {
-  return runs_across(op) && (op.option & kInterleaved) != 0 ? kInterleavedProblems : 1;
+  return runs_across(op) && (op.option & DENSE_INTERLEAVED) != 0 ? DENSE_INTERLEAVED_PROBLEMS : 1;
 }
 
 std::optional<VectorCall> vector_call(const Routine& op, int vector_bytes, bool same_bits) {
@@ -135,12 +133,12 @@ std::optional<VectorCall> vector_call(const Routine& op, int vector_bytes, bool 
   }
   if (runs_across(op) && !same_bits)
     return call("_across", op.option,
-                problems_with(1 << 12, op.rows * op.rows, kInterleavedProblems) / problems_in_row(op),
+                problems_with(1 << 12, op.rows * op.rows, DENSE_INTERLEAVED_PROBLEMS) / problems_in_row(op),
                 scratch_across(op, lanes));
   if (!runs_in_panels(op, lanes)) return {};
   constexpr int64_t kRounding = 512;
   return call("", op.option, 1,
-              scratch_in_panels(op, lanes) + packed_bytes(vector_bytes) / width + kRounding);
+              scratch_in_panels(op, lanes) + DENSE_PACKED_BYTES(vector_bytes) / width + kRounding);
 }
 
 }  // namespace ferrule::ir

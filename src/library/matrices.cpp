@@ -1,6 +1,6 @@
 #include "library/matrices.hpp"
 
-#include "../../runtime/dense/options.hpp"
+#include "../../runtime/dense/options.h"
 #include "ir/routines.hpp"
 #include "support/utility.hpp"
 
@@ -55,7 +55,7 @@ int across_lanes(Value a, int64_t largest_order) {
   const int64_t fewest = provably_at_most(order, 12) || largest_order > 64 ? 4 : 8;
   const bool suits = !is_complex(a.element()) && provably_at_most(order, largest_order) &&
                      !provably_at_most(element_count(batch_shape(a)), fewest - 1);
-  return suits ? runtime::kAcrossLanes : 0;
+  return suits ? DENSE_ACROSS_LANES : 0;
 }
 
 Values run_routine(RoutineKind kind, int option, const Values& operands,

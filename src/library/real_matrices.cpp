@@ -1,14 +1,12 @@
 #include "library/real_matrices.hpp"
 
-#include "../../runtime/dense/options.hpp"
+#include "../../runtime/dense/options.h"
 #include "support/utility.hpp"
 
 namespace ferrule::library {
 namespace {
 
 using namespace ir;
-using namespace runtime;
-
 /// Beyond this, a vector of matrices is far out of the first cache, and each fills vectors well enough alone.
 constexpr int64_t kLargestAcross = 40;
 
@@ -78,7 +76,7 @@ Values run(RoutineKind kind, int option, Value a, const Values& operands, const 
 Values factor(RoutineKind kind, int option, const MatrixOperand& a,
               const std::vector<Shape>& further_shapes) {
   const auto [stored, by_columns] = as_stored(a);
-  return run(kind, option | (by_columns ? kByColumns : 0), a.parameter, {stored},
+  return run(kind, option | (by_columns ? DENSE_BY_COLUMNS : 0), a.parameter, {stored},
              joined({{row_count(a.given), column_count(a.given)}}, further_shapes));
 }
 
@@ -96,8 +94,8 @@ Value real_lower_solve(const MatrixOperand& a, const MatrixOperand& b, bool unit
   const bool is_upper = found.reverses[0] && found.reverses[1];
   const auto [triangle, by_columns] = as_stored(a, is_upper, is_upper);
   const auto [sides, sides_by_columns] = as_stored(b, is_upper);
-  const int option = (unit_diagonal ? kUnitDiagonal : 0) | (by_columns ? kByColumns : 0) |
-                     (is_upper ? kUpperTriangle : 0) | (sides_by_columns ? kSidesByColumns : 0) |
+  const int option = (unit_diagonal ? DENSE_UNIT_DIAGONAL : 0) | (by_columns ? DENSE_BY_COLUMNS : 0) |
+                     (is_upper ? DENSE_UPPER_TRIANGLE : 0) | (sides_by_columns ? DENSE_SIDES_BY_COLUMNS : 0) |
                      across_lanes(b.given, kLargestAcross);
   Value x = run(RoutineKind::TriangularSolve, option, b.parameter, {triangle, sides},
                 {{row_count(sides), column_count(sides)}})[0];

@@ -5,7 +5,7 @@
 #include <map>
 #include <unordered_set>
 
-#include "../../runtime/dense/options.hpp"
+#include "../../runtime/dense/options.h"
 #include "ir/axis_map.hpp"
 #include "ir/residents.hpp"
 #include "ir/vector_routines.hpp"
@@ -222,7 +222,7 @@ class Chooser {
 
 bool can_move_axes(const Node& node) {
   if (const auto* op = node.as<Routine>())
-    return runs_across(*op) && floor_mod(node.operands[0].extent(0), runtime::kInterleavedProblems) == 0;
+    return runs_across(*op) && floor_mod(node.operands[0].extent(0), DENSE_INTERLEAVED_PROBLEMS) == 0;
   if (node.as<Windows>() || (node.as<Bitcast>() && !is_elementwise(node))) return false;
   if (std::ranges::any_of(node.operands, [](Value x) { return x.as<Windows>() || is_complex(x.element()); }))
     return false;

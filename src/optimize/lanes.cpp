@@ -1,6 +1,6 @@
 // Lays a batch of small problems out with the batch last, so that each lane of a vector has a problem of its
 // own. Every node is made on moved operands and its result moved back, and folding cancels the pairs.
-#include "../../runtime/dense/options.hpp"
+#include "../../runtime/dense/options.h"
 #include "ir/axis_map.hpp"
 #include "ir/builder.hpp"
 #include "ir/rewriter.hpp"
@@ -104,10 +104,10 @@ class LaneMover : public Rewriter {
 
   /// The routine takes the lanes as they are, a vector of problems to a row.
   Values interleaved(Routine op, const Values& operands) {
-    constexpr int64_t kProblems = runtime::kInterleavedProblems;
+    constexpr int64_t kProblems = DENSE_INTERLEAVED_PROBLEMS;
     const Size batch = operands[0].extent(0);
     const Size rows = floor_div(batch, kProblems);
-    op.option |= runtime::kInterleaved;
+    op.option |= DENSE_INTERLEAVED;
     const Node& made =
         graph().add(op, map_each(operands, [&](Value x) {
                       const Value split = reshape(transpose(x, {1, 0}), {x.extent(1), rows, kProblems});

@@ -1,6 +1,6 @@
 // Lets a routine skip the results that nothing reads, and lets a Fourier transform take and give complex
 // numbers as they lie in memory.
-#include "../../runtime/dense/options.hpp"
+#include "../../runtime/dense/options.h"
 #include "../../runtime/fourier/lengths.h"
 #include "ir/builder.hpp"
 #include "ir/rewriter.hpp"
@@ -47,7 +47,7 @@ class RoutineReformer : public Rewriter {
     if (op == nullptr) return copy(node, operands);
     if (op->kind == RoutineKind::Fourier && operands.size() == 2) return with_plainer_operand(*op, operands);
     if (op->kind == RoutineKind::HermitianEigen && is_unread(node, 0))
-      return with_option(node, operands, op->option | runtime::kValuesOnly);
+      return with_option(node, operands, op->option | DENSE_VALUES_ONLY);
     if (op->kind == RoutineKind::SingularValues && is_unread(node, 1) && is_unread(node, 2))
       return with_option(node, operands, 0);
     return copy(node, operands);
