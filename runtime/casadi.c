@@ -1,11 +1,13 @@
 /* A call from CasADi, which may leave out an input to mean zeros, and an output that it does not want. */
 #include "ferrule/abi.h"
+#include "portable.h"
 
 /* `sparsities` has those of CasADi's inputs, then of its outputs. `arguments` and `results` have room for
  * twice their number, and `work` for every array and the workspace. */
-int ferrule_call_from_casadi(const ferrule_library_info* library, int index, const int64_t* const* sparsities,
-                             int input_count, int output_count, const double** arguments, double** results,
-                             double* work) {
+FERRULE_CALLED int ferrule_call_from_casadi(const ferrule_library_info* library, int index,
+                                            const int64_t* const* sparsities, int input_count,
+                                            int output_count, const double** arguments, double** results,
+                                            double* work) {
   const ferrule_function_info* function = library->functions[index];
   const double** inputs = arguments + input_count;
   double** outputs = results + output_count;

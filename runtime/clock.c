@@ -1,7 +1,7 @@
-#include <stdint.h>
+#include "portable.h"
 
 /* Only a library that is compiled for a profile reads the clock. */
-int64_t ferrule_ticks(void) {
+FERRULE_CALLED int64_t ferrule_ticks(void) {
 #if defined(__x86_64__)
   return (int64_t)__builtin_ia32_rdtsc();
 #else

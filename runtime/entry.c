@@ -1,11 +1,8 @@
 /* What every call does before and after the compiled body. This is compiled for an architecture's oldest CPU,
  * and is inlined into each entry, where the counts are constants and the loops unroll. */
-#include <stdbool.h>
-
-#include "blocks.h"
+#include "block_header.h"
+#include "ferrule/abi.h"
 #include "float_mode.h"
-
-#define COLD __attribute__((cold, noinline))
 
 enum { ALIGNMENT = 64, FIRST_CONTEXT_BYTES = offsetof(ferrule_context, message) + FERRULE_MESSAGE_BYTES };
 
@@ -17,48 +14,43 @@ typedef ferrule_status body_function(ferrule_context* context, const int64_t* si
                                      const void* const* inputs, void* const* outputs, void* workspace);
 
 /* In messages.c. `%` in `text` stands for `first`, then for `second`; `{0}` and `{1}` for the numbers. */
-COLD ferrule_status ferrule_fail(ferrule_context* context, ferrule_status status, const char* text,
-                                 const char* first, const char* second, int64_t number, int64_t other_number);
-/* In cpu.c. */
-COLD int ferrule_detect_level(void);
+FERRULE_CALLED RARE ferrule_status ferrule_fail(ferrule_context* context, ferrule_status status,
+                                                const char* text, const char* first, const char* second,
+                                                int64_t number, int64_t other_number);
 
-/* 0 until the first call; threads that race to fill it write the same value. */
-static int known_level;
-
-/* For a call that has got as far as its body. */
-INLINE int ferrule_known_level(void) { return __atomic_load_n(&known_level, __ATOMIC_RELAXED); }
-
-INLINE static inline bool cpu_has_level(int level) {
-  if (level == 0) return true;
-  int found = __atomic_load_n(&known_level, __ATOMIC_RELAXED);
-  if (__builtin_expect(found == 0, 0)) {
-    found = ferrule_detect_level();
-    __atomic_store_n(&known_level, found, __ATOMIC_RELAXED);
-  }
-  return found >= level;
-}
+#ifdef FERRULE_SOURCE
+/* The user's C compiler chooses the instructions. */
+enum { known_level = 0 };
+INLINED int cpu_has_level(int level) { return level >= known_level; }
+#else
+#include "known_level.h"
+#endif
 
 /* Never NULL, so that a turn of a loop costs one load. A caller's context may end before `cancel`. */
-INLINE const volatile int32_t* ferrule_cancel_flag(const ferrule_context* context) {
+FERRULE_CALLED ALWAYS_INLINE const volatile int32_t* ferrule_cancel_flag(const ferrule_context* context) {
   static const int32_t never = 0;
-  const bool has_field = context->struct_size >= offsetof(ferrule_context, cancel) + sizeof context->cancel;
+  const int has_field = context->struct_size >= offsetof(ferrule_context, cancel) + sizeof context->cancel;
   return has_field && context->cancel != NULL ? context->cancel : &never;
 }
 
-INLINE int32_t ferrule_read_flag(const volatile int32_t* flag) {
+FERRULE_CALLED ALWAYS_INLINE int32_t ferrule_read_flag(const volatile int32_t* flag) {
+#if FERRULE_GNU
   return __atomic_load_n(flag, __ATOMIC_RELAXED);
+#else
+  return *flag;
+#endif
 }
 
-INLINE static inline bool is_valid_size(int64_t size) { return (uint64_t)size <= FERRULE_MAX_SIZE; }
+INLINED int is_valid_size(int64_t size) { return (uint64_t)size <= FERRULE_MAX_SIZE; }
 
-INLINE static inline bool overlap(const void* a, int64_t a_bytes, const void* b, int64_t b_bytes) {
+INLINED int overlap(const void* a, int64_t a_bytes, const void* b, int64_t b_bytes) {
   const uintptr_t x = (uintptr_t)a;
   const uintptr_t y = (uintptr_t)b;
-  return __builtin_expect((x < y + (uintptr_t)b_bytes) & (y < x + (uintptr_t)a_bytes), 0) && a_bytes != 0 &&
+  return UNLIKELY((x < y + (uintptr_t)b_bytes) & (y < x + (uintptr_t)a_bytes)) && a_bytes != 0 &&
          b_bytes != 0;
 }
 
-INLINE static inline uintptr_t alignment_of(ferrule_type type) {
+INLINED uintptr_t alignment_of(ferrule_type type) {
   switch (type) {
     case FERRULE_BOOL:
     case FERRULE_I8:
@@ -83,11 +75,11 @@ struct arrays {
   int64_t* bytes; /* their lengths and the workspace's, then room for a span for each */
 };
 
-INLINE static inline const void* address(struct arrays arrays, int i) {
+INLINED const void* address(struct arrays arrays, int i) {
   return i < arrays.info->input_count ? arrays.inputs[i] : arrays.outputs[i - arrays.info->input_count];
 }
 
-INLINE static inline const ferrule_array_info* describe(struct arrays arrays, int i) {
+INLINED const ferrule_array_info* info_of(struct arrays arrays, int i) {
   const ferrule_function_info* info = arrays.info;
   return i < info->input_count ? info->inputs[i] : info->outputs[i - info->input_count];
 }
@@ -95,11 +87,11 @@ INLINE static inline const ferrule_array_info* describe(struct arrays arrays, in
 struct span {
   uintptr_t begin;
   uintptr_t end;
-  bool written;
+  int written;
 };
 
 /* A quick proof for many arrays, by sorting them. The spans are not empty. */
-__attribute__((noinline)) static bool are_apart(struct span* spans, int count) {
+OUT_OF_LINE int are_apart(struct span* spans, int count) {
   int gap = 1;
   while (gap < count / 16) gap = 3 * gap + 1;
   for (; gap > 0; gap /= 3) {
@@ -115,35 +107,36 @@ __attribute__((noinline)) static bool are_apart(struct span* spans, int count) {
   for (int i = 0; i < count; ++i) {
     struct span span = spans[i];
     for (; i + 1 < count && spans[i + 1].begin == span.begin && spans[i + 1].end == span.end; ++i) {
-      if (span.written && spans[i + 1].written) return false;
+      if (span.written && spans[i + 1].written) return 0;
       span.written |= spans[i + 1].written;
     }
-    if (span.begin < (span.written ? any_end : written_end)) return false;
+    if (span.begin < (span.written ? any_end : written_end)) return 0;
     if (span.end > any_end) any_end = span.end;
     if (span.written) written_end = span.end;
   }
-  return true;
+  return 1;
 }
 
-INLINE static inline bool are_many_and_apart(struct arrays arrays, int count) {
-  if (count <= FEW_ARRAYS) return false;
+INLINED int are_many_and_apart(struct arrays arrays, int count) {
+  if (count <= FEW_ARRAYS) return 0;
   struct span* spans = (struct span*)(arrays.bytes + count + 1);
   int used = 0;
   for (int i = 0; i < count; ++i) {
     const uintptr_t begin = (uintptr_t)address(arrays, i);
-    spans[used] = (struct span){begin, begin + (uintptr_t)arrays.bytes[i], i >= arrays.info->input_count};
+    const struct span span = {begin, begin + (uintptr_t)arrays.bytes[i], i >= arrays.info->input_count};
+    spans[used] = span;
     used += arrays.bytes[i] != 0;
   }
   return are_apart(spans, used);
 }
 
-INLINE static inline ferrule_status check_arrays(ferrule_context* context, struct arrays arrays) {
+INLINED ferrule_status check_arrays(ferrule_context* context, struct arrays arrays) {
   const int first_output = arrays.info->input_count;
   const int count = first_output + arrays.info->output_count;
   const int64_t* bytes = arrays.bytes;
   for (int i = 0; i < count; ++i) {
     const void* array = address(arrays, i);
-    const ferrule_array_info* info = describe(arrays, i);
+    const ferrule_array_info* info = info_of(arrays, i);
     if ((array == NULL || (uintptr_t)array % alignment_of(info->type) != 0) && bytes[i] != 0) {
       return ferrule_fail(context, FERRULE_BAD_ARRAY, "the array '%' is NULL, or not aligned to {0} bytes",
                           info->name, "", (int64_t)alignment_of(info->type), 0);
@@ -162,7 +155,7 @@ INLINE static inline ferrule_status check_arrays(ferrule_context* context, struc
         return ferrule_fail(context, FERRULE_OVERLAP,
                             "the output '%' overlaps '%'; an output may share memory only with an input of "
                             "the same address and length",
-                            describe(arrays, i)->name, describe(arrays, other)->name, 0, 0);
+                            info_of(arrays, i)->name, info_of(arrays, other)->name, 0, 0);
       }
     }
   }
@@ -177,37 +170,37 @@ struct residents {
   int32_t uses_state;
 };
 
-INLINE static inline bool is_own(const void* block, const struct residents* residents) {
+INLINED int is_own_block(const void* block, const struct residents* residents) {
   return block != NULL && ((const struct block*)block)->key == *residents->key;
 }
 
-INLINE static inline const char* fault_in_residents(const ferrule_context* context,
-                                                    const struct residents* residents) {
+INLINED const char* fault_in_residents(const ferrule_context* context, const struct residents* residents) {
   if (!residents->has_weights && context->weights != NULL)
     return "this library has its weights embedded; leave them NULL in the context";
   if (residents->state_bytes == 0 && context->state != NULL)
     return "this library keeps no state; leave it NULL in the context";
-  if (residents->has_weights && !is_own(context->weights, residents))
+  if (residents->has_weights && !is_own_block(context->weights, residents))
     return "this library's weights are separate; give the context a set that this library has loaded";
-  if (residents->uses_state && !is_own(context->state, residents))
+  if (residents->uses_state && !is_own_block(context->state, residents))
     return "this function keeps state; give the context one that this library has created";
   return NULL;
 }
 
-INLINE static inline ferrule_status check_apart_from_state(ferrule_context* context, struct arrays arrays,
-                                                           int64_t state_bytes) {
+INLINED ferrule_status check_apart_from_state(ferrule_context* context, struct arrays arrays,
+                                              int64_t state_bytes) {
   for (int i = 0; i < arrays.info->input_count + arrays.info->output_count; ++i) {
     if (overlap(address(arrays, i), arrays.bytes[i], context->state, state_bytes)) {
       return ferrule_fail(context, FERRULE_OVERLAP, "the array '%' lies in the state; pass a copy",
-                          describe(arrays, i)->name, "", 0, 0);
+                          info_of(arrays, i)->name, "", 0, 0);
     }
   }
   return FERRULE_OK;
 }
 
 /* `bytes` has room for a number for each array, and one more. */
-INLINE int64_t ferrule_workspace_bytes(const ferrule_function_info* info, measure_function* measure,
-                                       int64_t* bytes, const int64_t* sizes) {
+FERRULE_CALLED ALWAYS_INLINE int64_t ferrule_workspace_bytes(const ferrule_function_info* info,
+                                                             measure_function* measure, int64_t* bytes,
+                                                             const int64_t* sizes) {
   for (int i = 0; i < info->size_count; ++i) {
     if (!is_valid_size(sizes[i])) return -1;
   }
@@ -215,11 +208,9 @@ INLINE int64_t ferrule_workspace_bytes(const ferrule_function_info* info, measur
   return bytes[info->input_count + info->output_count];
 }
 
-INLINE static inline ferrule_status run(const ferrule_function_info* info, measure_function* measure,
-                                        int64_t* bytes, body_function* body,
-                                        const struct residents* residents, ferrule_context* context,
-                                        const int64_t* sizes, const void* const* inputs,
-                                        void* const* outputs) {
+INLINED ferrule_status run(const ferrule_function_info* info, measure_function* measure, int64_t* bytes,
+                           body_function* body, const struct residents* residents, ferrule_context* context,
+                           const int64_t* sizes, const void* const* inputs, void* const* outputs) {
   const int count = info->input_count + info->output_count;
   measure(sizes, bytes);
   int64_t read = 0;
@@ -243,14 +234,16 @@ INLINE static inline ferrule_status run(const ferrule_function_info* info, measu
   if (status == FERRULE_OK && residents->uses_state)
     status = check_apart_from_state(context, arrays, residents->state_bytes);
   if (status != FERRULE_OK) return status;
-  char* workspace = context->workspace;
-  return body(context, sizes, inputs, outputs, workspace + (-(uintptr_t)workspace & (ALIGNMENT - 1)));
+  const uintptr_t workspace = ((uintptr_t)context->workspace + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+  return body(context, sizes, inputs, outputs, (void*)workspace); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-INLINE ferrule_status ferrule_call(const ferrule_function_info* info, measure_function* measure,
-                                   int64_t* bytes, body_function* body, int level,
-                                   const struct residents* residents, ferrule_context* context,
-                                   const int64_t* sizes, const void* const* inputs, void* const* outputs) {
+FERRULE_CALLED ALWAYS_INLINE ferrule_status ferrule_call(const ferrule_function_info* info,
+                                                         measure_function* measure, int64_t* bytes,
+                                                         body_function* body, int level,
+                                                         const struct residents* residents,
+                                                         ferrule_context* context, const int64_t* sizes,
+                                                         const void* const* inputs, void* const* outputs) {
   if (context == NULL || context->struct_size < FIRST_CONTEXT_BYTES) return FERRULE_BAD_CONTEXT;
   const char* fault = fault_in_residents(context, residents);
   if (fault != NULL) return ferrule_fail(context, FERRULE_BAD_CONTEXT, fault, "", "", 0, 0);
@@ -267,10 +260,10 @@ INLINE ferrule_status ferrule_call(const ferrule_function_info* info, measure_fu
     }
   }
   const float_mode host_mode = read_mode();
-  const bool differs = (host_mode & MODE_BITS) != DEFAULT_MODE;
-  if (__builtin_expect(differs, 0)) write_mode(DEFAULT_MODE);
+  const int differs = (host_mode & MODE_BITS) != DEFAULT_MODE;
+  if (UNLIKELY(differs)) write_mode(DEFAULT_MODE);
   const ferrule_status status = run(info, measure, bytes, body, residents, context, sizes, inputs, outputs);
-  if (__builtin_expect(differs, 0)) write_mode(host_mode);
+  if (UNLIKELY(differs)) write_mode(host_mode);
   return status;
 }
 
@@ -279,10 +272,9 @@ typedef ferrule_status call_function(ferrule_context* context, const int64_t* si
 
 /* For a function with sizes that depend on data. `call` has further outputs: those extents, and perhaps the
  * position among `messages` of a constraint that they break. `slots` has room for all of its outputs. */
-INLINE ferrule_status ferrule_call_and_report(call_function* call, int output_count, int extent_count,
-                                              const char* const* messages, void** slots,
-                                              ferrule_context* context, const int64_t* sizes,
-                                              const void* const* inputs, void* const* outputs) {
+FERRULE_CALLED ALWAYS_INLINE ferrule_status ferrule_call_and_report(
+    call_function* call, int output_count, int extent_count, const char* const* messages, void** slots,
+    ferrule_context* context, const int64_t* sizes, const void* const* inputs, void* const* outputs) {
   if (context == NULL || context->struct_size < FIRST_CONTEXT_BYTES) return FERRULE_BAD_CONTEXT;
   if ((context->output_sizes == NULL ? 0 : context->output_sizes_count) < (size_t)extent_count) {
     return ferrule_fail(context, FERRULE_BAD_CONTEXT,

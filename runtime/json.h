@@ -1,5 +1,6 @@
 /* Just enough of JSON for a safetensors header. A library may link no parser but the C library's. */
-#pragma once
+#ifndef FERRULE_RUNTIME_JSON_H
+#define FERRULE_RUNTIME_JSON_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -11,7 +12,10 @@ struct json {
   bool is_damaged;
 };
 
-static void json_fault(struct json* json) { *json = (struct json){"", true}; }
+static void json_fault(struct json* json) {
+  json->at = (char*)""; /* Nothing writes to a damaged text. */
+  json->is_damaged = true;
+}
 
 static char json_peek(struct json* json) {
   while (*json->at == ' ' || *json->at == '\n' || *json->at == '\r' || *json->at == '\t') ++json->at;
@@ -107,3 +111,5 @@ static void json_skip_value(struct json* json) {
     next == '"' ? (void)json_string(json) : (void)++json->at;
   }
 }
+
+#endif

@@ -1,5 +1,6 @@
 /* Writes the message of a failed call into its context. */
 #include "ferrule/abi.h"
+#include "portable.h"
 
 struct writer {
   char* at;
@@ -12,7 +13,7 @@ static void put(struct writer* writer, char character) {
 
 /* By subtraction, since a 32-bit machine would need a library to divide. */
 static void put_number(struct writer* writer, int64_t number) {
-  uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+  uint64_t rest = number < 0 ? 0 - (uint64_t)number : (uint64_t)number;
   if (number < 0) put(writer, '-');
   uint64_t units[19];
   int count = 0;
@@ -22,16 +23,15 @@ static void put_number(struct writer* writer, int64_t number) {
     for (int step = 0; step < 9; ++step) {
       const int fits = rest >= units[count];
       rest -= fits ? units[count] : 0;
-      digit += fits;
+      digit = (char)(digit + fits);
     }
     put(writer, digit);
   }
 }
 
 /* `{0}` to `{9}` stand for numbers; if there are `names`, each `%` stands for the next. */
-__attribute__((noinline)) static void write_message(ferrule_context* context, const char* text,
-                                                    const char* const* names, const int64_t* numbers,
-                                                    int64_t count) {
+OUT_OF_LINE void write_message(ferrule_context* context, const char* text, const char* const* names,
+                               const int64_t* numbers, int64_t count) {
   struct writer writer = {context->message, context->message + FERRULE_MESSAGE_BYTES - 1};
   for (; *text != 0; ++text) {
     if (*text == '%' && names != NULL) {
@@ -46,19 +46,22 @@ __attribute__((noinline)) static void write_message(ferrule_context* context, co
   *writer.at = 0;
 }
 
-ferrule_status ferrule_fail(ferrule_context* context, ferrule_status status, const char* text,
-                            const char* first, const char* second, int64_t number, int64_t other_number) {
-  write_message(context, text, (const char*[]){first, second}, (int64_t[]){number, other_number}, 2);
+FERRULE_CALLED RARE ferrule_status ferrule_fail(ferrule_context* context, ferrule_status status,
+                                                const char* text, const char* first, const char* second,
+                                                int64_t number, int64_t other_number) {
+  const char* const names[] = {first, second};
+  const int64_t numbers[] = {number, other_number};
+  write_message(context, text, names, numbers, 2);
   return status;
 }
 
-ferrule_status ferrule_fail_constraint(ferrule_context* context, const char* text, const int64_t* details,
-                                       int64_t count) {
+FERRULE_CALLED ferrule_status ferrule_fail_constraint(ferrule_context* context, const char* text,
+                                                      const int64_t* details, int64_t count) {
   write_message(context, text, NULL, details, count);
   return FERRULE_BAD_SIZE;
 }
 
-ferrule_status ferrule_fail_cancelled(ferrule_context* context) {
+FERRULE_CALLED ferrule_status ferrule_fail_cancelled(ferrule_context* context) {
   write_message(context, "the call was cancelled", NULL, NULL, 0);
   return FERRULE_CANCELLED;
 }

@@ -15,6 +15,8 @@
 #define UNROLLED _Pragma("GCC unroll 32")
 #define PREFETCH(address) __builtin_prefetch(address)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define ALWAYS_INLINE __attribute__((always_inline))
+#define RARE __attribute__((cold))
 #else
 #include <math.h>   /* NOLINT(modernize-deprecated-headers) */
 #include <string.h> /* NOLINT(modernize-deprecated-headers) */
@@ -25,6 +27,8 @@
 #define UNROLLED
 #define PREFETCH(address) (void)(address)
 #define UNLIKELY(condition) (condition)
+#define ALWAYS_INLINE
+#define RARE
 #endif
 
 /* Marks what generated code calls. A source package makes these local, so that two can share a program. */

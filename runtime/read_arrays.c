@@ -2,8 +2,11 @@
 #include "blocks.h"
 #include "json.h"
 
-void* calloc(size_t count, size_t size);
-void free(void* memory);
+#ifdef FERRULE_SOURCE
+#define READING "rb"
+#else
+#define READING "rbe" /* Closed in a child process. */
+#endif
 
 enum { MOST_AXES = 64, TYPE_TEXT_BYTES = 80 };
 
@@ -77,7 +80,7 @@ static int64_t find_slot(const struct layout* layout, const char* name) {
 static const char* describe(char* text, const char* type, int64_t rank, const int64_t* dims) {
   int length = snprintf(text, TYPE_TEXT_BYTES, "%.8s[", type);
   for (int64_t k = 0; k < rank && length < TYPE_TEXT_BYTES - 24; ++k)
-    length += snprintf(text + length, 22, k > 0 ? ",%ld" : "%ld", dims[k]);
+    length += snprintf(text + length, 22, k > 0 ? ",%lld" : "%lld", (long long)dims[k]);
   snprintf(text + length, 2, "]");
   return text;
 }
@@ -104,7 +107,7 @@ static ferrule_status read_array(const struct reader* reader, const struct entry
   }
   const bool was_read =
       entry->span[1] - entry->span[0] == slot->bytes && entry->span[1] <= reader->data_bytes &&
-      fseek(reader->file, reader->data_start + entry->span[0], SEEK_SET) == 0 &&
+      fseek(reader->file, (long)(reader->data_start + entry->span[0]), SEEK_SET) == 0 &&
       fread(reader->block + slot->offset, 1, (size_t)slot->bytes, reader->file) == (size_t)slot->bytes;
   return was_read ? FERRULE_OK : refuse_damage(reader);
 }
@@ -112,7 +115,7 @@ static ferrule_status read_array(const struct reader* reader, const struct entry
 static ferrule_status read_listed(const struct reader* reader, char* header) {
   struct json json = {header, false};
   for (int64_t i = 0; json_more(&json, i, "{}"); ++i) {
-    struct entry entry = {.name = json_key(&json), .rank = -1};
+    struct entry entry = {json_key(&json), NULL, -1, {0}, {0}};
     if (strcmp(entry.name, "__metadata__") == 0) {
       json_skip_value(&json);
       continue;
@@ -139,20 +142,20 @@ static ferrule_status read_file(struct reader* reader) {
   if (rest < 0 || length > (uint64_t)rest) return refuse_damage(reader);
   reader->data_start = (int64_t)(sizeof length + length);
   reader->data_bytes = rest - (int64_t)length;
-  char* header = calloc(length + 1 + (size_t)reader->layout->count, 1);
+  char* header = (char*)calloc((size_t)length + 1 + (size_t)reader->layout->count, 1);
   if (header == NULL) return ferrule_refuse(reader->context, FERRULE_NO_MEMORY, "there is no memory left");
   reader->found = (bool*)(header + length + 1);
-  const bool has_header =
-      fseek(reader->file, sizeof length, SEEK_SET) == 0 && fread(header, 1, length, reader->file) == length;
+  const bool has_header = fseek(reader->file, sizeof length, SEEK_SET) == 0 &&
+                          fread(header, 1, (size_t)length, reader->file) == length;
   const ferrule_status status = has_header ? read_listed(reader, header) : refuse_damage(reader);
   free(header);
   return status;
 }
 
-ferrule_status ferrule_read_arrays(ferrule_context* context, const struct layout* layout, const char* path,
-                                   struct block** result) {
+FERRULE_CALLED ferrule_status ferrule_read_arrays(ferrule_context* context, const struct layout* layout,
+                                                  const char* path, struct block** result) {
   if (path == NULL) return ferrule_refuse(context, FERRULE_BAD_FILE, "the path is NULL");
-  struct reader reader = {.context = context, .layout = layout, .path = path, .file = fopen(path, "rbe")};
+  struct reader reader = {context, layout, path, fopen(path, READING), 0, 0, NULL, NULL};
   if (reader.file == NULL) return ferrule_refuse_file(context, path, "read");
   struct block* block = NULL;
   ferrule_status status = ferrule_make_block(context, *layout->key, layout->bytes, &block);

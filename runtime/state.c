@@ -15,8 +15,8 @@ static void copy_initial_values(const struct layout* layout, char* block) {
   }
 }
 
-ferrule_status ferrule_state_create(const struct layout* layout, ferrule_context* context,
-                                    ferrule_state** result) {
+FERRULE_CALLED ferrule_status ferrule_state_create(const struct layout* layout, ferrule_context* context,
+                                                   ferrule_state** result) {
   if (result == NULL) return ferrule_refuse(context, FERRULE_BAD_ARRAY, "the place for the result is NULL");
   struct block* block = NULL;
   const ferrule_status status = ferrule_make_block(context, *layout->key, layout->bytes, &block);
@@ -26,33 +26,33 @@ ferrule_status ferrule_state_create(const struct layout* layout, ferrule_context
   return FERRULE_OK;
 }
 
-void ferrule_state_release(const struct layout* layout, ferrule_state* state) {
+FERRULE_CALLED void ferrule_state_release(const struct layout* layout, ferrule_state* state) {
   if (is_own(layout, state)) ferrule_release_block(state);
 }
 
-void ferrule_state_reset(const struct layout* layout, ferrule_state* state) {
+FERRULE_CALLED void ferrule_state_reset(const struct layout* layout, ferrule_state* state) {
   if (!is_own(layout, state)) return;
   memset((struct block*)state + 1, 0, (size_t)layout->bytes - sizeof(struct block));
   copy_initial_values(layout, (char*)state);
 }
 
-void* ferrule_state_array(const struct layout* layout, ferrule_state* state, int32_t index) {
+FERRULE_CALLED void* ferrule_state_array(const struct layout* layout, ferrule_state* state, int32_t index) {
   if (!is_own(layout, state) || index < 0 || index >= layout->count) return NULL;
   return (char*)state + layout->slots[index].offset;
 }
 
-ferrule_status ferrule_state_save(const struct layout* layout, ferrule_context* context,
-                                  const ferrule_state* state, const char* path) {
+FERRULE_CALLED ferrule_status ferrule_state_save(const struct layout* layout, ferrule_context* context,
+                                                 const ferrule_state* state, const char* path) {
   if (!is_own(layout, state)) return refuse_foreign(context);
   return ferrule_write_arrays(context, layout, path, (const struct block*)state);
 }
 
-ferrule_status ferrule_state_restore(const struct layout* layout, ferrule_context* context,
-                                     ferrule_state* state, const char* path) {
+FERRULE_CALLED ferrule_status ferrule_state_restore(const struct layout* layout, ferrule_context* context,
+                                                    ferrule_state* state, const char* path) {
   if (!is_own(layout, state)) return refuse_foreign(context);
   struct block* read = NULL;
   const ferrule_status status = ferrule_read_arrays(context, layout, path, &read);
-  if (status == FERRULE_OK) memcpy(state, read, (size_t)layout->bytes);
+  if (status == FERRULE_OK) memcpy((struct block*)state + 1, read + 1, (size_t)layout->bytes - sizeof *read);
   ferrule_release_block(read);
   return status;
 }

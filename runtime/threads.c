@@ -3,8 +3,7 @@
  * they could not start, are serving another call, or were lost in a fork. */
 #include <stdbool.h>
 
-#include "ferrule/abi.h"
-#include "float_mode.h"
+#include "executor.h"
 
 /* The runtime is built with no system headers; these are Linux's declarations. */
 typedef unsigned long pthread_t;
@@ -25,13 +24,6 @@ enum { SYS_FUTEX = 98 };
 /* Waking a sleeper takes tens of microseconds, so a worker spins for a few hundred before it sleeps. */
 enum { FUTEX_WAIT_PRIVATE = 128, FUTEX_WAKE_PRIVATE = 129, MOST_THREADS = 256, SPINS = 20000 };
 
-typedef void task_function(void* closure, int64_t index);
-
-struct job {
-  task_function* task;
-  void* closure;
-};
-
 static struct {
   _Alignas(64) uint32_t unclaimed; /* tasks; all ones once the library is being unloaded */
   struct job job;
@@ -46,13 +38,6 @@ static struct {
 #define LOAD(field) __atomic_load_n(&pool.field, __ATOMIC_SEQ_CST)
 #define STORE(field, value) __atomic_store_n(&pool.field, value, __ATOMIC_SEQ_CST)
 #define ADD(field, value) __atomic_add_fetch(&pool.field, value, __ATOMIC_SEQ_CST)
-
-static void run_in_default_mode(void* job, int64_t index) {
-  const float_mode host_mode = read_mode();
-  write_mode(DEFAULT_MODE);
-  ((struct job*)job)->task(((struct job*)job)->closure, index);
-  write_mode(host_mode);
-}
 
 /* False if there was no task to claim. */
 static bool work_on_one(void) {
@@ -98,9 +83,9 @@ void ferrule_stop_threads(void) {
 }
 
 void ferrule_spread(ferrule_context* context, int64_t count, task_function* task, void* closure) {
-  struct job job = {task, closure};
+  const struct job job = {task, closure};
   if (context->executor != NULL) {
-    context->executor->parallel_for(context->executor->self, count, run_in_default_mode, &job);
+    run_on_executor(context->executor, count, job);
     return;
   }
   if (__atomic_exchange_n(&pool.busy, true, __ATOMIC_ACQUIRE)) {

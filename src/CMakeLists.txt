@@ -11,6 +11,7 @@ add_subdirectory(backend)
 add_subdirectory(../runtime runtime)
 
 add_library(ferrule SHARED)
-target_link_libraries(ferrule PRIVATE ferrule_core ferrule_backend ferrule_runtime PUBLIC ${CMAKE_DL_LIBS})
+target_link_libraries(ferrule PRIVATE ferrule_core ferrule_backend ferrule_runtime ferrule_runtime_text
+                      PUBLIC ${CMAKE_DL_LIBS})
 target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_options(ferrule PRIVATE -Wl,-Bsymbolic-functions)

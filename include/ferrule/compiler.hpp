@@ -65,6 +65,8 @@ struct CompileOptions {
   std::vector<std::string> outputs{};
   /// If not 0, an extent may be computed from data, and a call fails if it is larger than this.
   std::int64_t max_extent = 0;
+  /// "library", or "c" for a package of C source. With the target "portable", that is strict C99.
+  std::string emit = "library";
 };
 
 namespace package {

@@ -299,6 +299,9 @@ class Model : public Function {
         found.push_back(std::move(library));
     }
     if (found.size() == 1) return found[0];
+    if (found.empty() && std::filesystem::exists(folder / "CMakeLists.txt") &&
+        std::filesystem::exists(folder / "manifest.json"))
+      throw Error("this package is C source; build it with CMake, and load the shared library");
     throw Error(found.empty() ? "this folder holds no package; make one with `ferrule compile`"
                               : "this folder holds several packages; give the path of one libNAME.so");
   }

@@ -3,19 +3,34 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "backend/c/source.hpp"
 #include "lower/interface/interface.hpp"
 
 namespace ferrule::backend {
 
 struct CompiledFunction {
   ir::Signature signature;
-  ir::Size workspace_bytes;          ///< What NAME_F_workspace_bytes returns.
-  int64_t stack_bytes;               ///< The most that a call uses.
-  ir::Size flops;                    ///< See lower::Entry.
-  std::vector<std::string> profile;  ///< See lower::Entry.
+  ir::Size workspace_bytes;            ///< What NAME_F_workspace_bytes returns.
+  std::optional<int64_t> stack_bytes;  ///< The most that a call uses. Of source, its compiler decides.
+  ir::Size flops;                      ///< See lower::Entry.
+  std::vector<std::string> profile;    ///< See lower::Entry.
+};
+
+/// A function of NAME_inline.h.
+struct InlineFunction {
+  ir::Signature signature;
+  std::string refusal;  ///< Why there is none, with the way out.
+  std::string body;     ///< See InlineCode.
+  int64_t scratch_bytes = 0;
+};
+
+struct InlineFunctions {
+  std::vector<InlineFunction> functions;
+  InlineCode code;
 };
 
 struct Library {
@@ -29,9 +44,17 @@ struct Library {
   bool has_threads = false;    ///< It then needs the C library.
   ir::Residents residents;     ///< With any, it needs the C library too.
   std::vector<lower::Alias> shared_aliases;
+
+  // A source package has these in place of the object.
+  std::vector<SourceFile> sources;
+  std::string cpu_flag;  ///< With which GCC and Clang use the target's instructions, if it needs one.
+  InlineFunctions inlined;
+
+  bool is_source() const { return !sources.empty(); }
 };
 
 Library make_library(lower::Interface interface, const target::Target& target);
+Library make_source(lower::Interface interface, const target::Target& target, const SourceOptions& options);
 
 /// The same library always gives the same bytes. Both fail with an Error if `path` cannot be written.
 void write_shared_library(const Library& library, const std::filesystem::path& path);

@@ -19,7 +19,11 @@ enum ExitStatus : uint8_t { kSuccess = 0, kBadInput = 1, kUsage = 2, kBug = 70 }
 CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, const char* purpose,
                       void (*action)(const Arguments&)) {
   CLI::App& command = *app.add_subcommand(name, purpose);
-  command.callback([&arguments, action] { action(arguments); });
+  command.callback([&command, &arguments, action] {
+    if (arguments.options.emit == "c" && command.count("--target") == 0)
+      arguments.options.target = target::kPortable;
+    action(arguments);
+  });
   command
       .add_option("MODEL", arguments.model,
                   action == compile ? "A model file" : "A model file, or a package's folder")
@@ -43,6 +47,9 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
   add("--name", options.name, "NAME", "Names the files, symbols and namespace (default: after the folder)");
   add("--target", options.target, "TARGET",
       "The CPU to compile for: native (default), x86-64 (any), x86-64-v2, -v3, -v4, aarch64, or an Arm core");
+  add("--emit", options.emit, "FORM",
+      "Machine code (the default), or C source: strict C99 unless --target names a CPU")
+      ->check(CLI::IsMember({"library", "c"}));
   add("--const", arguments.constants, "INPUT=VALUE", "Makes an input a constant: 3, [1,2] or FILE.npy");
   add("--params", options.params, "FILE",
       "Weights by name, as npz or safetensors, for inputs or stored ones");

@@ -5,10 +5,7 @@
 #include "driver/port_names.hpp"
 #include "driver/residents.hpp"
 #include "package/source_text.hpp"
-#include "package/stored.hpp"
 #include "support/error.hpp"
-#include "support/files.hpp"
-#include "support/safetensors.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule {
@@ -117,6 +114,8 @@ class FileReader {
 Program read_program(const Job& job, std::vector<std::string>* free_inputs) {
   if (job.weights != "embedded" && job.weights != "separate")
     fail("weights cannot be '{}'; choose embedded or separate", job.weights);
+  if (job.emit != "library" && job.emit != "c")
+    fail("there is no form '{}' to emit; choose library or c", job.emit);
   if (job.max_extent < 0 || job.max_extent > ir::kMaxSize)
     fail("--max-extent must be from 1 to {}", ir::kMaxSize);
   job.announce("import");
@@ -146,16 +145,6 @@ package::Contents compile_model(Program model, const Job& job) {
     contents.library = build_library(std::move(model), job);
   });
   return contents;
-}
-
-Model load_library(const backend::Library& library) {
-  const FileLimitAsError limit;
-  const TemporaryFolder folder;
-  const std::filesystem::path file = folder / ("lib" + library.name + ".so");
-  backend::write_shared_library(library, file);
-  if (!library.residents.weights.empty())
-    write_safetensors(folder / package::kWeightsName, library.residents.weights);
-  return Model::load(file);
 }
 
 }  // namespace driver

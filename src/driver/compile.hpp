@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "driver/loading.hpp"
 #include "driver/pipeline.hpp"
-#include "ferrule/model.hpp"
 #include "package/package.hpp"
 
 namespace ferrule::driver {
@@ -16,8 +16,5 @@ Program read_program(const Job& job, std::vector<std::string>* free_inputs = nul
 /// The same after `derive`, so with all its functions and their signatures.
 Program import_model(const Job& job, std::vector<std::string>* free_inputs = nullptr);
 package::Contents compile_model(Program model, const Job& job);
-
-/// Links a real shared library, as a package has it, and loads that.
-Model load_library(const backend::Library& library);
 
 }  // namespace ferrule::driver

@@ -28,6 +28,7 @@ struct Job : CompileOptions {
 
   /// It prefixes every exported symbol.
   std::string library_name() const { return name.empty() ? "model" : name; }
+  bool emits_source() const { return emit == "c"; }
   bool wants_derivatives() const { return !derive.empty() || casadi; }
   void announce(std::string_view pass) const;
   void note(const std::string& text) const;

@@ -5,6 +5,7 @@
 
 #include "backend/llvm/codegen.hpp"
 #include "driver/derive_pass.hpp"
+#include "driver/inline_functions.hpp"
 #include "ir/printer.hpp"
 #include "ir/verifier.hpp"
 #include "lower/lower.hpp"
@@ -114,7 +115,14 @@ void lower(Compilation& c) {
                                     c.job.adds_runner, c.program.externals});
 }
 
-void codegen(Compilation& c) { c.library = backend::make_library(std::move(c.lowered), c.target); }
+backend::Library source_of(lower::Interface lowered, const Compilation& c) {
+  return backend::make_source(std::move(lowered), c.target, {c.job.flush_subnormals, c.job.reproducible});
+}
+
+void codegen(Compilation& c) {
+  c.library = c.job.emits_source() ? source_of(std::move(c.lowered), c)
+                                   : backend::make_library(std::move(c.lowered), c.target);
+}
 
 std::string tensor_ir(const Compilation& c) {
   std::string text;
@@ -126,7 +134,13 @@ std::string plan_text(const Compilation& c) { return to_string(c.plan); }
 
 std::string loop_ir(const Compilation& c) { return to_string(c.lowered.program); }
 
-std::string assembly(const Compilation& c) { return backend::assembly(c.lowered.program, c.target); }
+std::string assembly(const Compilation& c) {
+  if (!c.job.emits_source()) return backend::assembly(c.lowered.program, c.target);
+  std::string text;
+  for (const backend::SourceFile& file : source_of(c.lowered, c).sources)
+    text += file.has_kernels ? file.text() : "";
+  return text;
+}
 
 struct Pass {
   std::string_view name;
@@ -162,12 +176,34 @@ void run_before(size_t end, Compilation& c) {
   }
 }
 
+target::Target for_source(target::Target target, const Job& job) {
+  if (job.adds_runner) {
+    fail(
+        "--remote and --launcher need machine code; leave out --emit c, or copy the package to that machine "
+        "and build it there");
+  }
+  if (target.tiers().size() > 1) {
+    fail(
+        "source cannot choose between CPUs as it runs, as --target {} does; name one level, such as "
+        "x86-64-v3, or leave out --target",
+        target.name);
+  }
+  target.tuned_for = "generic";
+  target.splits_vectors = false;
+  return target;
+}
+
 /// Fails if the target cannot give what the job asks for.
 target::Target target_of(const Job& job, const ir::Residents& residents) {
   constexpr int kMostThreads = 256;
   if (job.threads < 1 || job.threads > kMostThreads)
     fail("a library cannot use {} threads; give a number from 1 to {}", job.threads, kMostThreads);
   target::Target target = target::find_target(job.target);
+  if (job.emits_source()) {
+    target = for_source(target, job);
+  } else if (target.name == target::kPortable) {
+    fail("only source suits any CPU; add --emit c, or name a CPU in --target");
+  }
   if (target.is_bare_metal() && (job.threads > 1 || job.profiles || job.adds_runner))
     fail("{} has no operating system, so no threads, profile or runner; link the package into your firmware",
          target.name);
@@ -218,7 +254,11 @@ std::string text_after(std::string_view pass, Program program, const Job& job) {
 backend::Library build_library(Program program, const Job& job) {
   Compilation c{program, job};
   choose_target(c);
+  if (job.emits_source()) run_before(position_of("specialize"), c);
+  backend::InlineFunctions inlined =
+      job.emits_source() ? make_inline_functions(program, job) : backend::InlineFunctions{};
   run_before(kPasses.size(), c);
+  c.library.inlined = std::move(inlined);
   return std::move(c.library);
 }
 

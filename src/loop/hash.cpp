@@ -48,12 +48,12 @@ class Serializer {
   }
 
   void add(const Function& function) {
-    const auto& [arguments, instructions, body, name, result, linkage, tier, is_inlined] = function;
+    const auto& [arguments, instructions, body, name, result, linkage, tier, is_inlined, notes] = function;
     add_all(arguments, instructions, body, name, result, linkage, tier, is_inlined);
   }
 
   void add(const Global& global) {
-    const auto& [contents, symbol] = global;
+    const auto& [contents, symbol, c_type] = global;
     add_all(contents, symbol);
   }
 

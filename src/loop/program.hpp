@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -99,6 +100,17 @@ enum class Linkage : uint8_t {
 /// The tier of what runs before the CPU has been checked, and so must suit the architecture's oldest.
 constexpr int kAnyCpu = -1;
 
+/// What source code says of a function or of data. It has no effect on what a program does.
+struct Notes {
+  std::string subject;  ///< Any text: the model's own name for what it computes.
+  std::vector<std::string> comment;
+  std::vector<std::string> arguments;  ///< Any text for each, or none at all.
+  /// Where C code calls it, the type that that expects: "int64_t(const int64_t* sizes)".
+  std::string c_type;
+
+  bool operator==(const Notes&) const = default;
+};
+
 struct Function {
   std::vector<Type> arguments;
   std::vector<Instruction> instructions;
@@ -109,6 +121,7 @@ struct Function {
   Linkage linkage = Linkage::Internal;
   int tier = 0;             ///< Its position in `Target::tiers()`, or kAnyCpu.
   bool is_inlined = false;  ///< A hint. Without it, a function is never inlined.
+  Notes notes;
 
   bool operator==(const Function&) const = default;
 };
@@ -143,6 +156,7 @@ struct Global {
   /// A text with a terminator, or an array of records whose fields have the same types.
   std::variant<std::string, std::vector<Record>> contents;
   std::string symbol;  ///< Empty, or the name by which runtime/ knows it.
+  std::string c_type;  ///< Of a record that C code reads as a structure.
 
   auto operator<=>(const Global&) const = default;
 };
@@ -153,6 +167,7 @@ using target::kAlignment;
 struct Data {
   std::vector<std::pair<int64_t, Tensor>> pieces;
   int64_t bytes = 0;
+  std::map<int64_t, Notes> notes;  ///< By offset, of the pieces that the model knows.
 };
 
 struct Program {

@@ -1,6 +1,7 @@
 #include "lower/addresses.hpp"
 
 #include "lower/interface/size_functions.hpp"
+#include "lower/notes.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -102,7 +103,8 @@ Reg Addresses::own_address(Frame& frame, int number) {
       const auto [known, is_new] = data_offsets_.try_emplace(number);
       if (is_new)
         known->second =
-            program_.data_offset(buffer.packing ? pack(*buffer.packing, buffer.contents) : buffer.contents);
+            program_.data_offset(buffer.packing ? pack(*buffer.packing, buffer.contents) : buffer.contents,
+                                 constant_notes(buffer));
       return frame.builder().address({loop::Address::Kind::Data, known->second});
     }
     case Residence::Nowhere: break;

@@ -46,11 +46,24 @@ Callee ProgramBuilder::finish(Frame& frame, std::string name, int tier, loop::Ty
   const size_t hash = hash_of(function);
   for (auto [known, end] = functions_.equal_range(hash); known != end; ++known) {
     function.name = program_.functions[known->second].name;
+    function.notes = program_.functions[known->second].notes;
     if (program_.functions[known->second] == function) return {known->second, result, frame.captures()};
   }
   function.name = std::move(name);
+  function.notes = {};
   program_.functions.push_back(std::move(function));
   return {functions_.emplace(hash, std::ssize(program_.functions) - 1)->second, result, frame.captures()};
+}
+
+void ProgramBuilder::annotate(const Callee& callee, const std::function<loop::Notes()>& make) {
+  loop::Notes& notes = program_.functions[callee.number].notes;
+  if (notes == loop::Notes{}) notes = make();
+}
+
+int64_t ProgramBuilder::data_offset(const Tensor& contents, loop::Notes notes) {
+  const int64_t offset = data_offset(contents);
+  if (contents.count() > 0) program_.data.notes.try_emplace(offset, std::move(notes));
+  return offset;
 }
 
 int64_t ProgramBuilder::data_offset(const Tensor& contents) {

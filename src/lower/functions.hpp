@@ -28,8 +28,11 @@ class ProgramBuilder {
   const plan::Plan& plan() const { return plan_; }
   const Callee& kernel(int number);
   Callee finish(Frame& frame, std::string name, int tier, loop::Type result = loop::kNothing);
+  /// A function that serves several steps keeps the notes of the first.
+  void annotate(const Callee& callee, const std::function<loop::Notes()>& make);
 
   int64_t data_offset(const Tensor& contents);
+  int64_t data_offset(const Tensor& contents, loop::Notes notes);
   Reg data_address(Frame& frame, const Tensor& contents);
 
   loop::Program take() { return std::move(program_); }

@@ -1,6 +1,7 @@
 #include "lower/steps.hpp"
 
 #include "lower/addresses.hpp"
+#include "lower/notes.hpp"
 #include "lower/sites.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -63,9 +64,10 @@ class StepEmitter {
                 frame_.evaluate(byte_count(step.reads[0].value.type()))});
   }
 
-  void emit(const plan::Call& action, const Step& /*step*/) {
+  void emit(const plan::Call& action, const Step& step) {
     const plan::Kernel& kernel = common_.program.plan().kernels[action.kernel];
     const Callee& callee = common_.program.kernel(action.kernel);
+    common_.program.annotate(callee, [&] { return kernel_notes(common_.entry, step, kernel, callee); });
     const auto run = [&] {
       for (size_t i = 0; i < kernel.indices.size(); ++i)
         frame_.bind(kernel.indices[i], frame_.evaluate(action.indices[i]));
@@ -121,8 +123,10 @@ class StepEmitter {
   }
 
   Callee finish(Frame& frame, const Step& step, loop::Type result) {
-    return common_.program.finish(frame, fmt::format("{}.step{}", common_.entry.signature.name, step.time),
-                                  common_.entry.tier, result);
+    Callee callee = common_.program.finish(
+        frame, fmt::format("{}.step{}", common_.entry.signature.name, step.time), common_.entry.tier, result);
+    common_.program.annotate(callee, [&] { return part_notes(common_.entry, step, callee); });
+    return callee;
   }
 
   // Stages.
@@ -230,7 +234,9 @@ loop::Function lower_body(const plan::Entry& entry, ProgramBuilder& program) {
   Frame frame(common.addresses.locator());
   common.addresses.begin_entry(frame);
   StepEmitter(common, frame).emit(entry.body);
-  return frame.builder().finish();
+  loop::Function body = frame.builder().finish();
+  body.notes = body_notes(entry);
+  return body;
 }
 
 }  // namespace ferrule::lower

@@ -1,5 +1,3 @@
-#include <array>
-
 #include "package/interfaces.hpp"
 #include "package/source_text.hpp"
 #include "support/error.hpp"
@@ -34,7 +32,7 @@ const ferrule_library_info* @NAME@_library(void);
 )";
 
 constexpr std::string_view kFunction = R"(
-/* A call allocates nothing, and uses at most @STACK@ bytes of stack.
+/* A call allocates nothing@STACK@.
 @ARRAYS@ */
 @CALL@;
 
@@ -54,15 +52,12 @@ std::string function_text(const std::string& name, const backend::CompiledFuncti
   const ir::Signature& signature = function.signature;
   const ParameterNames names(signature);
   const auto sizes = map_each(names.sizes, [](const std::string& size) { return "int64_t " + size; });
-  std::vector<std::string> parameters = joined({"ferrule_context* context"}, sizes);
-  const std::vector<ir::Port> ports = joined(signature.inputs, signature.outputs);
-  for (int i = 0; i < ports.size(); ++i) {
-    parameters.push_back(fmt::format("{}{}* {}", i < signature.inputs.size() ? "const " : "",
-                                     c_type(ports[i].type.element), names.arrays[i]));
-  }
+  const auto parameters = joined(joined({"ferrule_context* context"}, sizes), array_parameters(signature));
   const std::string symbol = name + "_" + signature.name;
   return fill(kFunction,
-              {{"STACK", std::to_string(function.stack_bytes)},
+              {{"STACK", function.stack_bytes
+                             ? fmt::format(", and uses at most {} bytes of stack", *function.stack_bytes)
+                             : ""},
                {"ARRAYS", array_comments(signature, " *   ")},
                {"CONSTANT", workspace_constant(symbol, function.workspace_bytes)},
                {"CALL", declaration("ferrule_status " + symbol, parameters)},
@@ -72,15 +67,19 @@ std::string function_text(const std::string& name, const backend::CompiledFuncti
 
 }  // namespace
 
-std::string_view c_type(ElementType type) {
-  static constexpr std::array<std::string_view, 15> kTypes{
-      "uint8_t",  "int8_t",   "int16_t",  "int32_t", "int64_t", "uint8_t", "uint16_t", "uint32_t",
-      "uint64_t", "uint16_t", "uint16_t", "float",   "double",  "float",   "double"};
-  return kTypes.at(static_cast<int>(type) - FERRULE_BOOL);
-}
-
 std::string cpp_type(ElementType type) {
   return is_complex(type) ? fmt::format("std::complex<{}>", c_type(type)) : std::string(c_type(type));
+}
+
+std::vector<std::string> array_parameters(const ir::Signature& signature) {
+  const ParameterNames names(signature);
+  std::vector<std::string> parameters;
+  const std::vector<ir::Port> ports = joined(signature.inputs, signature.outputs);
+  for (int i = 0; i < ports.size(); ++i) {
+    parameters.push_back(fmt::format("{}{}* {}", i < signature.inputs.size() ? "const " : "",
+                                     c_type(ports[i].type.element), names.arrays[i]));
+  }
+  return parameters;
 }
 
 std::string array_comments(const ir::Signature& signature, std::string_view prefix) {
@@ -99,14 +98,6 @@ std::string array_comments(const ir::Signature& signature, std::string_view pref
                         names.arrays[signature.inputs.size() + output]);
   }
   return text;
-}
-
-std::string declaration(std::string_view head, const std::vector<std::string>& parameters) {
-  constexpr size_t kColumns = 100;
-  std::string line = fmt::format("{}({})", head, fmt::join(parameters, ", "));
-  if (line.size() <= kColumns) return line;
-  const std::string indent = "\n" + std::string(head.find_first_not_of(' ') + 4, ' ');
-  return fmt::format("{}({}{})", head, indent, fmt::join(parameters, "," + indent));
 }
 
 std::string c_header(const backend::Library& library) {

@@ -18,6 +18,12 @@ std::string fortran_module(const backend::Library& library);
 std::string pkg_config(const backend::Library& library);
 /// NAMEConfig.cmake
 std::string cmake_config(const backend::Library& library);
+/// CMakeLists.txt, of a source package.
+std::string cmake_lists(const backend::Library& library);
+/// NAME_inline.h, likewise.
+std::string inline_header(const backend::Library& library);
+/// The names of a source package's .c files.
+std::vector<std::string> translation_units(const backend::Library& library, bool for_shared_library);
 
 /// The declarations of NAME.h for separate weights and state; nothing if there are neither.
 std::string resident_declarations(const backend::Library& library);
@@ -48,12 +54,10 @@ bool may_shrink(const ir::Size& workspace);
 std::vector<std::string> lower_corners(const ir::Size& workspace, const std::vector<std::string>& limits,
                                        const std::string& zero);
 
-/// What an array of `type` is an array of in C. A complex number is two of them.
-std::string_view c_type(ElementType type);
 std::string cpp_type(ElementType type);
+/// "const float* x", for each input and output.
+std::vector<std::string> array_parameters(const ir::Signature& signature);
 /// A line for each array of a function, each beginning with `prefix`: its parameter, type and own name.
 std::string array_comments(const ir::Signature& signature, std::string_view prefix);
-/// `head(a, b)`, with a parameter on each line if that would be long.
-std::string declaration(std::string_view head, const std::vector<std::string>& parameters);
 
 }  // namespace ferrule::package

@@ -1,5 +1,6 @@
 #include "package/manifest.hpp"
 
+#include "package/interfaces.hpp"
 #include "package/manifest_json.hpp"
 #include "package/stored.hpp"
 #include "support/utility.hpp"
@@ -41,7 +42,7 @@ Json function_json(const std::string& library, const backend::CompiledFunction& 
           {"inputs", ports_json(signature.inputs)},
           {"outputs", outputs},
           {"workspace_bytes", size_json(function.workspace_bytes)},
-          {"stack_bytes", function.stack_bytes},
+          {"stack_bytes", function.stack_bytes ? Json(*function.stack_bytes) : Json()},
           {"flops", size_json(function.flops)}};
 }
 
@@ -70,7 +71,9 @@ std::string manifest_text(const Contents& contents) { return to_text(manifest_js
 std::string manifest_text(const Contents& contents, const std::filesystem::path& folder,
                           const std::vector<std::string>& files) {
   Json manifest = manifest_json(contents, files);
-  if (!contents.library.is_bare_metal) {
+  if (contents.library.is_source()) {
+    manifest["sources"] = translation_units(contents.library, true);
+  } else if (!contents.library.is_bare_metal) {
     const std::filesystem::path library = folder / ("lib" + contents.library.name + ".so");
     manifest["shared_library"] = {{"bytes", file_size(library)}, {"crc32", checksum_of(library)}};
   }

@@ -56,13 +56,19 @@ void write_files(const Contents& contents, const fs::path& folder) {
   const backend::Library& library = contents.library;
   std::vector<std::string> files;
   const auto add = [&](const std::string& name) { return folder / files.emplace_back(name); };
-  if (!library.is_bare_metal) backend::write_shared_library(library, add("lib" + library.name + ".so"));
-  backend::write_static_library(library, add("lib" + library.name + ".a"));
+  if (library.is_source()) {
+    for (const backend::SourceFile& file : library.sources) write_file(add(file.name), file.text());
+    write_file(add(library.name + "_inline.h"), inline_header(library));
+    write_file(add("CMakeLists.txt"), cmake_lists(library));
+  } else {
+    if (!library.is_bare_metal) backend::write_shared_library(library, add("lib" + library.name + ".so"));
+    backend::write_static_library(library, add("lib" + library.name + ".a"));
+  }
   write_file(add(library.name + ".h"), c_header(library));
   write_file(add(library.name + ".hpp"), cpp_header(library));
   write_file(add(library.name + ".f90"), fortran_module(library));
   write_file(add(library.name + "Config.cmake"), cmake_config(library));
-  write_file(add(library.name + ".pc"), pkg_config(library));
+  if (!library.is_source()) write_file(add(library.name + ".pc"), pkg_config(library));
   if (!library.residents.weights.empty()) write_safetensors(add(kWeightsName), library.residents.weights);
   const fs::path manifest = add(kManifestName);
   write_file(manifest, manifest_text(contents, folder, files));

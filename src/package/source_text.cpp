@@ -135,26 +135,4 @@ ParameterNames::ParameterNames(const ir::Signature& signature) {
     arrays.push_back(names.claim(to_parameter_name(port.name, "output")));
 }
 
-std::string escaped(std::string_view text) {
-  std::string result;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    const bool touches_slash = (i > 0 && text[i - 1] == '/') || text.substr(i + 1).starts_with('/');
-    const bool is_plain =
-        c >= ' ' && c <= '~' && c != '"' && c != '\\' && c != '?' && (c != '*' || !touches_slash);
-    result += is_plain ? std::string(1, c) : fmt::format("\\{:03o}", static_cast<unsigned char>(c));
-  }
-  return result;
-}
-
-std::string fill(std::string_view pattern, const std::map<std::string_view, std::string>& values) {
-  std::string text;
-  for (size_t open = 0; (open = pattern.find('@')) != std::string_view::npos;) {
-    const size_t close = pattern.find('@', open + 1);
-    text.append(pattern.substr(0, open)).append(values.at(pattern.substr(open + 1, close - open - 1)));
-    pattern.remove_prefix(close + 1);
-  }
-  return text.append(pattern);
-}
-
 }  // namespace ferrule::package

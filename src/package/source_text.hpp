@@ -1,12 +1,12 @@
 // Writing a model's names into source code, where they must stay text or become harmless identifiers.
 #pragma once
 
-#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "ir/signature.hpp"
+#include "support/c_text.hpp"
 
 namespace ferrule::package {
 
@@ -38,11 +38,5 @@ struct ParameterNames {
   std::vector<std::string> sizes;
   std::vector<std::string> arrays;  ///< The inputs, then the outputs.
 };
-
-/// ASCII that is safe inside a C string literal and inside any C comment.
-std::string escaped(std::string_view text);
-
-/// Replaces each `@KEY@` of `pattern`. The values are not searched in turn.
-std::string fill(std::string_view pattern, const std::map<std::string_view, std::string>& values);
 
 }  // namespace ferrule::package

@@ -26,6 +26,16 @@ Json load(const std::filesystem::path& folder) {
   return manifest;
 }
 
+std::vector<std::string> listed(const std::filesystem::path& folder, const char* key) {
+  try {
+    return load(folder).at(key).get<std::vector<std::string>>();
+  } catch (const Error&) {
+    return {};
+  } catch (const Json::exception&) {
+    return {};
+  }
+}
+
 std::string plain(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
 
 std::string port_lines(std::string_view role, const Json& ports) {
@@ -58,14 +68,9 @@ std::string read_manifest(const std::filesystem::path& folder) {
   }
 }
 
-std::vector<std::string> listed_files(const std::filesystem::path& folder) {
-  try {
-    return load(folder).at("files").get<std::vector<std::string>>();
-  } catch (const Error&) {
-    return {};
-  } catch (const Json::exception&) {
-    return {};
-  }
+std::vector<std::string> listed_files(const std::filesystem::path& folder) { return listed(folder, "files"); }
+std::vector<std::string> listed_sources(const std::filesystem::path& folder) {
+  return listed(folder, "sources");
 }
 
 std::string summary(const std::string& manifest) {
@@ -77,11 +82,12 @@ std::string summary(const std::string& manifest) {
     text += port_lines("weight", json.value("separate_weights", Json::array()));
     text += port_lines("state", json.value("state", Json::array()));
     for (const Json& function : json.at("functions")) {
-      text +=
-          fmt::format("\nfunction {}\n{}{}  workspace  {} bytes\n  stack      {} bytes\n  FLOPs      {}\n",
-                      plain(function.at("name")), port_lines("input", function.at("inputs")),
-                      port_lines("output", function.at("outputs")), plain(function.at("workspace_bytes")),
-                      plain(function.at("stack_bytes")), plain(function.at("flops")));
+      const Json& stack = function.at("stack_bytes");
+      text += fmt::format("\nfunction {}\n{}{}  workspace  {} bytes\n{}  FLOPs      {}\n",
+                          plain(function.at("name")), port_lines("input", function.at("inputs")),
+                          port_lines("output", function.at("outputs")), plain(function.at("workspace_bytes")),
+                          stack.is_null() ? "" : fmt::format("  stack      {} bytes\n", plain(stack)),
+                          plain(function.at("flops")));
     }
     return printable(text);
   } catch (const Json::exception& error) {

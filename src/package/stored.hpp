@@ -18,6 +18,8 @@ uint32_t checksum_of(const std::filesystem::path& library);
 std::string read_manifest(const std::filesystem::path& folder);
 /// The names of the files that belong to the package in `folder`; none if it is no package.
 std::vector<std::string> listed_files(const std::filesystem::path& folder);
+/// The names of the files that a C compiler has to build; none unless it is a source package.
+std::vector<std::string> listed_sources(const std::filesystem::path& folder);
 
 /// A manifest for people to read.
 std::string summary(const std::string& manifest);

@@ -134,7 +134,7 @@ BoundModel bind_model(const Request& request, InputFile& file) {
 }
 
 Invocation prepare_package(const Request& request, const InputFile& file) {
-  const Function function = Model::load(request.job.model).function(request.function);
+  const Function function = driver::load_package(request.job.model).function(request.function);
   std::vector<ir::Port> ports;
   for (const ferrule_array_info* input : std::span(function.info().inputs, function.info().input_count)) {
     ports.push_back({input->name, {static_cast<ElementType>(input->type), ir::Shape(input->rank)}});

@@ -58,8 +58,10 @@ Model load(const fs::path& folder, Json manifest) {
   fs::path library;
   fs::path weights;
   try {
-    library =
-        private_copy(folder / fmt::format("lib{}.so", manifest.at("name").string("'name'")), for_library);
+    const std::string name = fmt::format("lib{}.so", manifest.at("name").string("'name'"));
+    if (manifest.find("sources") && !fs::exists(folder / name))
+      fail("this package is C source; build {} into it, or compile the model without --emit c", name);
+    library = private_copy(folder / name, for_library);
     check_whole(library, manifest);
     if (const std::optional<Json> separate = manifest.find("separate_weights");
         separate && separate->size() > 0)

@@ -33,6 +33,8 @@ const std::vector<Target>& known_targets() {
       // With no cache to fill, small tiles keep the workspace small.
       {"cortex-m4f", Architecture::CortexM, 0, 4, 32, false, 4, 4 * kKiB, 64 * kKiB, "cortex-m4"},
       {"cortex-m7", Architecture::CortexM, 0, 4, 32, false, 4, 4 * kKiB, 64 * kKiB, "cortex-m7"},
+      // The source itself finds out whether it has a fused multiply-add.
+      {std::string(kPortable), Architecture::Any, 0, 4, 16, false, 8, 16 * kKiB, 256 * kKiB},
   };
   return kTargets;
 }

@@ -10,7 +10,10 @@ namespace ferrule::target {
 /// Of the workspace, of a library's data and of every buffer in them: a cache line, and the widest vector.
 constexpr int64_t kAlignment = 64;
 
-enum class Architecture : uint8_t { X86, Arm64, CortexM };
+enum class Architecture : uint8_t { X86, Arm64, CortexM, Any };
+
+/// The target of source that suits any CPU.
+constexpr std::string_view kPortable = "portable";
 
 /// The facts of a CPU. What work costs there is in cost.hpp.
 struct Target {
@@ -41,9 +44,15 @@ struct Target {
   /// with less, too many values would pass through memory.
   int64_t largest_function = 3000;
 
+  /// Whether its back end makes good code of a vector that is twice as wide as the registers.
+  bool splits_vectors = true;
+
+  bool has_vectors() const {
+    return architecture == Architecture::X86 || architecture == Architecture::Arm64;
+  }
   bool is_bare_metal() const { return architecture == Architecture::CortexM; }
   bool has_fma(bool of_doubles) const { return fused_bytes >= (of_doubles ? 8 : 4); }
-  int lanes_of(int element_bytes) const { return is_bare_metal() ? 1 : vector_bytes / element_bytes; }
+  int lanes_of(int element_bytes) const { return has_vectors() ? vector_bytes / element_bytes : 1; }
   /// This target, then any newer ones for which a library of it has code too.
   std::vector<Target> tiers() const;
 };

@@ -118,8 +118,8 @@ TEST(Shares, LinkStaticallyBesideOthersAndKeepToTheirStack) {
   output_of({"cc", "-pthread", "-Wl,--gc-sections,--fatal-warnings", "-I", source_path("include"),
              folder / "caller.c", folder / "first.a", folder / "second.a", "-o", folder / "caller"});
   const int64_t used = std::stol(output_of({folder / "caller"}));
-  EXPECT_LE(used, first.functions[0].stack_bytes);
-  EXPECT_GT(used, first.functions[0].stack_bytes / 4);
+  EXPECT_LE(used, first.functions[0].stack_bytes.value_or(0));
+  EXPECT_GT(used, first.functions[0].stack_bytes.value_or(0) / 4);
 }
 
 TEST(Shares, ExportOnlyTheInterfaceAndHaveOneRuntime) {

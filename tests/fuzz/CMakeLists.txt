@@ -1,7 +1,7 @@
 # The targets, which the unit tests replay their finds with, and the fuzzer, if the sanitizers include it.
 
 set(runtime ${PROJECT_SOURCE_DIR}/runtime)
-set(c_sources runtime_arrays.c ${runtime}/blocks.c ${runtime}/read_arrays.c ${runtime}/write_arrays.c)
+set(c_sources runtime_arrays.c ${runtime}/blocks.c ${runtime}/refusals.c ${runtime}/read_arrays.c ${runtime}/write_arrays.c)
 set_source_files_properties(${c_sources} PROPERTIES COMPILE_OPTIONS -ffreestanding)
 add_library(ferrule_fuzz_targets OBJECT containers.cpp requests.cpp targets.cpp ${c_sources})
 target_include_directories(ferrule_fuzz_targets PUBLIC .. PRIVATE ${runtime})

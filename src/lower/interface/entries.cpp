@@ -1,6 +1,7 @@
 // The functions and descriptors of one entry. The records follow ferrule/abi.h field by field.
 #include "lower/interface/exports.hpp"
 #include "lower/interface/size_functions.hpp"
+#include "support/c_text.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -13,18 +14,23 @@ using loop::Field;
 using loop::kIndex;
 using loop::kStatus;
 
+constexpr const char* kCallType =
+    "ferrule_status(ferrule_context* context, const int64_t* sizes, const void* const* inputs, "
+    "void* const* outputs)";
+
 Address texts(Symbols& symbols, const std::vector<std::string>& all) {
   return symbols.array(map_each(all, [&](const std::string& each) { return Field(symbols.text(each)); }));
 }
 
 Address describe_function(Symbols& symbols, const ir::Signature& signature, const EntryFunctions& functions) {
-  return symbols.sized_record({symbols.text(signature.name),
-                               texts(symbols, map_each(signature.sizes, std::mem_fn(&Size::name))),
-                               symbols.array(describe_arrays(symbols, signature.inputs)),
-                               symbols.array(describe_arrays(symbols, signature.outputs, signature.findings)),
-                               i32(std::ssize(signature.sizes)), i32(std::ssize(signature.inputs)),
-                               i32(std::ssize(signature.outputs)), functions.call, functions.workspace_bytes,
-                               functions.dims_from_sizes, functions.sizes_from_dims});
+  return symbols.sized_record(
+      "ferrule_function_info",
+      {symbols.text(signature.name), texts(symbols, map_each(signature.sizes, std::mem_fn(&Size::name))),
+       symbols.array(describe_arrays(symbols, signature.inputs)),
+       symbols.array(describe_arrays(symbols, signature.outputs, signature.findings)),
+       i32(std::ssize(signature.sizes)), i32(std::ssize(signature.inputs)),
+       i32(std::ssize(signature.outputs)), functions.call, functions.workspace_bytes,
+       functions.dims_from_sizes, functions.sizes_from_dims});
 }
 
 /// A library for several tiers has a body for each, and every call goes to the newest that can run.
@@ -52,7 +58,8 @@ Address add_bodies(Symbols& symbols, Entry& entry, const target::Target& target)
 /// Wraps `call`, so that the outputs which carry findings go to the context and the status.
 Address add_reporting_call(Symbols& symbols, const ir::Signature& seen, Address call) {
   const ir::Findings& findings = seen.findings;
-  return symbols.define({seen.name + ".report", kStatus, pointers(4)}, [&](Builder& b, const Regs& given) {
+  return symbols.define({seen.name + ".report", kStatus, pointers(4), kCallType}, [&](Builder& b,
+                                                                                      const Regs& given) {
     const Regs known{b.address(call), i32(b, std::ssize(seen.outputs)), i32(b, std::ssize(findings.extents)),
                      b.address(texts(symbols, findings.constraints)),
                      slots(b, seen.outputs.size() + findings.extents.size() + 1)};
@@ -65,6 +72,21 @@ Reg pack(Builder& b, const Regs& items) {
   const Reg array = slots(b, items.size());
   for (int i = 0; i < items.size(); ++i) b.store(items[i], {array, b.index(i)});
   return array;
+}
+
+std::vector<std::string> size_parameters(const ir::Signature& signature) {
+  return map_each(ir::axis_range(0, static_cast<int>(signature.sizes.size())),
+                  [](int i) { return fmt::format("int64_t size{}", i); });
+}
+
+/// As NAME.h declares NAME_F.
+std::string typed_c_type(const ir::Signature& signature) {
+  std::vector<std::string> parameters = joined({"ferrule_context* context"}, size_parameters(signature));
+  for (size_t i = 0; i < signature.inputs.size(); ++i)
+    parameters.push_back(fmt::format("const {}* input{}", c_type(signature.inputs[i].type.element), i));
+  for (size_t i = 0; i < signature.outputs.size(); ++i)
+    parameters.push_back(fmt::format("{}* output{}", c_type(signature.outputs[i].type.element), i));
+  return fmt::format("ferrule_status({})", fmt::join(parameters, ", "));
 }
 
 }  // namespace
@@ -83,9 +105,9 @@ std::vector<Field> describe_arrays(Symbols& symbols, const std::vector<ir::Port>
       extents.push_back(i64(is_found ? FERRULE_EXTENT_FROM_DATA : fixed));
       written.push_back((is_found ? "<=" : "") + to_string(size));
     }
-    described.emplace_back(
-        symbols.sized_record({symbols.text(name), i32(static_cast<int>(type.element)), i32(type.rank()),
-                              symbols.array(extents), texts(symbols, written)}));
+    described.emplace_back(symbols.sized_record(
+        "ferrule_array_info", {symbols.text(name), i32(static_cast<int>(type.element)), i32(type.rank()),
+                               symbols.array(extents), texts(symbols, written)}));
   }
   return described;
 }
@@ -100,18 +122,21 @@ EntryFunctions add_checked_call(Symbols& symbols, Entry& entry, const target::Ta
   const Address info = describe_function(symbols, signature, functions);
   // See `struct residents` and `struct arrays` in runtime/entry.c.
   const Address checks = symbols.record(
+      "struct residents",
       {residents.key, i64(residents.state.empty() ? 0 : ir::block_offsets(residents.state).back()),
        i32(residents.has_weights), i32(entry.uses_state)});
   const auto measuring = [&](Builder& b) {
     return Regs{b.address(info), b.address(sizes.measure),
                 slots(b, 4 * (signature.inputs.size() + signature.outputs.size()) + 1)};
   };
-  symbols.define_at(
-      functions.call, {signature.name + ".call", kStatus, pointers(4)}, [&](Builder& b, const Regs& given) {
-        const Regs known = joined(measuring(b), {b.address(body), i32(b, target.level), b.address(checks)});
-        return b.runtime("ferrule_call", kStatus, joined(known, given));
-      });
-  symbols.define_at(functions.workspace_bytes, {signature.name + ".workspace", kIndex, pointers(1)},
+  symbols.define_at(functions.call, {signature.name + ".call", kStatus, pointers(4), kCallType},
+                    [&](Builder& b, const Regs& given) {
+                      const Regs known =
+                          joined(measuring(b), {b.address(body), i32(b, target.level), b.address(checks)});
+                      return b.runtime("ferrule_call", kStatus, joined(known, given));
+                    });
+  symbols.define_at(functions.workspace_bytes,
+                    {signature.name + ".workspace", kIndex, pointers(1), "int64_t(const int64_t* sizes)"},
                     [&](Builder& b, const Regs& given) {
                       return b.runtime("ferrule_workspace_bytes", kIndex, joined(measuring(b), given));
                     });
@@ -124,21 +149,24 @@ EntryExports export_entry(Symbols& symbols, const ir::Signature& signature, Entr
     functions.call = add_reporting_call(symbols, seen, functions.call);
   const std::string symbol = symbols.symbol(seen.name);
   const std::vector sizes(seen.sizes.size(), kIndex);
-  symbols.define({symbol + "_workspace_bytes", kIndex, sizes, loop::Linkage::Exported},
-                 [&](Builder& b, const Regs& given) {
-                   return b.call(functions.workspace_bytes.number, kIndex, {pack(b, given)});
-                 });
+  symbols.define(
+      {symbol + "_workspace_bytes", kIndex, sizes,
+       fmt::format("int64_t({})", fmt::join(size_parameters(seen), ", ")), loop::Linkage::Exported},
+      [&](Builder& b, const Regs& given) {
+        return b.call(functions.workspace_bytes.number, kIndex, {pack(b, given)});
+      });
   const auto arguments =
       joined(joined(pointers(1), sizes), pointers(seen.inputs.size() + seen.outputs.size()));
-  const Address typed = symbols.define(
-      {symbol, kStatus, arguments, loop::Linkage::Exported}, [&](Builder& b, const Regs& given) {
-        const size_t first_input = 1 + sizes.size();
-        const size_t first_output = first_input + seen.inputs.size();
-        return b.call(
-            functions.call.number, kStatus,
-            {given[0], pack(b, subrange(given, 1, first_input)),
-             pack(b, subrange(given, first_input, first_output)), pack(b, subrange(given, first_output))});
-      });
+  const Address typed =
+      symbols.define({symbol, kStatus, arguments, typed_c_type(seen), loop::Linkage::Exported},
+                     [&](Builder& b, const Regs& given) {
+                       const size_t first_input = 1 + sizes.size();
+                       const size_t first_output = first_input + seen.inputs.size();
+                       return b.call(functions.call.number, kStatus,
+                                     {given[0], pack(b, subrange(given, 1, first_input)),
+                                      pack(b, subrange(given, first_input, first_output)),
+                                      pack(b, subrange(given, first_output))});
+                     });
   return {describe_function(symbols, seen, functions), typed};
 }
 

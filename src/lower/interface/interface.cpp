@@ -18,16 +18,17 @@ loop::Global lone(loop::Field field, std::string symbol = {}) {
 /// Returns the ferrule_library_info.
 Address export_library(Symbols& symbols, const std::vector<loop::Field>& functions,
                        const InterfaceOptions& options) {
-  const Address library =
-      symbols.sized_record({i32(FERRULE_ABI_VERSION), i32(std::ssize(functions)), symbols.array(functions),
-                            symbols.text(options.name), symbols.text(options.target_name)});
-  symbols.define({symbols.symbol("library"), loop::kPointer, {}, Linkage::Exported},
-                 [&](Builder& b, const Regs&) { return b.address(library); });
+  const Address library = symbols.sized_record(
+      "ferrule_library_info", {i32(FERRULE_ABI_VERSION), i32(std::ssize(functions)), symbols.array(functions),
+                               symbols.text(options.name), symbols.text(options.target_name)});
+  symbols.define(
+      {symbols.symbol("library"), loop::kPointer, {}, "const ferrule_library_info*()", Linkage::Exported},
+      [&](Builder& b, const Regs&) { return b.address(library); });
   return library;
 }
 
 void add_runner(Symbols& symbols, Address library) {
-  symbols.define({"_start", loop::kNothing, {}, Linkage::Start}, [&](Builder& b, const Regs&) {
+  symbols.define({"_start", loop::kNothing, {}, {}, Linkage::Start}, [&](Builder& b, const Regs&) {
     return b.runtime("ferrule_run_request", loop::kNothing, {b.address(library)});
   });
 }
@@ -40,7 +41,7 @@ Interface add_interface(Lowered lowered, const target::Target& target, const Int
   program.name = options.name;
   Symbols symbols(program);
   symbols.add(lone(loop::Integer{ElementType::U8, options.flushes_subnormals}, "ferrule_flushes_subnormals"));
-  const Address key = symbols.add(lone(i64(0)));
+  const Address key = symbols.add(lone(loop::Integer{ElementType::U64, 0}));
   const bool has_weights = lowered.preparation.has_value();
 
   std::vector<loop::Field> infos;
@@ -72,7 +73,8 @@ Interface add_interface(Lowered lowered, const target::Target& target, const Int
 
   // Last, so that it covers all else.
   if (!lowered.residents.empty())
-    program.globals[key.number] = lone(i64(static_cast<int64_t>(hash(program, FERRULE_VERSION))));
+    program.globals[key.number] =
+        lone(loop::Integer{ElementType::U64, static_cast<int64_t>(hash(program, FERRULE_VERSION))});
   interface.residents = std::move(lowered.residents);
   return interface;
 }

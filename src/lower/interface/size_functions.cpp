@@ -13,6 +13,7 @@ constexpr int64_t kMostBytes = int64_t{1} << 60;
 /// The sizes that one function computes or tests. A back end's time grows with the square of a block's
 /// length.
 constexpr size_t kMostSizes = 64;
+constexpr const char* kCType = "void(const int64_t* given, int64_t* results)";
 
 /// A bound on the size, or else kMostBytes + 1. It uses no floats, since the host's traps may be on.
 Reg magnitude(Frame& frame, const Size& size) {
@@ -109,6 +110,7 @@ class Evaluator {
     function.name = name_;
     function.tier = loop::kAnyCpu;
     function.is_inlined = is_inlined;
+    function.notes.c_type = kCType;
     return symbols_.add(std::move(function));
   }
 
@@ -127,23 +129,24 @@ class Evaluator {
         repeats.push_back({i64(position), i64(first->second)});
       }
     }
-    return symbols_.define({name_, loop::kNothing, pointers(2)}, [&](loop::Builder& b, const Regs& given) {
-      const auto fill = [&](const std::vector<loop::Record>& rows, const std::function<Reg(Reg)>& value) {
-        if (rows.empty()) return;
-        const Reg table = b.address(symbols_.table(rows));
-        b.for_each(b.index(std::ssize(rows)), [&](Reg row) {
-          const Reg position = b.load(loop::kIndex, {table, row * 2});
-          b.store(value(b.load(loop::kIndex, {table, row * 2 + 1})), {given[1], position});
+    return symbols_.define(
+        {name_, loop::kNothing, pointers(2), kCType}, [&](loop::Builder& b, const Regs& given) {
+          const auto fill = [&](const std::vector<loop::Record>& rows, const std::function<Reg(Reg)>& value) {
+            if (rows.empty()) return;
+            const Reg table = b.address(symbols_.table(rows));
+            b.for_each(b.index(std::ssize(rows)), [&](Reg row) {
+              const Reg position = b.load(loop::kIndex, {table, row * 2});
+              b.store(value(b.load(loop::kIndex, {table, row * 2 + 1})), {given[1], position});
+            });
+          };
+          for (size_t i = 0; i < distinct.size(); i += kMostSizes)
+            b.call(add_part(subrange(distinct, i, i + kMostSizes), {}, last).number, loop::kNothing, given);
+          fill(constants, [](Reg constant) { return constant; });
+          fill(repeats, [&](Reg first) { return b.load(loop::kIndex, {given[1], first}); });
+          for (size_t i = 0; i < tested.size(); i += kMostSizes)
+            b.call(add_part({}, subrange(tested, i, i + kMostSizes), last).number, loop::kNothing, given);
+          return Reg{};
         });
-      };
-      for (size_t i = 0; i < distinct.size(); i += kMostSizes)
-        b.call(add_part(subrange(distinct, i, i + kMostSizes), {}, last).number, loop::kNothing, given);
-      fill(constants, [](Reg constant) { return constant; });
-      fill(repeats, [&](Reg first) { return b.load(loop::kIndex, {given[1], first}); });
-      for (size_t i = 0; i < tested.size(); i += kMostSizes)
-        b.call(add_part({}, subrange(tested, i, i + kMostSizes), last).number, loop::kNothing, given);
-      return Reg{};
-    });
   }
 
   Symbols& symbols_;

@@ -30,6 +30,7 @@ void Symbols::define_at(Address declared, const Prototype& prototype, const Body
   function.result = prototype.result;
   function.linkage = prototype.linkage;
   function.tier = prototype.tier;
+  function.notes.c_type = prototype.c_type;
 }
 
 Address Symbols::add(loop::Global global) {
@@ -41,8 +42,8 @@ Address Symbols::array(const std::vector<loop::Field>& items) {
   return table(map_each(items, [](const loop::Field& item) { return loop::Record{item}; }));
 }
 
-Address Symbols::sized_record(const loop::Record& fields) {
-  return record(joined({loop::OwnSize{}}, fields));
+Address Symbols::sized_record(std::string c_type, const loop::Record& fields) {
+  return record(std::move(c_type), joined({loop::OwnSize{}}, fields));
 }
 
 Address Symbols::shared(loop::Global global) {

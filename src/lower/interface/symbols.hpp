@@ -26,6 +26,7 @@ class Symbols {
     std::string name;
     loop::Type result;
     std::vector<loop::Type> arguments;
+    std::string c_type;  ///< See loop::Notes.
     loop::Linkage linkage = loop::Linkage::Internal;
     int tier = loop::kAnyCpu;
   };
@@ -48,11 +49,15 @@ class Symbols {
   /// A global of its own. Those below are shared with any that has the same contents.
   loop::Address add(loop::Global global);
   loop::Address text(std::string characters) { return shared({std::move(characters)}); }
-  loop::Address table(std::vector<loop::Record> rows) { return shared({std::move(rows)}); }
+  loop::Address table(std::vector<loop::Record> rows, std::string c_type = {}) {
+    return shared({std::move(rows), {}, std::move(c_type)});
+  }
   loop::Address array(const std::vector<loop::Field>& items);
-  loop::Address record(loop::Record fields) { return table({std::move(fields)}); }
+  loop::Address record(std::string c_type, loop::Record fields) {
+    return table({std::move(fields)}, std::move(c_type));
+  }
   /// A structure that begins with its own size.
-  loop::Address sized_record(const loop::Record& fields);
+  loop::Address sized_record(std::string c_type, const loop::Record& fields);
 
  private:
   loop::Address shared(loop::Global global);

@@ -27,6 +27,7 @@ Address add_task(Symbols& symbols, int64_t number) {
   const Symbols::Prototype prototype{.name = kernel.name.empty() ? "task" : kernel.name + ".task",
                                      .result = kNothing,
                                      .arguments = {loop::kPointer, loop::kIndex},
+                                     .c_type = "void(void* closure, int64_t worker)",
                                      .tier = kernel.tier};
   return symbols.define(prototype, [&](Builder& b, const Regs& given) {
     Regs arguments{given[1]};
@@ -55,7 +56,7 @@ bool connect_threads(Symbols& symbols) {
                        {operands[0], packed[0], b.address(tasks.at(spread.immediates[0])), closure});
     });
   }
-  symbols.define({"stop_threads", kNothing, {}, loop::Linkage::Unload},
+  symbols.define({"stop_threads", kNothing, {}, {}, loop::Linkage::Unload},
                  [](Builder& b, const Regs&) { return b.runtime("ferrule_stop_threads", kNothing, {}); });
   return true;
 }

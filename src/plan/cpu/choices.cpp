@@ -16,7 +16,7 @@ Size cost_of(const Work& work, const Size& elements, const target::Target& targe
 static void choose_routine(Kernel& kernel, const ir::Routine& op, const target::Target& target,
                            const Options& options) {
   if (const auto call =
-          vector_call(op, target.is_bare_metal() ? 0 : target.vector_bytes, options.is_reproducible)) {
+          vector_call(op, target.has_vectors() ? target.vector_bytes : 0, options.is_reproducible)) {
     kernel.add_scratch(call->scratch_bytes);
     kernel.loops = RoutineLoop{call->symbol, call->option, call->problems};
     return;

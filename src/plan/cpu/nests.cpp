@@ -25,8 +25,9 @@ Cost cost_of_accesses(const Survey& survey, const Size& variable, int lanes) {
 /// side.
 bool pairs_vectors(const Survey& survey, const Vectorization& vectors, const target::Target& target) {
   const Size& extent = vectors.axis->extent;
-  return target.vector_bytes == 32 && survey.longest_op >= kLongChain && survey.cost <= kLongestPaired &&
-         survey.margins.empty() && cost_of_accesses(survey, vectors.axis->variable, vectors.lanes) == 0 &&
+  return target.splits_vectors && target.vector_bytes == 32 && survey.longest_op >= kLongChain &&
+         survey.cost <= kLongestPaired && survey.margins.empty() &&
+         cost_of_accesses(survey, vectors.axis->variable, vectors.lanes) == 0 &&
          (floor_mod(extent, 2 * vectors.lanes) == 0 || least(extent) >= kVectorsWorthPairing * vectors.lanes);
 }
 

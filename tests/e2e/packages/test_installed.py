@@ -1,6 +1,7 @@
 """An installed Ferrule, as CMake and pkg-config projects use it."""
 
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -32,13 +33,15 @@ def configure(source, build, prefix):
     execute("cmake", "-S", source, "-B", build, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
 
 
-def test_a_model_is_compiled_again_when_it_changes(tmp_path, prefix):
-    (tmp_path / "CMakeLists.txt").write_text(PROJECT)
+@pytest.mark.parametrize("form", ["library", "c"])
+def test_a_model_is_compiled_again_when_it_changes(tmp_path, prefix, form):
+    (tmp_path / "CMakeLists.txt").write_text(PROJECT.replace("OPTIONS", f"OPTIONS --emit {form}"))
     (tmp_path / "user.cpp").write_text(PROGRAM)
     for factor in (3, 5):
         nodes = [node("Mul", ["x", "w"], ["y"])]
         save_model(tmp_path / "my model.onnx", nodes, {"x": ["n"]}, ["y"], {"w": np.float32(factor)})
-        configure(tmp_path, tmp_path / "build", prefix)
+        if factor == 3:
+            configure(tmp_path, tmp_path / "build", prefix)
         execute("cmake", "--build", tmp_path / "build")
         assert execute(tmp_path / "build/user").stdout == str(2 * factor)
     assert "no work to do" in execute("cmake", "--build", tmp_path / "build").stdout
@@ -61,6 +64,23 @@ def test_the_fortran_example_gives_the_same_bits_on_one_rank_and_on_two(tmp_path
     ]
     one, two = (execute(*launcher, ranks, tmp_path / "column").stdout for ranks in "12")
     assert "largest error" in one and one == two
+
+
+def test_a_source_package_is_a_model_too(tmp_path, prefix):
+    model = save_model(tmp_path / "m.onnx", [node("Neg", ["x"], ["y"])], {"x": ["n"]}, ["y"])
+    ferrule("compile", model, "-o", tmp_path / "my model.onnx", "--name", "net", "--emit", "c")
+    (tmp_path / "CMakeLists.txt").write_text(PROJECT.replace(" SHARED OPTIONS --dim n=1", ""))
+    (tmp_path / "user.cpp").write_text(PROGRAM)
+    configure(tmp_path, tmp_path / "build", prefix)
+    execute("cmake", "--build", tmp_path / "build")
+    assert execute(tmp_path / "build/user").stdout == "-2"
+
+
+def test_the_cell_kernel_example(tmp_path, prefix):
+    configure(ROOT / "examples/cell_kernel", tmp_path, prefix)
+    execute("cmake", "--build", tmp_path)
+    assert execute(tmp_path / "cells_openmp").stdout.startswith("4096 of 4096 cells solved")
+    assert (tmp_path / "cells_cuda").exists() == bool(shutil.which("nvcc"))
 
 
 def test_pkg_config_gives_the_flags(tmp_path):

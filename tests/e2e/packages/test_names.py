@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pytest
 from resident_support import read_safetensors
+from source_support import run_with
 
 from support import execute, ferrule, node, refusal, save_model
 
@@ -122,6 +123,33 @@ def test_hostile_texts_as_arrays_and_sizes(tmp_path):
     listed = json.loads((package / "manifest.json").read_text())["functions"][0]["inputs"]
     assert [port["name"] for port in listed] == [as_bytes(name).decode(errors="replace") for name in names]
     assert not set("\0\r\x1b\u202e\u2066") & set(ferrule("inspect", package).stdout)
+
+
+def test_hostile_texts_in_c_source(tmp_path):
+    """As the names of inputs, sizes, nodes and weights."""
+    names = [*TEXTS, *WORDS, "load_f32", "v1", "workspace", "x" * 5000]
+    weights = {f"{name}'": np.full(40, i, np.float32) + np.arange(40, dtype=np.float32) for i, name in enumerate(TEXTS)}
+    nodes = [node("Concat", names, ["all"], axis=0, name="*/ #error")]
+    nodes += [node("Mul", [name, "v1"], [f"y{name}"], name=name) for name in weights]
+    inputs = {name: [name] if i < 12 else [1] for i, name in enumerate(names)}
+    model = save(tmp_path / "m.onnx", nodes, inputs, [each.output[0] for each in nodes], weights)
+    ferrule("compile", model, "-o", tmp_path / "net", "--emit", "c")
+    source = """#include <stdio.h>\n#include "net.h"
+    int main(void) {
+      const ferrule_function_info* f = net_library()->functions[0];
+      for (int i = 0; i < f->input_count; ++i) {
+        for (const char* at = f->inputs[i]->name; *at; ++at) printf("%02x", (unsigned char)*at);
+        printf(",");
+      }
+      return 0;
+    }"""
+    printed = run_with(tmp_path / "net", source, "cc", "-std=c99", "-pedantic", *STRICT).split(",")[:-1]
+    assert printed == [as_bytes(name).split(b"\0")[0].hex() for name in names]
+    assert "--dim" in execute("cc", "-E", tmp_path / "net/net_inline.h", status=1).stderr
+
+    model = save(tmp_path / "m.onnx", nodes, {name: [1] for name in names}, [each.output[0] for each in nodes], weights)
+    ferrule("compile", model, "-o", tmp_path / "net", "--emit", "c")
+    execute("cc", "-fsyntax-only", "-xc", "-", *STRICT, input=C_INCLUDES + '#include "net/net_inline.h"', cwd=tmp_path)
 
 
 def test_every_macro_and_every_word_of_our_own(tmp_path):

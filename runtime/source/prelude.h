@@ -1,0 +1,36 @@
+#include "numbers.h"
+
+/* A product and a sum are fused only where the code says so, unless the file allows more. */
+#if defined(__clang__)
+#pragma clang fp reassociate(off)
+#if __clang_major__ >= 18
+#pragma clang fp reciprocal(off)
+#endif
+#ifndef FERRULE_MAY_FUSE
+#pragma STDC FP_CONTRACT OFF
+#endif
+#elif defined(__GNUC__) && defined(FERRULE_MAY_FUSE)
+#pragma GCC optimize("fp-contract=fast")
+#elif defined(__GNUC__)
+#pragma GCC optimize("fp-contract=off")
+#elif defined(_MSC_VER)
+#pragma fp_contract(off)
+#endif
+
+#define FERRULE_SOURCE 1
+#define FERRULE_CALLED static inline
+#include "../portable.h"
+
+#if FERRULE_GNU
+#pragma GCC diagnostic ignored "-Wpsabi" /* No vector passes between files. */
+#define APART __attribute__((noinline))
+#else
+#define APART
+#endif
+
+/* What this package's files share, and nothing else sees. */
+#if FERRULE_GNU && (defined(__ELF__) || defined(__APPLE__))
+#define HIDDEN extern __attribute__((visibility("hidden")))
+#else
+#define HIDDEN extern
+#endif

@@ -1,0 +1,184 @@
+#include <algorithm>
+#include <array>
+
+#include "backend/c/patterns.hpp"
+#include "support/error.hpp"
+
+namespace ferrule::backend::c {
+namespace {
+
+/// The types that a row is for.
+enum class For : uint8_t { Any, Scalar, Float, Integer, Vector, Floats, Integers, Double };
+
+struct Row {
+  std::string_view kind;
+  For types;
+  std::string_view type;
+  std::string_view body;
+};
+
+constexpr std::string_view kUnary = "$T($T a)";
+constexpr std::string_view kBinary = "$T($T a, $T b)";
+constexpr std::string_view kTernary = "$T($T a, $T b, $T c)";
+constexpr std::string_view kComparison = "int($T a, $T b)";
+
+/// The first row that fits counts. A vector that has none takes the scalar function for each lane.
+constexpr auto kRows = std::to_array<Row>({
+    {"at", For::Scalar, "$T($T p, uint64_t bytes)", "return bytes == 0 ? p : (char*)p + (ptrdiff_t)bytes;"},
+    // One buffer holds one type after another.
+    {"load", For::Scalar, "$T(const void* p, uint64_t i)",
+     "#if FERRULE_GNU\ntypedef $T __attribute__((may_alias)) any;\nreturn ((const any*)p)[(ptrdiff_t)i];\n"
+     "#else\n$T x;\nmemcpy(&x, (const char*)p + (ptrdiff_t)(i * sizeof x), sizeof x);\nreturn x;\n#endif"},
+    {"store", For::Scalar, "void(void* p, uint64_t i, $T x)",
+     "#if FERRULE_GNU\ntypedef $T __attribute__((may_alias)) any;\n((any*)p)[(ptrdiff_t)i] = x;\n"
+     "#else\nmemcpy((char*)p + (ptrdiff_t)(i * sizeof x), &x, sizeof x);\n#endif"},
+    {"prefetch", For::Scalar, "void(const void* p, uint64_t bytes)",
+     "#if FERRULE_GNU\n__builtin_prefetch((const void*)((uintptr_t)p + (uintptr_t)bytes), 0, 2);\n"
+     "#else\n(void)p;\n(void)bytes;\n#endif"},
+
+    {"bits", For::Float, "$U($T a)", "$U r;\nSTANDARD(memcpy)(&r, &a, sizeof r);\nreturn r;"},
+    {"from_bits", For::Float, "$T($U a)", "$T r;\nSTANDARD(memcpy)(&r, &a, sizeof r);\nreturn r;"},
+    {"abs", For::Float, kUnary, "return STANDARD(fabs$f)(a);"},
+    {"floor", For::Float, kUnary, "return STANDARD(floor$f)(a);"},
+    {"ceil", For::Float, kUnary, "return STANDARD(ceil$f)(a);"},
+    {"round", For::Float, kUnary, "return STANDARD(rint$f)(a);"},
+    {"sqrt", For::Float, kUnary, "return STANDARD(sqrt$f)(a);"},
+    {"max", For::Float, kBinary,
+     "/* NaN if either is; -0 is below +0. */\nconst $U both = $bits(a > b ? a : b) & $bits(b > a ? b : a);\n"
+     "return a != a || b != b ? a + b : $from_bits(both);"},
+    {"min", For::Float, kBinary,
+     "/* NaN if either is; -0 is below +0. */\nreturn $from_bits($bits(a < b ? a : b) | $bits(b < a ? b : "
+     "a));"},
+    {"multiply", For::Float, kBinary,
+     "/* Never fused with a sum. */\n#if defined(__clang__)\n#pragma clang fp contract(off)\n#endif\n"
+     "#if defined(__CUDA_ARCH__)\nreturn sizeof a == 4 ? ($T)__fmul_rn((float)a, (float)b) : "
+     "($T)__dmul_rn(a, b);\n"
+     "#else\nreturn a * b;\n#endif"},
+    {"multiply_add", For::Float, kTernary,
+     "#if $fused\nreturn STANDARD(fma$f)(a, b, c);\n#else\nreturn a * b + c;\n#endif"},
+    // As loop/emulation.cpp has them. A C library's own are slower, and not all are right.
+    {"fma", For::Double, kTernary,
+     "#if $fused\nreturn STANDARD(fma)(a, b, c);\n#else\n"
+     "/* Dekker's product and Knuth's sum give the two rounding errors, which are then added back. */\n"
+     "const double a1 = $from_bits(($bits(a) + 0x4000000) >> 27 << 27), a0 = a - a1;\n"
+     "const double b1 = $from_bits(($bits(b) + 0x4000000) >> 27 << 27), b0 = b - b1;\n"
+     "const double product = a * b, sum = product + c, taken = sum - product;\n"
+     "const double lost = a1 * b1 - product + a1 * b0 + a0 * b1 + a0 * b0;\n"
+     "const double error = ((product - (sum - taken)) + (c - taken)) + lost;\n"
+     "return $abs(error) > 0 ? sum + error : sum;\n#endif"},
+    {"fma", For::Float, kTernary,
+     "#if $fused\nreturn STANDARD(fmaf)(a, b, c);\n#else\nreturn (float)((double)a * (double)b + "
+     "(double)c);\n#endif"},
+
+    {"signed_from", For::Integer, "$T($O x)",
+     "const $O limit = ($O)(UINT64_C(1) << ($B - 1));\nreturn x >= -limit && x < limit ? ($T)($I)x : "
+     "($T)(($T)1 << ($B - 1));"},
+    {"unsigned_from", For::Integer, "$T($O x)",
+     "const $O limit = 2 * ($O)(UINT64_C(1) << ($B - 1));\nreturn x >= 0 && x < limit ? ($T)x : ($T)0;"},
+    {"abs", For::Integer, kUnary, "return ($I)a < 0 ? ($T)(0 - a) : a;"},
+    {"max", For::Integer, kBinary, "return ($V)a > ($V)b ? a : b;"},
+    {"min", For::Integer, kBinary, "return ($V)a < ($V)b ? a : b;"},
+    {"divide", For::Any, kBinary, "return ($T)(($V)a / ($V)b);"},
+    {"remainder", For::Any, kBinary, "return ($T)(($V)a % ($V)b);"},
+    {"count_ones", For::Integer, kUnary,
+     "uint64_t x = a;\nx -= x >> 1 & UINT64_C(0x5555555555555555);\n"
+     "x = (x & UINT64_C(0x3333333333333333)) + (x >> 2 & UINT64_C(0x3333333333333333));\n"
+     "return ($T)(((x + (x >> 4)) & UINT64_C(0x0f0f0f0f0f0f0f0f)) * UINT64_C(0x0101010101010101) >> 56);"},
+    {"leading_zeros", For::Integer, kUnary,
+     "#if FERRULE_GNU && !defined(__CUDACC__)\nreturn ($T)(a == 0 ? $B : __builtin_clzll(a) - (64 - "
+     "$B));\n#else\n"
+     "$T count = $B;\nfor (; a != 0; a >>= 1) --count;\nreturn count;\n#endif"},
+    {"equal", For::Integer, kComparison, "return a == b;"},
+    {"unequal", For::Integer, kComparison, "return a != b;"},
+    {"less", For::Integer, kComparison, "return ($V)a < ($V)b;"},
+    {"at_most", For::Integer, kComparison, "return ($V)a <= ($V)b;"},
+    {"greater", For::Integer, kComparison, "return ($V)a > ($V)b;"},
+    {"at_least", For::Integer, kComparison, "return ($V)a >= ($V)b;"},
+
+    {"splat", For::Vector, "$T($S x)", "const $T r = {`x`};\nreturn r;"},
+    {"make", For::Vector, "$T(`$S x#`)", "const $T r = {`x#`};\nreturn r;"},
+    {"select", For::Vector, "$T($U mask, $T a, $T b)", "return ($T)((mask & ($U)a) | (~mask & ($U)b));"},
+    {"abs", For::Floats, kUnary, "return ($T)(($U)a & ~($U)$splat(-0.0$f));"},
+    {"max", For::Floats, kBinary,
+     "/* NaN if either is; -0 is below +0. */\n"
+     "const $U both = ($U)$select(($U)(a > b), a, b) & ($U)$select(($U)(b > a), b, a);\n"
+     "return ($T)(both | ($U)(a != a) | ($U)(b != b));"},
+    {"min", For::Floats, kBinary,
+     "/* NaN if either is; -0 is below +0. */\n"
+     "return ($T)(($U)$select(($U)(a < b), a, b) | ($U)$select(($U)(b < a), b, a));"},
+    {"multiply_add", For::Floats, kTernary,
+     "#if $fused\nconst $T r = {`$multiply_add.S(a[#], b[#], c[#])`};\nreturn r;\n#else\nreturn a * b + "
+     "c;\n#endif"},
+    {"abs", For::Integers, kUnary, "return $select.U(($U)(($I)a < 0), -a, a);"},
+    {"max", For::Integers, kBinary, "return $select.U(($U)(($V)a > ($V)b), a, b);"},
+    {"min", For::Integers, kBinary, "return $select.U(($U)(($V)a < ($V)b), a, b);"},
+});
+
+/// What a whole register of floats does in one or two instructions.
+struct Intrinsic {
+  std::string_view kind;
+  std::string_view x86;
+  std::string_view avx512;  ///< If it differs.
+  std::string_view arm;
+};
+
+constexpr auto kIntrinsics = std::to_array<Intrinsic>({
+    {"fma", "$mm_fmadd_$ps(($X)a, ($X)b, ($X)c)", {}, "vfmaq_$q(($A)c, ($A)a, ($A)b)"},
+    {"multiply_add", "$mm_fmadd_$ps(($X)a, ($X)b, ($X)c)", {}, "vfmaq_$q(($A)c, ($A)a, ($A)b)"},
+    {"sqrt", "$mm_sqrt_$ps(($X)a)", "_mm512_maskz_sqrt_$ps(-1, ($X)a)", "vsqrtq_$q(($A)a)"},
+    {"floor", "$mm_round_$ps(($X)a, 9)", "_mm512_maskz_roundscale_$ps(-1, ($X)a, 9)", "vrndmq_$q(($A)a)"},
+    {"ceil", "$mm_round_$ps(($X)a, 10)", "_mm512_maskz_roundscale_$ps(-1, ($X)a, 10)", "vrndpq_$q(($A)a)"},
+    {"round", "$mm_round_$ps(($X)a, 8)", "_mm512_maskz_roundscale_$ps(-1, ($X)a, 8)", "vrndnq_$q(($A)a)"},
+    {"max", "((($U)$mm_max_$ps(($X)a, ($X)b) & ($U)$mm_max_$ps(($X)b, ($X)a)) | ($U)(a != a) | ($U)(b != b))",
+     "_mm512_mask_range_$ps(($X)(a + b), _mm512_cmp_$ps_mask(($X)a, ($X)b, _CMP_ORD_Q), ($X)a, ($X)b, 5)",
+     "vmaxq_$q(($A)a, ($A)b)"},
+    {"min", "(($U)$mm_min_$ps(($X)a, ($X)b) | ($U)$mm_min_$ps(($X)b, ($X)a))",
+     "_mm512_mask_range_$ps(($X)(a + b), _mm512_cmp_$ps_mask(($X)a, ($X)b, _CMP_ORD_Q), ($X)a, ($X)b, 4)",
+     "vminq_$q(($A)a, ($A)b)"},
+});
+
+bool fits(For types, loop::Type type) {
+  const bool is_scalar = type.lanes == 1;
+  switch (types) {
+    case For::Any: return true;
+    case For::Scalar: return is_scalar;
+    case For::Float: return is_scalar && is_float(type.element);
+    case For::Double: return is_scalar && type.element == ElementType::F64;
+    case For::Integer: return is_scalar && is_integer(type.element);
+    case For::Vector: return !is_scalar;
+    case For::Floats: return !is_scalar && is_float(type.element);
+    case For::Integers: return !is_scalar && is_integer(type.element);
+  }
+  FERRULE_BUG("unknown kind of type");
+}
+
+Pattern plain_pattern(std::string_view kind, loop::Type type) {
+  for (const Row& row : kRows) {
+    if (row.kind == kind && fits(row.types, type)) return {std::string(row.type), std::string(row.body)};
+  }
+  FERRULE_CHECK(type.lanes > 1);
+  const std::string shape = plain_pattern(kind, {type.element}).type;
+  const char* operands = shape == kUnary ? "a[#]" : shape == kBinary ? "a[#], b[#]" : "a[#], b[#], c[#]";
+  return {shape, fmt::format("const $T r = {{`${}.S({})`}};\nreturn r;", kind, operands)};
+}
+
+}  // namespace
+
+Pattern pattern_for(std::string_view kind, loop::Type type) {
+  Pattern pattern = plain_pattern(kind, type);
+  const auto fast = std::ranges::find(kIntrinsics, kind, &Intrinsic::kind);
+  const int bytes = type.lanes * byte_width(type.element);
+  if (fast == kIntrinsics.end() || !is_float(type.element) || bytes < 16 || bytes > 64) return pattern;
+  const char* needs = bytes == 64                ? "__AVX512DQ__"
+                      : pattern.type == kTernary ? "__FMA__"
+                      : bytes == 32              ? "__AVX__"
+                                                 : "__SSE4_1__";
+  pattern.body =
+      fmt::format("#if defined({})\nreturn ($T){};\n{}#else\n{}\n#endif", needs,
+                  bytes == 64 && !fast->avx512.empty() ? fast->avx512 : fast->x86,
+                  bytes == 16 ? fmt::format("#elif defined(__aarch64__)\nreturn ($T){};\n", fast->arm) : "",
+                  pattern.body);
+  return pattern;
+}
+
+}  // namespace ferrule::backend::c

@@ -1,0 +1,42 @@
+// The C back end. It writes a program as files to build, or as inline functions for a header.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "lower/interface/interface.hpp"
+
+namespace ferrule::backend {
+
+struct SourceFile {
+  std::string name;
+  std::function<std::string()> text;  ///< Made on demand, since that of weights is large.
+  bool has_kernels = false;
+  bool is_for_shared_library = false;  ///< A static link does without it.
+};
+
+struct SourceOptions {
+  bool flushes_subnormals = false;
+  bool is_reproducible = false;
+};
+
+/// NAME.c comes first. The files include NAME.h.
+std::vector<SourceFile> source_files(lower::Interface interface, const target::Target& target,
+                                     const SourceOptions& options);
+
+/// Static inline functions, each marked NAME_DEVICE, with their weights.
+struct InlineCode {
+  std::string text;
+  /// For each entry, a function (null, null, inputs, outputs, scratch), or none if it calls a routine.
+  std::vector<std::string> bodies;
+  std::string cell;  ///< A type of eight bytes, for the scratch.
+};
+
+/// `lowered` has one lane and one thread.
+InlineCode inline_code(lower::Lowered lowered, const std::string& name, const target::Target& target);
+
+/// Lines for the preprocessor that stop a build whose results would be wrong.
+std::string refusal_of_fast_math();
+
+}  // namespace ferrule::backend

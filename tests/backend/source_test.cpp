@@ -1,0 +1,74 @@
+// The C back end against the interpreter, under each compiler that it is meant for.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "helpers/compiled.hpp"
+#include "helpers/expect_close.hpp"
+#include "helpers/random_program.hpp"
+#include "interpreter/interpreter.hpp"
+#include "ir/printer.hpp"
+
+namespace ferrule::testing {
+namespace {
+
+struct Build {
+  const char* name;
+  const char* compiler;
+  const char* flags;
+  const char* target;
+};
+
+std::ostream& operator<<(std::ostream& stream, const Build& build) { return stream << build.name; }
+
+constexpr const char* kStrict = "-Wall -Wextra -pedantic -Werror ";
+
+class SourceRandomPrograms : public ::testing::TestWithParam<Build> {
+  void SetUp() override {
+    ::setenv("CC", GetParam().compiler, 1);
+    ::setenv("CFLAGS", (std::string(kStrict) + GetParam().flags).c_str(), 1);
+  }
+  void TearDown() override {
+    ::unsetenv("CC");
+    ::unsetenv("CFLAGS");
+  }
+};
+
+TEST_P(SourceRandomPrograms, AgreeWithTheInterpreter) {
+  target::Target target = target::find_target(GetParam().target);
+  target.splits_vectors = false;
+  // Each build has programs of its own.
+  const auto first =
+      static_cast<uint32_t>(1000 * std::string_view(GetParam().name).size() + GetParam().name[0]);
+  for (const uint32_t number : test_seeds(3)) {
+    const uint32_t seed = first + number;
+    SCOPED_TRACE(seed);
+    const ir::Function function = random_program(seed);
+    const Model model = compile_function(function, target, {.emit = "c"});
+    for (uint32_t trial = 0; trial < 3; ++trial) {
+      const std::vector<Tensor> inputs = random_inputs(function, 3 * seed + trial);
+      const std::vector<Tensor> want = interpreter::run(function, inputs);
+      ASSERT_TRUE(are_close(run_guarded(model, inputs), want)) << to_string(function);
+      ASSERT_TRUE(are_close(run_aliased(model, inputs), want)) << "in place:\n" << to_string(function);
+    }
+  }
+}
+
+#define UBSAN " -O1 -fsanitize=undefined,float-cast-overflow -fsanitize-undefined-trap-on-error"
+
+INSTANTIATE_TEST_SUITE_P(
+    Builds, SourceRandomPrograms,
+    ::testing::Values(Build{"gcc", "gcc", "-std=c99", "portable"},
+                      Build{"clang", "clang-19", "-std=c99", "portable"},
+                      Build{"gcc_ubsan", "gcc", "-std=c99 -DFERRULE_PLAIN_C" UBSAN, "portable"},
+                      Build{"clang_ubsan", "clang-19", "-std=c99" UBSAN, "portable"},
+                      Build{"as_cpp", "g++", "-std=c++11", "portable"},
+                      Build{"gcc_vectors", "gcc", "-std=c99", "native"},
+                      Build{"clang_vectors", "clang-19", "-std=c99", "native"},
+                      Build{"vectors_ubsan", "clang-19", "-std=c99" UBSAN, "native"},
+                      Build{"vectors_as_cpp", "g++", "-std=c++17", "x86-64-v2"},
+                      Build{"widest_vectors_anywhere", "clang-19", "-std=c99", "x86-64-v4"}),
+    [](const auto& each) { return each.param.name; });
+
+}  // namespace
+}  // namespace ferrule::testing
