@@ -33,6 +33,9 @@ function(ferrule_add_model target model)
   endif()
 
   if(package)
+    if(NOT CMAKE_C_COMPILER_LOADED)
+      cmake_language(DEFER CALL enable_language C)  # What a function enables ends with it.
+    endif()
     file(GLOB config RELATIVE "${package}" "${package}/*Config.cmake")
     string(REGEX REPLACE "Config.cmake$" "" name "${config}")
     include("${package}/${config}")

@@ -52,7 +52,7 @@ FERRULE_CALLED ferrule_status ferrule_state_restore(const struct layout* layout,
   if (!is_own(layout, state)) return refuse_foreign(context);
   struct block* read = NULL;
   const ferrule_status status = ferrule_read_arrays(context, layout, path, &read);
-  if (status == FERRULE_OK) memcpy((struct block*)state + 1, read + 1, (size_t)layout->bytes - sizeof *read);
+  if (read != NULL) memcpy((struct block*)state + 1, read + 1, (size_t)layout->bytes - sizeof *read);
   ferrule_release_block(read);
   return status;
 }

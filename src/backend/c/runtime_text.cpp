@@ -18,9 +18,9 @@ namespace {
 
 constexpr std::string_view kRoutine = "ferrule_routine_";
 
-/// Those with the functions that are not routines, in an order in which each needs only declarations.
+/// Those with the functions that are not routines, in an order that declares none after its definition.
 constexpr auto kFiles = std::to_array<const char*>(
-    {"messages.c", "entry.c", "copy.c", "spares.c", "slow_paths.c", "casadi.c", "clock.c", "source/threads.c",
+    {"entry.c", "messages.c", "spares.c", "copy.c", "slow_paths.c", "casadi.c", "clock.c", "source/threads.c",
      "refusals.c", "source/blocks.c", "read_arrays.c", "write_arrays.c", "weights.c", "state.c"});
 
 std::string_view text_of(const std::string& path) {

@@ -62,8 +62,8 @@ std::string Symbols::runtime_name(const std::string& symbol) const {
 }
 
 std::string Symbols::stack(const std::string& name, int64_t bytes) const {
-  return fmt::format("{}cell {}[{}];", form_ == Form::Header ? prefix_ : "ferrule_", name,
-                     std::max<int64_t>(ceil_div(bytes, 8), 1));
+  const std::string size = bytes == 0 ? "[1] = {{0}}" : fmt::format("[{}]", ceil_div(bytes, 8));
+  return fmt::format("{}cell {}{};", form_ == Form::Header ? prefix_ : "ferrule_", name, size);
 }
 
 std::string Symbols::address(loop::Address address) {
