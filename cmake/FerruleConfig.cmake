@@ -34,7 +34,14 @@ function(ferrule_add_model target model)
 
   if(package)
     if(NOT CMAKE_C_COMPILER_LOADED)
-      cmake_language(DEFER CALL enable_language C)  # What a function enables ends with it.
+      # The variables that describe a language would end with this function.
+      get_cmake_property(earlier VARIABLES)
+      enable_language(C)
+      get_cmake_property(added VARIABLES)
+      list(REMOVE_ITEM added earlier ${earlier})
+      foreach(variable IN LISTS added)
+        set(${variable} "${${variable}}" PARENT_SCOPE)
+      endforeach()
     endif()
     file(GLOB config RELATIVE "${package}" "${package}/*Config.cmake")
     string(REGEX REPLACE "Config.cmake$" "" name "${config}")

@@ -1,9 +1,8 @@
 /* Refuses to build where results would be wrong. */
 #if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) ||             \
     defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || defined(__NO_SIGNED_ZEROS__) || \
-    defined(_M_FP_FAST) || defined(__USE_FAST_MATH__)
-#error \
-    "this code needs IEEE arithmetic; build it without -ffast-math, -Ofast, /fp:fast, --use_fast_math or any part of them"
+    defined(_M_FP_FAST)
+#error "this code needs IEEE arithmetic; build it without -ffast-math, -Ofast, /fp:fast or any part of them"
 #endif
 #if defined(__FLT_EVAL_METHOD__) && __FLT_EVAL_METHOD__ != 0 && __FLT_EVAL_METHOD__ != 16
 #error "this code needs each result rounded to its type; on x86, build it with -msse2 -mfpmath=sse"

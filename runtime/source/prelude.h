@@ -28,6 +28,12 @@
 #define APART
 #endif
 
+/* A kernel has a branch for each remainder of its rows, and GCC warns of combinations that cannot occur. */
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Warray-bounds"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 /* What this package's files share, and nothing else sees. */
 #if FERRULE_GNU && (defined(__ELF__) || defined(__APPLE__))
 #define HIDDEN extern __attribute__((visibility("hidden")))

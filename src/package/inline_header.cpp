@@ -33,6 +33,9 @@ constexpr std::string_view kHeader =
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDA_ARCH__) && !defined(__NVCOMPILER)
 #pragma GCC push_options
 #pragma GCC optimize("fp-contract=off")
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Warray-bounds"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 #if defined(_OPENMP) && _OPENMP >= 201307 && !defined(__CUDACC__)
 #pragma omp declare target
@@ -45,6 +48,7 @@ constexpr std::string_view kHeader =
 #pragma omp end declare target
 #endif
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDA_ARCH__) && !defined(__NVCOMPILER)
+#pragma GCC diagnostic pop
 #pragma GCC pop_options
 #endif
 

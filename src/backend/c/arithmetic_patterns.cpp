@@ -42,18 +42,20 @@ constexpr auto kRows = std::to_array<Row>({
     {"floor", For::Float, kUnary, "return STANDARD(floor$f)(a);"},
     {"ceil", For::Float, kUnary, "return STANDARD(ceil$f)(a);"},
     {"round", For::Float, kUnary, "return STANDARD(rint$f)(a);"},
-    {"sqrt", For::Float, kUnary, "return STANDARD(sqrt$f)(a);"},
     {"max", For::Float, kBinary,
      "/* NaN if either is; -0 is below +0. */\nconst $U both = $bits(a > b ? a : b) & $bits(b > a ? b : a);\n"
      "return a != a || b != b ? a + b : $from_bits(both);"},
     {"min", For::Float, kBinary,
      "/* NaN if either is; -0 is below +0. */\nreturn $from_bits($bits(a < b ? a : b) | $bits(b < a ? b : "
      "a));"},
+    // Of the next three, CUDA's named forms are exact and never fused, whatever the user's flags are.
     {"multiply", For::Float, kBinary,
-     "/* Never fused with a sum. */\n#if defined(__clang__)\n#pragma clang fp contract(off)\n#endif\n"
-     "#if defined(__CUDA_ARCH__)\nreturn sizeof a == 4 ? ($T)__fmul_rn((float)a, (float)b) : "
-     "($T)__dmul_rn(a, b);\n"
-     "#else\nreturn a * b;\n#endif"},
+     "#if defined(__clang__)\n#pragma clang fp contract(off)\n#endif\n"
+     "#if defined(__CUDA_ARCH__)\nreturn $cudamul_rn(a, b);\n#else\nreturn a * b;\n#endif"},
+    {"divide", For::Float, kBinary,
+     "#if defined(__CUDA_ARCH__)\nreturn $cudadiv_rn(a, b);\n#else\nreturn a / b;\n#endif"},
+    {"sqrt", For::Float, kUnary,
+     "#if defined(__CUDA_ARCH__)\nreturn $cudasqrt_rn(a);\n#else\nreturn STANDARD(sqrt$f)(a);\n#endif"},
     {"multiply_add", For::Float, kTernary,
      "#if $fused\nreturn STANDARD(fma$f)(a, b, c);\n#else\nreturn a * b + c;\n#endif"},
     // As loop/emulation.cpp has them. A C library's own are slower, and not all are right.
@@ -96,6 +98,11 @@ constexpr auto kRows = std::to_array<Row>({
     {"at_least", For::Integer, kComparison, "return ($V)a >= ($V)b;"},
 
     {"splat", For::Vector, "$T($S x)", "const $T r = {`x`};\nreturn r;"},
+    {"kept", For::Vector, kUnary,
+     "/* In a register. Tuned for some CPUs, GCC would load it again for each use. */\n"
+     "#if !defined(__clang__) && defined(__AVX__) && ($W == 16 || $W == 32 || ($W == 64 && "
+     "defined(__AVX512F__)))\n"
+     "__asm__(\"\" : \"+v\"(a));\n#endif\nreturn a;"},
     {"make", For::Vector, "$T(`$S x#`)", "const $T r = {`x#`};\nreturn r;"},
     {"select", For::Vector, "$T($U mask, $T a, $T b)", "return ($T)((mask & ($U)a) | (~mask & ($U)b));"},
     {"abs", For::Floats, kUnary, "return ($T)(($U)a & ~($U)$splat(-0.0$f));"},

@@ -190,6 +190,9 @@ Expressions::Text Expressions::make(Id id) {
 
 Expressions::Text Expressions::constant(const Instruction& instruction, Type type) {
   if (type.is_pointer) return {"(void*)0", Rank::Prefix};
+  const int64_t first = instruction.immediates[0];
+  if (instruction.type == loop::kIndex && first < 0 && first >= -INT32_MAX)
+    return {format("(uint64_t){}", first), Rank::Prefix};
   const auto lanes = map_each(instruction.immediates, [&](int64_t bits) {
     if (is_mask(instruction.type)) bits = -(bits & 1);
     if (is_finite(type.element, bits)) return literal(type.element, bits);
@@ -235,7 +238,9 @@ Expressions::Text Expressions::binary(const Instruction& instruction, Type type)
     case BinaryOp::Max: return apply("max");
     case BinaryOp::Min: return apply("min");
     case BinaryOp::Remainder: return apply("remainder");
-    case BinaryOp::Divide: return is_float(type.element) ? infix(instruction, op, type) : apply("divide");
+    case BinaryOp::Divide:
+      return is_float(type.element) && !symbols_.is_for_devices() ? infix(instruction, op, type)
+                                                                  : apply("divide");
     case BinaryOp::Multiply:
       return is_float(type.element) && symbols_.is_for_devices() ? apply("multiply")
                                                                  : infix(instruction, op, type);

@@ -90,6 +90,7 @@ std::optional<std::string> Helpers::fact(std::string_view key, Type of, std::opt
   if (key == "O") return type(held(second.value_or(of)));
   if (key == "o") return type(with_sign(second.value_or(of)));
   if (key == "B") return std::to_string(bit_width(of.element));
+  if (key == "W") return std::to_string(bits / 8);
   if (key == "X") return fmt::format("__m{}{}", bits, is_single ? "" : "d");
   if (key == "Z") return fmt::format("__m{}i", bits);
   if (key == "A") return is_single ? "float32x4_t" : "float64x2_t";
@@ -97,6 +98,7 @@ std::optional<std::string> Helpers::fact(std::string_view key, Type of, std::opt
   if (key == "q") return is_single ? "f32" : "f64";
   if (key == "mm") return bits == 128 ? "_mm" : fmt::format("_mm{}", bits);
   if (key == "ps") return is_single ? "ps" : "pd";
+  if (key.starts_with("cuda")) return fmt::format("__{}{}", is_single ? 'f' : 'd', key.substr(4));
   if (key == "fused") return fused_condition(is_single);
   return std::nullopt;
 }

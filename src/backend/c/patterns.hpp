@@ -1,11 +1,14 @@
 // The texts of the small functions that give each instruction its exact meaning in C.
 //
 // In a pattern, these stand for facts of the function's type:
-//   $T, $S   the type that holds it, and that of one lane      $O, $o  the second type, and its signed form
-//   $I, $U   signed and unsigned integers of its shape         $V      $I if it has a sign, and else $T
-//   $B       the bits of a lane                                $f      "f" for floats of 32 bits
-//   $X, $Z   x86's register types for floats and integers      $mm     "_mm256", say; $ps is "ps" or "pd"
-//   $A, $q   Arm's register type, and "f32" or "f64"           $fused  whether the CPU has a multiply-add
+//   $T, $S     the type that holds it, and that of one lane
+//   $I, $U     signed and unsigned integers of its shape; $V is $I if it has a sign, and else $T
+//   $O, $o     the type that holds the second type, and its signed form
+//   $B, $W     the bits of a lane, and the bytes of all
+//   $f, $fused "f" for floats of 32 bits; whether the CPU has a multiply-add for it
+//   $X, $Z     x86's register types for floats and for integers; $mm is "_mm256", say, and $ps "ps" or "pd"
+//   $A, $q     Arm's register type, and "f32" or "f64"
+//   $cudamul   CUDA's "__fmul" or "__dmul", and likewise for other operations
 // Any other `$kind` is the function of that kind for the same type; `$kind.S` and `$kind.U` are those for $S
 // and $U. Text between backquotes is repeated for each lane, with `#` as its number.
 #pragma once

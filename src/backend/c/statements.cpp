@@ -77,7 +77,11 @@ class Writer {
     }
     if (values_.use_of(id) == Use::Effect) return line(values_.definition(id) + ";");
     const std::string type = instruction.type.is_pointer ? "void* const" : "const " + type_name(id);
-    line(format("{} {} = {};", type, values_.name_of(id), values_.definition(id)));
+    std::string value = values_.definition(id);
+    if (instruction.opcode == Opcode::Load && instruction.type.lanes > 1 &&
+        is_float(instruction.type.element))
+      value = values_.call("kept", instruction.type, {value});
+    line(format("{} {} = {};", type, values_.name_of(id), value));
   }
 
   /// A variable's first Set follows it in its block.

@@ -13,14 +13,14 @@ from source_support import STRICT
 
 from support import execute, ferrule, node, save_model
 
-W = np.random.default_rng(0).normal(size=(3, 20)).astype(np.float32)
+W = np.random.default_rng(0).normal(size=(3, 200)).astype(np.float32) / 4
 X = np.float32([0.5, -1.25, 1e6])
 
 
 def closure(x):
     """With a loop that depends on data, and an angle that takes the slow path."""
     hidden = jnp.tanh((x * np.float32([1, 1, 1e-6])) @ W)
-    halvings = jax.lax.while_loop(lambda v: v > 1, lambda v: v / 2, jax.lax.stop_gradient(x[2]))
+    halvings = jax.lax.while_loop(lambda v: v > 1, lambda v: v / 2, x[2])
     return hidden @ W.T * halvings + jnp.sin(x)
 
 
@@ -72,7 +72,7 @@ def test_on_a_gpu_the_weights_are_global_and_only_the_model_fuses(folder, tmp_pa
     code = execute(*nvcc, cwd=tmp_path).stdout
     assert re.search(r"\.global .*net_inline_all", code) and ".const" not in code
     assert "fma.rn.f32" in code and "mul.f32" not in code
-    assert "needs IEEE" in execute(*nvcc, "--use_fast_math", cwd=tmp_path, status=1).stderr
+    assert "approx" not in execute(*nvcc, "--use_fast_math", cwd=tmp_path).stdout
 
 
 def complaint(package, call=""):
