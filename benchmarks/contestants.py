@@ -45,9 +45,17 @@ def compile_model(model: Path, package: Path, *flags: str) -> None:
     )
 
 
-def ferrule(model: Path, scratch: Path, *flags: str, function: str = "main") -> Contestant:
+def ferrule(
+    model: Path, scratch: Path, *flags: str, function: str = "main", compiler: str = ""
+) -> Contestant:
+    """With a `compiler`, it is C source that this builds."""
     package = scratch / f"package{len(list(scratch.iterdir()))}"
-    compile_model(model, package, *flags, *([] if function == "main" else ["--derive", function]))
+    derive = [] if function == "main" else ["--derive", function]
+    compile_model(model, package, *flags, *derive, *(["--emit", "c"] if compiler else []))
+    if compiler:
+        library = package / f"lib{package.name}.so"
+        build: Words = [compiler, "-O2", "-march=native", "-shared", "-fPIC", *package.glob("*.c"), "-lm"]
+        subprocess.run([*build, "-o", library], check=True)
     return Contestant([BIN / "ferrule_benchmark", "ferrule", package, function], scratch)
 
 

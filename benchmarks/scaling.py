@@ -58,10 +58,16 @@ def products(_cases: list[Path], scratch: Path) -> Lines:
                     yield [f"{target}, {name}, {'weights' if weighted else 'two inputs'}", *shares]
 
 
-def start(workload: Workload, folder: Path, scratch: Path, *flags: str, model: str = "") -> Contestant:
+def start(
+    workload: Workload, folder: Path, scratch: Path, *flags: str, model: str = "", compiler: str = ""
+) -> Contestant:
     np.savez(scratch / "in.npz", *workload.arrays(folder, "inputs"))
     contestant = ferrule(
-        folder / model if model else model_in(folder), scratch, *flags, function=workload.function
+        folder / model if model else model_in(folder),
+        scratch,
+        *flags,
+        function=workload.function,
+        compiler=compiler,
     )
     if fault := contestant.failure or workload.fault(folder, scratch / "out.npz"):
         sys.exit(f"{workload.label}: {fault}")
@@ -132,6 +138,21 @@ def tiers(cases: list[Path], scratch: Path) -> Lines:
             )
 
 
+def source(cases: list[Path], scratch: Path) -> Lines:
+    forms = [(target, compiler) for target in ("native", "portable") for compiler in ("gcc", "clang-19")]
+    yield ["Workload", *(f"`{target}`, {compiler}" for target, compiler in forms)]
+    for workload in (
+        Workload("qlknn", "batch 25", "_2", rows=25),
+        Workload("mlp_surrogate", "batch 25"),
+        Workload("kalman_filter"),
+        Workload("attention_block", "256 tokens"),
+    ):
+        if folder := find_case(cases, workload.case):
+            built = [start(workload, folder, scratch, "--target", t, compiler=c) for t, c in forms]
+            library, *others = time_in_turn([start(workload, folder, scratch), *built])
+            yield [workload.label, *(figure(other / library) for other in others)]
+
+
 def derivatives(cases: list[Path], scratch: Path) -> Lines:
     yield ["Workload", "Time over `main`'s"]
     for case, size in (("mlp_surrogate", "batch 25"), ("cartpole_rollout", "")):
@@ -197,7 +218,7 @@ def is_plain(model: Path) -> bool:
 
 
 PARTS: dict[str, Callable[[list[Path], Path], Lines]] = {
-    part.__name__: part for part in (products, sizes, threads, weights, tiers, derivatives, compiling)
+    part.__name__: part for part in (products, sizes, threads, weights, tiers, source, derivatives, compiling)
 }
 
 

@@ -56,7 +56,18 @@ int main(void) {
 def emit_residents(folder, weights):
     nodes = [node("MatMul", ["x", "w"], ["a"]), node("Add", ["total", "a"], ["next"])]
     model = save_model(folder / "m.onnx", nodes, {"x": [1, 24], "total": [1, 24]}, ["next"], {"w": weights})
-    ferrule("compile", model, "-o", folder / "net", "--emit", "c", "--weights", "separate", "--state", "total=next")
+    ferrule(
+        "compile",
+        model,
+        "-o",
+        folder / "net",
+        "--emit",
+        "c",
+        "--weights",
+        "separate",
+        "--state",
+        "total=next",
+    )
     return folder / "net"
 
 
@@ -69,7 +80,9 @@ def checker(runs, rtol, atol):
     calls = ""
     for function, sizes, inputs, outputs in runs:
         calls += "{\n" + "".join(c_array(f"x{i}", x) for i, x in enumerate(inputs))
-        calls += "".join(c_array(f"w{i}", y) + f"static float y{i}_[{y.size}];\n" for i, y in enumerate(outputs))
+        calls += "".join(
+            c_array(f"w{i}", y) + f"static float y{i}_[{y.size}];\n" for i, y in enumerate(outputs)
+        )
         arrays = [f"x{i}" for i in range(len(inputs))] + [f"y{i}_" for i in range(len(outputs))]
         calls += f"if (net_{function}(&context, {', '.join([*map(str, sizes), *arrays])})) return 1;\n"
         calls += "".join(f"compare(y{i}_, w{i}, {y.size});\n" for i, y in enumerate(outputs)) + "}\n"

@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 import pytest
-from source_support import RESIDENTS, STRICT, emit_residents, checker, sources
+from source_support import RESIDENTS, STRICT, checker, emit_residents, sources
 
 from support import SHARED, execute, ferrule, needs_shared
 
@@ -39,7 +39,11 @@ def program(net):
 
 def test_a_windows_dll_under_wine(net, tmp_path):
     compiler = "x86_64-w64-mingw32-gcc"
-    cross = ["-DCMAKE_SYSTEM_NAME=Windows", f"-DCMAKE_C_COMPILER={compiler}", f"-DCMAKE_C_FLAGS={' '.join(C99)}"]
+    cross = [
+        "-DCMAKE_SYSTEM_NAME=Windows",
+        f"-DCMAKE_C_COMPILER={compiler}",
+        f"-DCMAKE_C_FLAGS={' '.join(C99)}",
+    ]
     execute("cmake", "-S", net, "-B", tmp_path, "-G", "Ninja", *cross)
     execute("cmake", "--build", tmp_path, "--target", "net_shared")
     execute(compiler, "-I", net, net.parent / "main.c", "libnet.dll", "-o", "main.exe", cwd=tmp_path)
@@ -60,10 +64,15 @@ def wine(folder):
 
 def test_webassembly_under_node(net, tmp_path):
     execute("clang-19", "--target=wasm32-wasi", *C99, *program(net), "-o", tmp_path / "main.wasm")
-    assert execute("node", "--experimental-wasi-unstable-preview1", "-e", RUN_WASM, cwd=tmp_path).stdout == "0 wrong"
+    assert (
+        execute("node", "--experimental-wasi-unstable-preview1", "-e", RUN_WASM, cwd=tmp_path).stdout
+        == "0 wrong"
+    )
 
 
-@pytest.mark.parametrize(("triple", "emulator"), [("arm-linux-gnueabihf", "qemu-arm"), ("powerpc-linux-gnu", "qemu-ppc")])
+@pytest.mark.parametrize(
+    ("triple", "emulator"), [("arm-linux-gnueabihf", "qemu-arm"), ("powerpc-linux-gnu", "qemu-ppc")]
+)
 def test_32_bits_in_either_byte_order_under_qemu(net, tmp_path, triple, emulator):
     execute(f"{triple}-gcc", "-static", *C99, *program(net), "-o", tmp_path / "main")
     assert execute(emulator, tmp_path / "main").stdout == "0 wrong"
@@ -85,5 +94,14 @@ def test_tcc(net, tmp_path):
 def test_it_compiles_to_mach_o(net, tmp_path):
     """With no SDK, nothing can link or run it."""
     for source in sources(net):
-        execute("clang-19", "--target=arm64-apple-macos11", "-ffreestanding", *C99, "-c", source, "-o", tmp_path / "part.o")
+        execute(
+            "clang-19",
+            "--target=arm64-apple-macos11",
+            "-ffreestanding",
+            *C99,
+            "-c",
+            source,
+            "-o",
+            tmp_path / "part.o",
+        )
         assert (tmp_path / "part.o").read_bytes()[:8] == bytes.fromhex("cffaedfe0c000001")

@@ -128,7 +128,10 @@ def test_hostile_texts_as_arrays_and_sizes(tmp_path):
 def test_hostile_texts_in_c_source(tmp_path):
     """As the names of inputs, sizes, nodes and weights."""
     names = [*TEXTS, *WORDS, "load_f32", "v1", "workspace", "x" * 5000]
-    weights = {f"{name}'": np.full(40, i, np.float32) + np.arange(40, dtype=np.float32) for i, name in enumerate(TEXTS)}
+    weights = {
+        f"{name}'": np.full(40, i, np.float32) + np.arange(40, dtype=np.float32)
+        for i, name in enumerate(TEXTS)
+    }
     nodes = [node("Concat", names, ["all"], axis=0, name="*/ #error")]
     nodes += [node("Mul", [name, "v1"], [f"y{name}"], name=name) for name in weights]
     inputs = {name: [name] if i < 12 else [1] for i, name in enumerate(names)}
@@ -147,9 +150,19 @@ def test_hostile_texts_in_c_source(tmp_path):
     assert printed == [as_bytes(name).split(b"\0")[0].hex() for name in names]
     assert "--dim" in execute("cc", "-E", tmp_path / "net/net_inline.h", status=1).stderr
 
-    model = save(tmp_path / "m.onnx", nodes, {name: [1] for name in names}, [each.output[0] for each in nodes], weights)
+    model = save(
+        tmp_path / "m.onnx", nodes, {name: [1] for name in names}, [each.output[0] for each in nodes], weights
+    )
     ferrule("compile", model, "-o", tmp_path / "net", "--emit", "c")
-    execute("cc", "-fsyntax-only", "-xc", "-", *STRICT, input=C_INCLUDES + '#include "net/net_inline.h"', cwd=tmp_path)
+    execute(
+        "cc",
+        "-fsyntax-only",
+        "-xc",
+        "-",
+        *STRICT,
+        input=C_INCLUDES + '#include "net/net_inline.h"',
+        cwd=tmp_path,
+    )
 
 
 def test_every_macro_and_every_word_of_our_own(tmp_path):

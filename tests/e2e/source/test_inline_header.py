@@ -58,7 +58,9 @@ def folder(tmp_path_factory):
 )
 def test_two_headers_give_jaxs_values_and_derivatives(folder, tmp_path, compiler):
     (tmp_path / "main.c").write_text(PROGRAM)
-    execute(*compiler, "-I", folder / "net", "-I", folder / "other", "main.c", "-lm", "-o", "main", cwd=tmp_path)
+    execute(
+        *compiler, "-I", folder / "net", "-I", folder / "other", "main.c", "-lm", "-o", "main", cwd=tmp_path
+    )
     printed = np.float32(execute(tmp_path / "main").stdout.split())
     want = np.concatenate([np.repeat(closure(X), 2), jax.jacfwd(closure)(X).ravel()])
     np.testing.assert_allclose(printed, want, 1e-4, 1e-5)
@@ -66,7 +68,9 @@ def test_two_headers_give_jaxs_values_and_derivatives(folder, tmp_path, compiler
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc")
 def test_on_a_gpu_the_weights_are_global_and_only_the_model_fuses(folder, tmp_path):
-    kernel = '#include "net_inline.h"\n__global__ void k(float* x) { net_jacobian_inline(x, x + 3, x + 6); }\n'
+    kernel = (
+        '#include "net_inline.h"\n__global__ void k(float* x) { net_jacobian_inline(x, x + 3, x + 6); }\n'
+    )
     (tmp_path / "k.cu").write_text(kernel)
     nvcc = ["nvcc", "-Werror", "all-warnings", "-I", folder / "net", "-ptx", "k.cu", "-o", "-"]
     code = execute(*nvcc, cwd=tmp_path).stdout
@@ -90,11 +94,16 @@ def test_an_open_size_is_refused_until_it_has_a_value(tmp_path):
 
 def test_too_much_scratch_refuses_only_that_function(tmp_path):
     small = save_export(tmp_path / "small", jnp.tanh, X)
-    large = save_export(tmp_path / "large", lambda x: jnp.cumsum(jnp.cumsum(x, 0), 1).T @ x, np.ones((300, 300), np.float32))
+    large = save_export(
+        tmp_path / "large", lambda x: jnp.cumsum(jnp.cumsum(x, 0), 1).T @ x, np.ones((300, 300), np.float32)
+    )
     spec = jax.ShapeDtypeStruct((500,), np.float32)
     (tmp_path / "sort").write_bytes(export.export(jax.jit(jnp.sort))(spec).serialize())
     more = [f"--signature=large={large}", f"--signature=sort={tmp_path / 'sort'}"]
     ferrule("compile", small, "-o", tmp_path / "net", "--emit", "c", *more)
-    said = complaint(tmp_path / "net", "float x[3] = {0}; net_main_inline(x, x); net_large_inline(x, x); net_sort_inline(x, x)")
+    said = complaint(
+        tmp_path / "net",
+        "float x[3] = {0}; net_main_inline(x, x); net_large_inline(x, x); net_sort_inline(x, x)",
+    )
     assert re.search(r"no net_large_inline: it would need \d+ bytes of stack.*takes a workspace", said)
     assert "no net_sort_inline: it has a factorisation" in said and "no net_main_inline" not in said

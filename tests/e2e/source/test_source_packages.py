@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from resident_support import read_safetensors, save_export
 from routine_support import save_routines
-from source_support import RESIDENTS, STRICT, emit_residents, checker, run_with, sources
+from source_support import RESIDENTS, STRICT, checker, emit_residents, run_with, sources
 
 from support import ROOT, call, execute, ferrule, node, refusal, save_model
 
@@ -50,7 +50,9 @@ def net(tmp_path, model):
 
 
 @pytest.mark.parametrize(
-    "compiler", [["gcc", "-std=c99", *STRICT], ["clang++-19", "-xc++", "-std=c++11", *STRICT], ["tcc"]], ids=lambda words: words[0]
+    "compiler",
+    [["gcc", "-std=c99", *STRICT], ["clang++-19", "-xc++", "-std=c++11", *STRICT], ["tcc"]],
+    ids=lambda words: words[0],
 )
 def test_any_compiler_builds_it(net, compiler):
     assert run_with(net, checker(RUNS, 1e-4, 1e-5), *compiler) == "0 wrong"
@@ -64,21 +66,31 @@ def test_it_needs_few_headers_and_can_be_read(net):
     assert re.search(r"in x: f32\[n,24\][^/]*\*/\nstatic APART void net_kernel\d+_encoder_dense\(", kernels)
     assert "the weight 'kernel': f32[24,24]" in (net / "net_weights.c").read_text()
     manifest = json.loads((net / "manifest.json").read_text())
-    assert manifest["target"] == "portable" and manifest["sources"] == ["net.c", "net_weights.c", "net_shared.c"]
+    assert manifest["target"] == "portable" and manifest["sources"] == [
+        "net.c",
+        "net_weights.c",
+        "net_shared.c",
+    ]
     assert "stack" not in ferrule("inspect", net).stdout
 
 
 def test_a_cpu_target_has_the_tiles_of_a_library(model):
     flags = ["--target", "x86-64-v3"]
-    tiles = [re.findall("register tiles.*", ferrule("inspect", model, *flags, *more).stdout)
-             for more in (["--after", "plan"], ["--emit", "c", "--after", "codegen"])]
+    tiles = [
+        re.findall("register tiles.*", ferrule("inspect", model, *flags, *more).stdout)
+        for more in (["--after", "plan"], ["--emit", "c", "--after", "codegen"])
+    ]
     assert tiles[0] == tiles[1] and "vectors of 8" in tiles[0][0]
 
 
 @pytest.mark.parametrize(
     ("target", "compiler", "flags"),
     [
-        ("portable", "gcc", "-std=c99 -O1 -DFERRULE_PLAIN_C -fsanitize=undefined -fsanitize-undefined-trap-on-error"),
+        (
+            "portable",
+            "gcc",
+            "-std=c99 -O1 -DFERRULE_PLAIN_C -fsanitize=undefined -fsanitize-undefined-trap-on-error",
+        ),
         ("native", "g++", "-std=c++11 -O1"),
     ],
 )
@@ -94,7 +106,9 @@ def test_every_routine(tmp_path, target, compiler, flags):
 def test_fused_and_reproducible_bits_are_a_librarys(tmp_path):
     """GCC would fuse products and sums of its own accord."""
     x = np.concatenate([RANDOM.normal(size=61) * 5, [np.inf, -0.0, 1e-42, 1e30]]).astype(np.float32)
-    model = save_export(tmp_path / "model", lambda x: (jnp.exp(x), jnp.sin(x), jnp.log1p(x * x), x % 0.7, x * 1.1 + 3), x)
+    model = save_export(
+        tmp_path / "model", lambda x: (jnp.exp(x), jnp.sin(x), jnp.log1p(x * x), x % 0.7, x * 1.1 + 3), x
+    )
     if "v2" in ferrule("inspect", model).stdout:
         pytest.skip("this CPU has no fused multiply-add")
     want = call(model, tmp_path, "--reproducible", x=x)
@@ -119,7 +133,9 @@ def test_threads_are_the_hosts(tmp_path, model):
     assert printed.splitlines() == ["executor 1", "pool 1", "unloaded 1", "reloaded 1"]
 
 
-@pytest.mark.parametrize("compiler", [["gcc", "-std=c99", "-fsanitize=address,undefined"], ["g++"]], ids=["c", "c++"])
+@pytest.mark.parametrize(
+    "compiler", [["gcc", "-std=c99", "-fsanitize=address,undefined"], ["g++"]], ids=["c", "c++"]
+)
 def test_separate_weights_and_state(tmp_path, compiler):
     package = emit_residents(tmp_path, W)
     assert float(run_with(package, RESIDENTS, *compiler, *STRICT)) == pytest.approx(3 * W[0, 0])
@@ -138,7 +154,9 @@ def test_casadi_symbols_build(tmp_path, model):
 def test_large_weights_span_files(tmp_path):
     weights = {f"w{i}": RANDOM.normal(size=(1100, 1001)).astype(np.float32) / 30 for i in range(3)}
     nodes = [node("MatMul", ["x", name], [f"y{name}"]) for name in weights]
-    model = save_model(tmp_path / "m.onnx", nodes, {"x": [1, 1100]}, [f"y{name}" for name in weights], weights)
+    model = save_model(
+        tmp_path / "m.onnx", nodes, {"x": [1, 1100]}, [f"y{name}" for name in weights], weights
+    )
     package = emit(model, tmp_path / "net")
     assert (package / "net_weights_2.c").exists()
     x = RANDOM.normal(size=(1, 1100)).astype(np.float32)
@@ -187,7 +205,9 @@ def test_the_package_builds_alone_into_a_library_that_loads(tmp_path, net):
 def test_refusals_name_the_way_out(tmp_path, model, net):
     np.savez(tmp_path / "in.npz", x=X)
     inputs = ["--inputs", tmp_path / "in.npz"]
-    assert "name one level" in refusal("compile", model, "-o", tmp_path / "no", "--emit", "c", "--target", "x86-64")
+    assert "name one level" in refusal(
+        "compile", model, "-o", tmp_path / "no", "--emit", "c", "--target", "x86-64"
+    )
     assert "add --emit c" in refusal("compile", model, "-o", tmp_path / "no", "--target", "portable")
     words = ["--emit", "c", "--name", "load", "--signature", f"f32={model}"]
     assert "choose another --name" in refusal("compile", model, "-o", tmp_path / "no", *words)
