@@ -52,11 +52,7 @@ def ferrule(
     package = scratch / f"package{len(list(scratch.iterdir()))}"
     derive = [] if function == "main" else ["--derive", function]
     compile_model(model, package, *flags, *derive, *(["--emit", "c"] if compiler else []))
-    if compiler:
-        library = package / f"lib{package.name}.so"
-        build: Words = [compiler, "-O2", "-march=native", "-shared", "-fPIC", *package.glob("*.c"), "-lm"]
-        subprocess.run([*build, "-o", library], check=True)
-    return Contestant([BIN / "ferrule_benchmark", "ferrule", package, function], scratch)
+    return Contestant([BIN / "ferrule_benchmark", "ferrule", package, function], scratch, {"CC": compiler})
 
 
 def time_in_turn(contestants: Sequence[Contestant], seconds_each: float = 1.5) -> list[float]:

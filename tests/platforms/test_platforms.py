@@ -15,7 +15,8 @@ C99 = ["-std=c99", "-O2", *STRICT]
 RUN_WASM = """const { WASI } = require("node:wasi");
 const wasi = new WASI({ version: "preview1", returnOnExit: false });
 const code = require("node:fs").readFileSync("main.wasm");
-WebAssembly.instantiate(code, { wasi_snapshot_preview1: wasi.wasiImport }).then((made) => wasi.start(made.instance));
+const imports = { wasi_snapshot_preview1: wasi.wasiImport };
+WebAssembly.instantiate(code, imports).then((made) => wasi.start(made.instance));
 """
 
 

@@ -1,5 +1,6 @@
 #include "backend/c/constants.hpp"
 
+#include <array>
 #include <cstring>
 
 #include "support/c_text.hpp"
@@ -56,6 +57,22 @@ std::string string_text(const std::string& characters) {
   return text + "0}";
 }
 
+int word_bytes(const Tensor& contents) { return byte_width(real_type(contents.type())); }
+
+std::string string_initializer(const Tensor& contents) {
+  constexpr int64_t kLineBytes = 1000;  // Escaped, they stay within C99's longest line.
+  std::array<std::string, 256> spellings;
+  for (size_t byte = 0; byte < spellings.size(); ++byte)
+    spellings[byte] = escaped(std::string(1, static_cast<char>(byte)));
+  std::string text = "{{\"";
+  for (int64_t at = 0; at < contents.byte_count(); ++at) {
+    if (at % kLineBytes == 0) text += "\"\n\"";
+    text += spellings[std::to_integer<size_t>(contents.data()[at])];
+  }
+  text += "\"}}";
+  return text;
+}
+
 }  // namespace
 
 std::string global_text(Symbols& symbols, int64_t number) {
@@ -75,20 +92,26 @@ std::string global_text(Symbols& symbols, int64_t number) {
   return format("{}{{{}}};\n", head, fmt::join(rows, rows.size() > kMostInLine ? ",\n    " : ", "));
 }
 
-Words::Words(Tensor tensor, bool is_wide)
-    : contents(std::move(tensor)), bytes(is_wide ? 8 : byte_width(real_type(contents.type()))) {}
+std::string Words::declaration(std::string_view before, std::string_view name) const {
+  const std::string type = format("union {}_bytes {{\n  char bytes[{} + 1];\n  double alignment;\n}};\n",
+                                  name, contents.byte_count());
+  return format("{}{}const {};\n", is_string ? type : "", before, declarator(name));
+}
 
 std::string Words::declarator(std::string_view name) const {
-  return format("uint{}_t {}[{}]", 8 * bytes, name,
-                std::max<int64_t>(ceil_div(contents.byte_count(), bytes), 1));
+  if (is_string) return format("union {0}_bytes {0}[1]", name);
+  const int bytes = word_bytes(contents);
+  return format("uint{}_t {}[{}]", 8 * bytes, name, std::max<int64_t>(contents.byte_count() / bytes, 1));
 }
 
 std::string Words::initializer() const {
-  const int64_t line_bytes = bytes == 8 ? 40 : std::min(32, 16 * bytes);
+  if (is_string) return string_initializer(contents);
+  const int bytes = word_bytes(contents);
+  const int line_bytes = std::min(32, 16 * bytes);
   std::string text = contents.byte_count() == 0 ? "{0" : "{";
   for (int64_t at = 0; at < contents.byte_count(); at += bytes) {
     uint64_t word = 0;
-    std::memcpy(&word, contents.data() + at, std::min<int64_t>(bytes, contents.byte_count() - at));
+    std::memcpy(&word, contents.data() + at, bytes);
     if (at % line_bytes == 0) text += "\n  ";
     word == 0 ? void(text += "0,") : void(fmt::format_to(std::back_inserter(text), "{:#x},", word));
   }

@@ -8,13 +8,15 @@ namespace ferrule::backend::c {
 /// Its definition, as an array; nothing if it is empty.
 std::string global_text(Symbols& symbols, int64_t number);
 
-/// Data is written as the bits of its elements, which keeps NaNs and is quick to compile.
+/// A piece of data, as an array of the bits of its elements, which keeps NaNs.
 struct Words {
   Tensor contents;
-  int bytes;  ///< Of each. Wider ones than the elements are quicker still, but assume a little-endian CPU.
+  /// In place of that, one string of little-endian bytes, which compiles over ten times as fast.
+  bool is_string = false;
 
-  explicit Words(Tensor tensor, bool is_wide = false);
-  /// "uint32_t name[12]"
+  /// "const uint32_t name[12]", after `before`, and after the definition of its type if it needs one.
+  std::string declaration(std::string_view before, std::string_view name) const;
+  /// The same without `const` or any definition.
   std::string declarator(std::string_view name) const;
   std::string initializer() const;
 };

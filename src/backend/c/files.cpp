@@ -52,9 +52,12 @@ extern "C" {
 #endif
 )";
 
-constexpr std::string_view kLittleEndian = R"(
+constexpr std::string_view kBeforeStrings = R"(
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "so many weights are written for a little-endian CPU; pass some of them to the model as inputs"
+#endif
+#if defined(__GNUC__)
+#pragma GCC diagnostic ignored "-Woverlength-strings"
 #endif
 )";
 
@@ -157,7 +160,7 @@ class Package {
       std::string comment, name;
       Words words;
     };
-    const bool is_wide = program_.data.bytes > kDataBytesInFile;
+    const bool is_large = program_.data.bytes > kDataBytesInFile;
     std::map<int64_t, Tensor> pieces;  // An empty one has the offset of the next.
     for (const auto& [offset, contents] : program_.data.pieces) pieces.insert_or_assign(offset, contents);
     std::vector<std::vector<Array>> groups;
@@ -169,17 +172,18 @@ class Package {
       const auto notes = program_.data.notes.find(offset);
       const Array& array = groups.back().emplace_back(
           Array{notes == program_.data.notes.end() ? "" : comment(notes->second.comment),
-                symbols_.data_name(offset), Words(contents, is_wide)});
-      shared_ += format("HIDDEN const {};\n", array.words.declarator(array.name));
+                symbols_.data_name(offset),
+                {contents, is_large}});
+      shared_ += array.words.declaration("HIDDEN ", array.name);
     }
     for (size_t i = 0; i < groups.size(); ++i) {
-      const auto text = [arrays = groups[i], top = heading("weights, as the bits of their elements"),
-                         is_wide] {
+      const auto text = [arrays = groups[i], top = heading("the bits of its weights"), is_large] {
         std::string all;
         for (const auto& [note, name, words] : arrays)
-          all += format("\n{0}extern WEIGHTS const {1};\nconst {1} = {2};\n", note, words.declarator(name),
-                        words.initializer());
-        return top + fill(kWeights, {{"CHECK", std::string(is_wide ? kLittleEndian : "")}, {"ARRAYS", all}});
+          all += format("\n{}{}const {} = {};\n", note, words.declaration("extern WEIGHTS ", name),
+                        words.declarator(name), words.initializer());
+        return top +
+               fill(kWeights, {{"CHECK", std::string(is_large ? kBeforeStrings : "")}, {"ARRAYS", all}});
       };
       files_.push_back({file_name("_weights", i), text});
     }

@@ -72,7 +72,7 @@ std::string weights_text(const Symbols& symbols, const std::map<Address, Written
   std::vector<std::string> values;
   for (const auto& [offset, contents] : std::map(data.pieces.rbegin(), data.pieces.rend())) {
     if (!reached.contains({Address::Kind::Data, offset})) continue;
-    const Words words(contents);
+    const Words words{contents};
     if (data.notes.contains(offset)) members += "  " + comment(data.notes.at(offset).comment);
     members += format("  {};\n", words.declarator(symbols.data_name(offset)));
     values.push_back(words.initializer());

@@ -160,8 +160,11 @@ def test_large_weights_span_files(tmp_path):
     package = emit(model, tmp_path / "net")
     assert (package / "net_weights_2.c").exists()
     x = RANDOM.normal(size=(1, 1100)).astype(np.float32)
-    for name, got in call(package, tmp_path, x=x).items():
-        np.testing.assert_allclose(got, x @ weights[name[1:]], atol=1e-4)
+    np.savez(tmp_path / "in.npz", x)
+    np.savez(tmp_path / "want.npz", *(x @ each for each in weights.values()))
+    words = ["--inputs", tmp_path / "in.npz", "--expect", tmp_path / "want.npz", "--atol=1e-4"]
+    for compiler, standard in (("gcc", "-std=c99"), ("g++", "-std=c++11")):
+        ferrule("run", package, *words, **building_with(compiler, standard, *STRICT))
 
 
 PROJECT = """cmake_minimum_required(VERSION 3.16)
