@@ -11,7 +11,7 @@ std::string global_text(Symbols& symbols, int64_t number);
 /// A piece of data, as an array of the bits of its elements, which keeps NaNs.
 struct Words {
   Tensor contents;
-  /// In place of that, one string of little-endian bytes, which compiles over ten times as fast.
+  /// In place of that, one string of little-endian bytes, which compiles many times as fast.
   bool is_string = false;
 
   /// "const uint32_t name[12]", after `before`, and after the definition of its type if it needs one.
