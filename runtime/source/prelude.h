@@ -22,7 +22,8 @@
 #include "../portable.h"
 
 #if FERRULE_GNU
-#pragma GCC diagnostic ignored "-Wpsabi" /* No vector passes between files. */
+#pragma GCC diagnostic ignored "-Wpsabi"           /* No vector passes between files. */
+#pragma GCC diagnostic ignored "-Wunused-function" /* A file of routines has their whole family. */
 #define APART __attribute__((noinline))
 #else
 #define APART

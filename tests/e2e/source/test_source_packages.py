@@ -91,7 +91,7 @@ def test_a_cpu_target_has_the_tiles_of_a_library(model):
             "gcc",
             "-std=c99 -O1 -DFERRULE_PLAIN_C -fsanitize=undefined -fsanitize-undefined-trap-on-error",
         ),
-        ("native", "g++", "-std=c++11 -O1"),
+        ("native", "clang++-19 -Wno-deprecated", "-std=c++11 -O1"),
     ],
 )
 def test_every_routine(tmp_path, target, compiler, flags):
