@@ -4,7 +4,8 @@
 
 #include <stdint.h> /* NOLINT(modernize-deprecated-headers): this is C. */
 
-/* GCC's and Clang's extensions only make the code faster. Define FERRULE_PLAIN_C to do without them. */
+/* GCC's and Clang's extensions make the code faster, and set the floating-point mode.
+ * Define FERRULE_PLAIN_C to do without them. */
 #if defined(__GNUC__) && !defined(FERRULE_PLAIN_C)
 #define FERRULE_GNU 1
 /* A function of <math.h> or <string.h>. Bitcode is built without those headers. */

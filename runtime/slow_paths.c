@@ -1,6 +1,6 @@
 /* What the inline code leaves to a function, because it is rare and takes a loop.
  *
- * NAME_inline.h carries this text into a user's file and onto a GPU, so each name has a prefix, and no table
+ * NAME_inline.h carries this text into a user's file and onto a GPU, so no table
  * stands outside a function. */
 #include "portable.h"
 

@@ -82,7 +82,8 @@ INLINED lanes reversed(lanes x) { return SHUFFLE(x, x, BACKWARDS, LANES - 1); }
 
 /* a b + c, rounded once where the CPU can. */
 INLINED lanes multiply_add(lanes a, lanes b, lanes c) {
-#if FERRULE_GNU && defined(__arm__) && defined(__ARM_FEATURE_FMA) && FERRULE_REAL_BYTES == 4 && LANES == 1
+#if FERRULE_GNU && (!defined(FERRULE_SOURCE) || defined(FERRULE_MAY_FUSE)) && defined(__arm__) && \
+    defined(__ARM_FEATURE_FMA) && FERRULE_REAL_BYTES == 4 && LANES == 1
   return __builtin_fmaf(a, b, c); /* LLVM would rather round twice on a Cortex-M. */
 #else
   return a * b + c;

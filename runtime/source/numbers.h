@@ -10,3 +10,5 @@
 #if (defined(__SIZEOF_DOUBLE__) && __SIZEOF_DOUBLE__ != 8) || (defined(__SIZEOF_INT__) && __SIZEOF_INT__ < 4)
 #error "this code needs a double of 64 bits and an int of 32; build it for a CPU of 32 bits or more"
 #endif
+/* No macro tells of GCC's -fsingle-precision-constant. */
+extern char ferrule_needs_double_constants_so_leave_out_fsingle_precision_constant[sizeof 1.0 == 8 ? 1 : -1];

@@ -1,19 +1,9 @@
 #include "numbers.h"
+#include "strict.h"
 
-/* A product and a sum are fused only where the code says so, unless the file allows more. */
-#if defined(__clang__)
-#pragma clang fp reassociate(off)
-#if __clang_major__ >= 18
-#pragma clang fp reciprocal(off)
-#endif
-#ifndef FERRULE_MAY_FUSE
+#if defined(__clang__) && !defined(FERRULE_MAY_FUSE)
 #pragma STDC FP_CONTRACT OFF
-#endif
-#elif defined(__GNUC__) && defined(FERRULE_MAY_FUSE)
-#pragma GCC optimize("fp-contract=fast")
-#elif defined(__GNUC__)
-#pragma GCC optimize("fp-contract=off")
-#elif defined(_MSC_VER)
+#elif defined(_MSC_VER) && !defined(__clang__)
 #pragma fp_contract(off)
 #endif
 
@@ -27,12 +17,6 @@
 #define APART __attribute__((noinline))
 #else
 #define APART
-#endif
-
-/* A kernel has a branch for each remainder of its rows, and GCC warns of combinations that cannot occur. */
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic ignored "-Warray-bounds"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 
 /* What this package's files share, and nothing else sees. */

@@ -4,6 +4,7 @@
 #include "ir/rewriter.hpp"
 #include "lower/lower.hpp"
 #include "optimize/optimize.hpp"
+#include "package/source_text.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -23,15 +24,32 @@ target::Target inline_target() {
   return target;
 }
 
+/// One that the header itself may use, or nothing.
+std::string taken_name(const ir::Signature& signature, const Program& program, const std::string& name) {
+  for (const ir::Function& function : program.functions) {
+    if (function.name.starts_with("inline_") || function.name.ends_with("_inline") ||
+        function.name == "DEVICE")
+      return function.name;
+  }
+  for (const std::string& array : package::ParameterNames(signature).arrays) {
+    if (array.starts_with(name + "_inline_") || array == name + "_DEVICE") return array;
+  }
+  return "";
+}
+
 std::string obstacle_before_planning(const ir::Signature& signature, const Program& program, const Job& job) {
   if (!program.residents.empty())
     return "it has no context for separate weights or state; embed the weights, and pass the state as an "
            "input and an output";
+  if (const std::string name = taken_name(signature, program, job.library_name()); !name.empty())
+    return fmt::format("the header needs names like '{}' for itself; rename that", name);
   if (job.flush_subnormals) return "it cannot flush subnormal numbers; leave out --flush-subnormals";
   if (signature.findings.output_count() > 0)
     return "it cannot report a size that depends on data; give the outputs fixed shapes";
   for (const ir::Size& size : signature.sizes) {
-    if (!job.dims.contains(size.name()) || job.dims.at(size.name()).size() != 1)
+    if (job.dims.contains(size.name()) && job.dims.at(size.name()).size() > 1)
+      return fmt::format("the size '{}' has several values in --dim; give it one", size.name());
+    if (!job.dims.contains(size.name()))
       return fmt::format("the size '{0}' is open; give it one value, as with --dim {0}=1", size.name());
   }
   return "";
@@ -93,15 +111,10 @@ backend::InlineFunctions make_inline_functions(const Program& program, const Job
     named(tiers[0].signature) = {
         tiers[0].signature, obstacle_in(tiers[0]), {}, tiers[0].workspace_bytes.constant()};
   std::erase_if(plan.entries, [&](const auto& tiers) { return !named(tiers[0].signature).refusal.empty(); });
-  result.code = backend::inline_code(lower::lower(plan), job.library_name(), inline_target());
-  for (size_t i = 0; i < plan.entries.size(); ++i) {
-    backend::InlineFunction& function = named(plan.entries[i][0].signature);
-    function.body = result.code.bodies[i];
-    if (function.body.empty())
-      function.refusal =
-          "it has a factorisation, a transform or a sort that is too large to write out; call the function "
-          "that takes a workspace";
-  }
+  result.code = backend::inline_code(lower::lower(plan), job.library_name(), inline_target(),
+                                     {.is_reproducible = job.reproducible});
+  for (size_t i = 0; i < plan.entries.size(); ++i)
+    named(plan.entries[i][0].signature).body = result.code.bodies[i];
   return result;
 }
 

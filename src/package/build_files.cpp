@@ -24,7 +24,7 @@ function(_@NAME@_add_library target kind)
   if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang" AND NOT MSVC)
     # Whatever the project's own flags are, this code is optimised, and its arithmetic is IEEE's.
     target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:MinSizeRel>>:-O2> -fno-fast-math -ffp-contract=off
-                           -fno-math-errno@FLAG@)
+                           -fno-math-errno -Wno-psabi $<$<C_COMPILER_ID:GNU>:-fno-single-precision-constant>@FLAG@)
   endif()
   if(UNIX)
     target_link_libraries(${target} PRIVATE m)

@@ -32,7 +32,10 @@ void check_replaceable(const fs::path& folder) {
     const std::string name = entry.path().filename().string();
     const bool is_cache =
         !own.empty() && name.starts_with(kWeightsName) && name.find(".cache") != std::string::npos;
-    if (!(contains(own, name) || is_cache) || entry.is_directory()) {
+    // A loader finds it beside the source that it was built from, which is about to change.
+    const bool is_built = name.starts_with("lib") && name.ends_with(".so") &&
+                          contains(own, entry.path().stem().string().substr(3) + "_private.h");
+    if (!(contains(own, name) || is_cache || is_built) || entry.is_directory()) {
       fail(
           "the folder holds '{}', which is not part of an earlier package; move that away, or choose another "
           "folder",

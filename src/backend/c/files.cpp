@@ -72,7 +72,7 @@ class Package {
         program_(interface.program),
         target_(target),
         options_(options),
-        symbols_(program_, Symbols::Form::Files) {
+        symbols_(program_, Symbols::Form::Files, options.is_reproducible) {
     std::vector<int64_t> exported;
     for (int64_t i = 0; i < program_.functions.size(); ++i) {
       if (is_exported(i)) exported.push_back(i);

@@ -99,7 +99,8 @@ std::optional<std::string> Helpers::fact(std::string_view key, Type of, std::opt
   if (key == "mm") return bits == 128 ? "_mm" : fmt::format("_mm{}", bits);
   if (key == "ps") return is_single ? "ps" : "pd";
   if (key.starts_with("cuda")) return fmt::format("__{}{}", is_single ? 'f' : 'd', key.substr(4));
-  if (key == "fused") return fused_condition(is_single);
+  if (key == "fused")
+    return always_fuses_ ? "1 /* for the same bits everywhere */" : fused_condition(is_single);
   return std::nullopt;
 }
 

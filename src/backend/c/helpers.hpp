@@ -11,8 +11,9 @@ namespace ferrule::backend::c {
 
 class Helpers {
  public:
-  /// Each function's name begins with `prefix`.
-  explicit Helpers(std::string prefix = {}) : prefix_(std::move(prefix)) {}
+  /// Each function's name begins with `prefix`. With `always_fuses`, the C library gives the multiply-add
+  /// that a CPU lacks.
+  Helpers(std::string prefix, bool always_fuses) : prefix_(std::move(prefix)), always_fuses_(always_fuses) {}
 
   // Each returns a name, which `text` then defines.
 
@@ -33,6 +34,7 @@ class Helpers {
   std::optional<std::string> fact(std::string_view key, loop::Type type, std::optional<loop::Type> second);
 
   std::string prefix_;
+  bool always_fuses_;
   std::set<std::string> defined_;
   std::string types_;
   std::string functions_;

@@ -1,7 +1,6 @@
 // The body of NAME_inline.h. It stands in a user's file, so each name has a prefix and each pragma is undone.
-#include <regex>
-
 #include "backend/c/constants.hpp"
+#include "backend/c/local_text.hpp"
 #include "backend/c/prepare.hpp"
 #include "backend/c/reach.hpp"
 #include "backend/c/source.hpp"
@@ -36,33 +35,25 @@ static const @PREFIX@data @PREFIX@all = {@VALUES@};
 }
 )";
 
-bool calls_routine(const loop::Program& program, const loop::Function& function, std::set<int64_t>& seen) {
-  return std::ranges::any_of(function.instructions, [&](const loop::Instruction& each) {
-    if (each.opcode != loop::Opcode::Call) return is_routine(each.symbol);
-    return seen.insert(each.immediates[0]).second &&
-           calls_routine(program, program.functions[each.immediates[0]], seen);
-  });
-}
-
-/// Spells out the macros of runtime/portable.h, in text that has nothing of the model's.
-std::string without_macros(std::string text, const std::string& device) {
-  const std::vector<std::pair<const char*, std::string>> replacements{
-      {R"(\bSTANDARD\((\w+)\))", "$1"},
-      {R"(\bFERRULE_GNU\b)", "defined(__GNUC__)"},
-      {R"(\b(INLINED|FERRULE_CALLED)\b)", device},
-      {"#ifdef FERRULE_SOURCE", "#if 1"},
-      {"#include .*\n", ""}};
-  for (const auto& [pattern, replacement] : replacements)
-    text = std::regex_replace(text, std::regex(pattern), replacement);
-  return text;
-}
-
 std::string support_text(Symbols& symbols, const std::string& device) {
-  RuntimeText runtime;
-  runtime.file("portable.h");
-  const std::string functions = std::regex_replace(runtime.functions(symbols.runtime_symbols()),
-                                                   std::regex(R"(\bferrule_)"), symbols.prefix());
-  return cell_type(symbols.prefix()) + without_macros(symbols.helpers().text() + "\n" + functions, device);
+  const auto runtime = [] {
+    RuntimeText text;
+    text.file("portable.h");
+    return text;
+  };
+  std::string text =
+      cell_type(symbols.prefix()) +
+      local_text(symbols.helpers().text() + "\n" + runtime().functions(symbols.runtime_symbols()),
+                 symbols.prefix(), device, true);
+  std::set<std::string> families;
+  for (const std::string& symbol : symbols.runtime_symbols()) {
+    if (!is_routine(symbol)) continue;
+    const RoutineFamily family = family_of(symbol);
+    if (families.insert(family.name).second)
+      text += local_text(family.definitions + runtime().file(family.path),
+                         symbols.prefix() + family.name + "_", device, false);
+  }
+  return text;
 }
 
 std::string weights_text(const Symbols& symbols, const std::map<Address, Written>& reached,
@@ -87,24 +78,21 @@ std::string weights_text(const Symbols& symbols, const std::map<Address, Written
 }  // namespace
 }  // namespace c
 
-InlineCode inline_code(lower::Lowered lowered, const std::string& name, const target::Target& target) {
+InlineCode inline_code(lower::Lowered lowered, const std::string& name, const target::Target& target,
+                       const SourceOptions& options) {
   loop::Program& program = lowered.program;
   program.name = name;
   std::vector<int64_t> roots;
-  std::vector<std::optional<int64_t>> numbers;
   for (lower::Entry& entry : lowered.entries) {
-    loop::Function& body = entry.bodies.at(0);
-    numbers.emplace_back();
-    if (std::set<int64_t> seen; c::calls_routine(program, body, seen)) continue;
+    roots.push_back(std::ssize(program.functions));
+    loop::Function& body = program.functions.emplace_back(std::move(entry.bodies.at(0)));
     body.name = entry.signature.name + ".body";
     body.result = loop::kStatus;
     body.notes.c_type = "int(void* context, void* sizes, void* inputs, void* outputs, void* workspace)";
-    numbers.back() = roots.emplace_back(std::ssize(program.functions));
-    program.functions.push_back(std::move(body));
   }
   c::drop_context(program);
   c::prepare(program, target);
-  c::Symbols symbols(program, c::Symbols::Form::Header);
+  c::Symbols symbols(program, c::Symbols::Form::Header, options.is_reproducible);
   const std::map<loop::Address, c::Written> reached = c::write_reached(symbols, roots);
   const std::string device = name + "_DEVICE";
   InlineCode code{c::support_text(symbols, device) + c::weights_text(symbols, reached, device),
@@ -118,11 +106,11 @@ InlineCode inline_code(lower::Lowered lowered, const std::string& name, const ta
         symbols.function_type(address.number).head(device + " ", symbols.function_name(address.number)),
         written.text);
   }
-  code.bodies = map_each(
-      numbers, [&](std::optional<int64_t> number) { return number ? symbols.function_name(*number) : ""; });
+  code.bodies = map_each(roots, [&](int64_t number) { return symbols.function_name(number); });
+  c::RuntimeText runtime;
+  code.opening = runtime.file("source/numbers.h") + runtime.file("source/strict.h");
+  code.closing = runtime.file("source/strict_end.h");
   return code;
 }
-
-std::string refusal_of_fast_math() { return c::RuntimeText().file("source/numbers.h"); }
 
 }  // namespace ferrule::backend

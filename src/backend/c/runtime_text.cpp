@@ -72,7 +72,7 @@ std::string RuntimeText::file(const std::string& path) {
   std::istringstream lines{std::string(own)};
   for (std::string line; std::getline(lines, line);) {
     if (!line.starts_with("#include \"")) {
-      text += line + "\n";
+      text += line.substr(0, line.find(" /* NOLINT")) + "\n";
       continue;
     }
     const size_t start = line.find('"') + 1;

@@ -28,15 +28,16 @@ std::vector<SourceFile> source_files(lower::Interface interface, const target::T
 /// Static inline functions, each marked NAME_DEVICE, with their weights.
 struct InlineCode {
   std::string text;
-  /// For each entry, a function (null, null, inputs, outputs, scratch), or none if it calls a routine.
+  /// For each entry, a function (null, null, inputs, outputs, scratch).
   std::vector<std::string> bodies;
   std::string cell;  ///< A type of eight bytes, for the scratch.
+  /// What must stand round all that, for exact arithmetic.
+  std::string opening;
+  std::string closing;
 };
 
 /// `lowered` has one lane and one thread.
-InlineCode inline_code(lower::Lowered lowered, const std::string& name, const target::Target& target);
-
-/// Lines for the preprocessor that stop a build whose results would be wrong.
-std::string refusal_of_fast_math();
+InlineCode inline_code(lower::Lowered lowered, const std::string& name, const target::Target& target,
+                       const SourceOptions& options);
 
 }  // namespace ferrule::backend

@@ -32,11 +32,11 @@ FunctionType type_of(const loop::Function& function) {
 
 }  // namespace
 
-Symbols::Symbols(const loop::Program& program, Form form)
+Symbols::Symbols(const loop::Program& program, Form form, bool always_fuses)
     : program_(program),
       form_(form),
       prefix_(program.name + (form == Form::Header ? "_inline_" : "_")),
-      helpers_(form == Form::Header ? prefix_ : "") {
+      helpers_(form == Form::Header ? prefix_ : "", always_fuses) {
   UniqueNames names;
   for (const loop::Function& function : program.functions) {
     if (function.linkage == loop::Linkage::Exported) names.claim(function.name);
@@ -57,8 +57,9 @@ Symbols::Symbols(const loop::Program& program, Form form)
 std::string Symbols::global_name(int64_t number) const { return fmt::format("ferrule_table{}", number); }
 
 std::string Symbols::runtime_name(const std::string& symbol) const {
-  const bool is_renamed = form_ == Form::Header || is_routine(symbol);
-  return is_renamed ? prefix_ + symbol.substr(std::string_view("ferrule_").size()) : symbol;
+  if (form_ == Form::Header)
+    return prefix_ + (is_routine(symbol) ? family_of(symbol).name + "_" : "") + symbol;
+  return is_routine(symbol) ? prefix_ + symbol.substr(std::string_view("ferrule_").size()) : symbol;
 }
 
 std::string Symbols::stack(const std::string& name, int64_t bytes) const {

@@ -17,7 +17,7 @@ class Symbols {
     Header,  ///< It stands in a user's file, perhaps for a GPU, so all that it declares has a prefix.
   };
 
-  Symbols(const loop::Program& program, Form form);
+  Symbols(const loop::Program& program, Form form, bool always_fuses);
 
   const loop::Program& program() const { return program_; }
   Helpers& helpers() { return helpers_; }

@@ -7,9 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax import export
 from resident_support import save_export
-from source_support import STRICT
+from source_support import STRICT, c_array
 
 from support import execute, ferrule, node, save_model
 
@@ -52,6 +51,7 @@ def folder(tmp_path_factory):
     [
         ["gcc", "-std=c99", "-O2", "-fopenacc", *STRICT],
         ["clang++-19", "-xc++", "-fsanitize=undefined", "-fno-sanitize-recover=all", *STRICT],
+        ["clang-19", "-O2", "-ffast-math", "-fno-finite-math-only"],
         ["tcc"],
     ],
     ids=lambda words: words[0],
@@ -97,13 +97,57 @@ def test_too_much_scratch_refuses_only_that_function(tmp_path):
     large = save_export(
         tmp_path / "large", lambda x: jnp.cumsum(jnp.cumsum(x, 0), 1).T @ x, np.ones((300, 300), np.float32)
     )
-    spec = jax.ShapeDtypeStruct((500,), np.float32)
-    (tmp_path / "sort").write_bytes(export.export(jax.jit(jnp.sort))(spec).serialize())
-    more = [f"--signature=large={large}", f"--signature=sort={tmp_path / 'sort'}"]
-    ferrule("compile", small, "-o", tmp_path / "net", "--emit", "c", *more)
-    said = complaint(
-        tmp_path / "net",
-        "float x[3] = {0}; net_main_inline(x, x); net_large_inline(x, x); net_sort_inline(x, x)",
-    )
+    ferrule("compile", small, "-o", tmp_path / "net", "--emit", "c", f"--signature=large={large}")
+    said = complaint(tmp_path / "net", "float x[3] = {0}; net_main_inline(x, x); net_large_inline(x, x)")
     assert re.search(r"no net_large_inline: it would need \d+ bytes of stack.*takes a workspace", said)
-    assert "no net_sort_inline: it has a factorisation" in said and "no net_main_inline" not in said
+    assert "no net_main_inline" not in said
+    ferrule("compile", small, "-o", tmp_path / "net", "--emit", "c", f"--signature=main_inline={small}")
+    assert "names like 'main_inline'" in complaint(tmp_path / "net")
+
+
+def with_routines(x):
+    a = x[:49].reshape(7, 7)
+    square = a @ a.T + 3 * jnp.eye(7)
+    hermitian = square + 1j * (a - a.T)
+    parts = [
+        jnp.linalg.solve(square, a),
+        jnp.linalg.eigvalsh(square),
+        jnp.linalg.eigvalsh(hermitian),
+        jnp.sort(jnp.linalg.eigvals(square).real),
+        jnp.fft.rfft(x).imag,
+        jnp.sort(x),
+    ]
+    return jnp.concatenate([part.ravel() for part in parts])
+
+
+def test_factorisations_transforms_and_sorts_are_inline_too(tmp_path):
+    x = np.random.default_rng(1).normal(size=300).astype(np.float32)
+    want = with_routines(x)
+    model = save_export(tmp_path / "model", with_routines, x)
+    for name in ("net", "other"):
+        ferrule("compile", model, "-o", tmp_path / name, "--emit", "c")
+    text = (tmp_path / "net/net_inline.h").read_text()
+    assert all(
+        f"net_inline_{family}_" in text for family in ("dense_f32", "fourier", "order", "linear_algebra_c64")
+    )
+    headers = '#include "net/net_inline.h"\n#include "other/other_inline.h"\n'
+    (tmp_path / "main.c").write_text(f"""{headers}#include <stdio.h>
+    {c_array("x", x)}
+    int main(void) {{
+      float y[{want.size}];
+      if (net_main_inline(x, y)) return 1;
+      for (int i = 0; i < {want.size}; ++i) printf("%.9g ", y[i]);
+      return 0;
+    }}""")
+    for compiler in (["gcc", "-std=c99", "-fopenacc"], ["clang++-19", "-xc++", "-O1"]):
+        execute(*compiler, *STRICT, "main.c", "-lm", "-o", "main", cwd=tmp_path)
+        np.testing.assert_allclose(np.float32(execute(tmp_path / "main").stdout.split()), want, 1e-4, 1e-4)
+    if shutil.which("nvcc"):
+        kernel = '#include "net/net_inline.h"\n__global__ void k(float* x) { net_main_inline(x, x + 300); }\n'
+        (tmp_path / "k.cu").write_text(kernel)
+        execute("nvcc", "-Werror", "all-warnings", "-c", "k.cu", cwd=tmp_path)
+
+
+def test_no_macro_of_the_runtime_reaches_the_user(folder):
+    defined = re.findall(r"#define (\w+)", (folder / "net/net_inline.h").read_text())
+    assert [name for name in defined if not name.startswith(("net_", "FERRULE_PACKAGE_net_"))] == []

@@ -103,7 +103,7 @@ def test_every_routine(tmp_path, target, compiler, flags):
     ferrule("run", package, *words, **building_with(compiler, *STRICT, flags))
 
 
-def test_fused_and_reproducible_bits_are_a_librarys(tmp_path):
+def test_fused_and_reproducible_bits_are_a_librarys(tmp_path, monkeypatch):
     """GCC would fuse products and sums of its own accord."""
     x = np.concatenate([RANDOM.normal(size=61) * 5, [np.inf, -0.0, 1e-42, 1e30]]).astype(np.float32)
     model = save_export(
@@ -112,7 +112,8 @@ def test_fused_and_reproducible_bits_are_a_librarys(tmp_path):
     if "v2" in ferrule("inspect", model).stdout:
         pytest.skip("this CPU has no fused multiply-add")
     want = call(model, tmp_path, "--reproducible", x=x)
-    for target in ("portable", "native"):
+    for target, flags in (("portable", ""), ("native", ""), ("portable", "-march=x86-64")):
+        monkeypatch.setenv("CFLAGS", flags)
         got = call(model, tmp_path, "--reproducible", "--emit", "c", "--target", target, x=x)
         for name, value in want.items():
             assert np.nan_to_num(got[name]).tobytes() == np.nan_to_num(value).tobytes(), (target, name)
@@ -122,6 +123,11 @@ def test_fused_and_reproducible_bits_are_a_librarys(tmp_path):
 @pytest.mark.parametrize("flag", ["-ffast-math", "-Ofast", "-ffinite-math-only"])
 def test_it_refuses_to_build_with_wrong_arithmetic(net, compiler, flag):
     assert "needs IEEE arithmetic" in execute(compiler, flag, "-E", net / "net.c", status=1).stderr
+
+
+def test_it_refuses_constants_in_single_precision(net):
+    said = execute("gcc", "-fsingle-precision-constant", "-fsyntax-only", net / "net.c", status=1).stderr
+    assert "leave_out_fsingle_precision_constant" in said
 
 
 def test_threads_are_the_hosts(tmp_path, model):
@@ -203,6 +209,8 @@ def test_the_package_builds_alone_into_a_library_that_loads(tmp_path, net):
     execute("cmake", "-S", net, "-B", tmp_path / "b", "-G", "Ninja")
     execute("cmake", "--build", tmp_path / "b")
     np.testing.assert_allclose(call(tmp_path / "b/libnet.so", tmp_path, x=X)["y"], Y, atol=1e-5)
+    (tmp_path / "b/libnet.so").rename(net / "libnet.so")
+    assert not (emit(tmp_path / "model.onnx", net) / "libnet.so").exists()
 
 
 def test_refusals_name_the_way_out(tmp_path, model, net):
