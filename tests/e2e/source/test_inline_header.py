@@ -107,7 +107,7 @@ def test_too_much_scratch_refuses_only_that_function(tmp_path):
 
 def with_routines(x):
     a = x[:49].reshape(7, 7)
-    square = a @ a.T + 3 * jnp.eye(7)
+    square = a @ a.T + 3 * jnp.eye(7, dtype=x.dtype)
     hermitian = square + 1j * (a - a.T)
     parts = [
         jnp.linalg.solve(square, a),
