@@ -29,7 +29,7 @@ static void write_entry(FILE* file, const struct slot* slot, int64_t start) {
   fprintf(file, "\":{\"dtype\":\"%s\",\"shape\":[", ferrule_stored_type(slot->info->type));
   for (int k = 0; k < slot->info->rank; ++k)
     fprintf(file, k > 0 ? ",%lld" : "%lld", (long long)slot->info->dims[k]);
-  fprintf(file, "],\"data_offsets\":[%lld,%lld]}", (long long)start, (long long)(start + slot->bytes));
+  fprintf(file, "],\"data_offsets\":[%lld,%lld]}", (long long)start, (long long)start + slot->bytes);
 }
 
 FERRULE_CALLED ferrule_status ferrule_write_arrays(ferrule_context* context, const struct layout* layout,
