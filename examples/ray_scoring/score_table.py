@@ -94,8 +94,9 @@ def write_table(folder: Path, rows: int) -> Columns:
         "log_temperature": chance.uniform(3.5, 5.5, rows).astype(np.float32),
     }
     folder.mkdir()
-    for start in range(0, rows, BLOCK_ROWS):
-        pq.write_table(pa.table(columns).slice(start, BLOCK_ROWS), folder / f"{start}.parquet")
+    # The files are of about one length: Ray reads all in batches no longer than the one that it lists first.
+    for some in np.array_split(columns["row"], max(rows // BLOCK_ROWS, 1)):
+        pq.write_table(pa.table(columns).take(some), folder / f"{some[0]}.parquet")
     return columns
 
 
