@@ -32,7 +32,7 @@ void add_comparison(Operations& table, string_view name, U32 outcomes, string_vi
                     string_view suffix = "") {
   static constexpr auto holds = [](T a, T b, Mode mode) -> bool {
     a = flush_if<Flush>(a), b = flush_if<Flush>(b);
-    const int outcome = (a >= b) + (a > b) + 3 * (a != a || b != b);
+    const int outcome = (a >= b) + (a > b) + 3 * (std::is_floating_point_v<T> && std::isunordered(a, b));
     return static_cast<U32>(mode) >> outcome & 1;
   };
   const string_view ftz = Flush ? ".ftz" : "";
@@ -154,7 +154,7 @@ void add_bits(Operations& table, string_view type) {
 // A NaN loses to a number, and -0 is less than +0.
 template <class T>
 T extreme(T a, T b, bool least) {
-  if (a != a || b != b) return a != a ? b : a;
+  if (std::isunordered(a, b)) return std::isnan(a) ? b : a;
   return (a == b ? std::signbit(a) : a < b) == least ? a : b;
 }
 
@@ -173,7 +173,7 @@ void add_floats(Operations& table, string_view type) {
   table.define({"rcp.rn", ftz, type}, [](T a) { return f(1 / f(a)); });
   table.define({"sqrt.rn", ftz, type}, [](T a) { return std::sqrt(f(a)); });
   table.define({"neg", ftz, type}, [](T a) { return -f(a); });
-  table.define({"abs", ftz, type}, [](T a) { return a != a ? a : std::fabs(f(a)); });
+  table.define({"abs", ftz, type}, [](T a) { return std::isnan(a) ? a : std::fabs(f(a)); });
   table.define({"min", ftz, type}, [](T a, T b) { return extreme(f(a), f(b), true); });
   table.define({"max", ftz, type}, [](T a, T b) { return extreme(f(a), f(b), false); });
   const auto add_both = [&](Comparison comparison) {

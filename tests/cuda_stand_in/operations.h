@@ -59,7 +59,7 @@ T from_bits(uint64_t bits) {
 template <class T>
 uint64_t to_bits(T value) {
   if constexpr (std::is_same_v<T, float>)
-    return value != value ? 0x7fffffff : std::bit_cast<uint32_t>(value);
+    return std::isnan(value) ? 0x7fffffff : std::bit_cast<uint32_t>(value);
   else if constexpr (std::is_same_v<T, double>)
     return std::bit_cast<uint64_t>(value);
   else
