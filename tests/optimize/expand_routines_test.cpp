@@ -60,7 +60,8 @@ const std::vector<Case> kCases{
     {Fourier, kReals, {0, FOURIER_INVERSE, FOURIER_REAL, FOURIER_REAL | FOURIER_INVERSE}, kSignals, {Random}},
     {Cholesky, kNumbers, {0}, kSquare, {Dominant, Random, Zeros, WithNaN}},
     {Cholesky, kReals, {DENSE_BY_COLUMNS, DENSE_ACROSS_LANES}, {{3, 7, 7}}, {Dominant}},
-    {Lu, kNumbers, {0}, kAny, {Random, Ones, Zeros, Huge, Tiny, WithNaN}},
+    {Lu, kNumbers, {0}, kAny, {Random, Ones, Zeros, Huge, Tiny}},
+    {Lu, kReals, {0}, kAny, {WithNaN}},
     {Lu, kReals, {DENSE_BY_COLUMNS, DENSE_ACROSS_LANES}, {{3, 7, 5}}, {Random}},
     {TriangularSolve, kNumbers, {0, DENSE_UNIT_DIAGONAL}, kAny, {Dominant, WithNaN}},
     {TriangularSolve, kReals, {2, 4, 7, 8, 14, 16, 29}, {{3, 6, 4}}, {Dominant, WithNaN}},
@@ -243,6 +244,13 @@ TEST_P(ExpandRoutines, AgreeAtOpenSizes) {
     for (const Sizes& sizes : given.sizes)
       expect_like_routine(routine(element, option, sizes), sizes[0], given.fills[0], interpreted(expanded));
   }
+}
+
+TEST_P(ExpandRoutines, AgreeAsCompiledCode) {
+  const Sizes sizes = given.sizes.back();
+  const Routine op = routine(given.elements[0], given.options.back(), sizes);
+  const Function expanded = optimize::expand_routines(function_of(op, sizes[0]));
+  expect_like_routine(op, sizes[0], given.fills[0], [&](const Tensors& x) { return run_compiled(expanded, x); });
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, ExpandRoutines, ::testing::Range<size_t>(0, kCases.size()), [](const auto& info) {

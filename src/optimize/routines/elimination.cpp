@@ -38,8 +38,7 @@ Arrays lu(Array a) {
   const Arrays start{a, zeros(a, I32, 1, count), zeros(a, I32, a.extent(kDown), 1) + i};
   return for_turns(count, start, [&](Array k, const Arrays& state) {
     const Array sizes = rough_size(columns_at(state[0], k));
-    const Array largest = first_highest(sizes, (i >= k) & ~is_nan(sizes), kDown);
-    const Array pivot = where(is_nan(rows_at(sizes, k)), k, largest);
+    const Array pivot = first_highest(where(is_nan(sizes), 0, sizes), i >= k, kDown);
     const Array sources = exchanged(i, k, pivot);
     const Array rest = rows_at(state[0], sources);
     const Array head = at(state[0], pivot, k);
