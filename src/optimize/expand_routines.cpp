@@ -97,7 +97,8 @@ Arrays expand(const Routine& op, const Values& operands) {
     case RoutineKind::Hessenberg: return by_columns(hessenberg(matrix(0, n)));
     case RoutineKind::Tridiagonal: return by_columns(tridiagonal(matrix(0, n)));
     case RoutineKind::HermitianEigen: return by_columns(hermitian_eigen(matrix(0, n)));
-    case RoutineKind::SingularValues: return by_columns(singular_values(matrix(0, n), op.option == 2 ? m : n));
+    case RoutineKind::SingularValues:
+      return by_columns(singular_values(matrix(0, n), op.option == 2 ? m : n));
     case RoutineKind::Schur:
     case RoutineKind::GeneralEigen:
       fail("{} has no form for a GPU; compile without --device, or use eigh if the matrix is symmetric",

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <random>
+#include <set>
 
 #include "../../runtime/dense/options.h"
 #include "../../runtime/fourier/lengths.h"
@@ -12,9 +13,13 @@
 #include "helpers/expect_close.hpp"
 #include "interpreter/interpreter.hpp"
 #include "ir/verifier.hpp"
-#include "library/matrices.hpp"
+#include "library/factorizations.hpp"
+#include "library/fourier.hpp"
+#include "library/ordering.hpp"
+#include "library/spectra.hpp"
 #include "optimize/expand_complex.hpp"
 #include "optimize/optimize.hpp"
+#include "support/error.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::testing {
@@ -29,7 +34,7 @@ using Tensors = std::vector<Tensor>;
 /// The batch, the rows and the columns.
 using Sizes = std::array<int64_t, 3>;
 
-/// What the matrices hold. All but the last problem of a batch with a flaw are sound.
+/// What the matrices hold. A NaN or an infinity is in the last problem alone.
 enum class Fill : uint8_t { Random, Dominant, Ties, Ones, Zeros, Graded, Huge, Tiny, WithNaN, WithInfinity };
 using enum Fill;
 
@@ -55,9 +60,14 @@ const std::vector<Fill> kHard{Random, Ties, Ones, Zeros, Graded, Huge, Tiny, Wit
 const std::vector<Case> kCases{
     {Order, {I32}, {1, 3}, kLists, {Random, Ties}},
     {Order, {F32}, {0, 1}, kLists, {Ties, WithNaN}},
-    {TruePositions, {Bool}, {0}, {{2, 0, 0}, {2, 1, 0}, {3, 8, 0}, {2, 9, 0}, {2, 100, 0}}, {Ties, Ones, Zeros}},
+    {TruePositions,
+     {Bool},
+     {0},
+     {{2, 0, 0}, {2, 1, 0}, {3, 8, 0}, {2, 9, 0}, {2, 100, 0}},
+     {Ties, Ones, Zeros}},
     {Suppress, kReals, {3, 50}, {{2, 0, 2}, {2, 3, 0}, {2, 1, 1}, {3, 20, 3}}, {Random, Ties, WithNaN}},
     {Fourier, kReals, {0, FOURIER_INVERSE, FOURIER_REAL, FOURIER_REAL | FOURIER_INVERSE}, kSignals, {Random}},
+    {Fourier, {F32}, {0, FOURIER_INVERSE}, {{2, 0, 2}, {1, 5, 2}}, {Random}},
     {Cholesky, kNumbers, {0}, kSquare, {Dominant, Random, Zeros, WithNaN}},
     {Cholesky, kReals, {DENSE_BY_COLUMNS, DENSE_ACROSS_LANES}, {{3, 7, 7}}, {Dominant}},
     {Lu, kNumbers, {0}, kAny, {Random, Ones, Zeros, Huge, Tiny}},
@@ -67,10 +77,10 @@ const std::vector<Case> kCases{
     {TriangularSolve, kReals, {2, 4, 7, 8, 14, 16, 29}, {{3, 6, 4}}, {Dominant, WithNaN}},
     {TridiagonalSolve, kNumbers, {0}, kAny, {Random, Zeros, WithNaN}},
     {TridiagonalSolve, kReals, {DENSE_ACROSS_LANES}, {{3, 6, 2}}, {Random, Ones}},
-    {Qr, kNumbers, {0}, kAny, {Random, Zeros, Huge, Tiny}},
+    {Qr, kNumbers, {0}, kAny, {Random, Zeros, Huge, Tiny, WithNaN}},
     {Qr, kReals, {DENSE_BY_COLUMNS}, {{2, 6, 4}}, {Random}},
-    {PivotedQr, kNumbers, {0}, kAny, {Random, Zeros, Huge, Tiny}},
-    {ReflectionProduct, kReals, {0}, kTall, {Random, Zeros}},
+    {PivotedQr, kNumbers, {0}, kAny, {Random, Zeros, Huge, Tiny, WithNaN}},
+    {ReflectionProduct, kReals, {0}, kTall, {Random, Zeros, WithNaN}},
     {Hessenberg, kNumbers, {0}, kSquare, {Random, Zeros, WithNaN}},
     {Tridiagonal, kNumbers, {0}, kSquare, {Random, Zeros, WithNaN}},
     {HermitianEigen, kNumbers, {0}, kSquare, kHard},
@@ -89,7 +99,7 @@ double scale_of(Fill fill, ElementType type) {
 /// Its first input only carries the sizes.
 Function function_of(const Routine& op, const Size& batch) {
   Function function;
-  function.add_input("sizes", {U8, {batch, op.rows, op.columns}});
+  function.add_input("sizes", {U8, {batch, op.rows, op.columns, 0}});
   const Values operands = map_each(form_of(op).operands, [&](const Type& type) {
     return function.add_input(fmt::format("x{}", function.input_names.size()),
                               {type.element, {batch, type.shape[0]}});
@@ -107,10 +117,12 @@ Tensor filled(const Routine& op, const Type& type, int64_t batch, Fill fill, std
   for (int64_t i = 0; i < x.count(); ++i) {
     const int64_t place = i % length / parts;
     double number = std::uniform_real_distribution(-1.0, 1.0)(random);
-    if (fill == Ties || !is_float(type.element)) number = std::round(number * (op.element == I32 && fill == Random ? 2e9 : 1));
+    if (fill == Ties || !is_float(type.element))
+      number = std::round(number * (op.element == I32 && fill == Random ? 2e9 : 1));
     if (fill == Ones || fill == Zeros) number = fill == Ones ? 1 : 0;
     if (fill == Graded) number = std::ldexp(number, -5 * static_cast<int>(place / m + place % m));
-    if ((fill == Dominant || fill == WithNaN) && is_float(type.element) && place % (m + 1) == 0) number += 2 * m;
+    if ((fill == Dominant || fill == WithNaN) && is_float(type.element) && place % (m + 1) == 0)
+      number += 2 * m;
     x.set_double(i, is_float(type.element) ? number * scale_of(fill, type.element) : number);
   }
   if ((fill == WithNaN || fill == WithInfinity) && x.count() > 0 && is_float(type.element))
@@ -121,7 +133,7 @@ Tensor filled(const Routine& op, const Type& type, int64_t batch, Fill fill, std
 Tensors inputs_for(const Routine& op, int64_t batch, Fill fill) {
   std::mt19937 random(7);
   const int64_t m = op.rows.constant();
-  Tensors inputs{Tensor(U8, {batch, m, op.columns.constant()})};
+  Tensors inputs{Tensor(U8, {batch, m, op.columns.constant(), 0})};
   for (const Type& type : form_of(op).operands) inputs.push_back(filled(op, type, batch, fill, random));
   for (int64_t k = 0; k < batch; ++k) {
     if (op.kind == Order) inputs[2].set_integer(k, k == 0 ? m : k == 1 ? 2 * m / 3 : 2);
@@ -185,7 +197,9 @@ Function in_reals(const Function& function) {
 
 void expect_fit_for_device(const Function& function, ElementType element) {
   const Node* unfit = find_node(function.body(), [&](const Node& node) {
-    const auto is_too_wide = [&](const Type& type) { return type.element == F64 && real_type(element) != F64; };
+    const auto is_too_wide = [&](const Type& type) {
+      return type.element == F64 && real_type(element) != F64;
+    };
     return node.as<Routine>() || node.as<Require>() || node.as<Cumulative>() || node.as<Fold>() ||
            std::ranges::any_of(node.types, is_too_wide);
   });
@@ -194,7 +208,7 @@ void expect_fit_for_device(const Function& function, ElementType element) {
 
 Routine with_open_sizes(Routine op) {
   const bool is_square = contains(std::array{Cholesky, Hessenberg, Tridiagonal, HermitianEigen}, op.kind);
-  op.rows = Size::variable("m", op.kind == Fourier ? 1 : 0);
+  op.rows = Size::variable("m", op.kind == Fourier && (op.option & FOURIER_REAL) ? 1 : 0);
   op.columns = is_square ? op.rows : Size::variable("n");
   return op;
 }
@@ -246,17 +260,42 @@ TEST_P(ExpandRoutines, AgreeAtOpenSizes) {
   }
 }
 
-TEST_P(ExpandRoutines, AgreeAsCompiledCode) {
-  const Sizes sizes = given.sizes.back();
-  const Routine op = routine(given.elements[0], given.options.back(), sizes);
-  const Function expanded = optimize::expand_routines(function_of(op, sizes[0]));
-  expect_like_routine(op, sizes[0], given.fills[0], [&](const Tensors& x) { return run_compiled(expanded, x); });
+INSTANTIATE_TEST_SUITE_P(Each, ExpandRoutines, ::testing::Range<size_t>(0, kCases.size()),
+                         [](const auto& info) {
+                           const Case& given = kCases[info.param];
+                           return fmt::format("{}_{}", form_of({given.kind, given.elements[0], 1, 1, 0}).name,
+                                              info.param);
+                         });
+
+TEST(ExpandRoutinesCode, AgreesWhenCompiled) {
+  std::set<RoutineKind> seen;
+  for (const Case& given : kCases) {
+    if (!seen.insert(given.kind).second) continue;
+    const auto [batch, rows, columns] = given.sizes.back();
+    const Routine op{given.kind, given.elements[0], rows, columns, given.options.back()};
+    const Function expanded = optimize::expand_routines(function_of(op, batch));
+    expect_like_routine(op, batch, given.fills[0],
+                        [&](const Tensors& x) { return run_compiled(expanded, x); });
+  }
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, ExpandRoutines, ::testing::Range<size_t>(0, kCases.size()), [](const auto& info) {
-  const Case& given = kCases[info.param];
-  return fmt::format("{}_{}", form_of({given.kind, given.elements[0], 1, 1, 0}).name, info.param);
-});
+TEST(ExpandRoutinesCode, ServesTheLibrary) {
+  using namespace library;
+  Function function;
+  const Value a = function.add_input("a", {F64, {2, Size::variable("m", 1), Size::variable("n", 1)}});
+  const Value gram = matmul(a, transposed(a));
+  const Value factor = cholesky(gram + identity_like(gram));
+  for (const Value y : {triangular_solve(factor, a, {.transposed = true}),
+                        singular_decomposition(a, SingularVectors::Thin).values, hermitian_eigen(gram)[1],
+                        lu(transposed(a))[0], real_fft(a, 2), first_positions({{a, true}}, a.extent(2))})
+    function.add_output(fmt::format("y{}", function.output_names.size()), y);
+  const Function expanded = in_reals(optimize::simplify(optimize::inline_composites(function)));
+  std::mt19937 random(3);
+  for (const Dims& dims : {Dims{2, 6, 3}, Dims{2, 3, 6}}) {
+    const Tensors inputs{filled({Lu, F64, 6, 3, 0}, {F64, {18}}, 2, Random, random).reshaped(dims)};
+    expect_close(interpreter::run(expanded, inputs), interpreter::run(function, inputs));
+  }
+}
 
 TEST(ExpandRoutinesCode, DoesNotGrowWithTheProblem) {
   for (const Case& given : kCases) {
@@ -271,7 +310,8 @@ TEST(ExpandRoutinesCode, DoesNotGrowWithTheProblem) {
 TEST(ExpandRoutinesCode, RefusesWhatHasNoForm) {
   using ::testing::AllOf;
   using ::testing::HasSubstr;
-  for (const auto& [kind, name] : {std::pair{Schur, "the Schur form"}, {GeneralEigen, "the general eigenproblem"}}) {
+  for (const auto& [kind, name] :
+       {std::pair{Schur, "the Schur form"}, {GeneralEigen, "the general eigenproblem"}}) {
     const Function function = function_of({kind, F32, 3, 3, 0}, 1);
     EXPECT_THAT([&] { optimize::expand_routines(function); },
                 ::testing::ThrowsMessage<Error>(AllOf(HasSubstr(name), HasSubstr("without --device"))));

@@ -105,8 +105,8 @@ using Turn = std::function<Arrays(Array turn, const Arrays& state)>;
 /// Runs `body` for each turn from 0 to below `count`.
 Arrays for_turns(const ir::Size& count, const Arrays& state, const Turn& body);
 /// Likewise, but only while some of the flags that `goes_on` gives are true.
-Arrays while_any(const ir::Size& most, const Arrays& state, const std::function<Array(const Arrays&)>& goes_on,
-                 const Turn& body);
+Arrays while_any(const ir::Size& most, const Arrays& state,
+                 const std::function<Array(const Arrays&)>& goes_on, const Turn& body);
 /// How many of the powers 1, `base`, `base`^2, ... are below `size`, which is at most `bound`. With
 /// `triangular`, the first counts once, the second twice, and so on.
 ir::Size powers_below(const ir::Size& size, int64_t base, int64_t bound, bool triangular = false);

@@ -64,12 +64,12 @@ Array triangular_solve(Array a, Array b, bool is_upper, bool has_unit_diagonal) 
 /// goes next, and then its right-hand sides.
 Arrays tridiagonal_solve(Array below, Array diagonal, Array above, Array b) {
   const Size m = b.extent(kDown);
-  const Size width = 3 + b.extent(kAcross);
   const Array i = row_numbers(b);
   const Array last = extent_of(b, kDown) - 1;
   const Array equations = concat({below, diagonal, where(i < last, above, 0), b}, kAcross);
-  const auto advanced = [&](Array equation) -> Array {
-    return concat({columns(equation, 1, 3), zeros(b, b.element(), 1, 1), columns(equation, 3, width)}, kAcross);
+  const Array j = column_numbers(equations);
+  const auto advanced = [&](Array equation) {
+    return where(equal(j, 2), 0, columns_at(equation, where(j < 2, j + 1, j)));
   };
   const Arrays start{equations, advanced(with_length(equations, kDown, 1))};
   const Array upper = for_turns(m, start, [&](Array k, const Arrays& state) {
@@ -79,13 +79,16 @@ Arrays tridiagonal_solve(Array below, Array diagonal, Array above, Array b) {
     const Array other = where(exchanges, state[1], next);
     return Arrays{with_row(state[0], k, pivot), advanced(other - entry(other, 0) / entry(pivot, 0) * pivot)};
   })[0];
-  const Array none = zeros(b, b.element(), 1, b.extent(kAcross));
-  const Array x = for_turns(m, {b, none, none}, [&](Array turn, const Arrays& state) {
-    const Array row = rows_at(upper, last - turn);
-    const Array solved =
-        (columns(row, 3, width) - entry(row, 1) * state[1] - entry(row, 2) * state[2]) / entry(row, 0);
-    return Arrays{with_row(state[0], last - turn, solved), solved, state[1]};
-  })[0];
+  const Array x =
+      for_turns(m, {zeros(b, b.element(), m, b.extent(kAcross))}, [&](Array turn, const Arrays& state) {
+        const Array k = last - turn;
+        const Array row = rows_at(upper, k);
+        const auto known = [&](int step) {
+          return where(turn >= step, entry(row, step) * rows_at(state[0], k + step), 0);
+        };
+        const Array rest = columns(row, 3, row.extent(kAcross)) - known(1) - known(2);
+        return Arrays{with_row(state[0], k, rest / entry(row, 0))};
+      })[0];
   const Array singular = lowest(where(equal(entry(upper, 0), 0), i + 1, INT32_MAX), kDown);
   return {x, where(equal(singular, INT32_MAX), 0, singular)};
 }

@@ -102,8 +102,8 @@ Array by_convolution(Array z) {
   const auto chirp_at = [&](Array k, ElementType type) {
     return unit_roots(k * k, size_value(k.graph(), 2 * n), type);
   };
-  const Array chirp =
-      table(z, n, [&](Graph& graph, ElementType type) { return chirp_at(numbers(graph, kDown, n, I64), type); });
+  const Array chirp = table(
+      z, n, [&](Graph& graph, ElementType type) { return chirp_at(numbers(graph, kDown, n, I64), type); });
   const Array response = table(z, room, [&](Graph& graph, ElementType type) {
     const Array padded = 1 << Array(size_value(graph, passes));
     const Array k = numbers(graph, kDown, room, I64);

@@ -105,10 +105,11 @@ Array order(const Arrays& words, Array count, const Size& wanted) {
   const Arrays keys =
       map_each(words, [&](Array word) { return where(column_numbers(word) < count, word, INT32_MAX); });
   const Size selection_steps = wanted * std::ssize(words) + wanted;
-  const Array sorted = provably_at_most(length, kLongestCounted) ? order_by_counting(keys)
-                       : provably_at_most(selection_steps, network_turns(std::max(length.bounds().low, kLongestCounted)))
-                           ? order_by_selection(keys, wanted)
-                           : order_by_network(keys);
+  const Array sorted =
+      provably_at_most(length, kLongestCounted) ? order_by_counting(keys)
+      : provably_at_most(selection_steps, network_turns(std::max(length.bounds().low, kLongestCounted)))
+          ? order_by_selection(keys, wanted)
+          : order_by_network(keys);
   const Array first = with_length(sorted, kAcross, wanted);
   return where(column_numbers(first) < minimum(count, extent_of(words[0], kAcross)), first, 0);
 }
@@ -146,7 +147,8 @@ Arrays suppress(Array boxes, Array scores, Array thresholds, Array settings, con
   const auto keep_best = [&](Array turn, const Arrays& state) {
     const Array best = first_highest(scores, state[0], kAcross);
     const Arrays kept = map_each(sides, [&](Array side) { return columns_at(side, best); });
-    const Array leaves = equal(column_numbers(scores), best) | (overlap(sides, kept) > columns(thresholds, 0, 1));
+    const Array leaves =
+        equal(column_numbers(scores), best) | (overlap(sides, kept) > columns(thresholds, 0, 1));
     return Arrays{state[0] & ~leaves & (most > turn + 1),
                   where(equal(column_numbers(state[1]), turn), best, state[1])};
   };

@@ -103,10 +103,7 @@ Arrays tridiagonal(Array a) {
 Array apply_reflections(Array reflections, Array taus, Array c) {
   return for_turns(taus.extent(kAcross), {c}, [&](Array turn, const Arrays& state) {
     const Array k = extent_of(taus, kAcross) - 1 - turn;
-    const Array product = Reflection{k, columns_at(reflections, k), columns_at(taus, k)} * state[0];
-    // A column that is 0 wherever the reflection reaches stays as it is, even if that is NaN.
-    const Array is_reached = highest((row_numbers(c) >= k) & ~equal(state[0], 0), kDown);
-    return Arrays{where(is_reached, product, state[0])};
+    return Arrays{Reflection{k, columns_at(reflections, k), columns_at(taus, k)} * state[0]};
   })[0];
 }
 

@@ -71,7 +71,8 @@ Arrays with_info(Arrays results, Array failed) {
 Arrays orthogonalized(Array a) {
   const Size n = a.extent(kAcross);
   const Array j = column_numbers(a);
-  const Array tolerance = epsilon(a) * sqrt(extent_of(a, kDown, real_type(a.element())));
+  // Above what rounding leaves of the cosine between two columns, or the sweeps would not end.
+  const Array tolerance = epsilon(a) * (2 + sqrt(extent_of(a, kDown, real_type(a.element()))));
   const auto round = [&](Array number, const Arrays& state) {
     const Array partner = partners(a, number);
     const Array squares = total(squared_size(state[0]), kDown);
@@ -99,7 +100,8 @@ Arrays hermitian_eigen(Array a) {
   const Array j = column_numbers(a);
   const Normalized given = normalized(hermitian_from_lower(a));
   const auto matters = [&](Array coupling, Array own, Array other) {
-    return rough_size(coupling) > epsilon(a) / 4 * (rough_size(own) + rough_size(other)) + std::pow(epsilon(a), 3);
+    return rough_size(coupling) >
+           epsilon(a) / 4 * (rough_size(own) + rough_size(other)) + std::pow(epsilon(a), 3);
   };
   const auto unsettled = [&](const Arrays& state) {
     const Array diagonal = real_part(diagonal_of(state[0]));
@@ -109,8 +111,9 @@ Arrays hermitian_eigen(Array a) {
     const Array partner = partners(a, number);
     const Array diagonal = real_part(diagonal_of(state[0]));
     const Array lower = at(state[0], maximum(j, partner), minimum(j, partner));
-    const Rotation turn = rotation_for(partner, diagonal, where(j < partner, lower, conjugate(lower)),
-                                       ~equal(j, partner) & matters(lower, diagonal, columns_at(diagonal, partner)));
+    const Rotation turn =
+        rotation_for(partner, diagonal, where(j < partner, lower, conjugate(lower)),
+                     ~equal(j, partner) & matters(lower, diagonal, columns_at(diagonal, partner)));
     const Array turned = adjoint(adjoint(state[0] * turn) * turn);
     return Arrays{where(equal(i, j), diagonal - turn.shift, where(equal(i, partner), 0, turned)),
                   state[1] * turn};
@@ -141,9 +144,10 @@ Arrays singular_values(Array a, const Size& left_count) {
   const Array y = where(real_part(diagonal_of(reflected[0])) < 0, -unsigned_y, unsigned_y);
   const Array x = with_length(with_length(columns_at(end[1], order), kDown, m), kAcross, left_count);
   const Array completed = where(column_numbers(x) < extent_of(a, kAcross), x, identity(a, m, left_count));
-  return with_info({columns_at(values, order) * given.unit, apply_reflections(factors[0], factors[2], completed),
-                    rows_at(y, transposed(order_by_counting({factors[1]})))},
-                   ~given.is_finite | highest(end[2], kAcross));
+  return with_info(
+      {columns_at(values, order) * given.unit, apply_reflections(factors[0], factors[2], completed),
+       rows_at(y, transposed(order_by_counting({factors[1]})))},
+      ~given.is_finite | highest(end[2], kAcross));
 }
 
 }  // namespace ferrule::optimize::routines
