@@ -5,8 +5,8 @@ find_program(FERRULE_LLVM_LINK llvm-link HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAU
 
 include(VectorRoutines.cmake)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-file(GLOB headers CONFIGURE_DEPENDS *.h)
+file(GLOB sources CONFIGURE_DEPENDS *.c device/*.c)
+file(GLOB headers CONFIGURE_DEPENDS *.h device/*.h ${PROJECT_SOURCE_DIR}/include/ferrule/*.h)
 set(selection order.c suppress.c true_positions.c)
 set(modules)
 
@@ -57,8 +57,7 @@ foreach(architecture x86_64 aarch64 thumbv7em)
       COMMAND ${FERRULE_CLANG} ${machine} -ffreestanding -nostdlibinc
               -fno-stack-protector -mno-outline-atomics -Wno-option-ignored -ffp-contract=off -Wall -Wextra -Werror -I${PROJECT_SOURCE_DIR}/include ${flags}
               -emit-llvm -c ${source} -o ${part}
-      DEPENDS ${source} ${headers} ${PROJECT_SOURCE_DIR}/include/ferrule/abi.h
-              ${PROJECT_SOURCE_DIR}/include/ferrule/resident.h
+      DEPENDS ${source} ${headers}
       VERBATIM)
     list(APPEND parts ${part})
   endforeach()
@@ -68,6 +67,14 @@ foreach(architecture x86_64 aarch64 thumbv7em)
   add_custom_command(OUTPUT ${module} COMMAND ${FERRULE_LLVM_LINK} ${parts} -o ${module} DEPENDS ${parts} VERBATIM)
   list(APPEND modules ${module})
 endforeach()
+
+# CUDA's kernels call nothing else.
+add_custom_command(
+  OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/nvptx64.bc
+  COMMAND ${FERRULE_CLANG} --target=nvptx64-nvidia-cuda -march=sm_75 -ffreestanding -nostdlibinc -ffp-contract=off -Os -Wall -Wextra
+          -Werror -Wno-unknown-cuda-version -emit-llvm -c ${CMAKE_CURRENT_SOURCE_DIR}/slow_paths.c -o ${CMAKE_CURRENT_BINARY_DIR}/nvptx64.bc
+  DEPENDS slow_paths.c portable.h
+  VERBATIM)
 
 # The interpreter runs the same linear algebra.
 foreach(real 4 8)
@@ -86,3 +93,4 @@ set_source_files_properties(${selection} PROPERTIES COMPILE_OPTIONS "-O2;-ffp-co
 ferrule_embed(ferrule_runtime runtime_x86_64 ${CMAKE_CURRENT_BINARY_DIR}/x86_64.bc)
 ferrule_embed(ferrule_runtime runtime_aarch64 ${CMAKE_CURRENT_BINARY_DIR}/aarch64.bc)
 ferrule_embed(ferrule_runtime runtime_thumbv7em ${CMAKE_CURRENT_BINARY_DIR}/thumbv7em.bc)
+ferrule_embed(ferrule_runtime runtime_nvptx64 ${CMAKE_CURRENT_BINARY_DIR}/nvptx64.bc)

@@ -80,6 +80,9 @@ FERRULE_CALLED void ferrule_seal_block(struct block* block);
 
 /* In weights.c. */
 
+/* A new block with a copy of each array. */
+FERRULE_CALLED ferrule_status ferrule_gather_arrays(ferrule_context* context, const struct layout* layout,
+                                                    const void* const* arrays, struct block** result);
 FERRULE_CALLED ferrule_status ferrule_prepare(const struct recipe* recipe, ferrule_context* context,
                                               struct block* stored, struct block** result);
 

@@ -10,9 +10,6 @@ RARE int ferrule_detect_level(void);
 /* 0 until the first call; threads that race to fill it write the same value. */
 static int known_level;
 
-/* For a call that has got as far as its body. */
-ALWAYS_INLINE int ferrule_known_level(void) { return __atomic_load_n(&known_level, __ATOMIC_RELAXED); }
-
 INLINED int cpu_has_level(int level) {
   if (level == 0) return 1;
   int found = __atomic_load_n(&known_level, __ATOMIC_RELAXED);

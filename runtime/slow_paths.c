@@ -1,19 +1,27 @@
 /* What the inline code leaves to a function, because it is rare and takes a loop.
  *
- * NAME_inline.h carries this text into a user's file and onto a GPU, so no table
+ * NAME_inline.h carries this text into a user's file, and it is OpenCL C too, so no table
  * stands outside a function. */
 #include "portable.h"
 
 FERRULE_CALLED uint64_t ferrule_bits_of(double x) {
+#ifdef __OPENCL_VERSION__
+  return as_ulong(x);
+#else
   uint64_t bits;
   STANDARD(memcpy)(&bits, &x, sizeof bits);
   return bits;
+#endif
 }
 
 FERRULE_CALLED double ferrule_double_of(uint64_t bits) {
+#ifdef __OPENCL_VERSION__
+  return as_double(bits);
+#else
   double x;
   STANDARD(memcpy)(&x, &bits, sizeof x);
   return x;
+#endif
 }
 
 FERRULE_CALLED int ferrule_is_infinity(double x) { return ferrule_bits_of(x) == UINT64_C(0x7ff) << 52; }

@@ -39,21 +39,27 @@ FERRULE_CALLED ferrule_status ferrule_weights_load(const struct recipe* recipe, 
   return status == FERRULE_OK ? seal(prepared, result) : status;
 }
 
+FERRULE_CALLED ferrule_status ferrule_gather_arrays(ferrule_context* context, const struct layout* layout,
+                                                    const void* const* arrays, struct block** result) {
+  for (int64_t i = 0; i < layout->count; ++i) {
+    if ((arrays == NULL || arrays[i] == NULL) && layout->slots[i].bytes > 0)
+      return ferrule_refuse(context, FERRULE_BAD_ARRAY, "the array '%s' is NULL",
+                            layout->slots[i].info->name);
+  }
+  const ferrule_status status = ferrule_make_block(context, *layout->key, layout->bytes, result);
+  for (int64_t i = 0; status == FERRULE_OK && i < layout->count; ++i) {
+    const struct slot* slot = &layout->slots[i];
+    if (slot->bytes > 0) memcpy((char*)*result + slot->offset, arrays[i], (size_t)slot->bytes);
+  }
+  return status;
+}
+
 FERRULE_CALLED ferrule_status ferrule_weights_create(const struct recipe* recipe, ferrule_context* context,
                                                      const void* const* arrays,
                                                      const ferrule_weights** result) {
   if (result == NULL) return ferrule_refuse(context, FERRULE_BAD_ARRAY, "the place for the result is NULL");
-  const struct layout* layout = recipe->stored;
   struct block* stored = NULL;
-  ferrule_status status = ferrule_make_block(context, *layout->key, layout->bytes, &stored);
-  for (int64_t i = 0; status == FERRULE_OK && i < layout->count; ++i) {
-    const struct slot* slot = &layout->slots[i];
-    if (arrays != NULL && arrays[i] != NULL) {
-      memcpy((char*)stored + slot->offset, arrays[i], (size_t)slot->bytes);
-    } else if (slot->bytes > 0) {
-      status = ferrule_refuse(context, FERRULE_BAD_ARRAY, "the array '%s' is NULL", slot->info->name);
-    }
-  }
+  ferrule_status status = ferrule_gather_arrays(context, recipe->stored, arrays, &stored);
   struct block* prepared = NULL;
   if (status == FERRULE_OK) status = ferrule_prepare(recipe, context, stored, &prepared);
   ferrule_release_block(stored);

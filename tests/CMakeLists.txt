@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+add_subdirectory(cuda_stand_in)
 add_subdirectory(fuzz)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)

@@ -34,6 +34,8 @@ extern "C" {
 
 /* The context has `cancel`. Of the copies of this header that a file includes, the first one counts. */
 #define FERRULE_HAS_CANCEL 1
+/* Likewise, it has `device` and what follows that. */
+#define FERRULE_HAS_DEVICE 1
 
 /* Among the `dims` of an output, an extent that depends on the inputs' values. The buffer must have room for
  * the upper bound, which dims_from_sizes gives. A call writes each such extent to the context's
@@ -75,6 +77,8 @@ enum {
 /* Opaque: an immutable set of weights, and the values that stay resident between calls. */
 typedef struct ferrule_weights ferrule_weights;
 typedef struct ferrule_state ferrule_state;
+/* See ferrule/device.h. */
+typedef struct ferrule_device ferrule_device;
 
 /* The host's threads. A library compiled for one thread never uses them. */
 typedef struct ferrule_executor {
@@ -98,6 +102,10 @@ typedef struct ferrule_context {
   /* NULL, or a flag that any thread or signal handler may set. While it is not 0, a loop whose count depends
    * on data fails the call at its next turn. The outputs and the state are then half-written. */
   const volatile int32_t* cancel;
+  /* Only a library for a GPU reads the rest; see ferrule/device.h. */
+  ferrule_device* device;
+  void* stream;
+  int32_t host_arrays;
 } ferrule_context;
 
 static inline void ferrule_context_init(ferrule_context* context, void* workspace, size_t workspace_bytes) {

@@ -67,6 +67,8 @@ struct CompileOptions {
   std::int64_t max_extent = 0;
   /// "library", or "c" for a package of C source. With the target "portable", that is strict C99.
   std::string emit = "library";
+  /// "cpu", or "cuda" or "opencl" for a library that runs on a GPU; `target` is then its host's CPU.
+  std::string device = "cpu";
 };
 
 namespace package {

@@ -28,7 +28,8 @@ namespace ferrule {
 /// A function bound to its arrays, with a workspace of its own. One thread uses it at a time.
 class Call : public Residents {
  public:
-  /// Reads the inputs' present values and writes the outputs. It allocates nothing.
+  /// Reads the inputs' present values and writes the outputs. It allocates nothing. With device arrays, it
+  /// only queues that work.
   void operator()() {
     context_.weights = weights().get();
     context_.state = state().get();
@@ -65,7 +66,7 @@ class Call : public Residents {
   std::vector<void*> outputs_;
   std::vector<Extents> output_shapes_;
   std::vector<std::int64_t> output_sizes_;
-  std::unique_ptr<Array> workspace_;
+  std::shared_ptr<void> workspace_;
   ferrule_context context_{};
 };
 
@@ -109,6 +110,32 @@ class Function : public Residents {
 
   /// Checks and allocates once, for any number of calls. The arrays' memory must outlive the result.
   Call prepare(const std::vector<Input>& inputs, const std::vector<Output>& outputs) const {
+    Call call =
+        bind_call(inputs, outputs, Device::context_for(device() ? device().open() : nullptr, nullptr, true));
+    const auto workspace = std::make_shared<Array>(
+        FERRULE_U8, Extents{static_cast<std::int64_t>(call.context_.workspace_bytes)});
+    call.workspace_ = workspace;
+    call.context_.workspace = workspace->data();
+    return call;
+  }
+
+  /// The same for a package that runs on a GPU, with device arrays and a stream; see ferrule/device.h.
+  Call prepare_on_device(const std::vector<Input>& inputs, const std::vector<Output>& outputs,
+                         void* stream = nullptr) const {
+    Call call = bind_call(inputs, outputs,
+                          Device::context_for(device().open(FERRULE_CURRENT_DEVICE, stream), stream));
+    call.workspace_ = device().allocate(static_cast<std::int64_t>(call.context_.workspace_bytes));
+    call.context_.workspace = call.workspace_.get();
+    return call;
+  }
+
+ private:
+  friend class Model;
+  explicit Function(std::shared_ptr<const ferrule_function_info> function) : function_(std::move(function)) {}
+
+  /// All but the workspace itself.
+  Call bind_call(const std::vector<Input>& inputs, const std::vector<Output>& outputs,
+                 const ferrule_context& context) const {
     Binding binding = bind(inputs);
     check_count("output", info().output_count, outputs.size());
     Call call;
@@ -123,17 +150,13 @@ class Function : public Residents {
     }
     call.function_ = function_;
     call.sizes_ = std::move(binding.sizes);
-    call.workspace_ = std::make_unique<Array>(FERRULE_U8, Extents{binding.workspace_bytes});
-    ferrule_context_init(&call.context_, call.workspace_->data(), call.workspace_->size());
+    call.context_ = context;
+    call.context_.workspace_bytes = static_cast<std::size_t>(binding.workspace_bytes);
     call.output_shapes_ = std::move(binding.output_shapes);
     call.context_.output_sizes = call.output_sizes_.data();
     call.context_.output_sizes_count = call.output_sizes_.size();
     return call;
   }
-
- private:
-  friend class Model;
-  explicit Function(std::shared_ptr<const ferrule_function_info> function) : function_(std::move(function)) {}
 
   struct Binding {
     std::vector<std::int64_t> sizes;
@@ -238,7 +261,7 @@ class Model : public Function {
   Weights load_weights(const std::filesystem::path& file) const {
     const auto info = weights_info();
     const ferrule_weights* made = nullptr;
-    detail::checked(info->load, file.c_str(), &made);
+    device().checked(nullptr, info->load, file.c_str(), &made);
     return {info, made};
   }
 
@@ -252,7 +275,7 @@ class Model : public Function {
       starts.push_back(array.data);
     }
     const ferrule_weights* made = nullptr;
-    detail::checked(info->create, starts.data(), &made);
+    device().checked(nullptr, info->create, starts.data(), &made);
     return {info, made};
   }
 
@@ -260,8 +283,8 @@ class Model : public Function {
   State make_state() const {
     if (resident_.state == nullptr) throw Error("this model keeps no state; compile it with --state");
     ferrule_state* made = nullptr;
-    detail::checked(resident_.state->create, &made);
-    return {{library_, resident_.state}, made};
+    device().checked(nullptr, resident_.state->create, &made);
+    return {{library_, resident_.state}, made, device()};
   }
 
  private:
@@ -269,10 +292,13 @@ class Model : public Function {
   struct Opened {
     Library library;
     ferrule_resident_info resident;
+    const ferrule_device_info* device;
   };
 
   explicit Model(const Opened& opened)
-      : Function(find(opened.library, "main")), library_(opened.library), resident_(opened.resident) {}
+      : Function(find(opened.library, "main")), library_(opened.library), resident_(opened.resident) {
+    if (opened.device != nullptr) device_ = Device({library_, opened.device});
+  }
 
   std::shared_ptr<const ferrule_weights_info> weights_info() const {
     if (resident_.weights == nullptr)
@@ -366,9 +392,12 @@ class Model : public Function {
     }
     const auto residents =
         reinterpret_cast<const ferrule_resident_info* (*)()>(::dlsym(handle, "ferrule_resident"));
+    const auto device =
+        reinterpret_cast<const ferrule_device_info* (*)()>(::dlsym(handle, "ferrule_device_functions"));
     return {{owner, library},
             residents != nullptr ? *residents()
-                                 : ferrule_resident_info{sizeof(ferrule_resident_info), nullptr, nullptr}};
+                                 : ferrule_resident_info{sizeof(ferrule_resident_info), nullptr, nullptr},
+            device != nullptr ? device() : nullptr};
   }
 
   Library library_;

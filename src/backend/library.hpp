@@ -44,6 +44,7 @@ struct Library {
   bool has_threads = false;    ///< It then needs the C library.
   ir::Residents residents;     ///< With any, it needs the C library too.
   std::vector<lower::Alias> shared_aliases;
+  std::string device;  ///< "cuda", "opencl" or nothing. With one, it needs the C library too.
 
   // A source package has these in place of the object.
   std::vector<SourceFile> sources;
@@ -51,8 +52,11 @@ struct Library {
   InlineFunctions inlined;
 
   bool is_source() const { return !sources.empty(); }
+  bool has_device() const { return !device.empty(); }
 };
 
+/// PTX or OpenCL C.
+std::string device_text(const lower::DeviceInterface& device);
 Library make_library(lower::Interface interface, const target::Target& target);
 Library make_source(lower::Interface interface, const target::Target& target, const SourceOptions& options);
 

@@ -50,6 +50,9 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
   add("--emit", options.emit, "FORM",
       "Machine code (the default), or C source: strict C99 unless --target names a CPU")
       ->check(CLI::IsMember({"library", "c"}));
+  add("--device", options.device, "DEVICE",
+      "Where it runs: the CPU (the default), an NVIDIA GPU, or any GPU with OpenCL")
+      ->check(CLI::IsMember({"cpu", "cuda", "opencl"}));
   add("--const", arguments.constants, "INPUT=VALUE", "Makes an input a constant: 3, [1,2] or FILE.npy");
   add("--params", options.params, "FILE",
       "Weights by name, as npz or safetensors, for inputs or stored ones");

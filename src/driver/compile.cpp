@@ -116,6 +116,7 @@ Program read_program(const Job& job, std::vector<std::string>* free_inputs) {
     fail("weights cannot be '{}'; choose embedded or separate", job.weights);
   if (job.emit != "library" && job.emit != "c")
     fail("there is no form '{}' to emit; choose library or c", job.emit);
+  if (job.uses_gpu()) target::find_gpu(job.device);
   if (job.max_extent < 0 || job.max_extent > ir::kMaxSize)
     fail("--max-extent must be from 1 to {}", ir::kMaxSize);
   job.announce("import");

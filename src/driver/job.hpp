@@ -29,6 +29,7 @@ struct Job : CompileOptions {
   /// It prefixes every exported symbol.
   std::string library_name() const { return name.empty() ? "model" : name; }
   bool emits_source() const { return emit == "c"; }
+  bool uses_gpu() const { return device != "cpu"; }
   bool wants_derivatives() const { return !derive.empty() || casadi; }
   void announce(std::string_view pass) const;
   void note(const std::string& text) const;

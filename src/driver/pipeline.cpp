@@ -10,6 +10,8 @@
 #include "ir/verifier.hpp"
 #include "lower/lower.hpp"
 #include "optimize/expand_complex.hpp"
+#include "optimize/expand_routines.hpp"
+#include "optimize/gpu_forms.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/preparation.hpp"
 #include "plan/planner.hpp"
@@ -25,7 +27,7 @@ using ir::Function;
 struct Compilation {
   Program& program;
   const Job& job;
-  target::Target target;
+  target::Target target;  ///< With a GPU, its host.
   optimize::Preparation preparation;
   plan::Plan plan;
   lower::Interface lowered;
@@ -85,13 +87,25 @@ void specialize(Compilation& c) {
 
 void simplify(Compilation& c) { c.rewrite(always, optimize::simplify); }
 
+/// A GPU runs none of the runtime's routines.
+void expand_routines(Compilation& c) {
+  if (!c.job.uses_gpu()) return;
+  c.rewrite(uses<ir::Routine>,
+            [](const Function& f) { return optimize::simplify(optimize::expand_routines(f)); });
+}
+
 void expand_complex(Compilation& c) { c.rewrite(optimize::has_complex_values, optimize::expand_complex); }
 
 void arrange(Compilation& c) {
-  if (!c.job.reproducible) c.rewrite(optimize::has_tails, optimize::skip_tails);
+  // Its loops depend on data, for which a GPU's host would have to wait.
+  if (!c.job.reproducible && !c.job.uses_gpu()) c.rewrite(optimize::has_tails, optimize::skip_tails);
+  const auto in_form = [&](const Function& f) {
+    if (!c.job.uses_gpu()) return optimize::arrange(f, c.job.reproducible);
+    const int most_arrays = target::find_gpu(c.job.device).gpu->most_arguments;
+    return optimize::arrange_for_gpu(f, {most_arrays, c.job.reproducible, c.job.max_iterations > 0});
+  };
   const auto arranged = [&](const Function& f) {
-    return c.program.is_for_xla ? optimize::arrange(optimize::multiply_by_reciprocals(f), c.job.reproducible)
-                                : optimize::arrange(f, c.job.reproducible);
+    return c.program.is_for_xla ? in_form(optimize::multiply_by_reciprocals(f)) : in_form(f);
   };
   c.rewrite(always, [&](const Function& f) {
     // Forms are chosen by what is known beforehand, and choosing them transposes weights anew.
@@ -104,7 +118,8 @@ void make_plan(Compilation& c) {
   const Job& job = c.job;
   std::optional<Function> preparation;
   if (c.separates_weights()) preparation = c.preparation.finish(c.program.functions);
-  c.plan = plan::make_plan(std::move(c.program.functions), c.target,
+  c.plan = plan::make_plan(std::move(c.program.functions),
+                           job.uses_gpu() ? target::find_gpu(job.device) : c.target,
                            {job.threads, job.reproducible, job.max_iterations, job.profiles},
                            c.program.residents, std::move(preparation));
 }
@@ -112,12 +127,15 @@ void make_plan(Compilation& c) {
 void lower(Compilation& c) {
   c.lowered = lower::add_interface(lower::lower(std::exchange(c.plan, {})), c.target,
                                    {c.job.library_name(), backend::describe(c.target), c.job.flush_subnormals,
-                                    c.job.adds_runner, c.program.externals});
+                                    c.job.adds_runner, c.program.externals, c.job.device});
 }
 
 backend::Library source_of(lower::Interface lowered, const Compilation& c) {
   return backend::make_source(std::move(lowered), c.target, {c.job.flush_subnormals, c.job.reproducible});
 }
+
+/// A GPU's kernels become text as a part of `codegen`; this pass lets `inspect` stop at them.
+void device(Compilation& /*c*/) {}
 
 void codegen(Compilation& c) {
   c.library = c.job.emits_source() ? source_of(std::move(c.lowered), c)
@@ -132,7 +150,15 @@ std::string tensor_ir(const Compilation& c) {
 
 std::string plan_text(const Compilation& c) { return to_string(c.plan); }
 
-std::string loop_ir(const Compilation& c) { return to_string(c.lowered.program); }
+std::string loop_ir(const Compilation& c) {
+  return to_string(c.lowered.program) +
+         (c.lowered.device ? "on the device:\n" + to_string(c.lowered.device->program) : "");
+}
+
+std::string kernels(const Compilation& c) {
+  if (!c.lowered.device) fail("only a GPU has a pass 'device'; add --device cuda or --device opencl");
+  return backend::device_text(*c.lowered.device);
+}
 
 std::string assembly(const Compilation& c) {
   if (!c.job.emits_source()) return backend::assembly(c.lowered.program, c.target);
@@ -155,10 +181,12 @@ constexpr std::array kPasses{
     Pass{"inline", inline_composites},
     Pass{"specialize", specialize},
     Pass{"simplify", simplify},
+    Pass{"expand-routines", expand_routines},
     Pass{"expand-complex", expand_complex},
     Pass{"arrange", arrange},
     Pass{"plan", make_plan, plan_text},
     Pass{"lower", lower, loop_ir},
+    Pass{"device", device, kernels},
     Pass{"codegen", codegen, assembly},
 };
 
@@ -193,12 +221,29 @@ target::Target for_source(target::Target target, const Job& job) {
   return target;
 }
 
+/// The host does little, so one tier will do.
+target::Target for_gpu(const target::Target& target, const Job& job) {
+  const std::array<std::pair<bool, const char*>, 5> obstacles{
+      {{job.emits_source(), "--emit c; for a function inside a kernel of your own, use --emit c alone"},
+       {job.threads > 1, "--threads; leave that out"},
+       {job.flush_subnormals, "--flush-subnormals, as a GPU is no faster for it; leave that out"},
+       {job.casadi, "--casadi, which calls with no device; compile that for the CPU"},
+       {job.adds_runner || target.is_bare_metal(),
+        "--remote, --launcher or a bare-metal target, which have no driver; compile a package for the Linux "
+        "machine with the GPU, and run it there"}}};
+  for (const auto& [holds, what] : obstacles) {
+    if (holds) fail("--device {} does not go with {}", job.device, what);
+  }
+  return target.tiers().size() > 1 ? target::find_target(fmt::format("x86-64-v{}", target.level)) : target;
+}
+
 /// Fails if the target cannot give what the job asks for.
 target::Target target_of(const Job& job, const ir::Residents& residents) {
   constexpr int kMostThreads = 256;
   if (job.threads < 1 || job.threads > kMostThreads)
     fail("a library cannot use {} threads; give a number from 1 to {}", job.threads, kMostThreads);
   target::Target target = target::find_target(job.target);
+  if (job.uses_gpu()) target = for_gpu(target, job);
   if (job.emits_source()) {
     target = for_source(target, job);
   } else if (target.name == target::kPortable) {

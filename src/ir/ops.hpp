@@ -222,6 +222,8 @@ struct While {
 /// (state...) with a region (I64 index, state...) -> state, run for each index from 0 to below `count`.
 struct Repeat {
   Size count;
+  /// Each turn only fills its own row of the state, and reads none, so a GPU may run all turns at once.
+  bool maps_rows = false;
   bool operator==(const Repeat&) const = default;
 };
 

@@ -67,7 +67,9 @@ std::string attributes(const Op& op) {
                           o.left_batch.empty() ? "" : batch);
           },
           [](const Routine& o) { return format("{} option={}", symbol_of(o), o.option); },
-          [](const Repeat& o) { return format("count={}", to_string(o.count)); },
+          [](const Repeat& o) {
+            return format("count={}{}", to_string(o.count), o.maps_rows ? " rows" : "");
+          },
           [](const Composite& o) { return describe(o); },
           [](const Require& o) { return format("{} else {:?}", to_string(o.condition), failure_message(o)); },
           [](const ElementwiseOp auto&) { return std::string(); },

@@ -80,6 +80,9 @@ class Builder {
   /// True if `reg` may be used at the cursor.
   bool is_visible(Reg reg) const;
 
+  /// Where the inline math for an F32 would need an F64, it calls OpenCL's own function.
+  bool avoids_doubles = false;
+
  private:
   struct Scope {
     int serial;

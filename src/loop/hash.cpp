@@ -38,8 +38,8 @@ class Serializer {
   // The bindings stop compiling when a structure gains a member.
 
   void add(const Type& type) {
-    const auto& [element, lanes, is_pointer] = type;
-    add_all(element, lanes, is_pointer);
+    const auto& [element, lanes, is_pointer, space] = type;
+    add_all(element, lanes, is_pointer, space);
   }
 
   void add(const Instruction& instruction) {
@@ -48,8 +48,9 @@ class Serializer {
   }
 
   void add(const Function& function) {
-    const auto& [arguments, instructions, body, name, result, linkage, tier, is_inlined, notes] = function;
-    add_all(arguments, instructions, body, name, result, linkage, tier, is_inlined);
+    const auto& [arguments, instructions, body, name, result, linkage, tier, is_inlined, notes, threads] =
+        function;
+    add_all(arguments, instructions, body, name, result, linkage, tier, is_inlined, threads);
   }
 
   void add(const Global& global) {

@@ -25,6 +25,8 @@ bool has_result(const Instruction& instruction) {
     case Opcode::Store:
     case Opcode::Prefetch:
     case Opcode::Set: return false;
+    case Opcode::Position:
+    case Opcode::Shared: return true;
     case Opcode::Call:
     case Opcode::Runtime: return instruction.type != kNothing;
     default: return instruction.opcode <= Opcode::For;
@@ -58,7 +60,7 @@ class Printer {
   Printer(const Function& function, std::string& text) : function_(function), text_(text) {}
 
   void print(int number) {
-    static constexpr std::array kLinkages{"", " exported", " at start", " at unload"};
+    static constexpr std::array kLinkages{"", " exported", " at start", " at unload", " kernel"};
     const auto types = map_each(function_.arguments, [](Type type) { return to_string(type); });
     text_ += fmt::format("function {} {:?} ({}) -> {}{}", number, function_.name, fmt::join(types, ", "),
                          to_string(function_.result), kLinkages.at(static_cast<size_t>(function_.linkage)));
@@ -80,11 +82,12 @@ class Printer {
   }
 
   static std::string mnemonic(const Instruction& instruction) {
-    static constexpr std::array kNames{
-        "argument", "constant", "unary",    "binary",  "compare",  "select",  "convert", "bitcast",
-        "fma",      "scale",    "splat",    "shuffle", "offset",   "load",    "store",   "prefetch",
-        "data",     "global",   "function", "stack",   "variable", "get",     "set",     "for",
-        "forever",  "break",    "if",       "call",    "spread",   "runtime", "return"};
+    static constexpr std::array kNames{"argument", "constant", "unary",    "binary",     "compare", "select",
+                                       "convert",  "bitcast",  "fma",      "scale",      "splat",   "shuffle",
+                                       "offset",   "load",     "store",    "prefetch",   "data",    "global",
+                                       "function", "stack",    "variable", "get",        "set",     "for",
+                                       "forever",  "break",    "if",       "call",       "spread",  "runtime",
+                                       "position", "shared",   "barrier",  "atomic_add", "return"};
     static_assert(kNames.size() == static_cast<size_t>(Opcode::Return) + 1);
     const std::vector<int64_t>& immediates = instruction.immediates;
     switch (instruction.opcode) {

@@ -14,11 +14,15 @@
 
 namespace ferrule::loop {
 
+/// The memory of a GPU that an address points into. spaces.hpp finds it out.
+enum class Space : uint8_t { Private, Global, Shared };
+
 /// Bool, an integer, F32 or F64, in one or more lanes; or an untyped address. A Bool is a byte in memory.
 struct Type {
   ElementType element = ElementType::I64;
   int lanes = 1;
   bool is_pointer = false;
+  Space space = Space::Private;
 
   bool operator==(const Type&) const = default;
 };
@@ -75,8 +79,18 @@ enum class Opcode : uint8_t {
   Spread,  ///< (context, count, arguments...) [n]: calls that function with (i, count, arguments...) for each
            ///< i below `count`, on any threads. The interface replaces it, so no back end meets it
   Runtime,  ///< (arguments...): calls the function of runtime/ that `symbol` names
-  Return,   ///< (result?): a function that reaches its end returns zero, which as a status is success
+
+  // Only on a GPU.
+  Position,   ///< [Position]
+  Shared,     ///< [bytes]: an address that all threads of a block share; only in a kernel's own function
+  Barrier,    ///< Waits for all threads of the block, which then see each other's stores.
+  AtomicAdd,  ///< (value, pointer, offset), of a float, an I32 or a U32
+
+  Return,  ///< (result?): a function that reaches its end returns zero, which as a status is success
 };
+
+/// Of a thread in its block, and of that block in the launch; and the number of blocks.
+enum class Position : uint8_t { Thread, Block, Blocks };
 
 struct Instruction {
   Opcode opcode;
@@ -95,6 +109,7 @@ enum class Linkage : uint8_t {
   Exported,  ///< Anyone, by its name.
   Start,     ///< The system, as the first thing in a static program. It must not return.
   Unload,    ///< The system, when the library is unloaded.
+  Kernel,    ///< A GPU's driver, by its name.
 };
 
 /// The tier of what runs before the CPU has been checked, and so must suit the architecture's oldest.
@@ -122,6 +137,7 @@ struct Function {
   int tier = 0;             ///< Its position in `Target::tiers()`, or kAnyCpu.
   bool is_inlined = false;  ///< A hint. Without it, a function is never inlined.
   Notes notes;
+  int block_threads = 0;  ///< Of a Kernel.
 
   bool operator==(const Function&) const = default;
 };

@@ -84,12 +84,16 @@ void Frame::shared_loop(const ir::Shape& shape, const std::function<void(const I
   if (element_count(shape).bounds().high <= 0) return;
   const auto [first, count] = turns_of_worker(element_count(shape));
   const auto turn = [&, start = first](Reg i) {
-    Index index = plan::unflatten(start + name(i, element_count(shape) - 1), shape);
-    for (size_t k = 0; k < index.size(); ++k)
-      index[k] = shape[k] == 1 ? 0 : name(evaluate(index[k]), shape[k] - 1);
-    body(index);
+    body(index_at(start + name(i, element_count(shape) - 1), shape));
   };
   builder_.for_each(evaluate(count), turn, hoist);
+}
+
+Index Frame::index_at(const Size& position, const ir::Shape& shape) {
+  Index index = plan::unflatten(position, shape);
+  for (size_t k = 0; k < index.size(); ++k)
+    index[k] = shape[k] == 1 ? 0 : name(evaluate(index[k]), shape[k] - 1);
+  return index;
 }
 
 void Frame::once(const std::function<void()>& body) {
@@ -109,8 +113,8 @@ Reg Frame::evaluate(const ir::Atom& atom, const Lanes& lanes, ElementType type) 
     if (lanes.count > 1 && atom.name == lanes.variable.name()) return builder_.ramp({type, lanes.count});
     return convert(named(atom.name), type);
   }
-  const ElementType exact =
-      narrowest_type({atom.first, atom.second}, varies(atom.first, lanes) || varies(atom.second, lanes));
+  const ElementType exact = narrowest_type(
+      {atom.first, atom.second}, divides_narrowly || varies(atom.first, lanes) || varies(atom.second, lanes));
   const Reg a = evaluate(atom.first, lanes, exact);
   Reg b = evaluate(atom.second, lanes, exact);
   if (atom.kind != ir::Atom::Kind::FloorDiv)

@@ -70,6 +70,8 @@ class Frame {
   std::pair<Size, Size> turns_of_worker(const Size& count);
   /// Runs `body` for each index of `shape`, on one of the workers.
   void shared_loop(const ir::Shape& shape, const std::function<void(const Index&)>& body, bool hoist = true);
+  /// The index into `shape` of a position in row-major order, as variables.
+  Index index_at(const Size& position, const ir::Shape& shape);
   void once(const std::function<void()>& body);
 
   bool varies(const Size& size, const Lanes& lanes) const;
@@ -84,6 +86,9 @@ class Frame {
   Reg load(int buffer, const Size& address, ElementType type, const Lanes& lanes = {},
            const Guard& guard = {}, bool invariant = false);
   void store(int buffer, const Size& address, ElementType type, Reg value, const Lanes& lanes = {});
+
+  /// Even a scalar index is divided in 32 bits where it fits, as a GPU has no wider multiplier.
+  bool divides_narrowly = false;
 
  private:
   Reg evaluate(const ir::Atom& atom, const Lanes& lanes, ElementType type);

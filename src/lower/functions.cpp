@@ -1,6 +1,7 @@
 #include "lower/functions.hpp"
 
 #include "lower/cpu/kernels.hpp"
+#include "lower/device/kernels.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -32,16 +33,27 @@ const Callee& ProgramBuilder::kernel(int number) {
     if (argument < kernel.array_count || !frame.has_team()) return pointer;
     return frame.for_worker(pointer, plan::aligned(kernel.scratch[argument - kernel.array_count]));
   };
-  Frame frame(locate, kernel.workers > 1);
+  Frame frame(locate, kernel.workers > 1 && !is_for_gpu_);
+  suit(frame);
   Elements elements(frame, kernel.leaves, kernel.fused_products, true);
-  std::visit([&](const auto& loops) { cpu::emit(elements, kernel, loops); }, kernel.loops);
+  using cpu::emit;
+  using device::emit;
+  std::visit([&](const auto& loops) { emit(elements, kernel, loops); }, kernel.loops);
   return kernels_[number].emplace(finish(frame, fmt::format("kernel{}", number), kernel.tier));
 }
 
-Callee ProgramBuilder::finish(Frame& frame, std::string name, int tier, loop::Type result) {
+void ProgramBuilder::suit(Frame& frame) const {
+  frame.divides_narrowly = is_for_gpu_;
+  frame.builder().avoids_doubles = is_for_gpu_ && plan_.avoids_doubles;
+}
+
+Callee ProgramBuilder::finish(Frame& frame, std::string name, int tier, loop::Type result,
+                              int block_threads) {
   loop::Function function = frame.builder().finish();
   function.tier = tier;
   function.result = result;
+  function.block_threads = block_threads;
+  if (block_threads > 0) function.linkage = loop::Linkage::Kernel;
   // Kernels that differ only in their views can still come to the same instructions.
   const size_t hash = hash_of(function);
   for (auto [known, end] = functions_.equal_range(hash); known != end; ++known) {

@@ -23,11 +23,16 @@ std::string argument_name(int argument);
 
 class ProgramBuilder {
  public:
-  explicit ProgramBuilder(const plan::Plan& plan) : plan_(plan), kernels_(plan.kernels.size()) {}
+  explicit ProgramBuilder(const plan::Plan& plan, bool is_for_gpu = false)
+      : plan_(plan), is_for_gpu_(is_for_gpu), kernels_(plan.kernels.size()) {}
 
   const plan::Plan& plan() const { return plan_; }
   const Callee& kernel(int number);
-  Callee finish(Frame& frame, std::string name, int tier, loop::Type result = loop::kNothing);
+  /// Tells a new frame what kind of processor it is for.
+  void suit(Frame& frame) const;
+  /// With `block_threads`, it is a kernel that a GPU's driver launches.
+  Callee finish(Frame& frame, std::string name, int tier, loop::Type result = loop::kNothing,
+                int block_threads = 0);
   /// A function that serves several steps keeps the notes of the first.
   void annotate(const Callee& callee, const std::function<loop::Notes()>& make);
 
@@ -35,10 +40,12 @@ class ProgramBuilder {
   int64_t data_offset(const Tensor& contents, loop::Notes notes);
   Reg data_address(Frame& frame, const Tensor& contents);
 
+  int64_t data_bytes() const { return program_.data.bytes; }
   loop::Program take() { return std::move(program_); }
 
  private:
   const plan::Plan& plan_;
+  bool is_for_gpu_;
   loop::Program program_;
   std::vector<std::optional<Callee>> kernels_;
   std::unordered_multimap<size_t, int64_t> functions_;  ///< By hash.

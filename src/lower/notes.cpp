@@ -29,7 +29,8 @@ std::vector<std::string> team_names(bool has_team) {
 loop::Notes kernel_notes(const plan::Entry& entry, const plan::Step& call, const plan::Kernel& kernel,
                          const Callee& callee) {
   const ir::Origin origin = call.node != nullptr ? call.node->origin : nullptr;
-  loop::Notes notes{name_in(origin), describe(kernel), team_names(kernel.workers > 1)};
+  loop::Notes notes{name_in(origin), describe(kernel),
+                    team_names(kernel.workers > 1 && !kernel.is_for_gpu())};
   if (origin) notes.comment.insert(notes.comment.begin(), "For " + *origin + ":");
   const std::vector<int>& buffers = call.as<plan::Call>()->arguments;
   std::map<std::string, std::string> names;

@@ -51,7 +51,7 @@ Regs fold_term(Elements& elements, const ir::Node& fold, const Regs& totals, con
 }
 
 void update_window(Elements& elements, const ir::Node& scatter, const Place& place, const Index& batch,
-                   const Cover& window, std::optional<int> shared_axis) {
+                   const Cover& window, std::optional<int> shared_axis, bool is_atomic) {
   const ir::Scatter& op = *scatter.as<ir::Scatter>();
   const ir::Value updated = scatter.operands[0];
   const ir::Value updates = scatter.operands[1];
@@ -76,6 +76,12 @@ void update_window(Elements& elements, const ir::Node& scatter, const Place& pla
     window([&](const Sites& sites) {
       for (const auto& [index, lanes, totals] : sites) {
         Reg element = elements.at(updates, joined(batch, index), lanes);
+        if (is_atomic) {
+          frame.builder().effect(
+              loop::Opcode::AtomicAdd, element.type(),
+              {element, frame.pointer(moved.buffer), frame.evaluate(moved.address(index))});
+          continue;
+        }
         if (op.combine) {
           const Reg old = frame.load(moved.buffer, moved.address(index), type, lanes);
           element = round_to(apply(*op.combine, old, element), type);

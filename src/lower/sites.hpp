@@ -29,7 +29,8 @@ using Cover = std::function<void(const std::function<void(const Sites&)>&)>;
 /// Applies one window of a Scatter's updates to `place`, which holds its operand. With a `shared_axis`, only
 /// the worker does so in whose part of that axis the window lies.
 void update_window(Elements& elements, const ir::Node& scatter, const Place& place, const Index& batch,
-                   const Cover& window, std::optional<int> shared_axis = std::nullopt);
+                   const Cover& window, std::optional<int> shared_axis = std::nullopt,
+                   bool is_atomic = false);
 
 /// Straight scalar code for tiny work: a map, a Scatter or a Fold.
 void write_out(Elements& elements, const plan::Work& work, const std::vector<Place>& outputs);

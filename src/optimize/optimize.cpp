@@ -2,6 +2,7 @@
 
 #include "ir/builder.hpp"
 #include "ir/rewriter.hpp"
+#include "optimize/gpu_forms.hpp"
 #include "optimize/lane_choice.hpp"
 #include "optimize/layout_rules.hpp"
 #include "optimize/passes.hpp"
@@ -61,6 +62,12 @@ Function arrange(const Function& function, bool keeps_arithmetic) {
   if (keeps_arithmetic) return result;
   const std::unordered_map<Value, int> lanes = choose_lane_axes(result);
   return lanes.empty() ? std::move(result) : remove_dead_code(fold_nodes(move_axes_last(result, lanes)));
+}
+
+Function arrange_for_gpu(const Function& function, const GpuForms& forms) {
+  const std::optional<Function> mapped = map_rows(function, forms);
+  Function result = mapped ? arrange(simplify(*mapped), true) : arrange(function, true);
+  return forms.keeps_arithmetic ? std::move(result) : remove_dead_code(split_long_sums(result));
 }
 
 }  // namespace ferrule::optimize

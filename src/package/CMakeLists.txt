@@ -2,6 +2,7 @@
 add_library(ferrule_header_text OBJECT)
 ferrule_embed(ferrule_header_text abi_header ${PROJECT_SOURCE_DIR}/include/ferrule/abi.h)
 ferrule_embed(ferrule_header_text resident_header ${PROJECT_SOURCE_DIR}/include/ferrule/resident.h)
+ferrule_embed(ferrule_header_text device_header ${PROJECT_SOURCE_DIR}/include/ferrule/device.h)
 ferrule_embed(ferrule_header_text error_header ${PROJECT_SOURCE_DIR}/include/ferrule/error.hpp)
 ferrule_embed(ferrule_header_text system_names ${CMAKE_CURRENT_SOURCE_DIR}/system_names.txt)
 

@@ -6,6 +6,7 @@
 namespace ferrule::embedded {
 std::string_view abi_header();
 std::string_view resident_header();
+std::string_view device_header();
 }  // namespace ferrule::embedded
 
 namespace ferrule::package {
@@ -39,6 +40,21 @@ constexpr std::string_view kFunction = R"(
 /* The least workspace for these sizes, or -1 if one is out of range. */
 @WORKSPACE@;
 @CONSTANT@)";
+
+constexpr std::string_view kDevice = R"(
+/* The GPU, as ferrule_device_info describes it. A call needs one in its context. */
+ferrule_status @NAME@_device_open(ferrule_context* context, int32_t index);
+void @NAME@_device_close(ferrule_device* device);
+ferrule_status @NAME@_device_allocate(ferrule_context* context, int64_t bytes, void** array);
+void @NAME@_device_release(ferrule_device* device, void* array);
+ferrule_status @NAME@_device_upload(ferrule_context* context, void* array, const void* from, int64_t bytes);
+ferrule_status @NAME@_device_download(ferrule_context* context, void* to, const void* array, int64_t bytes);
+ferrule_status @NAME@_device_wait(ferrule_context* context);
+ferrule_status @NAME@_device_read_state(ferrule_context* context, int32_t index, void* to);
+ferrule_status @NAME@_device_write_state(ferrule_context* context, int32_t index, const void* from);
+
+const ferrule_device_info* @NAME@_device(void);
+)";
 
 std::string workspace_constant(const std::string& symbol, const ir::Size& bytes) {
   if (!bytes.is_constant()) return "";
@@ -103,12 +119,17 @@ std::string array_comments(const ir::Signature& signature, std::string_view pref
 std::string c_header(const backend::Library& library) {
   std::string functions;
   for (const auto& function : library.functions) functions += function_text(library.name, function);
-  return fill(kHeader, {{"NAME", library.name},
-                        {"VERSION", FERRULE_VERSION},
-                        {"TARGET", escaped(library.target)},
-                        {"ABI", std::string(embedded::abi_header())
-                                    .append(library.residents.empty() ? "" : embedded::resident_header())},
-                        {"FUNCTIONS", functions + resident_declarations(library)}});
+  return fill(
+      kHeader,
+      {{"NAME", library.name},
+       {"VERSION", FERRULE_VERSION},
+       {"TARGET", escaped(library.target)},
+       {"ABI",
+        std::string(embedded::abi_header())
+            .append(library.residents.empty() && !library.has_device() ? "" : embedded::resident_header())
+            .append(library.has_device() ? embedded::device_header() : "")},
+       {"FUNCTIONS", functions + resident_declarations(library) +
+                         (library.has_device() ? fill(kDevice, {{"NAME", library.name}}) : "")}});
 }
 
 }  // namespace ferrule::package

@@ -57,6 +57,7 @@ Json manifest_json(const Contents& contents, const std::vector<std::string>& fil
           {"name", library.name},
           {"source_format", contents.source_format},
           {"target", library.target},
+          {"device", library.has_device() ? library.device : "cpu"},
           {"weight_bytes", library.weight_bytes},
           {"separate_weights", arrays_json(library.residents.weights)},
           {"state", arrays_json(library.residents.state)},

@@ -34,6 +34,7 @@ struct LoopAxis {
 using LoopAxes = std::vector<LoopAxis>;
 
 ir::Shape extents_of(const LoopAxes& axes);
+inline Size count_of(const LoopAxes& axes) { return element_count(extents_of(axes)); }
 
 /// It begins as the axes of a tensor, then splits those that a reshape divides, and merges neighbours that
 /// every access treats as one.

@@ -1,6 +1,7 @@
 #include "plan/draft.hpp"
 
 #include "plan/cpu/choices.hpp"
+#include "plan/device/choices.hpp"
 #include "plan/profile.hpp"
 #include "plan/tuning.hpp"
 #include "support/error.hpp"
@@ -98,7 +99,8 @@ int KernelTable::add(Kernel kernel, const target::Target& target, const Options&
   for (auto [known, end] = by_hash_.equal_range(hash); known != end; ++known) {
     if (are_alike(kernels_[known->second], kernel)) return known->second;
   }
-  cpu::choose_loops(kernels_.emplace_back(std::move(kernel)), target, options);
+  Kernel& added = kernels_.emplace_back(std::move(kernel));
+  target.gpu ? device::choose_loops(added, *target.gpu, options) : cpu::choose_loops(added, target, options);
   return by_hash_.emplace(hash, static_cast<int>(kernels_.size()) - 1)->second;
 }
 
@@ -118,6 +120,7 @@ Draft::Draft(Entry& its_entry, KernelTable& kernels, const target::Target& its_t
       target(its_target),
       options(its_options),
       fusion(*entry.function, target),
+      team(target.gpu ? target.gpu->block_threads : options.threads),
       kernels_(kernels) {
   if (!options.is_reproducible) entry.fused_products = fusion.fusable_products();
 }
@@ -177,7 +180,8 @@ bool Draft::suits_scalars(const Task& task) const {
   const Node& node = work.main_node();
   if (is_empty(work.space())) return true;
   if (work.node) return node.as<Scatter>() && is_tiny(work.space());
-  if (work.anchors.empty()) return cpu::suits_scalars(work, task.outputs, leaves);
+  if (work.anchors.empty())
+    return target.gpu ? is_tiny(work.space()) : cpu::suits_scalars(work, task.outputs, leaves);
   return node.as<Fold>() && is_tiny(node.operands[0].shape()) && is_tiny(work.space());
 }
 
@@ -202,7 +206,9 @@ Step Draft::scalars_for(const Task& task) {
 Step Draft::call_for(const Task& task) {
   Outline outlined = outline(task, leaves, entry.fused_products);
   outlined.kernel.tier = entry.tier;
-  outlined.kernel.threads = options.threads;
+  outlined.kernel.threads = team;
+  if (target.gpu && task.work.node && task.work.node->as<Scatter>())
+    outlined.kernel.apart_axes = device::apart_axes(*task.work.node);
   outlined.kernel.has_far_weights =
       !outlined.kernel.known.empty() && fusion.constant_bytes() > target.l2_bytes;
   const std::shared_ptr<const Graph> own_graph = outlined.kernel.graph;  // The leaves point into it.
@@ -235,10 +241,10 @@ Step Draft::call_for(const Task& task) {
   }
   for (const Size& bytes : kernel.scratch) {
     const int buffer = call.arguments.emplace_back(scratch(bytes));
-    if (kernel.workers > 1) divide(buffer);
+    if (kernel.workers > 1 && !target.gpu) divide(buffer);
     step.writes.push_back({{}, {buffer}});
   }
-  if (options.profiles) {
+  if (options.profiles && !target.gpu) {
     call.counter = entry.profile.size();
     call.flops = flops_of(kernel);
     entry.profile.push_back(label_of(*step.node));

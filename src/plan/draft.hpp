@@ -47,7 +47,9 @@ class Draft {
   const target::Target& target;
   const Options& options;
   Fusion fusion;
-  Leaves leaves;  ///< With the values that are stored so far.
+  int team;                ///< The threads that a kernel may use.
+  bool is_in_row = false;  ///< Of a loop that maps rows on a GPU.
+  Leaves leaves;           ///< With the values that are stored so far.
 
  private:
   bool suits_scalars(const Task& task) const;

@@ -70,9 +70,20 @@ int Kernel::add_scratch(const Size& bytes) {
   return array_count + static_cast<int>(scratch.size()) - 1;
 }
 
+Domain domain_of_sums(const Kernel& kernel, const std::vector<int>& kinds) {
+  const Work& work = kernel.work;
+  const Shape space = work.space();
+  return {kernel.leaves, joined(space, reduced_extents(*work.anchors[0])), kinds, kernel.tile,
+          [&](Surveyor& surveyor, const Index& index) {
+            const Index element = subrange(index, 0, space.size());
+            surveyor.accumulate(work, kernel.outputs, element, subrange(index, space.size()));
+            surveyor.finish(work, kernel.outputs, element);
+          }};
+}
+
 bool are_alike(const Kernel& a, const Kernel& b) {
   const auto facts = [](const Kernel& k) {
-    return std::tie(k.outputs, k.tile, k.array_count, k.tier, k.threads, k.has_far_weights);
+    return std::tie(k.outputs, k.tile, k.array_count, k.tier, k.threads, k.has_far_weights, k.apart_axes);
   };
   // Variables compare by their names alone.
   const auto highest = [](const Size& index) { return index.as_atom()->second; };

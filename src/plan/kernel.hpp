@@ -25,24 +25,30 @@ struct Kernel {
 
   // Where it runs.
 
-  int tier = 0;  ///< See Target::tiers.
-  int threads = 1;
+  int tier = 0;                  ///< See Target::tiers.
+  int threads = 1;               ///< On a GPU, 1 or those of a block.
   bool has_far_weights = false;  ///< The function's weights do not fit the second-level cache.
+  ir::Axes apart_axes;           ///< On a GPU, those of a Scatter's updates along which no two of them meet.
 
   // How. All of this follows from the above.
 
   Index index;  ///< Into its space, and then into its sums, in terms of the loop axes.
   Loops loops;
-  std::vector<Size> scratch;  ///< The bytes of each further argument, for each worker.
+  std::vector<Size> scratch;  ///< The bytes of each further argument, for each worker or block.
   int workers = 1;
   /// Not negative in a call that is worth sharing between the workers.
   Size surplus;
+  Size busy_threads;  ///< How many of a GPU's it has work for.
   Locality locality;
 
   /// The positions in its space that one call covers. There is no call if that is 0.
   Size elements() const;
+  bool is_for_gpu() const { return busy_threads != 0; }
   int add_scratch(const Size& bytes);
 };
+
+/// Of a kernel with anchors: its space and then their terms, with a kind for each axis.
+Domain domain_of_sums(const Kernel& kernel, const std::vector<int>& kinds);
 
 /// True if they compute the same in the same place.
 bool are_alike(const Kernel& a, const Kernel& b);

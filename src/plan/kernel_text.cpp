@@ -87,6 +87,45 @@ Lines lines_of(const PackingLoops& loops, int /*workers*/) {
   return {format("{} columns of {}", loops.packing.columns, loops.packing.lanes)};
 }
 
+std::string each_of(const LoopAxes& axes) {
+  return axes.empty() ? "the one" : "each of " + extents_text(axes);
+}
+
+Lines lines_of(const ThreadMap& loops, int /*workers*/) {
+  return {format("a thread for {} elements", each_of(loops.axes))};
+}
+
+Lines lines_of(const ThreadReduction& loops, int /*workers*/) {
+  return {format("{} for {} totals",
+                 loops.group == 1
+                     ? "a thread"
+                     : format("{} {}threads", loops.group, loops.is_group_adjacent ? "neighbouring " : ""),
+                 each_of(loops.kept)),
+          "terms: " + extents_text(loops.terms) +
+              (loops.block > 0 ? format(", in blocks of {}", loops.block) : "")};
+}
+
+Lines lines_of(const ThreadProduct& p, int /*workers*/) {
+  Lines lines{format("register tiles of {} x {}, over a result of {} by {}", p.height, p.width,
+                     readable(count_of(p.batch) * count_of(p.rows)), readable(count_of(p.columns))),
+              "sums over " + extents_text(p.summed)};
+  if (p.staging) {
+    lines.push_back(format("shared tiles of {} x {}, {} terms at a time", p.staging->down * p.height,
+                           p.staging->across * p.width, p.staging->depth));
+  }
+  return lines;
+}
+
+Lines lines_of(const ThreadScatter& loops, int /*workers*/) {
+  return {format("a thread for {} updates{}{}", each_of(loops.divided),
+                 loops.ordered.empty() ? "" : ", and " + extents_text(loops.ordered) + " in order",
+                 loops.is_atomic ? ", with atomics" : "")};
+}
+
+Lines lines_of(const ThreadCumulative& loops, int /*workers*/) {
+  return {format("a {} for {} lines", loops.takes_block ? "block" : "thread", each_of(loops.lines))};
+}
+
 }  // namespace
 
 std::string readable(const Size& size) {
@@ -131,7 +170,7 @@ std::vector<std::string> describe(const Kernel& kernel) {
   Lines lines = joined(
       {kernel.graph ? format("{} -> {}", operations_of(kernel.work, {}), fmt::join(types, ", ")) : "packing"},
       std::visit([&](const auto& loops) { return lines_of(loops, kernel.workers); }, kernel.loops));
-  if (kernel.workers > 1) {
+  if (kernel.workers > 1 && !kernel.is_for_gpu()) {
     lines.push_back(
         format("on {} threads{}", kernel.workers,
                provably_at_most(0, kernel.surplus) ? "" : " where " + readable(kernel.surplus) + " >= 0"));

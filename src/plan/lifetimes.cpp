@@ -55,7 +55,7 @@ class LifetimeFinder {
         if (step.blocks.empty()) first_write = std::min(first_write, step.time);
       }
       const Time outer_function = function_;
-      if (step.as<Part>()) function_ = step.time;
+      if (step.is_function()) function_ = step.time;
       if (step.is_loop()) loops_.push_back(&step);
       for (const Block& inner : step.blocks) {
         visit(inner);

@@ -21,7 +21,8 @@ void for_each_access(Step& step, const std::function<void(Access&)>& visit) {
 }
 
 bool is_scalar_code(const Step& step) {
-  return !step.as<Call>() && !step.as<Part>() && !step.as<Copy>() &&
+  const bool maps_rows = step.as<Repeat>() && step.as<Repeat>()->team > 0;
+  return !maps_rows && !step.as<Call>() && !step.is_function() && !step.as<Copy>() &&
          std::ranges::all_of(step.blocks, [](const Block& block) {
            return std::ranges::all_of(block.steps, is_scalar_code);
          });

@@ -4,6 +4,7 @@
 
 #include <variant>
 
+#include "plan/device/loops.hpp"
 #include "plan/domain.hpp"
 #include "plan/packing.hpp"
 
@@ -171,6 +172,7 @@ struct PackingLoops {
 };
 
 using Loops = std::variant<MapLoops, SquareLoops, ScatterLoops, CumulativeLoops, ReductionLoops, ProductLoops,
-                           RoutineLoop, PackingLoops>;
+                           RoutineLoop, PackingLoops, ThreadMap, ThreadReduction, ThreadProduct,
+                           ThreadScatter, ThreadCumulative>;
 
 }  // namespace ferrule::plan

@@ -39,6 +39,10 @@ class Cutter {
   Cost cut(Step& step) const {
     // A stage is a short row of calls, and one that threads share is a function already.
     if (step.as<Stage>()) return step.code * static_cast<double>(1 + 2 * step.blocks[0].steps.size());
+    if (step.as<Launch>()) {
+      cut(step.blocks[0]);
+      return step.code;
+    }
     Cost code = step.code;
     for (Block& block : step.blocks) code += cut(block);
     if (code <= most_) return code;

@@ -31,6 +31,9 @@ struct Buffer {
     Library,    ///< Among its data.
     Workspace,  ///< At `offset`.
     Registers,  ///< Of the function that `owner` begins.
+    // Each team of a launch has its own.
+    Team,           ///< At `offset` in a block's shared memory, or in a lone thread's stack.
+    TeamWorkspace,  ///< At `offset` in the team's part of `Launch::room`.
   };
 
   Role role = Role::Temporary;
@@ -42,7 +45,7 @@ struct Buffer {
   int position = 0;
   Size offset;
   int slot = -1;   ///< In the workspace, of one whose size is not a constant; see Entry::slots.
-  Time owner = 0;  ///< A Part's, or 0 for the entry itself.
+  Time owner = 0;  ///< A Part's or a Launch's, or 0 for the entry itself.
   /// Of one that a shared stage makes: each worker has this much to itself.
   std::optional<Size> worker_bytes;
 
@@ -110,7 +113,8 @@ struct Stage {
 struct Repeat {
   Size count;
   ir::Value parameter;
-  Size index;  ///< The variable for it, or 0.
+  Size index;    ///< The variable for it, or 0.
+  int team = 0;  ///< If its turns are rows that a GPU may make at once, the threads for each.
 };
 
 /// Its blocks are the condition and the body.
@@ -126,6 +130,30 @@ struct Branch {
 /// Its block is a function of its own, which keeps each function small.
 struct Part {};
 
+/// Its block runs on a GPU. The steps outside all launches run on the host.
+struct Launch {
+  enum class Form : uint8_t {
+    Grid,     ///< One Call, whose team is all threads.
+    Single,   ///< One team runs the steps, with barriers between them.
+    Blocks,   ///< One Stage or Repeat, with a block as the team of each turn,
+    Threads,  ///< or with a thread.
+  };
+
+  Form form;
+  int block_threads = 1;
+  Size blocks = 1;
+  int64_t team_bytes = 0;
+  std::optional<int> room;  ///< The buffer in which each team has `room_bytes`.
+  Size room_bytes;
+  /// Of a Grid: it is told where each buffer begins, so that equal kernels are one.
+  bool takes_offsets = false;
+  std::optional<int> counter;  ///< See Call.
+  Size flops;
+
+  bool has_lone_threads() const { return form == Form::Threads || block_threads == 1; }
+  bool has_many_teams() const { return form == Form::Blocks || form == Form::Threads; }
+};
+
 struct Step;
 
 struct Block {
@@ -135,7 +163,7 @@ struct Block {
 };
 
 struct Step {
-  std::variant<Scalars, Call, Copy, Check, Stage, Repeat, While, Branch, Part> action;
+  std::variant<Scalars, Call, Copy, Check, Stage, Repeat, While, Branch, Part, Launch> action;
   const ir::Node* node = nullptr;  ///< In the model, the one that it goes by.
   Accesses reads;
   Accesses writes;
@@ -150,6 +178,8 @@ struct Step {
   }
   /// True if several of its turns may be under way at once, each at any of its steps.
   bool is_concurrent() const { return as<Stage>() && as<Stage>()->workers > 1; }
+  /// True if its block is a function of its own.
+  bool is_function() const { return as<Part>() || as<Launch>(); }
   bool is_loop() const { return as<Stage>() || as<Repeat>() || as<While>(); }
 };
 
@@ -203,7 +233,12 @@ struct Plan {
   int64_t prepared_bytes = 0;
   std::vector<Kernel> kernels;  ///< Equal ones, as of a network's equal layers, stand once.
   ir::Residents residents;
+  bool is_for_gpu = false;
+  bool avoids_doubles = false;  ///< See loop::Builder.
 };
+
+/// On a GPU: true if one thread does all of it.
+bool is_serial(const Step& step, const std::function<const Kernel&(int)>& kernel);
 
 /// Calls `visit(step)` for each step, before those inside it.
 template <class AnyBlock, class Visit>

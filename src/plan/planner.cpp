@@ -1,5 +1,6 @@
 #include "plan/planner.hpp"
 
+#include "plan/device/launches.hpp"
 #include "plan/finishing.hpp"
 #include "plan/regions.hpp"
 #include "plan/resident_places.hpp"
@@ -46,6 +47,9 @@ class Planner {
       plan.prepared_bytes = prepared_.bytes();
     }
     plan.kernels = kernels_.take();
+    const std::optional<target::Gpu>& gpu = tiers_[0].gpu;
+    plan.is_for_gpu = gpu.has_value();
+    plan.avoids_doubles = gpu && !gpu->has_doubles && !options_.is_reproducible;
     return plan;
   }
 
@@ -56,10 +60,14 @@ class Planner {
     Entry entry{function, without_state(whole, state), tier};
     Draft draft(entry, kernels_, tiers_[tier], options_);
     const std::vector<int> inputs = add_ports(draft, whole.inputs, Role::Input, state.inputs);
-    entry.body = plan_region(draft, function->body(), inputs,
-                             add_ports(draft, whole.outputs, Role::Output, state.outputs));
+    const std::vector<int> outputs = add_ports(draft, whole.outputs, Role::Output, state.outputs);
+    // The caller has room for findings on the host, which fetches them at the end.
+    for (size_t i = outputs.size() - whole.findings.output_count(); draft.target.gpu && i < outputs.size();
+         ++i)
+      entry.buffers[outputs[i]].residence = Residence::Workspace;
+    entry.body = plan_region(draft, function->body(), inputs, outputs);
     prepared_.place(entry);
-    finish(entry);
+    finish(entry, options_);
     return entry;
   }
 
@@ -76,15 +84,22 @@ class Planner {
     const std::vector<int> inputs = add_ports(draft, whole.inputs, Role::Input, state.inputs);
     entry.body = plan_region(draft, function->body(), inputs, prepared_.destinations(draft));
     prepared_.add_packings(draft, kernels_);
-    finish(entry);
+    finish(entry, plain);
     return entry;
   }
 
-  void finish(Entry& entry) const {
+  void finish(Entry& entry, const Options& options) const {
+    const std::optional<target::Gpu>& gpu = tiers_[entry.tier].gpu;
+    if (gpu) device::gather_launches(entry, kernels_, *gpu, options);
     cut_into_parts(entry.body, static_cast<target::Cost>(tiers_[entry.tier].largest_function));
     std::vector<bool> suits_registers = find_lifetimes(entry);
     if (move_state_to_registers(entry)) suits_registers = find_lifetimes(entry);
-    choose_spares(entry, suits_registers);
+    if (gpu) {
+      device::give_teams_memory(entry, *gpu);
+      choose_device_spares(entry, device::surplus_inputs(entry, *gpu));
+    } else {
+      choose_spares(entry, suits_registers);
+    }
     lay_out_workspace(entry);
   }
 
@@ -96,6 +111,13 @@ class Planner {
 };
 
 }  // namespace
+
+bool is_serial(const Step& step, const std::function<const Kernel&(int)>& kernel) {
+  if (const auto* call = step.as<Call>()) return kernel(call->kernel).workers == 1;
+  return std::ranges::all_of(step.blocks, [&](const Block& block) {
+    return std::ranges::all_of(block.steps, [&](const Step& inner) { return is_serial(inner, kernel); });
+  });
+}
 
 Plan make_plan(std::vector<ir::Function> functions, const target::Target& target, const Options& options,
                const ir::Residents& residents, std::optional<ir::Function> preparation) {

@@ -80,6 +80,10 @@ class Printer {
         return format("in the workspace {}, {}{}",
                       buffer.slot < 0 ? "at " + readable(buffer.offset) : format("in slot {}", buffer.slot),
                       buffer.worker_bytes ? "one for each thread, " : "", live);
+      case Residence::Team:
+        return format("in each team's fast memory at {}, {}", readable(buffer.offset), live);
+      case Residence::TeamWorkspace:
+        return format("in each team's workspace at {}, {}", readable(buffer.offset), live);
       case Residence::Nowhere: break;
     }
     return "unused";
@@ -137,6 +141,14 @@ class Printer {
                             operations_of({.results = {action.choice}}, step.reads), names(step.reads));
             },
             [&](const Part&) { return std::string("in a function of its own"); },
+            [&](const Launch& action) {
+              static constexpr std::array kTeams{"as one team", "as one team", "a block for each turn",
+                                                 "a thread for each turn"};
+              return format(
+                  "launch {} x {} threads, {}{}", readable(action.blocks), action.block_threads,
+                  kTeams.at(static_cast<size_t>(action.form)),
+                  action.team_bytes > 0 ? format(", with {} bytes of fast memory", action.team_bytes) : "");
+            },
         },
         step.action);
   }
@@ -145,7 +157,7 @@ class Printer {
     const std::string indent(2 * depth, ' ');
     for (const Step& step : block.steps) {
       text_ += format("{}{}: {}", indent, step.time, heading(step));
-      if (step.node && !step.as<Stage>()) text_ += comment(step.node->origin);
+      if (step.node && !step.as<Stage>() && !step.as<Launch>()) text_ += comment(step.node->origin);
       text_ += '\n';
       for (size_t i = 0; i < step.blocks.size(); ++i) {
         if (step.as<Branch>()) text_ += format("{} case {}\n", indent, i);

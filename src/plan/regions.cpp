@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "plan/device/choices.hpp"
 #include "plan/loop_bounds.hpp"
 #include "plan/stages.hpp"
 #include "plan/tuning.hpp"
@@ -66,7 +67,7 @@ class RegionPlanner {
       if (const auto* constraint = node->as<Require>())
         add({.action = Check{*constraint}, .node = node, .code = tuning::kCallCode});
     }
-    for (const Chain& chain : find_chains(groups_, draft_.target)) {
+    for (const Chain& chain : find_chains(groups_, draft_.target, !draft_.is_in_row)) {
       now_ = chain.first;
       if (chain.tile_rows > 0) {
         plan_tiles(chain);
@@ -266,10 +267,14 @@ class RegionPlanner {
       step.blocks.push_back(plan_region(draft_, *node.regions[region], parameters, results));
     };
     if (const auto* op = node.as<ir::Repeat>()) {
-      const Repeat repeat{op->count, node.regions[0]->parameters[0], draft_.new_index(op->count)};
+      Repeat repeat{op->count, node.regions[0]->parameters[0], draft_.new_index(op->count)};
       draft_.leaves.sizes[repeat.parameter] = repeat.index;
+      const auto outside = std::pair(draft_.team, draft_.is_in_row);
+      if (op->maps_rows && draft_.target.gpu && !std::exchange(draft_.is_in_row, true))
+        repeat.team = draft_.team = device::suits_one_thread(*node.regions[0]) ? 1 : draft_.team;
       step.action = repeat;
       add_block(0, buffers, buffers);
+      std::tie(draft_.team, draft_.is_in_row) = outside;
     } else if (const auto* loop = node.as<ir::While>()) {
       const int64_t limit = loop->is_internal ? 0 : draft_.options.most_turns;
       step.action = While{limit > 0 && turns_depend_on_data(node) ? limit : 0};
@@ -279,6 +284,9 @@ class RegionPlanner {
       FERRULE_CHECK(node.as<ir::Branch>());
       step.action = Branch{node.operands[0]};
       step.reads = draft_.scalar_reads(node.operands, step.code);
+      // A GPU's host, or all threads of a block, fetch the choice as one number.
+      if (draft_.target.gpu && !step.reads.empty())
+        step.reads = {held(node.operands[0], buffer_with(node.operands[0]))};
       for (Access& read : step.reads) read.order = Access::Order::Ahead;
       for (int i = 0; i < node.regions.size(); ++i) add_block(i, {}, buffers);
     }

@@ -4,6 +4,7 @@
 
 #include "ir/residents.hpp"
 #include "optimize/queries.hpp"
+#include "plan/device/choices.hpp"
 #include "plan/tuning.hpp"
 #include "support/utility.hpp"
 
@@ -52,8 +53,15 @@ class Candidate {
       if (batch_axes(groups_[i]) < depth_) fixed = std::max(fixed, batch_axes(groups_[i]));
     }
     const ir::Shape extents = leading(groups_[first_]);
-    Chain result{first_, end_ - 1, tile_rows(), subrange(extents, 0, fixed), subrange(extents, fixed)};
+    Chain result{first_, end_ - 1, 0, subrange(extents, 0, fixed), subrange(extents, fixed)};
     const ir::Size rows = element_count(result.tiled);
+    if (target_.gpu) {
+      const int64_t height =
+          device::rows_in_tile(std::span(groups_).subspan(first_, length()), depth_, *target_.gpu);
+      result.tile_rows = std::min(height, rows.bounds().high);
+      return result;
+    }
+    result.tile_rows = tile_rows();
     if (rows.is_constant()) result.tile_rows = even_tile(rows.constant(), result.tile_rows);
     if (fixed == 0 && provably_at_most(rows, result.tile_rows)) result.tile_rows = 0;
     return result;
@@ -71,6 +79,7 @@ class Candidate {
       return false;
     if (!group.terms.empty() && group.local_axes(group.terms[0]) < depth_) return false;
     const ir::Type row = row_of(group);
+    if (target_.gpu && !device::suits_stage(group, row, *target_.gpu)) return false;
     if (row.rank() > 1 &&
         !target::stays_in(target_.l2_bytes, static_cast<double>(byte_count(row).bounds().high)))
       return false;
@@ -140,7 +149,8 @@ class Candidate {
 /// cache.
 Chain alone(const Group& group, int position, const Target& target) {
   const ir::Dot* product = group.product();
-  if (!product || !product->left_batch.empty() || is_empty(group.space())) return {position, position};
+  if (target.gpu || !product || !product->left_batch.empty() || is_empty(group.space()))
+    return {position, position};
   const ir::Value left = group.anchors[0]->operands[0];
   const ir::Type right = group.anchors[0]->operands[1].type();
   const ir::Shape rows =
@@ -162,11 +172,11 @@ Chain alone(const Group& group, int position, const Target& target) {
 
 }  // namespace
 
-std::vector<Chain> find_chains(const std::vector<Group>& groups, const Target& target) {
+std::vector<Chain> find_chains(const std::vector<Group>& groups, const Target& target, bool may_tile) {
   std::vector<Chain> chains;
   for (int first = 0; first < groups.size();) {
     Chain best{first, first};
-    for (int depth = 1; depth <= kMostTiledAxes; ++depth) {
+    for (int depth = 1; may_tile && depth <= kMostTiledAxes; ++depth) {
       const Candidate candidate(groups, first, depth, target);
       if (candidate.length() > best.last - first + 1) best = candidate.chain();
     }

@@ -17,6 +17,6 @@ struct Chain {
   ir::Shape tiled;        ///< The next ones, taken as one.
 };
 
-std::vector<Chain> find_chains(const std::vector<Group>& groups, const target::Target& target);
+std::vector<Chain> find_chains(const std::vector<Group>& groups, const target::Target& target, bool may_tile);
 
 }  // namespace ferrule::plan

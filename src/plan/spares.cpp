@@ -5,6 +5,7 @@
 #include "plan/aliases.hpp"
 #include "plan/finishing.hpp"
 #include "plan/tuning.hpp"
+#include "support/utility.hpp"
 
 namespace ferrule::plan {
 namespace {
@@ -16,6 +17,23 @@ int add_buffer(Entry& entry, const ir::Type& type, Residence residence, Time las
   entry.buffers.push_back(
       {.type = type, .bytes = byte_count(type), .residence = residence, .lifetime = {0, last}});
   return static_cast<int>(entry.buffers.size()) - 1;
+}
+
+std::vector<int> with_role(const Entry& entry, Role role) {
+  std::vector<int> found;
+  for (int i = 0; i < entry.buffers.size(); ++i) {
+    if (entry.buffers[i].role == role) found.push_back(i);
+  }
+  return found;
+}
+
+std::vector<int> inputs_at_risk(const Entry& entry) {
+  EarliestWrites writes;
+  for (const int i : with_role(entry, Role::Output))
+    writes.add(entry.buffers[i], entry.buffers[i].first_write);
+  std::vector<int> inputs = with_role(entry, Role::Input);
+  std::erase_if(inputs, [&](int i) { return writes.of(entry.buffers[i]) >= entry.buffers[i].free_from; });
+  return inputs;
 }
 
 /// False if there would be too many.
@@ -48,18 +66,8 @@ void look_up_instead(Entry& entry) {
 }  // namespace
 
 void choose_spares(Entry& entry, const std::vector<bool>& suits_registers) {
-  const auto count = static_cast<int>(entry.buffers.size());
-  EarliestWrites writes;
-  std::vector<int> outputs;
-  for (int i = 0; i < count; ++i) {
-    if (entry.buffers[i].role != Role::Output) continue;
-    writes.add(entry.buffers[i], entry.buffers[i].first_write);
-    outputs.push_back(i);
-  }
-  for (int i = 0; i < count; ++i) {
-    if (entry.buffers[i].role != Role::Input) continue;
+  for (const int i : inputs_at_risk(entry)) {
     const Buffer input = entry.buffers[i];
-    if (writes.of(input) >= input.free_from) continue;
     // Loading a few scalars early costs less than asking whether that is needed.
     const bool is_loaded = suits_registers[i];
     const int copy = add_buffer(entry, input.type, is_loaded ? Residence::Registers : Residence::Workspace,
@@ -68,7 +76,18 @@ void choose_spares(Entry& entry, const std::vector<bool>& suits_registers) {
         {i, copy,
          is_loaded || input.residence == Residence::State ? Spare::When::Always : Spare::When::Compared});
   }
-  if (!list_comparisons(entry, outputs)) look_up_instead(entry);
+  if (!list_comparisons(entry, with_role(entry, Role::Output))) look_up_instead(entry);
+}
+
+void choose_device_spares(Entry& entry, const std::vector<int>& surplus) {
+  std::vector<int> inputs = inputs_at_risk(entry);
+  std::erase_if(inputs, [&](int i) { return contains(surplus, i); });
+  for (const int i : joined(inputs, surplus)) {
+    const Buffer input = entry.buffers[i];
+    const bool is_sure = contains(surplus, i) || input.residence == Residence::State;
+    entry.spares.push_back({i, add_buffer(entry, input.type, Residence::Workspace, input.lifetime.last),
+                            is_sure ? Spare::When::Always : Spare::When::LookedUp});
+  }
 }
 
 }  // namespace ferrule::plan

@@ -1,5 +1,6 @@
 // Checks a plan by following what each buffer holds through its steps. It works out lifetimes and threats
 // anew, from the accesses alone; a kernel's come from its surveyed indices, not from what fusion expected.
+#include <array>
 #include <map>
 #include <set>
 
@@ -13,6 +14,8 @@ namespace {
 using Role = Buffer::Role;
 using Residence = Buffer::Residence;
 using Order = Access::Order;
+
+constexpr std::array kLaidOut{Residence::Workspace, Residence::Team, Residence::TeamWorkspace};
 
 class Verifier {
  public:
@@ -30,7 +33,7 @@ class Verifier {
     for (const Access& result : entry_.body.results) read(result, now_ + 1);
     check_spares();
     for (int buffer = 0; buffer < uses_.size(); ++buffer) check_residence(buffer);
-    check_workspace();
+    for (const Residence memory : kLaidOut) check_overlaps(memory);
   }
 
  private:
@@ -141,13 +144,28 @@ class Verifier {
       fault(buffer, fmt::format("is written by all workers of step {}", stage.time));
   }
 
+  /// Another team may be at any step of another turn.
+  void check_teams_apart(const Step& launch) const {
+    const Step& loop = launch.blocks[0].steps.at(0);
+    for_each_step(loop.blocks[0], [&](const Step& step) {
+      for (const Access& write : step.writes) {
+        const Residence memory = entry_.buffers[write.buffer()].residence;
+        if (memory != Residence::Team && memory != Residence::TeamWorkspace &&
+            memory != Residence::Registers &&
+            std::ranges::count(loop.writes, write.buffer(), &Access::buffer) == 0)
+          fault(write.buffer(), fmt::format("is written by all teams of step {}", launch.time));
+      }
+    });
+  }
+
   void hand_on(const Accesses& accesses, Time since) {
     for (const Access& access : accesses) uses_[access.buffer()].held = {access.value, since};
   }
 
   void check_blocks(const Step& step) {
     const Time outer_function = function_;
-    if (step.as<Part>()) function_ = step.time;
+    if (step.is_function()) function_ = step.time;
+    if (step.as<Launch>() && step.as<Launch>()->has_many_teams()) check_teams_apart(step);
     if (step.is_loop()) loops_.push_back(&step);
     for (const Block& block : step.blocks) {
       // Each case must make its own results.
@@ -232,7 +250,7 @@ class Verifier {
     if (buffer.role != Role::Temporary || use.needed.is_empty()) return;
     if (buffer.residence == Residence::Registers) {
       if (use.functions != std::set{buffer.owner}) fault(number, "is in the registers of another function");
-    } else if (buffer.residence != Residence::Workspace) {
+    } else if (!contains(kLaidOut, buffer.residence)) {
       fault(number, "lies nowhere");
     } else if (buffer.lifetime.first > use.needed.first || buffer.lifetime.last < use.needed.last) {
       fault(number, fmt::format("is needed from {} to {}, which is beyond its lifetime", use.needed.first,
@@ -249,11 +267,10 @@ class Verifier {
     return {INT64_MAX - 1 - buffer.slot, INT64_MAX - buffer.slot};
   }
 
-  void check_workspace() const {
+  void check_overlaps(Residence memory) const {
     std::vector<std::pair<Time, int>> births;
     for (int i = 0; i < uses_.size(); ++i) {
-      if (entry_.buffers[i].residence == Residence::Workspace)
-        births.emplace_back(entry_.buffers[i].lifetime.first, i);
+      if (entry_.buffers[i].residence == memory) births.emplace_back(entry_.buffers[i].lifetime.first, i);
     }
     std::ranges::sort(births);
     std::map<int64_t, int> live;  // By where they begin.

@@ -31,6 +31,11 @@ Shape reduced_extents(const Node& node) {
   return pick(shape, node.as<Reduce>() ? node.as<Reduce>()->axes : node.as<Fold>()->axes);
 }
 
+bool is_float_sum(const Node* anchor) {
+  const auto* op = anchor->as<Reduce>();
+  return is_float(anchor->types[0].element) && (op ? op->op == BinaryOp::Add : !anchor->as<Fold>());
+}
+
 bool is_empty(const Shape& shape) { return contains(shape, 0); }
 
 }  // namespace ferrule::plan

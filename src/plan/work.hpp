@@ -50,6 +50,8 @@ ir::Value without_reshapes(ir::Value value);
 /// The extents that a Reduce, Fold or Dot runs over for each element of its result.
 ir::Shape reduced_extents(const ir::Node& node);
 
+bool is_float_sum(const ir::Node* anchor);
+
 bool is_empty(const ir::Shape& shape);
 
 }  // namespace ferrule::plan

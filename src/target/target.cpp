@@ -80,4 +80,17 @@ Target find_target(std::string_view name) {
        fmt::join(map_each(known_targets(), [](const Target& target) { return target.name; }), ", "));
 }
 
+Target find_gpu(std::string_view name) {
+  Target target{std::string(name), Architecture::Any, 0, 4, 64, true, 8, 32 * kKiB, 1024 * kKiB};
+  if (name == "cuda") {
+    target.gpu = {Gpu::Kind::Cuda, 256, 48 * kKiB, 512, 256, true};
+  } else if (name == "opencl") {
+    // The least that OpenCL's full profile promises, and blocks that embedded GPUs can run.
+    target.gpu = {Gpu::Kind::OpenCl, 128, 32 * kKiB, 128, 64, false};
+  } else {
+    fail("unknown device '{}'; the devices are cpu, cuda and opencl", name);
+  }
+  return target;
+}
+
 }  // namespace ferrule::target

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,7 +16,19 @@ enum class Architecture : uint8_t { X86, Arm64, CortexM, Any };
 /// The target of source that suits any CPU.
 constexpr std::string_view kPortable = "portable";
 
-/// The facts of a CPU. What work costs there is in cost.hpp.
+/// The facts that all GPUs of one interface have in common.
+struct Gpu {
+  enum class Kind : uint8_t { Cuda, OpenCl };
+
+  Kind kind;
+  int block_threads;     ///< In each block of a launch; a power of 2.
+  int64_t shared_bytes;  ///< For each block.
+  int most_arguments;    ///< Of a launch, at eight bytes each.
+  int tile_bytes;        ///< Of the totals that one thread can keep in registers.
+  bool has_doubles;      ///< Otherwise some have none.
+};
+
+/// The facts of a CPU, or of a GPU's thread. What work costs there is in cost.hpp.
 struct Target {
   std::string name;
   Architecture architecture;
@@ -46,6 +59,7 @@ struct Target {
 
   /// Whether its back end makes good code of a vector that is twice as wide as the registers.
   bool splits_vectors = true;
+  std::optional<Gpu> gpu;
 
   bool has_vectors() const {
     return architecture == Architecture::X86 || architecture == Architecture::Arm64;
@@ -59,5 +73,7 @@ struct Target {
 
 /// Fails, listing the known names, if `name` is not one of them.
 Target find_target(std::string_view name);
+/// Likewise, for "cuda" and "opencl".
+Target find_gpu(std::string_view name);
 
 }  // namespace ferrule::target

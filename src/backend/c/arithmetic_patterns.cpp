@@ -121,6 +121,29 @@ constexpr auto kRows = std::to_array<Row>({
     {"min", For::Integers, kBinary, "return $select.U(($U)(($V)a < ($V)b), a, b);"},
 });
 
+/// Where OpenCL C differs.
+constexpr auto kOpenClRows = std::to_array<Row>({
+    {"at", For::Scalar, "$T($T p, uint64_t bytes)", "return ($space char*)p + (int64_t)bytes;"},
+    {"load", For::Scalar, "$T($O p, uint64_t i)",
+     "typedef $T ANY any;\nreturn (($space any*)p)[(int64_t)i];"},
+    {"store", For::Scalar, "void($O p, uint64_t i, $T x)",
+     "typedef $T ANY any;\n(($space any*)p)[(int64_t)i] = x;"},
+    {"add_atomically", For::Integer, "void($O p, uint64_t i, $T x)",
+     "atomic_add(($space $T*)p + (int64_t)i, x);"},
+    {"add_atomically", For::Float, "void($O p, uint64_t i, $T x)",
+     "volatile $space $U* const place = ($space $U*)p + (int64_t)i;\n$U seen = 0, old;\ndo {\n  old = seen;\n"
+     "#if $B == 32\n  seen = atomic_cmpxchg(place, old, $bits($from_bits(old) + x));\n"
+     "#else\n  seen = atom_cmpxchg(place, old, $bits($from_bits(old) + x));\n#endif\n} while (seen != old);"},
+    {"bits", For::Double, "$U($T a)", "return as_ulong(a);"},
+    {"bits", For::Float, "$U($T a)", "return as_uint(a);"},
+    {"from_bits", For::Float, "$T($U a)", "return as_$T(a);"},
+    {"sqrt", For::Float, kUnary, "return sqrt(a);"},
+    {"multiply_add", For::Float, kTernary, "return fma(a, b, c);"},
+    {"fma", For::Float, kTernary, "return fma(a, b, c);"},
+    {"count_ones", For::Integer, kUnary, "return popcount(a);"},
+    {"leading_zeros", For::Integer, kUnary, "return clz(a);"},
+});
+
 /// What a whole register of floats does in one or two instructions.
 struct Intrinsic {
   std::string_view kind;
@@ -170,6 +193,13 @@ Pattern plain_pattern(std::string_view kind, loop::Type type) {
 }
 
 }  // namespace
+
+Pattern opencl_pattern_for(std::string_view kind, loop::Type type) {
+  const auto own = std::ranges::find_if(
+      kOpenClRows, [&](const Row& row) { return row.kind == kind && fits(row.types, type); });
+  return own != kOpenClRows.end() ? Pattern{std::string(own->type), std::string(own->body)}
+                                  : plain_pattern(kind, type);
+}
 
 Pattern pattern_for(std::string_view kind, loop::Type type) {
   Pattern pattern = plain_pattern(kind, type);

@@ -76,6 +76,7 @@ std::string Expressions::name_of(Id id) const {
                 opcode == Opcode::For        ? "i"
                 : opcode == Opcode::Variable ? "r"
                 : opcode == Opcode::Stack    ? "local"
+                : opcode == Opcode::Shared   ? "shared"
                                              : "v",
                 id);
 }
@@ -182,14 +183,27 @@ Expressions::Text Expressions::make(Id id) {
     case Opcode::Call:
       return invoke(symbols_.address({loop::Address::Kind::Function, immediate}),
                     symbols_.function_type(immediate), instruction);
+    case Opcode::Position: {
+      static constexpr std::array kQuestions{"get_local_id", "get_group_id", "get_num_groups"};
+      return {format("(uint64_t){}(0)", kQuestions.at(immediate)), Rank::Prefix};
+    }
+    case Opcode::Barrier: return {"barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"};
+    case Opcode::AtomicAdd: {
+      const std::vector<std::string> all = each();
+      return {format("{}({}, {}, {})", helpers_.function("add_atomically", type, at(x[1]).type), all[1],
+                     all[2], all[0])};
+    }
     case Opcode::Runtime:
+      // Any other is OpenCL's own.
+      if (!instruction.symbol.starts_with("ferrule_"))
+        return {format("{}({})", instruction.symbol, fmt::join(each(), ", "))};
       return invoke(symbols_.runtime(instruction.symbol), runtime_type(instruction.symbol), instruction);
     default: FERRULE_BUG("the opcode {} is no expression in C", static_cast<int>(instruction.opcode));
   }
 }
 
 Expressions::Text Expressions::constant(const Instruction& instruction, Type type) {
-  if (type.is_pointer) return {"(void*)0", Rank::Prefix};
+  if (type.is_pointer) return {format("({})0", scalar_name(type)), Rank::Prefix};
   const int64_t first = instruction.immediates[0];
   if (instruction.type == loop::kIndex && first < 0 && first >= -INT32_MAX)
     return {format("(uint64_t){}", first), Rank::Prefix};
@@ -381,7 +395,9 @@ Expressions::Text Expressions::access(const Instruction& instruction) {
         stores, type, layout, offset.lanes > 1 ? std::optional(with_sign(offset)) : std::nullopt);
     return {format("{}({})", name, fmt::join(arguments, ", "))};
   }
-  const std::string move = call(stores ? "store" : "load", type, arguments);
+  const std::optional<Type> address = symbols_.is_opencl() ? std::optional(at(x[0]).type) : std::nullopt;
+  const std::string move = format("{}({})", helpers_.function(stores ? "store" : "load", type, address),
+                                  fmt::join(arguments, ", "));
   if (!layout.has_mask) return {move};
   return {
       format("{} ? {} : ({})0", value(x[3]).within(Rank::Prefix), move, stores ? "void" : scalar_name(type)),

@@ -58,7 +58,8 @@ std::string Helpers::type(Type type) {
 
 std::string Helpers::function(std::string_view kind, Type type, std::optional<Type> second) {
   if (kind == "load" && type.lanes > 1) return access(false, type, {.active = type.lanes});
-  return define(kind, type, second, [&] { return pattern_for(kind, type); });
+  return define(kind, type, second,
+                [&] { return is_opencl_ ? opencl_pattern_for(kind, type) : pattern_for(kind, type); });
 }
 
 std::string Helpers::access(bool stores, Type type, const Layout& layout, std::optional<Type> indices) {
@@ -69,7 +70,7 @@ std::string Helpers::access(bool stores, Type type, const Layout& layout, std::o
 std::string Helpers::define(std::string_view kind, Type type, std::optional<Type> second,
                             const std::function<Pattern()>& pattern) {
   std::string name = fmt::format("{}{}{}{}", prefix_, kind, second ? "_" + tag_of(*second) : "",
-                                 kind == "at" || kind == "prefetch" ? "" : "_" + tag_of(type));
+                                 type == loop::kPointer ? "" : "_" + tag_of(type));
   if (!defined_.insert(name).second) return name;
   const auto [shape, body] = pattern();
   // Expanding defines the functions that this one calls, so it comes first.
@@ -94,7 +95,8 @@ std::optional<std::string> Helpers::fact(std::string_view key, Type of, std::opt
   if (key == "X") return fmt::format("__m{}{}", bits, is_single ? "" : "d");
   if (key == "Z") return fmt::format("__m{}i", bits);
   if (key == "A") return is_single ? "float32x4_t" : "float64x2_t";
-  if (key == "f") return is_single ? "f" : "";
+  if (key == "f") return is_single && !is_opencl_ ? "f" : "";
+  if (key == "space") return std::string(space_name(second.value_or(of).space));
   if (key == "q") return is_single ? "f32" : "f64";
   if (key == "mm") return bits == 128 ? "_mm" : fmt::format("_mm{}", bits);
   if (key == "ps") return is_single ? "ps" : "pd";

@@ -13,7 +13,8 @@ class Helpers {
  public:
   /// Each function's name begins with `prefix`. With `always_fuses`, the C library gives the multiply-add
   /// that a CPU lacks.
-  Helpers(std::string prefix, bool always_fuses) : prefix_(std::move(prefix)), always_fuses_(always_fuses) {}
+  Helpers(std::string prefix, bool always_fuses, bool is_opencl)
+      : prefix_(std::move(prefix)), always_fuses_(always_fuses), is_opencl_(is_opencl) {}
 
   // Each returns a name, which `text` then defines.
 
@@ -35,6 +36,7 @@ class Helpers {
 
   std::string prefix_;
   bool always_fuses_;
+  bool is_opencl_;
   std::set<std::string> defined_;
   std::string types_;
   std::string functions_;

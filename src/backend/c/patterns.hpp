@@ -8,6 +8,7 @@
 //   $f, $fused "f" for floats of 32 bits; whether the CPU has a multiply-add for it
 //   $X, $Z     x86's register types for floats and for integers; $mm is "_mm256", say, and $ps "ps" or "pd"
 //   $A, $q     Arm's register type, and "f32" or "f64"
+//   $space     OpenCL's qualifier for the second type, or the first, which is an address
 //   $cudamul   CUDA's "__fmul" or "__dmul", and likewise for other operations
 // Any other `$kind` is the function of that kind for the same type; `$kind.S` and `$kind.U` are those for $S
 // and $U. Text between backquotes is repeated for each lane, with `#` as its number.
@@ -27,6 +28,8 @@ struct Pattern {
 
 /// Of any kind but a vector's loads and stores.
 Pattern pattern_for(std::string_view kind, loop::Type type);
+/// Of a scalar. The second type of an access is its address.
+Pattern opencl_pattern_for(std::string_view kind, loop::Type type);
 
 /// How a vector's lanes lie in memory.
 struct Layout {

@@ -25,6 +25,9 @@ struct SourceOptions {
 std::vector<SourceFile> source_files(lower::Interface interface, const target::Target& target,
                                      const SourceOptions& options);
 
+/// The kernels of a program whose addresses have their spaces, as OpenCL C 1.2.
+std::string opencl_source(loop::Program program, const target::Target& target);
+
 /// Static inline functions, each marked NAME_DEVICE, with their weights.
 struct InlineCode {
   std::string text;

@@ -1,5 +1,6 @@
 #include "backend/c/spelling.hpp"
 
+#include <array>
 #include <bit>
 #include <sstream>
 
@@ -14,14 +15,20 @@ Type with_sign(Type type) { return {signed_type(byte_width(type.element)), type.
 Type without_sign(Type type) { return {unsigned_type(byte_width(type.element)), type.lanes}; }
 Type held(Type type) { return is_signed(type.element) ? without_sign(type) : type; }
 
+std::string_view space_name(loop::Space space) {
+  static constexpr std::array kNames{"__private", "__global", "__local"};
+  return kNames.at(static_cast<size_t>(space));
+}
+
 std::string tag_of(Type type) {
-  if (type.is_pointer) return "pointer";
+  if (type.is_pointer) return std::string(space_name(type.space).substr(2));
   return fmt::format("{}{}", to_string(type.element), type.lanes > 1 ? fmt::format("x{}", type.lanes) : "");
 }
 
 std::string scalar_name(Type type) {
   if (type == loop::kNothing) return "void";
-  if (type.is_pointer) return "void*";
+  if (type.is_pointer)
+    return type.space == loop::Space::Private ? "void*" : fmt::format("{} void*", space_name(type.space));
   return std::string(type.element == ElementType::Bool ? "int" : c_type(type.element));
 }
 

@@ -18,8 +18,10 @@ loop::Type without_sign(loop::Type type);
 /// The type that holds a value of `type`.
 loop::Type held(loop::Type type);
 
-/// "f32", "u8x16", "pointer".
+/// "f32", "u8x16"; of an address, its space.
 std::string tag_of(loop::Type type);
+/// "__global", say.
+std::string_view space_name(loop::Space space);
 /// Of one lane.
 std::string scalar_name(loop::Type type);
 

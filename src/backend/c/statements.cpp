@@ -26,6 +26,8 @@ class Writer {
       if (values_.use_of(id) == Use::None) continue;
       if (at(id).opcode == Opcode::Argument) is_read[at(id).immediates[0]] = true;
       if (at(id).opcode == Opcode::Stack) line(symbols_.stack(values_.name_of(id), at(id).immediates[0]));
+      if (at(id).opcode == Opcode::Shared)
+        line("__local " + symbols_.stack(values_.name_of(id), at(id).immediates[0]));
     }
     for (size_t i = 0; i < is_read.size(); ++i) {
       if (!is_read[i]) line(format("(void){};", type_.names[i]));
@@ -62,7 +64,8 @@ class Writer {
   void write(Id id, const Instruction& instruction) {
     const std::vector<Id>& x = instruction.operands;
     switch (instruction.opcode) {
-      case Opcode::Stack: return;
+      case Opcode::Stack:
+      case Opcode::Shared: return;
       case Opcode::Variable: return void(undeclared_.insert(id));
       case Opcode::Set: return assign(x[0], x[1]);
       case Opcode::For: return repeat(loop_head(id), instruction);
@@ -76,7 +79,8 @@ class Writer {
       default: break;
     }
     if (values_.use_of(id) == Use::Effect) return line(values_.definition(id) + ";");
-    const std::string type = instruction.type.is_pointer ? "void* const" : "const " + type_name(id);
+    const std::string type =
+        instruction.type.is_pointer ? type_name(id) + " const" : "const " + type_name(id);
     std::string value = values_.definition(id);
     if (instruction.opcode == Opcode::Load && instruction.type.lanes > 1 &&
         is_float(instruction.type.element))

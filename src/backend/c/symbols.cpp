@@ -35,16 +35,18 @@ FunctionType type_of(const loop::Function& function) {
 Symbols::Symbols(const loop::Program& program, Form form, bool always_fuses)
     : program_(program),
       form_(form),
-      prefix_(program.name + (form == Form::Header ? "_inline_" : "_")),
-      helpers_(form == Form::Header ? prefix_ : "", always_fuses) {
+      prefix_(form == Form::OpenCl ? "do_" : program.name + (form == Form::Header ? "_inline_" : "_")),
+      helpers_(form == Form::Header ? prefix_ : "", always_fuses, form == Form::OpenCl) {
+  const auto keeps_name = [](const loop::Function& function) {
+    return function.linkage == loop::Linkage::Exported || function.linkage == loop::Linkage::Kernel;
+  };
   UniqueNames names;
   for (const loop::Function& function : program.functions) {
-    if (function.linkage == loop::Linkage::Exported) names.claim(function.name);
+    if (keeps_name(function)) names.claim(function.name);
   }
   for (const loop::Function& function : program.functions) {
     const std::string own = prefix_ + to_identifier(function.name, "f") + shortened(function.notes.subject);
-    functions_.emplace_back(function.linkage == loop::Linkage::Exported ? function.name : names.claim(own),
-                            type_of(function));
+    functions_.emplace_back(keeps_name(function) ? function.name : names.claim(own), type_of(function));
   }
   for (const auto& [offset, contents] : program.data.pieces) {
     const auto notes = program.data.notes.find(offset);

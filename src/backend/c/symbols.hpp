@@ -15,6 +15,7 @@ class Symbols {
   enum class Form : uint8_t {
     Files,
     Header,  ///< It stands in a user's file, perhaps for a GPU, so all that it declares has a prefix.
+    OpenCl,
   };
 
   Symbols(const loop::Program& program, Form form, bool always_fuses);
@@ -22,6 +23,7 @@ class Symbols {
   const loop::Program& program() const { return program_; }
   Helpers& helpers() { return helpers_; }
   bool is_for_devices() const { return form_ == Form::Header; }
+  bool is_opencl() const { return form_ == Form::OpenCl; }
   /// That of all names which are not exported.
   const std::string& prefix() const { return prefix_; }
 

@@ -14,7 +14,8 @@ constexpr int kDeepestFold = 3;
 
 bool writes_memory(const Instruction& instruction) {
   return instruction.opcode == Opcode::Store || instruction.opcode == Opcode::Call ||
-         instruction.opcode == Opcode::Runtime || !instruction.blocks.empty();
+         instruction.opcode == Opcode::Runtime || instruction.opcode == Opcode::Barrier ||
+         instruction.opcode == Opcode::AtomicAdd || !instruction.blocks.empty();
 }
 
 bool is_effect(const Instruction& instruction) {
@@ -111,7 +112,8 @@ class Finder {
       const auto reader = roots.find(values_[id].reader);
       const bool can_fold = values_[id].reads == 1 && reader != roots.end() && !is_effect(instruction) &&
                             instruction.opcode != Opcode::Variable && instruction.opcode != Opcode::Stack &&
-                            reader->second.depth < kDeepestFold && reader->second.position <= deadline;
+                            instruction.opcode != Opcode::Shared && reader->second.depth < kDeepestFold &&
+                            reader->second.position <= deadline;
       const Root root =
           can_fold ? Root{reader->second.position, reader->second.depth + 1} : Root{position, 0};
       roots[id] = root;

@@ -54,7 +54,7 @@ class Translator {
   }
 
   llvm::Constant* constant(const loop::Instruction& instruction) {
-    if (instruction.type.is_pointer) return llvm::Constant::getNullValue(b_.getPtrTy());
+    if (instruction.type.is_pointer) return llvm::Constant::getNullValue(type(instruction.type));
     llvm::Type* element = type({instruction.type.element});
     const auto lanes = map_each(instruction.immediates, [&](int64_t bits) {
       const llvm::APInt pattern = llvm::APInt(64, bits).trunc(element->getPrimitiveSizeInBits());
@@ -115,8 +115,9 @@ class Translator {
       case Opcode::Global: return unit_.address({loop::Address::Kind::Global, immediate});
       case Opcode::Function: return unit_.function(immediate);
       case Opcode::Stack:
-        return allocate(llvm::ArrayType::get(b_.getInt8Ty(), immediate),
-                        immediate > 256 && source_.tier != loop::kAnyCpu ? target_.vector_bytes : 16);
+        return allocate(
+            llvm::ArrayType::get(b_.getInt8Ty(), immediate),
+            immediate > 256 && source_.tier != loop::kAnyCpu && !target_.gpu ? target_.vector_bytes : 16);
       case Opcode::Variable: return allocate(type(instruction.type), 16);
       case Opcode::Get: return b_.CreateLoad(type(instruction.type), x[0]);
       case Opcode::Set: return b_.CreateStore(x[1], x[0]);
@@ -132,6 +133,10 @@ class Translator {
       case Opcode::Call: return b_.CreateCall(unit_.function(immediate), x);
       case Opcode::Spread: FERRULE_BUG("the interface has left a Spread");
       case Opcode::Runtime: return call_runtime(instruction.symbol, type(instruction.type), x);
+      case Opcode::Position:
+      case Opcode::Shared:
+      case Opcode::Barrier:
+      case Opcode::AtomicAdd: return emit_for_gpu(b_, instruction, x);
       case Opcode::Return:
         b_.CreateRet(x.empty() ? nullptr : x[0]);
         b_.SetInsertPoint(new_block());
@@ -290,7 +295,7 @@ llvm::Type* element_type(llvm::LLVMContext& context, ElementType element) {
 
 llvm::Type* translate_type(llvm::LLVMContext& context, loop::Type type) {
   if (type == loop::kNothing) return llvm::Type::getVoidTy(context);
-  if (type.is_pointer) return llvm::PointerType::get(context, 0);
+  if (type.is_pointer) return llvm::PointerType::get(context, address_space(type.space));
   llvm::Type* element = element_type(context, type.element);
   return type.lanes == 1 ? element : llvm::FixedVectorType::get(element, type.lanes);
 }

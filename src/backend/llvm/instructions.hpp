@@ -27,6 +27,14 @@ llvm::Value* emit_load(const target::Target& target, llvm::IRBuilder<>& builder,
 void emit_store(const target::Target& target, llvm::IRBuilder<>& builder, const MemoryAccess& access,
                 llvm::Value* value);
 
+// For NVIDIA's GPUs.
+
+unsigned address_space(loop::Space space);
+void mark_as_kernel(llvm::Function& function, int block_threads);
+/// Of an opcode that only a GPU has.
+llvm::Value* emit_for_gpu(llvm::IRBuilder<>& builder, const loop::Instruction& instruction,
+                          const std::vector<llvm::Value*>& operands);
+
 llvm::Value* emit_scale(llvm::IRBuilder<>& builder, llvm::Value* x, llvm::Value* n);
 llvm::Value* emit_float_extremum(const target::Target& target, llvm::IRBuilder<>& builder, bool is_max,
                                  llvm::Value* x, llvm::Value* y);

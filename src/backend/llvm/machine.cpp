@@ -29,6 +29,11 @@ constexpr const char* kPasses =
     "function(simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(loop-rotate,licm)),"
     "function(loop(loop-unroll-full),sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,adce)"
     ",globaldce";
+/// Neighbouring loads from shared memory become one only where their alignment is known.
+constexpr const char* kPassesForPtx = ",function(infer-alignment)";
+/// The oldest GPU, and the first version of PTX that knows it. A driver compiles that for any newer one.
+constexpr const char* kOldestGpu = "sm_75";
+constexpr const char* kPtxVersion = "+ptx63";
 
 void initialize_llvm() {
   static std::once_flag once;
@@ -48,6 +53,10 @@ void initialize_llvm() {
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
     LLVMInitializeAArch64AsmParser();
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
   });
 }
 
@@ -91,6 +100,7 @@ class ChosenPasses : public llvm::legacy::PassManager {
 }  // namespace
 
 void set_cpu(llvm::Function& function, const target::Target& target, Cpu cpu) {
+  if (target.gpu) return;
   if (target.architecture == target::Architecture::X86) {
     function.addFnAttr("target-cpu", cpu == Cpu::Oldest ? "x86-64" : fmt::format("x86-64-v{}", target.level));
     function.addFnAttr("min-legal-vector-width",
@@ -112,7 +122,8 @@ void set_cpu(llvm::Function& function, const target::Target& target, Cpu cpu) {
 
 Machine::Machine(const target::Target& target) {
   initialize_llvm();
-  const std::string triple = target.architecture == target::Architecture::X86 ? "x86_64-unknown-linux-gnu"
+  const std::string triple = target.gpu                                         ? "nvptx64-nvidia-cuda"
+                             : target.architecture == target::Architecture::X86 ? "x86_64-unknown-linux-gnu"
                              : target.is_bare_metal() ? "thumbv7em-unknown-none-eabihf"
                                                       : "aarch64-unknown-linux-gnu";
   std::string error;
@@ -122,8 +133,10 @@ Machine::Machine(const target::Target& target) {
   options.UseInitArray = true;
   const bool is_bare = target.is_bare_metal();
   if (is_bare) options.FloatABIType = llvm::FloatABI::Hard;
-  machine_.reset(found->createTargetMachine(triple, is_bare ? target.tuned_for : "", is_bare ? "-fp64" : "",
-                                            options, is_bare ? llvm::Reloc::Static : llvm::Reloc::PIC_,
+  const std::string cpu = target.gpu ? kOldestGpu : is_bare ? target.tuned_for : "";
+  const char* features = target.gpu ? kPtxVersion : is_bare ? "-fp64" : "";
+  machine_.reset(found->createTargetMachine(triple, cpu, features, options,
+                                            is_bare ? llvm::Reloc::Static : llvm::Reloc::PIC_,
                                             llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }
 
@@ -149,10 +162,12 @@ void Machine::optimize(llvm::Module& module) const {
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, call_graphs, modules);
   llvm::ModulePassManager passes;
-  if (llvm::Error error = builder.parsePassPipeline(passes, kPasses))
+  const bool is_ptx = machine_->getTargetTriple().isNVPTX();
+  if (llvm::Error error =
+          builder.parsePassPipeline(passes, std::string(kPasses) + (is_ptx ? kPassesForPtx : "")))
     FERRULE_BUG("{}", llvm::toString(std::move(error)));
   passes.run(module, modules);
-  avoid_faults(module);
+  if (!is_ptx) avoid_faults(module);
 }
 
 Machine::Code Machine::emit(llvm::Module& module, Effort effort, bool as_assembly) const {

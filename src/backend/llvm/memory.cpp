@@ -124,6 +124,7 @@ class Accessor {
   }
 
   Value* load_stored() {
+    if (lanes_ == 1 && access_.mask && target_.gpu) return load_in_branch();
     if (lanes_ == 1) {
       Value* source = access_.mask ? b_.CreateSelect(access_.mask, address(), harmless_zero()) : address();
       return b_.CreateAlignedLoad(element_, source, alignment_);
@@ -146,6 +147,22 @@ class Accessor {
       result =
           b_.CreateInsertElement(result, b_.CreateAlignedLoad(element_, address(lane), alignment_), lane);
     }
+    return result;
+  }
+
+  /// A GPU's assembler makes one predicated load of this.
+  Value* load_in_branch() {
+    llvm::BasicBlock* before = b_.GetInsertBlock();
+    llvm::BasicBlock* taken = llvm::BasicBlock::Create(b_.getContext(), "", before->getParent());
+    llvm::BasicBlock* after = llvm::BasicBlock::Create(b_.getContext(), "", before->getParent());
+    b_.CreateCondBr(access_.mask, taken, after);
+    b_.SetInsertPoint(taken);
+    Value* loaded = b_.CreateAlignedLoad(element_, address(), alignment_);
+    b_.CreateBr(after);
+    b_.SetInsertPoint(after);
+    llvm::PHINode* result = b_.CreatePHI(element_, 2);
+    result->addIncoming(loaded, taken);
+    result->addIncoming(llvm::Constant::getNullValue(element_), before);
     return result;
   }
 

@@ -73,8 +73,8 @@ Partition::Partition(const loop::Program& program, const target::Target& target)
     : functions_(program.functions.size()) {
   int64_t total = 0;
   for (const loop::Function& function : program.functions) total += cost_of(function);
-  // Objects of 32 bits are not merged; a program that fits a microcontroller is short.
-  if (total > kShareCost && !target.is_bare_metal()) divide(program, target);
+  // Neither PTX nor objects of 32 bits are merged; a program that fits a microcontroller is short.
+  if (total > kShareCost && !target.is_bare_metal() && !target.gpu) divide(program, target);
   for (size_t i = 0; i < functions_.size(); ++i) note_uses(program.functions[i], functions_[i].share);
   for (const loop::Global& global : program.globals) note_uses(global);
 }

@@ -14,6 +14,7 @@ namespace ferrule::embedded {
 std::string_view runtime_x86_64();
 std::string_view runtime_aarch64();
 std::string_view runtime_thumbv7em();
+std::string_view runtime_nvptx64();
 }  // namespace ferrule::embedded
 
 namespace ferrule::backend {
@@ -22,7 +23,8 @@ namespace {
 using target::Target;
 
 std::unique_ptr<llvm::Module> load_runtime(llvm::LLVMContext& context, const Target& target) {
-  const std::string_view bitcode = target.architecture == target::Architecture::X86
+  const std::string_view bitcode = target.gpu ? embedded::runtime_nvptx64()
+                                   : target.architecture == target::Architecture::X86
                                        ? embedded::runtime_x86_64()
                                    : target.is_bare_metal() ? embedded::runtime_thumbv7em()
                                                             : embedded::runtime_aarch64();

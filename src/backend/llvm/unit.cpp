@@ -24,7 +24,8 @@ constexpr size_t kLongestName = 64;
 constexpr const char* kMarginBeforeCode = ".pushsection .text\n.zero 64\n.popsection";
 
 bool is_named_outside(const loop::Function& function) {
-  return function.linkage == Linkage::Exported || function.linkage == Linkage::Start;
+  return function.linkage == Linkage::Exported || function.linkage == Linkage::Start ||
+         function.linkage == Linkage::Kernel;
 }
 
 }  // namespace
@@ -50,7 +51,7 @@ void Unit::translate() {
     if (partition_.functions()[i].share == share_) own.push_back(i);
   }
   for (const int number : own) function(number);  // The module keeps them in this order.
-  if (share_ == kFirstShare) {
+  if (share_ == kFirstShare && !tiers_[0].gpu) {
     module_.appendModuleInlineAsm(
         data_placeholder(prefix_ + "data", data_section_bytes(program_.data), partition_.size() > 1));
     if (!tiers_[0].is_bare_metal()) module_.appendModuleInlineAsm(kMarginBeforeCode);
@@ -76,6 +77,7 @@ llvm::Function* Unit::function(int64_t number) {
       llvm::FunctionType::get(type_of(source.result), map_each(source.arguments, type_of), false),
       GlobalValue::ExternalLinkage, symbol_of(number), module_);
   known->setDoesNotThrow();
+  if (tiers_[0].gpu) known->setConvergent();  // It may hold a barrier.
   if (is_named_outside(source)) return known;
   partition_.functions()[number].is_used_elsewhere ? hide(*known)
                                                    : known->setLinkage(GlobalValue::InternalLinkage);
@@ -87,13 +89,14 @@ void Unit::define_function(int64_t number) {
   llvm::Function& defined = *function(number);
   const target::Target& target = target_of(source);
   // For profilers and debuggers. On bare metal, the tables would draw in an unwinder.
-  if (!target.is_bare_metal()) defined.setUWTableKind(llvm::UWTableKind::Async);
+  if (!target.is_bare_metal() && !target.gpu) defined.setUWTableKind(llvm::UWTableKind::Async);
   defined.addFnAttr("no-builtins");
   set_cpu(defined, target, source.tier == loop::kAnyCpu ? Cpu::Oldest : Cpu::Target);
   if (source.is_inlined) defined.addFnAttr(llvm::Attribute::AlwaysInline);
   // There the stack is aligned as after no call.
   if (source.linkage == Linkage::Start) defined.addFnAttr("stackrealign");
   if (source.linkage == Linkage::Unload) llvm::appendToGlobalDtors(module_, &defined, kDefaultPriority);
+  if (source.linkage == Linkage::Kernel) mark_as_kernel(defined, source.block_threads);
   translate_body(*this, source, defined);
 }
 

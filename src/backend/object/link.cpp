@@ -66,10 +66,11 @@ void write_shared_library(const Library& library, const std::filesystem::path& p
   if (library.is_bare_metal)
     fail("code for {} cannot be loaded here; compile a package, and link it into your firmware",
          library.target);
-  std::vector<std::string> words{
-      "-shared", "-Bsymbolic", "--hash-style=both", "--soname=lib" + library.name + ".so",
-      library.has_threads || !library.residents.empty() ? "--unresolved-symbols=ignore-all"
-                                                        : "--no-undefined"};
+  std::vector<std::string> words{"-shared", "-Bsymbolic", "--hash-style=both",
+                                 "--soname=lib" + library.name + ".so",
+                                 library.has_threads || !library.residents.empty() || library.has_device()
+                                     ? "--unresolved-symbols=ignore-all"
+                                     : "--no-undefined"};
   for (const auto& [symbol, original] : library.shared_aliases)
     words.push_back(fmt::format("--defsym={}={}", symbol, original));
   link(library, path, words);

@@ -58,4 +58,11 @@ loop::Regs mend_rare_lanes(Reg rare, const loop::Regs& values, const std::string
   return map_each(results, [&](Reg result) { return b.get(result); });
 }
 
+Reg rarely_builtin(Reg rare, Reg usual, const std::string& name, const loop::Regs& arguments) {
+  loop::Builder& b = *rare.builder;
+  const Reg result = b.variable(usual);
+  b.if_rarely(rare, [&] { b.set(result, b.runtime(name, usual.type(), arguments)); });
+  return b.get(result);
+}
+
 }  // namespace ferrule::loop::math

@@ -122,6 +122,7 @@ Pair long_log(Reg x) {
 
 /// x^y for an x that is not negative.
 Reg positive_power(Reg x, Reg y) {
+  if (needs_builtin(x)) return x.builder->runtime("pow", x.type(), {x, y});
   if (is_single(x)) {
     const Reg logarithm = log(convert(x, ElementType::F64));
     return convert(exp(logarithm * convert(y, ElementType::F64)), ElementType::F32);

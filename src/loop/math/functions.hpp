@@ -59,4 +59,8 @@ Rounded round_product(Reg x, double factor);
 /// lanes.
 loop::Regs mend_rare_lanes(Reg rare, const loop::Regs& values, const std::string& symbol);
 
+inline bool needs_builtin(Reg x) { return is_single(x) && x.builder->avoids_doubles; }
+/// `usual`, or if `rare` holds, what OpenCL's function of this name makes of the arguments.
+Reg rarely_builtin(Reg rare, Reg usual, const std::string& name, const loop::Regs& arguments);
+
 }  // namespace ferrule::loop::math

@@ -27,7 +27,8 @@ SineAndCosine sin_cos(Reg x) {
   for (const double part : half_pi(x)) r = fma(turns.real, -part, r);
   const Reg huge = size > (is_single(x) ? 0x1p16 : 0x1p40);
   const Reg kept = select(huge, size, r);
-  const loop::Regs reduced = mend_rare_lanes(huge, {kept, turns.integer}, "ferrule_reduce_angles");
+  loop::Regs reduced{kept, turns.integer};
+  if (!needs_builtin(x)) reduced = mend_rare_lanes(huge, reduced, "ferrule_reduce_angles");
   r = reduced[0];
   const Reg quadrant = reduced[1];
 
@@ -42,8 +43,10 @@ SineAndCosine sin_cos(Reg x) {
   };
   const Reg sine_bits = negated_in_lower_half(select(swapped, cosine, sine), quadrant);
   const Reg unsigned_cosine = select(swapped, sine, cosine);
-  return {bitcast(sine_bits ^ sign_bit(x), x.element()),
-          bitcast(negated_in_lower_half(unsigned_cosine, quadrant + 1), x.element())};
+  const SineAndCosine both{bitcast(sine_bits ^ sign_bit(x), x.element()),
+                           bitcast(negated_in_lower_half(unsigned_cosine, quadrant + 1), x.element())};
+  if (!needs_builtin(x)) return both;
+  return {rarely_builtin(huge, both.sine, "sin", {x}), rarely_builtin(huge, both.cosine, "cos", {x})};
 }
 
 Reg atan2(Reg y, Reg x) {
@@ -75,7 +78,9 @@ Reg fmod(Reg x, Reg y) {
   Reg rest = select(first < 0, second, first);
   rest = select(dividend < divisor, dividend, rest);
   const Reg huge = quotient >= std::ldexp(1.0, fraction_bits(x));
-  rest = mend_rare_lanes(huge, {select(huge, dividend, rest), divisor}, "ferrule_remainders")[0];
+  rest = needs_builtin(x)
+             ? rarely_builtin(huge, rest, "fmod", {dividend, divisor})
+             : mend_rare_lanes(huge, {select(huge, dividend, rest), divisor}, "ferrule_remainders")[0];
   return with_sign_of(abs(rest), x);
 }
 

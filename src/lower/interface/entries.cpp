@@ -120,20 +120,24 @@ EntryFunctions add_checked_call(Symbols& symbols, Entry& entry, const target::Ta
   const EntryFunctions functions{symbols.declare(), symbols.declare(), sizes.dims_from_sizes,
                                  sizes.sizes_from_dims};
   const Address info = describe_function(symbols, signature, functions);
-  // See `struct residents` and `struct arrays` in runtime/entry.c.
+  // See `struct residents` and `struct arrays` in runtime/checks.h.
   const Address checks = symbols.record(
       "struct residents",
       {residents.key, i64(residents.state.empty() ? 0 : ir::block_offsets(residents.state).back()),
-       i32(residents.has_weights), i32(entry.uses_state)});
+       i32(residents.has_weights), i32(entry.uses_state), i32(signature.findings.output_count())});
+  const bool is_cpu = residents.device == Address{};
+  const size_t arrays = signature.inputs.size() + signature.outputs.size();
   const auto measuring = [&](Builder& b) {
     return Regs{b.address(info), b.address(sizes.measure),
-                slots(b, 4 * (signature.inputs.size() + signature.outputs.size()) + 1)};
+                slots(b, is_cpu ? 4 * arrays + 1 : 6 * arrays + 3)};
   };
   symbols.define_at(functions.call, {signature.name + ".call", kStatus, pointers(4), kCallType},
                     [&](Builder& b, const Regs& given) {
                       const Regs known =
                           joined(measuring(b), {b.address(body), i32(b, target.level), b.address(checks)});
-                      return b.runtime("ferrule_call", kStatus, joined(known, given));
+                      return is_cpu ? b.runtime("ferrule_call", kStatus, joined(known, given))
+                                    : b.runtime("ferrule_device_call", kStatus,
+                                                joined(joined({b.address(residents.device)}, known), given));
                     });
   symbols.define_at(functions.workspace_bytes,
                     {signature.name + ".workspace", kIndex, pointers(1), "int64_t(const int64_t* sizes)"},

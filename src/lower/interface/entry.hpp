@@ -28,6 +28,13 @@ struct Entry {
   bool uses_state = false;  ///< Its signature then lacks the arrays that lie in the context's state.
 };
 
+/// What runs on a GPU.
+struct DeviceCode {
+  loop::Program program;         ///< It has no data of its own.
+  std::vector<int64_t> kernels;  ///< The functions that the host launches, by the numbers that it gives.
+  int64_t data_bytes = 0;        ///< How much of the host's data it reads, from the start.
+};
+
 struct Lowered {
   loop::Program program;  ///< The data, and the functions that the bodies call.
   std::vector<Entry> entries;
@@ -37,6 +44,7 @@ struct Lowered {
   /// For separate weights. It finds the stored ones as its context's state, and fills its context's weights.
   std::optional<Entry> preparation;
   int64_t prepared_bytes = 0;
+  std::optional<DeviceCode> device;
 };
 
 }  // namespace ferrule::lower

@@ -23,6 +23,7 @@ struct ResidentChecks {
   loop::Address key;  ///< Of the library's hash, with which its blocks begin.
   const std::vector<NamedTensor>& state;
   bool has_weights;
+  loop::Address device;  ///< The `struct program` of a GPU, or null.
 };
 
 /// Moves the bodies out of `entry`, and puts the checks of a call in front of them.
@@ -37,8 +38,22 @@ struct EntryExports {
 /// Adds NAME_F and NAME_F_workspace_bytes.
 EntryExports export_entry(Symbols& symbols, const ir::Signature& signature, EntryFunctions functions);
 
-/// Adds all that ferrule/resident.h describes. `prepare` is the preparation's checked call, or null.
-void export_residents(Symbols& symbols, const Lowered& lowered, loop::Address key, loop::Address prepare);
+/// NAME_`suffix` calls the runtime's `symbol`, with `tables` before its own arguments.
+loop::Address export_forwarder(Symbols& symbols, const std::string& suffix, const std::string& symbol,
+                               const std::vector<loop::Address>& tables, loop::Type result,
+                               const std::vector<loop::Type>& arguments, const char* c_type);
+
+/// Adds all that ferrule/resident.h describes. `prepare` is the preparation's checked call, or null. Returns
+/// the state's layout, or null.
+loop::Address export_residents(Symbols& symbols, const Lowered& lowered, loop::Address key,
+                               loop::Address prepare, loop::Address device);
+
+/// Makes the GPU's part of the interface, and returns its `struct program`.
+loop::Address describe_device(Symbols& symbols, const DeviceCode& code, const std::string& kind,
+                              std::optional<DeviceInterface>& result);
+/// Adds all that ferrule/device.h describes.
+void export_device(Symbols& symbols, const std::string& kind, loop::Address program,
+                   loop::Address state_layout);
 
 /// `library` is the ferrule_library_info.
 void export_to_casadi(Symbols& symbols, const casadi::External& external, const std::vector<Entry>& entries,

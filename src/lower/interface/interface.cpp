@@ -43,11 +43,14 @@ Interface add_interface(Lowered lowered, const target::Target& target, const Int
   symbols.add(lone(loop::Integer{ElementType::U8, options.flushes_subnormals}, "ferrule_flushes_subnormals"));
   const Address key = symbols.add(lone(loop::Integer{ElementType::U64, 0}));
   const bool has_weights = lowered.preparation.has_value();
+  const Address device = lowered.device
+                             ? describe_device(symbols, *lowered.device, options.device, interface.device)
+                             : Address{};
 
   std::vector<loop::Field> infos;
   for (Entry& entry : lowered.entries) {
     const EntryFunctions functions =
-        add_checked_call(symbols, entry, target, {key, lowered.residents.state, has_weights});
+        add_checked_call(symbols, entry, target, {key, lowered.residents.state, has_weights, device});
     const auto [info, typed] = export_entry(symbols, entry.signature, functions);
     infos.emplace_back(info);
     interface.entries.push_back(
@@ -56,14 +59,19 @@ Interface add_interface(Lowered lowered, const target::Target& target, const Int
   const Address library = export_library(symbols, infos, options);
   if (options.name != "ferrule")
     interface.shared_aliases.push_back({"ferrule_library", symbols.symbol("library")});
+  Address state_layout;
   if (!lowered.residents.empty()) {
     Address prepare;
     if (has_weights)
-      prepare =
-          add_checked_call(symbols, *lowered.preparation, target, {key, lowered.residents.weights, true})
-              .call;
-    export_residents(symbols, lowered, key, prepare);
+      prepare = add_checked_call(symbols, *lowered.preparation, target,
+                                 {key, lowered.residents.weights, true, device})
+                    .call;
+    state_layout = export_residents(symbols, lowered, key, prepare, device);
     interface.shared_aliases.push_back({"ferrule_resident", symbols.symbol("resident")});
+  }
+  if (lowered.device) {
+    export_device(symbols, options.device, device, state_layout);
+    interface.shared_aliases.push_back({"ferrule_device_functions", symbols.symbol("device")});
   }
   for (const casadi::External& external : options.externals)
     export_to_casadi(symbols, external, lowered.entries, library);

@@ -13,6 +13,7 @@ struct InterfaceOptions {
   bool flushes_subnormals = false;
   bool has_runner = false;  ///< See runtime/runner.h.
   std::vector<casadi::External> externals;
+  std::string device;  ///< "cuda" or "opencl", for a program with device code.
 };
 
 /// A function as its callers see it.
@@ -30,6 +31,13 @@ struct Alias {
   std::string original;
 };
 
+/// A GPU's part of a program.
+struct DeviceInterface {
+  std::string kind;
+  loop::Program program;  ///< Ready for a back end.
+  int64_t text;           ///< The global of the host's program that is to hold the back end's result.
+};
+
 struct Interface {
   loop::Program program;  ///< Complete, and ready for a back end.
   std::vector<ExportedEntry> entries;
@@ -37,6 +45,7 @@ struct Interface {
       shared_aliases;  ///< Only for the shared library, since in a static link they would clash.
   ir::Residents residents;
   bool has_threads = false;
+  std::optional<DeviceInterface> device;
 };
 
 Interface add_interface(Lowered lowered, const target::Target& target, const InterfaceOptions& options);

@@ -33,59 +33,83 @@ Block describe_block(Symbols& symbols, const std::vector<NamedTensor>& all,
                                                                  i64(std::ssize(all)), i64(offsets.back())})};
 }
 
-/// NAME_`action` calls the runtime's ferrule_`action`, with `table` before its own arguments.
-Address forward(Symbols& symbols, const std::string& action, Address table, loop::Type result,
-                const std::vector<loop::Type>& arguments, const char* c_type) {
-  return symbols.define({symbols.symbol(action), result, arguments, c_type, loop::Linkage::Exported},
-                        [&](Builder& b, const Regs& given) {
-                          return b.runtime("ferrule_" + action, result, joined({b.address(table)}, given));
-                        });
-}
+/// Exports NAME_`action`, which the runtime does with a table, and for a GPU with that too.
+struct Forwarder {
+  Symbols& symbols;
+  Address table;
+  Address device;
 
-Address export_weights(Symbols& symbols, const Lowered& lowered, Address key, Address prepare) {
+  Address operator()(const std::string& action, loop::Type result, const std::vector<loop::Type>& arguments,
+                     const char* c_type) const {
+    const bool is_cpu = device == Address{};
+    return export_forwarder(symbols, action, (is_cpu ? "ferrule_" : "ferrule_device_") + action,
+                            is_cpu ? std::vector{table} : std::vector{device, table}, result, arguments,
+                            c_type);
+  }
+};
+
+Address export_weights(Symbols& symbols, const Lowered& lowered, Address key, Address prepare,
+                       Address device) {
   const auto [arrays, layout] = describe_block(symbols, lowered.residents.weights, {}, key);
   const Address recipe = symbols.record(
       "struct recipe",
       {layout, i64(lowered.prepared_bytes), i64(lowered.preparation->workspace_bytes.constant()), prepare});
+  const Forwarder forward{symbols, recipe, device};
   return symbols.sized_record(
       "ferrule_weights_info",
       {arrays, i32(std::ssize(lowered.residents.weights)),
-       forward(symbols, "weights_load", recipe, kStatus, pointers(3),
+       forward("weights_load", kStatus, pointers(3),
                "ferrule_status(ferrule_context* context, const char* path, const ferrule_weights** result)"),
-       forward(symbols, "weights_create", recipe, kStatus, pointers(3),
+       forward("weights_create", kStatus, pointers(3),
                "ferrule_status(ferrule_context* context, const void* const* arrays, const ferrule_weights** "
                "result)"),
-       forward(symbols, "weights_release", recipe, kNothing, pointers(1),
-               "void(const ferrule_weights* weights)")});
+       forward("weights_release", kNothing, pointers(1), "void(const ferrule_weights* weights)")});
 }
 
-Address export_state(Symbols& symbols, const Lowered& lowered, Address key) {
-  const auto [arrays, layout] = describe_block(symbols, lowered.residents.state, lowered.initial_state, key);
+Address export_state(Symbols& symbols, const Lowered& lowered, const Block& block, Address device) {
+  const auto [arrays, layout] = block;
+  const Forwarder forward{symbols, layout, device};
   return symbols.sized_record(
       "ferrule_state_info",
       {arrays, i32(std::ssize(lowered.residents.state)),
-       forward(symbols, "state_create", layout, kStatus, pointers(2),
+       forward("state_create", kStatus, pointers(2),
                "ferrule_status(ferrule_context* context, ferrule_state** result)"),
-       forward(symbols, "state_release", layout, kNothing, pointers(1), "void(ferrule_state* state)"),
-       forward(symbols, "state_reset", layout, kNothing, pointers(1), "void(ferrule_state* state)"),
-       forward(symbols, "state_array", layout, kPointer, {kPointer, {ElementType::I32}},
+       forward("state_release", kNothing, pointers(1), "void(ferrule_state* state)"),
+       forward("state_reset", kNothing, pointers(1), "void(ferrule_state* state)"),
+       forward("state_array", kPointer, {kPointer, {ElementType::I32}},
                "void*(ferrule_state* state, int32_t position)"),
-       forward(symbols, "state_save", layout, kStatus, pointers(3),
+       forward("state_save", kStatus, pointers(3),
                "ferrule_status(ferrule_context* context, const ferrule_state* state, const char* path)"),
-       forward(symbols, "state_restore", layout, kStatus, pointers(3),
+       forward("state_restore", kStatus, pointers(3),
                "ferrule_status(ferrule_context* context, ferrule_state* state, const char* path)")});
 }
 
 }  // namespace
 
-void export_residents(Symbols& symbols, const Lowered& lowered, Address key, Address prepare) {
+Address export_forwarder(Symbols& symbols, const std::string& suffix, const std::string& symbol,
+                         const std::vector<Address>& tables, loop::Type result,
+                         const std::vector<loop::Type>& arguments, const char* c_type) {
+  return symbols.define({symbols.symbol(suffix), result, arguments, c_type, loop::Linkage::Exported},
+                        [&](Builder& b, const Regs& given) {
+                          return b.runtime(
+                              symbol, result,
+                              joined(map_each(tables, [&](Address each) { return b.address(each); }), given));
+                        });
+}
+
+Address export_residents(Symbols& symbols, const Lowered& lowered, Address key, Address prepare,
+                         Address device) {
+  const bool has_state = !lowered.residents.state.empty();
+  const Block state =
+      has_state ? describe_block(symbols, lowered.residents.state, lowered.initial_state, key) : Block{};
   const Address info = symbols.sized_record(
       "ferrule_resident_info",
-      {lowered.preparation ? export_weights(symbols, lowered, key, prepare) : Address{},
-       lowered.residents.state.empty() ? Address{} : export_state(symbols, lowered, key)});
+      {lowered.preparation ? export_weights(symbols, lowered, key, prepare, device) : Address{},
+       has_state ? export_state(symbols, lowered, state, device) : Address{}});
   symbols.define(
       {symbols.symbol("resident"), kPointer, {}, "const ferrule_resident_info*()", loop::Linkage::Exported},
       [&](Builder& b, const Regs&) { return b.address(info); });
+  return state.layout;
 }
 
 }  // namespace ferrule::lower

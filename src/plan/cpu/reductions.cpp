@@ -14,11 +14,6 @@ using namespace tuning;
 constexpr int kKept = 0;
 constexpr int kReduced = 1;
 
-bool is_float_sum(const ir::Node* anchor) {
-  const auto* op = anchor->as<ir::Reduce>();
-  return is_float(anchor->types[0].element) && (op ? op->op == ir::BinaryOp::Add : !anchor->as<ir::Fold>());
-}
-
 int64_t block_length(const Work& work, const Nest& terms) {
   if (std::ranges::none_of(work.anchors, is_float_sum) || (terms.outer.empty() && !terms.inner)) return 0;
   const int64_t width = int64_t{terms.lanes} * terms.interleave;
@@ -101,13 +96,8 @@ void choose_reduction(Kernel& kernel, const target::Target& target, const Option
   const Work& work = kernel.work;
   const ir::Shape space = work.space();
   const ir::Shape reduced = reduced_extents(*work.anchors[0]);
-  const Domain domain(kernel.leaves, joined(space, reduced),
-                      joined(std::vector(space.size(), kKept), std::vector(reduced.size(), kReduced)),
-                      kernel.tile, [&](Surveyor& surveyor, const Index& index) {
-                        const Index element = subrange(index, 0, space.size());
-                        surveyor.accumulate(work, kernel.outputs, element, subrange(index, space.size()));
-                        surveyor.finish(work, kernel.outputs, element);
-                      });
+  const Domain domain =
+      domain_of_sums(kernel, joined(std::vector(space.size(), kKept), std::vector(reduced.size(), kReduced)));
   const bool keeps_order = options.is_reproducible || work.anchors[0]->as<ir::Fold>();
   const Vectorization vectors =
       choose_vectors(domain, target, [&](const LoopAxis& axis) -> std::optional<Cost> {

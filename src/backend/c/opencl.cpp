@@ -1,0 +1,68 @@
+// The text that an OpenCL driver builds.
+#include "backend/c/prepare.hpp"
+#include "backend/c/source.hpp"
+#include "backend/c/statements.hpp"
+#include "support/error.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::backend {
+namespace {
+
+/// What the C of the other forms takes from its headers.
+constexpr std::string_view kPrelude = R"(#pragma OPENCL FP_CONTRACT OFF
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+#ifdef cl_khr_int64_base_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#endif
+
+#define int8_t char
+#define int16_t short
+#define int32_t int
+#define int64_t long
+#define uint8_t uchar
+#define uint16_t ushort
+#define uint32_t uint
+#define uint64_t ulong
+#undef UINT64_C
+#define UINT64_C(digits) digits##ul
+#define INLINED static inline
+#define FERRULE_CALLED static
+#define STANDARD(name) name
+#define UNLIKELY(condition) (condition)
+#ifdef __clang__
+#define ANY __attribute__((may_alias))
+#else
+#define ANY
+#endif
+typedef ulong ANY ferrule_cell;
+)";
+
+std::string head_of(const c::Symbols& symbols, const loop::Function& function, int64_t number) {
+  const std::string before =
+      function.linkage == loop::Linkage::Kernel
+          ? fmt::format("__kernel __attribute__((reqd_work_group_size({}, 1, 1)))\n", function.block_threads)
+      : function.is_inlined ? "static "
+                            : "static __attribute__((noinline)) ";
+  return symbols.function_type(number).head(before, symbols.function_name(number));
+}
+
+}  // namespace
+
+std::string opencl_source(loop::Program program, const target::Target& target) {
+  c::prepare(program, target);
+  c::Symbols symbols(program, c::Symbols::Form::OpenCl, true);
+  std::string functions;
+  for (int64_t i = 0; i < std::ssize(program.functions); ++i) {
+    const loop::Function& function = program.functions[i];
+    functions += fmt::format("\n{}{} {}", c::comment(function.notes.comment), head_of(symbols, function, i),
+                             c::body_text(symbols, i));
+  }
+  c::RuntimeText runtime;
+  runtime.file("portable.h");
+  return fmt::format("{}{}{}{}", kPrelude, symbols.helpers().text(),
+                     runtime.functions(symbols.runtime_symbols()), functions);
+}
+
+}  // namespace ferrule::backend

@@ -1,0 +1,24 @@
+// The forms in which a GPU runs a program best.
+#pragma once
+
+#include "ir/graph.hpp"
+
+namespace ferrule::optimize {
+
+struct GpuForms {
+  int most_arrays;        ///< That one launch can take.
+  bool keeps_arithmetic;  ///< Every sum must take its terms in order.
+  bool bounds_loops;      ///< The host must count the turns of each loop that depends on data.
+};
+
+/// In place of `arrange`.
+ir::Function arrange_for_gpu(const ir::Function& function, const GpuForms& forms);
+
+// Its steps.
+
+/// Where many steps treat each row of a batch on its own, makes them the body of one Repeat that `maps_rows`.
+std::optional<ir::Function> map_rows(const ir::Function& function, const GpuForms& forms);
+/// Makes two steps of a long sum with few totals, so that all of the GPU has work in the first.
+ir::Function split_long_sums(const ir::Function& function);
+
+}  // namespace ferrule::optimize

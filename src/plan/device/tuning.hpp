@@ -1,0 +1,75 @@
+// The thresholds for GPUs, each with its reason. They follow from published figures of such machines, and
+// none has been tuned on one.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace ferrule::plan::device {
+
+/// What a size variable counts as: nobody sends a GPU a batch of a few.
+constexpr int64_t kLikelySize = 4096;
+/// The threads that run in lockstep, and whose neighbouring accesses are one.
+constexpr int kWarp = 32;
+/// About so many threads, or blocks, keep a large GPU busy.
+constexpr int64_t kBusyThreads = 1 << 15;
+constexpr int64_t kBusyBlocks = 128;
+/// More work is taken in turns. No device has a lower limit on a launch.
+constexpr int64_t kMostBlocks = 65535;
+
+// Launches.
+
+/// One block does this much in about the few microseconds that another launch would cost.
+constexpr int64_t kElementsForOneBlock = 1 << 14;
+constexpr int64_t kTermsForOneBlock = 1 << 18;
+/// Drivers take a time to compile a kernel that grows faster than its length. A loop stays whole.
+constexpr int kMostBarriersInRun = 64;
+/// Beside the caller's arrays and the sizes: the workspace, the data, the weights, the state, loops' indices.
+constexpr int kOtherArguments = 16;
+/// Up to so many, a kernel's buffers can each take two arguments.
+constexpr size_t kMostOffsets = 32;
+
+// Rows.
+
+/// With no step larger than this, a row is too small for a block.
+constexpr int64_t kTermsForOneThread = 256;
+/// Small blocks spread a modest number of long-running threads over more of the GPU.
+constexpr int kLoneThreadsInBlock = 64;
+/// A driver reserves a thread's stack for all the threads that the GPU could hold.
+constexpr int64_t kMostStackBytes = 1024;
+/// Of the workspace that all teams have between them. Beyond it, fewer teams take more turns.
+constexpr int64_t kMostRoomBytes = 256 << 20;
+
+// Stages.
+
+/// Each block reads all of a product's right operand, which must therefore stay in the second-level cache.
+constexpr int64_t kLargestSharedOperand = 1 << 17;
+/// So many rows of any one value must fit in shared memory.
+constexpr int64_t kFewestRowsThatFit = 3;
+/// A tile has about so many elements in its longest value, and at least so many rows, if they fit.
+constexpr int64_t kTileElements = 8192;
+constexpr int64_t kRowsThatShareWeights = 16;
+/// Of shared memory, what a tile leaves for its reductions.
+constexpr int64_t kScratchBytes = 2048;
+
+// Kernels.
+
+/// A group's threads each take at least so many terms.
+constexpr int64_t kFewestTermsForThread = 4;
+/// Adding up so many totals in turn takes about as long as a barrier.
+constexpr int kFanIn = 16;
+/// A shorter line is run through by one thread.
+constexpr int64_t kLineWorthBlock = 1024;
+/// Fewer windows are added in order, which also keeps the bits from run to run.
+constexpr int64_t kWindowsWorthAtomics = 64;
+/// With a shorter side, a staged tile would be mostly idle.
+constexpr int64_t kShortestStagedSide = 32;
+/// Of 32 bytes, which memory delivers whole.
+constexpr int kStagedBytes = 32;
+/// One load from shared memory can fetch so many bytes.
+constexpr int kRunBytes = 16;
+constexpr int kTermsInTurn = 4;
+/// Of the code that finishes a tile's totals, which is written out for each.
+constexpr int kMostFinishing = 4000;
+
+}  // namespace ferrule::plan::device
