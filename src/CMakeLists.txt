@@ -14,4 +14,6 @@ add_library(ferrule SHARED)
 target_link_libraries(ferrule PRIVATE ferrule_core ferrule_backend ferrule_runtime ferrule_runtime_text
                       PUBLIC ${CMAKE_DL_LIBS})
 target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_options(ferrule PRIVATE -Wl,-Bsymbolic-functions)
+target_link_options(ferrule PRIVATE -Wl,-Bsymbolic-functions
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hide_llvm.map)
+set_target_properties(ferrule PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/hide_llvm.map)

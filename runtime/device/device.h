@@ -10,6 +10,7 @@ struct kernel {
   const char* name;
   int32_t block_threads;
   int32_t argument_count; /* each has eight bytes */
+  int64_t shared_bytes;   /* if not 0, OpenCL takes that memory as one more argument */
 };
 
 struct program {

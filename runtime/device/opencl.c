@@ -189,6 +189,8 @@ static ferrule_status load_kernel(struct device* device, ferrule_context* contex
   void* kernel = device->kernels[i] = cl->clCreateKernel(device->module, info->name, &result);
   size_t threads = 0;
   uint64_t shared = 0;
+  if (result == 0 && info->shared_bytes > 0)
+    result = cl->clSetKernelArg(kernel, (uint32_t)info->argument_count, (size_t)info->shared_bytes, NULL);
   if (result == 0)
     result = cl->clGetKernelWorkGroupInfo(kernel, device->own, CL_KERNEL_WORK_GROUP_SIZE, sizeof threads,
                                           &threads, NULL);
@@ -197,7 +199,7 @@ static ferrule_status load_kernel(struct device* device, ferrule_context* contex
                                           &shared, NULL);
   if (result != 0) return checked(context, "loading the kernels", result);
   if (threads >= (size_t)info->block_threads && shared <= fact_of(device, CL_DEVICE_LOCAL_MEM_SIZE) &&
-      8 * (uint64_t)info->argument_count <= fact_of(device, CL_DEVICE_MAX_PARAMETER_SIZE))
+      8 * ((uint64_t)info->argument_count + 1) <= fact_of(device, CL_DEVICE_MAX_PARAMETER_SIZE))
     return FERRULE_OK;
   return ferrule_refuse(context, FERRULE_NO_DEVICE,
                         "%.200s is too small: a kernel needs work-groups of %d, %llu bytes of local memory "

@@ -18,6 +18,9 @@ ir::Function arrange_for_gpu(const ir::Function& function, const GpuForms& forms
 
 /// Where many steps treat each row of a batch on its own, makes them the body of one Repeat that `maps_rows`.
 std::optional<ir::Function> map_rows(const ir::Function& function, const GpuForms& forms);
+/// Lays the weights of each product out with their columns last, so that neighbouring threads read
+/// neighbours.
+ir::Function put_columns_last(const ir::Function& function);
 /// Makes two steps of a long sum with few totals, so that all of the GPU has work in the first.
 ir::Function split_long_sums(const ir::Function& function);
 

@@ -67,7 +67,8 @@ Function arrange(const Function& function, bool keeps_arithmetic) {
 Function arrange_for_gpu(const Function& function, const GpuForms& forms) {
   const std::optional<Function> mapped = map_rows(function, forms);
   Function result = mapped ? arrange(simplify(*mapped), true) : arrange(function, true);
-  return forms.keeps_arithmetic ? std::move(result) : remove_dead_code(split_long_sums(result));
+  result = put_columns_last(result);
+  return remove_dead_code(forms.keeps_arithmetic ? std::move(result) : split_long_sums(result));
 }
 
 }  // namespace ferrule::optimize

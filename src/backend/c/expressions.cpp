@@ -72,11 +72,11 @@ Type Expressions::type_of(Id id) const {
 
 std::string Expressions::name_of(Id id) const {
   const Opcode opcode = at(id).opcode;
+  if (opcode == Opcode::Shared) return "shared";  // The kernel's last argument.
   return format("{}{}",
                 opcode == Opcode::For        ? "i"
                 : opcode == Opcode::Variable ? "r"
                 : opcode == Opcode::Stack    ? "local"
-                : opcode == Opcode::Shared   ? "shared"
                                              : "v",
                 id);
 }

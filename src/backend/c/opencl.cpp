@@ -45,7 +45,16 @@ std::string head_of(const c::Symbols& symbols, const loop::Function& function, i
           ? fmt::format("__kernel __attribute__((reqd_work_group_size({}, 1, 1)))\n", function.block_threads)
       : function.is_inlined ? "static "
                             : "static __attribute__((noinline)) ";
-  return symbols.function_type(number).head(before, symbols.function_name(number));
+  c::FunctionType type = symbols.function_type(number);
+  // PoCL shares a `__local` variable between work-groups if its address has been folded into another
+  // function.
+  const auto shared =
+      std::ranges::find(function.instructions, loop::Opcode::Shared, &loop::Instruction::opcode);
+  if (shared != function.instructions.end()) {
+    type.types.emplace_back("__local ferrule_cell*");
+    type.names.emplace_back("shared");
+  }
+  return type.head(before, symbols.function_name(number));
 }
 
 }  // namespace

@@ -26,8 +26,6 @@ class Writer {
       if (values_.use_of(id) == Use::None) continue;
       if (at(id).opcode == Opcode::Argument) is_read[at(id).immediates[0]] = true;
       if (at(id).opcode == Opcode::Stack) line(symbols_.stack(values_.name_of(id), at(id).immediates[0]));
-      if (at(id).opcode == Opcode::Shared)
-        line("__local " + symbols_.stack(values_.name_of(id), at(id).immediates[0]));
     }
     for (size_t i = 0; i < is_read.size(); ++i) {
       if (!is_read[i]) line(format("(void){};", type_.names[i]));

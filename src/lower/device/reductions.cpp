@@ -28,9 +28,11 @@ class Reduction {
     const Size count = count_of(loops_.kept);
     const int groups = kernel_.workers / loops_.group;
     const Size thread = thread_of(frame_, kernel_);
-    const Size member =
-        loops_.is_group_adjacent ? floor_mod(thread, loops_.group) : floor_div(thread, groups);
-    const Size group = loops_.is_group_adjacent ? floor_div(thread, loops_.group) : floor_mod(thread, groups);
+    const bool is_adjacent = loops_.is_group_adjacent;
+    const Index place = frame_.index_at(
+        thread, is_adjacent ? ir::Shape{groups, loops_.group} : ir::Shape{loops_.group, groups});
+    const Size& member = place[is_adjacent ? 1 : 0];
+    const Size& group = place[is_adjacent ? 0 : 1];
     for_each_block(frame_, {ceil_div(count, groups)}, [&](const Index& turn) {
       const Size position = turn[0] * groups + group;
       const Reg exists = frame_.is_not_negative(count - 1 - position);
@@ -39,7 +41,7 @@ class Reduction {
       };
       const Regs totals = variables();
       where(frame_, exists, [&] { accumulate(totals, kept(), member); });
-      combine(totals, thread, member, loops_.is_group_adjacent ? 1 : groups);
+      combine(totals, thread, member, is_adjacent ? 1 : groups);
       where(frame_, both(exists, frame_.is_not_negative(-member)), [&] { finish(kept(), read(totals)); });
     });
   }

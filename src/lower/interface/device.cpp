@@ -21,6 +21,11 @@ bool uses_doubles(const loop::Function& function) {
   });
 }
 
+int64_t shared_bytes(const loop::Function& kernel) {
+  const auto found = std::ranges::find(kernel.instructions, loop::Opcode::Shared, &loop::Instruction::opcode);
+  return found != kernel.instructions.end() ? found->immediates[0] : 0;
+}
+
 }  // namespace
 
 Address describe_device(Symbols& symbols, const DeviceCode& code, const std::string& kind,
@@ -30,8 +35,8 @@ Address describe_device(Symbols& symbols, const DeviceCode& code, const std::str
   std::vector<loop::Record> kernels;
   for (const loop::Function& function : result->program.functions) {
     if (function.linkage == loop::Linkage::Kernel)
-      kernels.push_back(
-          {symbols.text(function.name), i32(function.block_threads), i32(std::ssize(function.arguments))});
+      kernels.push_back({symbols.text(function.name), i32(function.block_threads),
+                         i32(std::ssize(function.arguments)), i64(shared_bytes(function))});
   }
   const Address driver = symbols.define({"driver", kPointer}, [&](Builder& b, const Regs&) {
     return b.runtime(fmt::format("ferrule_{}_driver", kind), kPointer, {});
