@@ -190,13 +190,17 @@ Division divide(const Region& body, const Rows& rows) {
   return division;
 }
 
-/// What the loop would spare, in passes over memory; 0 if its rows are too much for a block.
+/// Weighs the passes over memory that the loop would spare, and whether a block can hold a row.
 class Gain {
  public:
   Gain(const Rows& rows, const std::vector<const Node*>& nodes) : rows_(rows) { visit(nodes); }
 
-  int passes() const {
-    return fits_ && largest_operand_ <= (has_loop_ ? kLargestOperandInLoop : kLargestOperand) ? passes_ : 0;
+  bool repays() const {
+    if (longest_ > kLongestRow || passes_ < kFewestPasses) return false;
+    if (has_loop_) return largest_operand_ <= kLargestOperandInLoop;
+    // One block can do a small batch whole, and the steps round it too.
+    return largest_operand_ <= kLargestOperand &&
+           !provably_at_most(rows_.count() * longest_, kLongestRow / kFewestPasses);
   }
 
  private:
@@ -213,10 +217,10 @@ class Gain {
         continue;
       const bool has_terms = node->as<Dot>() || node->as<Reduce>() || node->as<Fold>();
       passes_ += has_terms || node->as<Scatter>() || node->as<Cumulative>() || node->as<Concat>() ? 1 : 0;
-      fits_ &= length_of(node->as<Scatter>() ? node->operands[1] : node->result()) <= kLongestRow;
+      longest_ = std::max(longest_, length_of(node->as<Scatter>() ? node->operands[1] : node->result()));
       for (const Value x : has_terms ? node->operands : Values{}) {
-        fits_ &= !rows_.has_rows(x) || length_of(x) <= kLongestRow;
-        if (!rows_.has_rows(x)) largest_operand_ = std::max(largest_operand_, length_of(x));
+        int64_t& most = rows_.has_rows(x) ? longest_ : largest_operand_;
+        most = std::max(most, length_of(x));
       }
     }
   }
@@ -229,7 +233,7 @@ class Gain {
 
   const Rows& rows_;
   int passes_ = 0;
-  bool fits_ = true;
+  int64_t longest_ = 1;
   bool has_loop_ = false;
   int64_t largest_operand_ = 0;
 };
@@ -258,9 +262,10 @@ class RowCopier : public Rewriter {
     return shape;
   }
 
+  /// The builder would add a check that there is a row, which a loop with no turns does not need.
   Value row_of(Value old, Value whole) const {
-    return rows_.has_rows(old) ? gather(whole, {rows_.axis_of(old)}, {index_}, narrowed(old, old.shape()))
-                               : whole;
+    if (!rows_.has_rows(old)) return whole;
+    return graph().add(Gather{{rows_.axis_of(old)}, narrowed(old, old.shape())}, {whole, index_}).result();
   }
 
   Values rewrite(const Node& node, const Values& given) override {
@@ -314,8 +319,10 @@ class RowMapper : public Rewriter {
             return mapped(x);
           });
           for (size_t i = 0; i < next.size(); ++i)
-            next[i] = scatter(state[1 + i], {rows_.axis_of(leaving[i])}, {state[0]}, next[i], std::nullopt,
-                              OutOfRange::Clamp);
+            next[i] = graph()
+                          .add(Scatter{{rows_.axis_of(leaving[i])}, std::nullopt, OutOfRange::Clamp},
+                               {state[1 + i], next[i], state[0]})
+                          .result();
           return next;
         });
     const Node& loop = graph().add(Repeat{rows_.count(), true}, blank, {turn});
@@ -354,7 +361,7 @@ std::optional<Function> map_rows(const Function& function, const GpuForms& forms
     const Division division = divide(body, rows);
     if (!division.leaving.empty() &&
         std::ranges::all_of(division.leaving, [&](Value x) { return rows.has_rows(x); }) &&
-        Gain(rows, division.inside).passes() >= kFewestPasses &&
+        Gain(rows, division.inside).repays() &&
         count_arrays(body, division) + kOtherArguments <= forms.most_arrays)
       return RowMapper(body, rows, division).run(function);
   }

@@ -1,5 +1,6 @@
 #include "helpers/compiled.hpp"
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -103,7 +104,33 @@ std::vector<Tensor> run_at(Side side, const Function& model, const std::vector<T
   return outputs;
 }
 
+std::vector<Tensor> run_on_device(const Function& model, const std::vector<Tensor>& inputs, bool aliased) {
+  const Device& device = model.device();
+  std::vector<std::shared_ptr<void>> memory;
+  std::multimap<int64_t, void*> by_length;
+  const std::vector<Input> views = map_each(inputs, [&](const Tensor& input) {
+    void* array = memory.emplace_back(device.allocate(input.byte_count())).get();
+    device.upload(array, input.data(), input.byte_count());
+    if (aliased) by_length.emplace(input.byte_count(), array);
+    return Input(static_cast<ferrule_type>(input.type()), array, input.dims());
+  });
+  std::vector<Tensor> results;
+  const std::vector<Output> outputs = map_each(model.make_outputs(views), [&](const Array& shape) {
+    const int64_t bytes =
+        results.emplace_back(static_cast<ElementType>(shape.type()), shape.shape()).byte_count();
+    const auto shared = by_length.extract(bytes);
+    return Output(shape.type(), shared ? shared.mapped() : memory.emplace_back(device.allocate(bytes)).get(),
+                  shape.shape());
+  });
+  Call call = model.prepare_on_device(views, outputs);
+  call();
+  for (size_t i = 0; i < results.size(); ++i)
+    device.download(results[i].mutable_data(), outputs[i].data, results[i].byte_count());
+  return results;
+}
+
 std::vector<Tensor> run(const Function& model, const std::vector<Tensor>& inputs, bool aliased) {
+  if (model.device()) return run_on_device(model, inputs, aliased);
   std::vector<Tensor> outputs = run_at(Side::End, model, inputs, aliased);
   const std::vector<Tensor> again = run_at(Side::Start, model, inputs, aliased);
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -116,6 +143,7 @@ std::vector<Tensor> run(const Function& model, const std::vector<Tensor>& inputs
 }  // namespace
 
 std::vector<std::string> runnable_targets() {
+  if (const char* device = std::getenv("FERRULE_TEST_DEVICE")) return {device};
   const std::string best = target::find_target("native").name;
   std::vector<std::string> names{best};
   for (int level = target::find_target(best).level - 1; level >= 2; --level)
@@ -138,6 +166,15 @@ Model compile_function(const ir::Function& function, const target::Target& targe
   std::vector<ir::Function> functions;
   functions.push_back(ir::Rewriter().run(function));
   return driver::load_library(driver::build_library(std::move(functions), options, target));
+}
+
+Model compile_function(const ir::Function& function, const std::string& target, CompileOptions options) {
+  if (target != "cuda" && target != "opencl")
+    return compile_function(function, target::find_target(target), options);
+  // A library then finds it by its name, in place of any real driver.
+  if (target == "cuda") FERRULE_CHECK(::dlopen(FERRULE_CUDA_STAND_IN, RTLD_NOW) != nullptr);
+  options.device = target;
+  return compile_function(function, target::find_target("native"), options);
 }
 
 std::vector<Tensor> run_guarded(const Function& model, const std::vector<Tensor>& inputs) {

@@ -10,7 +10,7 @@
 
 namespace ferrule::testing {
 
-/// The targets whose code this CPU can run.
+/// The targets whose code this CPU can run; or, if FERRULE_TEST_DEVICE is "cuda" or "opencl", that alone.
 std::vector<std::string> runnable_targets();
 
 /// The first `count` seeds. For a longer search: FERRULE_FIRST_SEED=1000 FERRULE_SEEDS=5000.
@@ -18,13 +18,14 @@ std::vector<uint32_t> test_seeds(uint32_t count);
 
 Model compile_function(const ir::Function& function, const target::Target& target,
                        const CompileOptions& options = {});
-inline Model compile_function(const ir::Function& function, const std::string& target = "native") {
-  return compile_function(function, target::find_target(target));
-}
+/// The target may also be "cuda", which runs on the stand-in driver, or "opencl".
+Model compile_function(const ir::Function& function, const std::string& target = "native",
+                       CompileOptions options = {});
 
 /// Calls twice: with every array, and the workspace, ending at unreadable pages, and then beginning after
 /// them, so that a stray access crashes. The memory starts out as other garbage each time, and the results
-/// must have the same bits. An output whose size depends on data is returned with its padding.
+/// must have the same bits. An output whose size depends on data is returned with its padding. On a GPU, the
+/// arrays are the device's, and it is the driver that notices a stray access.
 std::vector<Tensor> run_guarded(const Function& model, const std::vector<Tensor>& inputs);
 /// Likewise, but each output is the very buffer of an input of its length, where there is one.
 std::vector<Tensor> run_aliased(const Function& model, const std::vector<Tensor>& inputs);

@@ -37,14 +37,35 @@ constexpr std::string_view kPrelude = R"(#pragma OPENCL FP_CONTRACT OFF
 #define ANY
 #endif
 typedef ulong ANY ferrule_cell;
+
+/* PoCL miscompiles the branches round a barrier once they have been optimised. */
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define HAS_BARRIER __attribute__((optnone, noinline))
+#define SHORT __attribute__((noinline))
+#else
+#define HAS_BARRIER
+#define SHORT
+#endif
 )";
 
-std::string head_of(const c::Symbols& symbols, const loop::Function& function, int64_t number) {
-  const std::string before =
-      function.linkage == loop::Linkage::Kernel
-          ? fmt::format("__kernel __attribute__((reqd_work_group_size({}, 1, 1)))\n", function.block_threads)
-      : function.is_inlined ? "static "
-                            : "static __attribute__((noinline)) ";
+bool has_barrier(const loop::Program& program, const loop::Function& function) {
+  return std::ranges::any_of(function.instructions, [&](const loop::Instruction& each) {
+    return each.opcode == loop::Opcode::Barrier ||
+           (each.opcode == loop::Opcode::Call && has_barrier(program, program.functions[each.immediates[0]]));
+  });
+}
+
+std::string head_of(const c::Symbols& symbols, int64_t number) {
+  const loop::Function& function = symbols.program().functions[number];
+  const bool is_kernel = function.linkage == loop::Linkage::Kernel;
+  std::string before = is_kernel ? fmt::format("__kernel __attribute__((reqd_work_group_size({}, 1, 1))) ",
+                                               function.block_threads)
+                                 : "static ";
+  if (has_barrier(symbols.program(), function)) {
+    before += "HAS_BARRIER ";
+  } else if (!is_kernel) {
+    before += function.is_inlined ? "SHORT " : "__attribute__((noinline)) ";
+  }
   c::FunctionType type = symbols.function_type(number);
   // PoCL shares a `__local` variable between work-groups if its address has been folded into another
   // function.
@@ -65,7 +86,7 @@ std::string opencl_source(loop::Program program, const target::Target& target) {
   std::string functions;
   for (int64_t i = 0; i < std::ssize(program.functions); ++i) {
     const loop::Function& function = program.functions[i];
-    functions += fmt::format("\n{}{} {}", c::comment(function.notes.comment), head_of(symbols, function, i),
+    functions += fmt::format("\n{}{} {}", c::comment(function.notes.comment), head_of(symbols, i),
                              c::body_text(symbols, i));
   }
   c::RuntimeText runtime;
