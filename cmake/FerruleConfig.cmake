@@ -6,23 +6,27 @@
 
 include("${CMAKE_CURRENT_LIST_DIR}/FerruleTargets.cmake")
 
-# ferrule_add_model(<target> <model file> [SHARED] [FORTRAN] [DEPENDS <file>...] [OPTIONS <argument>...])
+# ferrule_add_model(<target> <model file> [SHARED] [FORTRAN] [DEVICE cpu|cuda|opencl] [DEPENDS <file>...]
+#                   [OPTIONS <argument>...])
 #
 # Compiles the model into a package called <target>, and again whenever it, a file of DEPENDS or Ferrule changes.
 # Linking <target> gives the headers and the static library; with SHARED, the shared one; with FORTRAN, the module
-# too. OPTIONS go to `ferrule compile`. With `--emit c` among them, or with the folder of a source package as
-# the model, the project's own C compiler builds the library.
+# too. DEVICE and OPTIONS go to `ferrule compile`. With `--emit c` among them, or with the folder of a source
+# package as the model, the project's own C compiler builds the library.
 function(ferrule_add_model target model)
-  cmake_parse_arguments(PARSE_ARGV 2 given "SHARED;FORTRAN" "" "DEPENDS;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 2 given "SHARED;FORTRAN" "DEVICE" "DEPENDS;OPTIONS")
   if(given_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "ferrule_add_model: put OPTIONS before '${given_UNPARSED_ARGUMENTS}'")
+  endif()
+  if(given_DEVICE)
+    list(APPEND given_OPTIONS --device ${given_DEVICE})
   endif()
   get_filename_component(model "${model}" ABSOLUTE)
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/ferrule/${target}")
   set(name ${target})
   if(IS_DIRECTORY "${model}" AND EXISTS "${model}/manifest.json")
     if(given_OPTIONS)
-      message(FATAL_ERROR "ferrule_add_model: ${model} is already compiled; leave out OPTIONS")
+      message(FATAL_ERROR "ferrule_add_model: ${model} is already compiled; leave out DEVICE and OPTIONS")
     endif()
     set(package "${model}")
   elseif(";${given_OPTIONS};" MATCHES ";--emit[;=]c;")
@@ -79,6 +83,9 @@ function(ferrule_add_model target model)
   add_dependencies(${target} ${target}_package)
   target_include_directories(${target} INTERFACE "${package}")
   target_link_libraries(${target} INTERFACE "${library}")
+  if(";${given_OPTIONS};" MATCHES ";--device[;=](cuda|opencl);")
+    target_link_libraries(${target} INTERFACE dl pthread)  # Before 2.34, glibc has these apart.
+  endif()
 endfunction()
 
 # The model decides which files a source package has, so it is compiled while the project is configured.

@@ -33,10 +33,12 @@ class Call : public Residents {
   void operator()() {
     context_.weights = weights().get();
     context_.state = state().get();
-    if (function_->call(&context_, sizes_.data(), inputs_.data(), outputs_.data()) != FERRULE_OK) {
-      throw Error(context_.message);
-    }
+    status_ = function_->call(&context_, sizes_.data(), inputs_.data(), outputs_.data());
+    if (status_ != FERRULE_OK) throw Error(context_.message);
   }
+
+  /// That of the last call.
+  ferrule_status status() const { return status_; }
 
   /// The shape that an output had after the last call. Where an extent depends on data it may be smaller
   /// than the buffer's; the elements then lie dense at the buffer's start.
@@ -68,6 +70,7 @@ class Call : public Residents {
   std::vector<std::int64_t> output_sizes_;
   std::shared_ptr<void> workspace_;
   ferrule_context context_{};
+  ferrule_status status_ = FERRULE_OK;
 };
 
 /// One function of a loaded package, which it keeps loaded. Any number of threads may use it at once,
@@ -129,64 +132,13 @@ class Function : public Residents {
     return call;
   }
 
- private:
-  friend class Model;
-  explicit Function(std::shared_ptr<const ferrule_function_info> function) : function_(std::move(function)) {}
-
-  /// All but the workspace itself.
-  Call bind_call(const std::vector<Input>& inputs, const std::vector<Output>& outputs,
-                 const ferrule_context& context) const {
-    Binding binding = bind(inputs);
-    check_count("output", info().output_count, outputs.size());
-    Call call;
-    static_cast<Residents&>(call) = *this;
-    for (const Input& input : inputs) call.inputs_.push_back(input.data);
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      check_array("output", *info().outputs[i], &binding.output_shapes[i], outputs[i]);
-      call.outputs_.push_back(outputs[i].data);
-      for (int k = 0; k < info().outputs[i]->rank; ++k) {
-        if (info().outputs[i]->dims[k] == FERRULE_EXTENT_FROM_DATA) call.output_sizes_.push_back(0);
-      }
-    }
-    call.function_ = function_;
-    call.sizes_ = std::move(binding.sizes);
-    call.context_ = context;
-    call.context_.workspace_bytes = static_cast<std::size_t>(binding.workspace_bytes);
-    call.output_shapes_ = std::move(binding.output_shapes);
-    call.context_.output_sizes = call.output_sizes_.data();
-    call.context_.output_sizes_count = call.output_sizes_.size();
-    return call;
-  }
-
   struct Binding {
     std::vector<std::int64_t> sizes;
     std::int64_t workspace_bytes;
     std::vector<Extents> output_shapes;
   };
 
-  void check_count(const char* role, std::int32_t declared, std::size_t given) const {
-    if (given == static_cast<std::size_t>(declared)) return;
-    throw Error(std::string("'") + info().name + "' has " + std::to_string(declared) + " " + role +
-                "(s), but " + std::to_string(given) + " were given");
-  }
-
-  /// With no `shape`, it checks what does not depend on the sizes.
-  template <class Void>
-  static void check_array(const char* role, const ferrule_array_info& declared, const Extents* shape,
-                          const View<Void>& given) {
-    bool fits = given.type == declared.type && given.shape.size() == static_cast<std::size_t>(declared.rank);
-    for (std::size_t k = 0; fits && k < given.shape.size(); ++k) {
-      fits = declared.dims[k] < 0 || declared.dims[k] == given.shape[k];
-    }
-    if (fits && (shape == nullptr || *shape == given.shape)) return;
-    std::string text;
-    for (int k = 0; k < declared.rank; ++k) text.append(k > 0 ? "," : "").append(declared.dim_text[k]);
-    text = detail::type_info(declared.type).name + ("[" + text + "]");
-    if (fits) text += ", here " + detail::describe(declared.type, *shape);
-    throw Error(role + (" '" + std::string(declared.name)) + "' must be " + text + ", but is " +
-                detail::describe(given.type, given.shape));
-  }
-
+  /// Checks the inputs' types and shapes, and gives what follows from them, for a call through `info()`.
   Binding bind(const std::vector<Input>& inputs) const {
     const ferrule_function_info& function = info();
     check_count("input", function.input_count, inputs.size());
@@ -223,6 +175,58 @@ class Function : public Residents {
     return binding;
   }
 
+ private:
+  friend class Model;
+  explicit Function(std::shared_ptr<const ferrule_function_info> function) : function_(std::move(function)) {}
+
+  /// All but the workspace itself.
+  Call bind_call(const std::vector<Input>& inputs, const std::vector<Output>& outputs,
+                 const ferrule_context& context) const {
+    Binding binding = bind(inputs);
+    check_count("output", info().output_count, outputs.size());
+    Call call;
+    static_cast<Residents&>(call) = *this;
+    for (const Input& input : inputs) call.inputs_.push_back(input.data);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      check_array("output", *info().outputs[i], &binding.output_shapes[i], outputs[i]);
+      call.outputs_.push_back(outputs[i].data);
+      for (int k = 0; k < info().outputs[i]->rank; ++k) {
+        if (info().outputs[i]->dims[k] == FERRULE_EXTENT_FROM_DATA) call.output_sizes_.push_back(0);
+      }
+    }
+    call.function_ = function_;
+    call.sizes_ = std::move(binding.sizes);
+    call.context_ = context;
+    call.context_.workspace_bytes = static_cast<std::size_t>(binding.workspace_bytes);
+    call.output_shapes_ = std::move(binding.output_shapes);
+    call.context_.output_sizes = call.output_sizes_.data();
+    call.context_.output_sizes_count = call.output_sizes_.size();
+    return call;
+  }
+
+  void check_count(const char* role, std::int32_t declared, std::size_t given) const {
+    if (given == static_cast<std::size_t>(declared)) return;
+    throw Error(std::string("'") + info().name + "' has " + std::to_string(declared) + " " + role +
+                "(s), but " + std::to_string(given) + " were given");
+  }
+
+  /// With no `shape`, it checks what does not depend on the sizes.
+  template <class Void>
+  static void check_array(const char* role, const ferrule_array_info& declared, const Extents* shape,
+                          const View<Void>& given) {
+    bool fits = given.type == declared.type && given.shape.size() == static_cast<std::size_t>(declared.rank);
+    for (std::size_t k = 0; fits && k < given.shape.size(); ++k) {
+      fits = declared.dims[k] < 0 || declared.dims[k] == given.shape[k];
+    }
+    if (fits && (shape == nullptr || *shape == given.shape)) return;
+    std::string text;
+    for (int k = 0; k < declared.rank; ++k) text.append(k > 0 ? "," : "").append(declared.dim_text[k]);
+    text = detail::type_info(declared.type).name + ("[" + text + "]");
+    if (fits) text += ", here " + detail::describe(declared.type, *shape);
+    throw Error(role + (" '" + std::string(declared.name)) + "' must be " + text + ", but is " +
+                detail::describe(given.type, given.shape));
+  }
+
   std::shared_ptr<const ferrule_function_info> function_;
 };
 
@@ -232,20 +236,21 @@ class Model : public Function {
   /// `path` is a package's folder, or its shared library. Separate weights come from the params.safetensors
   /// beside that, or from `weights`.
   static Model load(const std::filesystem::path& path, const std::filesystem::path& weights = {}) {
-    std::filesystem::path file = path;
-    Model model = [&] {
-      try {
-        if (std::filesystem::is_directory(path)) file = library_in(path);
-        return Model(open(file));
-      } catch (const std::runtime_error& error) {
-        throw Error(path.string() + ": " + error.what());
-      }
-    }();
+    Model model = load_code(path);
+    const std::filesystem::path folder = std::filesystem::is_directory(path) ? path : path.parent_path();
     if (model.resident_info().weights != nullptr || !weights.empty())
-      model.set_weights(
-          model.load_weights(weights.empty() ? file.replace_filename("params.safetensors") : weights));
+      model.set_weights(model.load_weights(weights.empty() ? folder / "params.safetensors" : weights));
     if (model.resident_info().state != nullptr) model.set_state(model.make_state());
     return model;
+  }
+
+  /// The same with no weights and no state, which are yours to set. It opens no GPU, so you may choose one.
+  static Model load_code(const std::filesystem::path& path) {
+    try {
+      return Model(open(std::filesystem::is_directory(path) ? library_in(path) : path));
+    } catch (const std::runtime_error& error) {
+      throw Error(path.string() + ": " + error.what());
+    }
   }
 
   const ferrule_library_info& library_info() const { return *library_; }

@@ -1,6 +1,4 @@
 // Memory to and from NumPy.
-#include <nanobind/ndarray.h>
-
 #include <algorithm>
 #include <new>
 
@@ -45,10 +43,15 @@ Block::Block(size_t bytes)
     : data(::operator new(bytes, kAlignment)),
       owner(data, [](void* p) noexcept { ::operator delete(p, kAlignment); }) {}
 
+nb::dlpack::dtype dlpack_type(ferrule_type type) {
+  const auto element = static_cast<ElementType>(type);
+  return {static_cast<uint8_t>(element == ElementType::BF16 ? Code::Bfloat : code_of(element)),
+          static_cast<uint8_t>(bit_width(element)), 1};
+}
+
 nb::object to_numpy(ferrule_type type, const Extents& shape, void* data, nb::handle owner) {
   const auto element = static_cast<ElementType>(type);
-  const nb::dlpack::dtype dtype{static_cast<uint8_t>(code_of(element)),
-                                static_cast<uint8_t>(bit_width(element)), 1};
+  const nb::dlpack::dtype dtype = dlpack_type(element == ElementType::BF16 ? FERRULE_U16 : type);
   const auto* extents = reinterpret_cast<const size_t*>(shape.data());
   nb::object array = nb::ndarray<nb::numpy>(data, shape.size(), extents, owner, nullptr, dtype)
                          .cast(nb::rv_policy::reference);

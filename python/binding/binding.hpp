@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -35,6 +36,8 @@ struct Block {
   nb::capsule owner;
 };
 
+nb::dlpack::dtype dlpack_type(ferrule_type type);
+
 nb::object to_numpy(ferrule_type type, const Extents& shape, void* data, nb::handle owner);
 
 /// Borrows the memory of a Python object, by the buffer protocol.
@@ -56,6 +59,7 @@ class Borrowed {
   std::unique_ptr<Py_buffer, Release> view_;
 };
 
+void bind_device_array(nb::module_& module);
 void bind_library(nb::module_& module);
 void bind_program(nb::module_& module);
 

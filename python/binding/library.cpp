@@ -5,19 +5,25 @@
 #include <shared_mutex>
 
 #include "binding.hpp"
+#include "device_arrays.hpp"
 #include "ferrule/model.hpp"
 #include "interrupts.hpp"
 #include "support/error.hpp"
 #include "support/names.hpp"
+#include "support/utility.hpp"
 
 namespace ferrule::python {
 namespace {
 
 /// The interpreter's lock guards `model`, and `state_lock` the memory of its state.
 struct Library {
-  explicit Library(const std::filesystem::path& folder) : model(Model::load(folder)) {}
+  /// With `is_for_gpu`, it has neither weights nor state yet, and so needs no driver.
+  Library(const std::filesystem::path& folder, bool is_for_gpu)
+      : model(is_for_gpu ? Model::load_code(folder) : Model::load(folder)),
+        queue(is_for_gpu ? std::make_shared<Queue>(model.device()) : nullptr) {}
 
   Model model;
+  std::shared_ptr<Queue> queue;
   std::mutex state_lock;
 };
 
@@ -104,7 +110,7 @@ class Entry {
     std::vector<Block> blocks(plan->output_bytes.begin(), plan->output_bytes.end());
     for (size_t i = 0; i < arrays.size(); ++i) plan->inputs[i] = arrays[i].data();
     for (size_t i = 0; i < blocks.size(); ++i) plan->outputs[i] = blocks[i].data;
-    run(*plan);
+    run(plan->call.context(), {plan->sizes.data(), plan->inputs.data(), plan->outputs.data()});
     nb::list results;
     for (size_t i = 0; i < blocks.size(); ++i)
       results.append(
@@ -113,7 +119,61 @@ class Entry {
     return results;
   }
 
+  /// Each value is a DeviceArray of this library, or a DLPack capsule of its device. It only queues the work.
+  nb::list call_on_device(const nb::list& values) {
+    const ferrule_function_info& info = function_.info();
+    FERRULE_CHECK(library_.queue && values.size() == info.input_count);
+    Queue& queue = *library_.queue;
+    std::vector<Foreign> foreign;
+    std::vector<Input> arrays;
+    for (const nb::handle value : values) {
+      const char* name = info.inputs[arrays.size()]->name;
+      arrays.push_back(nb::isinstance<DeviceArray>(value)
+                           ? nb::cast<const DeviceArray&>(value).as_input()
+                           : as_input(foreign.emplace_back(nb::cast<Foreign>(value, false)), name));
+    }
+    Function::Binding binding = function_.bind(arrays);
+    std::vector<DeviceArray> results;
+    Extents found;
+    for (const Extents& shape : binding.output_shapes) {
+      results.emplace_back(library_.queue, info.outputs[results.size()]->type, shape);
+      found.resize(found.size() + shape.size());
+    }
+    const auto inputs = map_each(arrays, [](const Input& array) { return array.data; });
+    const auto outputs = map_each(results, std::mem_fn(&DeviceArray::data));
+    // Another thread may be queueing too, so each call takes a workspace of its own.
+    const Lease workspace(library_.queue, binding.workspace_bytes);
+    ferrule_context context = queue.device().context();
+    context.workspace = workspace.data();
+    context.workspace_bytes = binding.workspace_bytes;
+    context.output_sizes = found.data();
+    context.output_sizes_count = found.size();
+    try {
+      run(context, {binding.sizes.data(), inputs.data(), outputs.data()});
+    } catch (...) {
+      queue.hold(std::move(foreign));  // Some of the work may have been queued.
+      throw;
+    }
+    queue.hold(std::move(foreign));
+    queue.limit_held();
+    nb::list list;
+    auto next = found.begin();
+    for (size_t i = 0; i < results.size(); ++i) {
+      for (size_t k = 0; k < results[i].shape.size(); ++k) {
+        if (info.outputs[i]->dims[k] == FERRULE_EXTENT_FROM_DATA) results[i].shape[k] = *next++;
+      }
+      list.append(std::move(results[i]));
+    }
+    return list;
+  }
+
  private:
+  struct Arguments {
+    const int64_t* sizes;
+    const void* const* inputs;
+    void* const* outputs;
+  };
+
   std::vector<Borrowed> borrow(const nb::list& values, nb::handle convert) const {
     FERRULE_CHECK(values.size() == function_.info().input_count);
     std::vector<Borrowed> arrays;
@@ -142,14 +202,13 @@ class Entry {
     return std::make_unique<Plan>(function_, inputs);
   }
 
-  void run(Plan& plan) const {
-    ferrule_context& context = plan.call.context();
+  void run(ferrule_context& context, const Arguments& arguments) const {
     const Weights weights = library_.model.weights();  // Another thread may replace them during the call.
     context.weights = weights.get();
     context.state = library_.model.state().get();
-    ferrule_status status = attempt(plan);
+    ferrule_status status = attempt(context, arguments);
     // A signal's handler that does not raise leaves the call to be made again.
-    for (; status == FERRULE_CANCELLED; status = attempt(plan)) {
+    for (; status == FERRULE_CANCELLED; status = attempt(context, arguments)) {
       const bool has_raised = PyErr_CheckSignals() != 0;
       if (context.state != nullptr)
         PySys_WriteStderr(
@@ -160,14 +219,13 @@ class Entry {
     if (status != FERRULE_OK) throw Error(context.message);
   }
 
-  ferrule_status attempt(Plan& plan) const {
-    ferrule_context& context = plan.call.context();
+  ferrule_status attempt(ferrule_context& context, const Arguments& arguments) const {
     const Interruption interruption(context.state == nullptr);
     context.cancel = interruption.flag();
     const nb::gil_scoped_release unlocked;
     std::optional<StateLock> lock;
     if (context.state != nullptr) lock.emplace(library_);
-    return function_.info().call(&context, plan.sizes.data(), plan.inputs.data(), plan.outputs.data());
+    return function_.info().call(&context, arguments.sizes, arguments.inputs, arguments.outputs);
   }
 
   Library& library_;
@@ -175,17 +233,13 @@ class Entry {
   std::vector<std::unique_ptr<Plan>> idle_plans_;
 };
 
-nb::dict state_arrays(const Library& library) {
-  nb::dict arrays;
-  UniqueNames names;
-  const State state = library.model.state();
-  for (size_t i = 0; state && i < state.size(); ++i) {
-    const Output array = state.array(i);
-    // Names that are no UTF-8 may become one text.
-    const std::string name = names.claim(to_text(state.info(i).name).c_str());
-    arrays[to_text(name)] = to_numpy(array.type, array.shape, array.data, keep_alive(state));
-  }
-  return arrays;
+nb::list state_names(const Library& library) {
+  nb::list list;
+  UniqueNames names;  // Names that are no UTF-8 may become one text.
+  const ferrule_state_info* info = library.model.resident_info().state;
+  for (int i = 0; info != nullptr && i < info->array_count; ++i)
+    list.append(to_text(names.claim(to_text(info->arrays[i]->name).c_str())));
+  return list;
 }
 
 template <class Action>
@@ -195,6 +249,43 @@ void with_state(Library& library, const Action& action) {
   const nb::gil_scoped_release unlocked;
   const StateLock lock(library);
   action(state);
+}
+
+/// The array itself, or from a GPU a copy.
+nb::object read_state(Library& library, size_t index) {
+  const State state = library.model.state();
+  const ferrule_array_info& info = state.info(index);
+  const Extents shape(info.dims, info.dims + info.rank);
+  if (!library.queue) return to_numpy(info.type, shape, state.array(index).data, keep_alive(state));
+  const Block block(bytes_of(info.type, shape));
+  with_state(library, [&](State& own) { own.read(index, block.data); });
+  return to_numpy(info.type, shape, block.data, block.owner);
+}
+
+void write_state(Library& library, size_t index, nb::handle value) {
+  const ferrule_array_info& info = library.model.state().info(index);
+  const Borrowed array(value, info.type);
+  FERRULE_CHECK(array && array.has_shape(Extents(info.dims, info.dims + info.rank)));
+  with_state(library, [&](State& state) { state.write(index, array.data()); });
+}
+
+/// Returns the device's index.
+int open_device(const Library& library, int index) {
+  const Device device = library.model.device();
+  const nb::gil_scoped_release unlocked;
+  return device.open(index)->index;
+}
+
+DeviceArray upload(const Library& library, nb::handle value, const std::string& type_name) {
+  ferrule_type type = FERRULE_BOOL;
+  while (detail::type_info(type).name != type_name) ++type;
+  const Borrowed host(value, type);
+  FERRULE_CHECK(library.queue && host);
+  DeviceArray array(library.queue, type, host.as_input(type).shape);
+  const int64_t bytes = bytes_of(type, array.shape);
+  if (bytes > 0)
+    library.queue->waiting([&](const Device& device) { device.upload(array.data(), host.data(), bytes); });
+  return array;
 }
 
 void set_weights(Library& library, const nb::list& values) {
@@ -216,9 +307,16 @@ void bind_library(nb::module_& module) {
   using Path = const std::filesystem::path&;
   wait_for_states_in_forks();
   nb::class_<Library>(module, "Library")
-      .def(nb::init<Path>())
+      .def(nb::init<Path, bool>())
+      .def("open_device", open_device)
+      .def("upload", upload)
+      .def("owns",
+           [](const Library& library, const DeviceArray& array) { return array.queue() == library.queue; })
+      .def("make_state", [](Library& library) { library.model.set_state(library.model.make_state()); })
       .def("set_weights", set_weights)
-      .def("state", state_arrays)
+      .def("state_names", state_names)
+      .def("read_state", read_state)
+      .def("write_state", write_state)
       .def("reset_state", [](Library& library) { with_state(library, [](State& state) { state.reset(); }); })
       .def("save_state",
            [](Library& library, Path file) { with_state(library, [&](State& state) { state.save(file); }); })
@@ -227,7 +325,8 @@ void bind_library(nb::module_& module) {
       });
   nb::class_<Entry>(module, "Entry")
       .def(nb::init<Library&, const std::string&>(), nb::keep_alive<1, 2>())
-      .def("call", &Entry::call);
+      .def("call", &Entry::call)
+      .def("call_on_device", &Entry::call_on_device);
 }
 
 }  // namespace ferrule::python

@@ -82,6 +82,7 @@ void bind_options(nb::module_& module) {
       .def(nb::init<>())
       .def_rw("name", &CompileOptions::name)
       .def_rw("target", &CompileOptions::target)
+      .def_rw("device", &CompileOptions::device)
       .def_rw("dims", &CompileOptions::dims)
       .def_rw("params", &CompileOptions::params)
       .def_rw("derive", &CompileOptions::derive)
@@ -109,6 +110,7 @@ NB_MODULE(_core, module) {
   module.attr("version") = FERRULE_VERSION;
   bind_errors(module);
   bind_options(module);
+  bind_device_array(module);
   bind_library(module);
   bind_program(module);
   module.def("compile_into", compile_into, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());

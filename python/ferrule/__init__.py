@@ -6,12 +6,13 @@ No framework is imported until it is used.
 from ferrule import nnx
 from ferrule._compile import compile
 from ferrule._convert import to_flax, to_jax, to_saved_model
-from ferrule._core import Error, InternalError
+from ferrule._core import DeviceArray, Error, InternalError
 from ferrule._core import version as __version__
 from ferrule._export import export
 from ferrule._model import Function, Model, load
 
 __all__ = [
+    "DeviceArray",
     "Error",
     "Function",
     "InternalError",

@@ -93,7 +93,7 @@ def write_npz(file: Path, arrays: Mapping[str, Any]) -> Path:
 
 
 def read_safetensors(data: Array) -> dict[str, Array]:
-    """Views of the bytes of a file that a library has loaded, and so checked."""
+    """Views of a file's bytes."""
     start = 8 + int.from_bytes(data[:8].tobytes(), "little")
     header = json.loads(data[8:start].tobytes())
     header.pop("__metadata__", None)

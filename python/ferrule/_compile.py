@@ -18,6 +18,7 @@ from ferrule._model import Model
 from ferrule._sources import Source, scratch_folder
 
 Names = str | Sequence[str]
+Device = Literal["cpu", "cuda", "opencl"]
 Precision = Literal["f32", "f64"] | None
 
 
@@ -44,6 +45,7 @@ def compile(
     max_iterations: int | None = None,
     outputs: Names = (),
     max_extent: int | None = None,
+    device: Device = "cpu",
 ) -> Model:
     """Compiles a model, or finds it in the cache, and loads it.
 
@@ -81,6 +83,7 @@ def compile(
             "max_iterations": max_iterations or 0,
             "outputs": _as_list(outputs),
             "max_extent": max_extent or 0,
+            "device": device,
         }
         return build({"main": source}, options, scratch, const)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ferrule import _core
 from ferrule._arrays import TYPE_NAMES, Array, is_inexact
-from ferrule._compile import build
+from ferrule._compile import Device, build
 from ferrule._core import Error
 from ferrule._model import Function, Model, StrPath
 from ferrule._paths import by_path
@@ -33,6 +33,7 @@ def export(
     threads: int = 1,
     target: str = "native",
     tolerance: float | None = None,
+    device: Device = "cpu",
 ) -> Model:
     """Writes `fn(params, *inputs)` as a package, once it has given JAX's results, and returns it loaded.
 
@@ -69,6 +70,7 @@ def export(
             "weights": weights if jax.tree.leaves(params) else "embedded",
             "threads": threads,
             "target": target,
+            "device": device,
             "derive": ["vjp"] * with_gradient,
             "wrt": ["*"] * with_gradient,
         }
@@ -160,9 +162,14 @@ def _check_gradient(
     _, got = function(*inputs, cotangent)
     # A gradient that is zero but for rounding has no scale of its own.
     scale = max(
-        float(np.abs(np.nan_to_num(slope, posinf=0, neginf=0)).max(initial=0)) for slope in got.values()
+        float(np.abs(np.nan_to_num(slope, posinf=0, neginf=0)).max(initial=0))
+        for slope in map(np.asarray, got.values())
     )
     for name, slope in got.items():
         _compare(
-            f"the gradient of {name}", slope, np.asarray(wanted[normal_path(name)]), tolerance, scale / 100
+            f"the gradient of {name}",
+            np.asarray(slope),
+            np.asarray(wanted[normal_path(name)]),
+            tolerance,
+            scale / 100,
         )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -20,9 +21,11 @@ from ferrule._arrays import (
     to_safetensors,
     with_type,
 )
-from ferrule._core import Error
+from ferrule._core import DeviceArray, Error
+from ferrule._gpu import Gpu
 from ferrule._interface import DERIVATIVES, Interface, from_ports, of_derivative
 from ferrule._paths import by_path
+from ferrule._state import State
 from ferrule._trees import ARRAY, normal_path, unique
 
 StrPath = str | os.PathLike[str]
@@ -34,10 +37,18 @@ PYTREES_VERSION = 1
 
 
 class Function:
-    """One function of a model. It takes arrays of any framework, and returns NumPy's."""
+    """One function of a model. It takes arrays of any framework, and returns NumPy's.
 
-    def __init__(self, library: _core.Library, entry: Mapping[str, Any], interface: Interface) -> None:
-        self._call = _core.Entry(library, entry["name"]).call
+    If the model is for a GPU and an input lies there, it returns `DeviceArray`s.
+    """
+
+    def __init__(
+        self, library: _core.Library, gpu: Gpu | None, entry: Mapping[str, Any], interface: Interface
+    ) -> None:
+        native = _core.Entry(library, entry["name"])
+        self._call: Callable[[list[Any], Any], list[Any]] = (
+            functools.partial(gpu.call, native, entry["inputs"]) if gpu else native.call
+        )
         self._entry = entry
         self._interface = interface
         children = interface.arguments.children
@@ -49,7 +60,7 @@ class Function:
         outputs = self._call(list(args) if is_flat else self._interface.flatten(args, kwargs), self._convert)
         return outputs[0] if self._gives_one else self._interface.result.unflatten(iter(outputs))
 
-    def flat(self, *inputs: Any) -> list[Array]:
+    def flat(self, *inputs: Any) -> list[Any]:
         """Takes and returns the arrays one by one, as C does."""
         if len(inputs) != len(self._entry["inputs"]):
             raise Error(f"{len(inputs)} arrays were given to {self!r}")
@@ -76,19 +87,30 @@ class Model(Function):
         self, folder: Path, interfaces: Mapping[str, Interface] | None = None, alias: str = "main"
     ) -> None:
         self._manifest = json.loads(_core.read_manifest(folder))
-        self._library = _core.Library(folder)
+        kind = self._manifest.get("device", "cpu")
+        self._library = _core.Library(folder, kind != "cpu")
+        self._gpu = None if kind == "cpu" else Gpu(self._library, kind)
+        self._state = State(self._library, self._gpu, self._manifest.get("state", []))
         # Mapped, so that they can be saved whatever becomes of the folder.
         self._files = {name: _core.map_file(folder / name) for name in _file_names(self._manifest, folder)}
         if interfaces is None:
             interfaces, alias = _read_pytrees(self._files.get(PYTREES), folder)
         self._interfaces, self._alias = dict(interfaces), alias
-        self._weights = read_safetensors(self._files[WEIGHTS]) if WEIGHTS in self._files else {}
+        if self._gpu and self._manifest["separate_weights"]:
+            self._weights = _checked_weights(
+                self._files.get(WEIGHTS), self._manifest["separate_weights"], folder / WEIGHTS
+            )
+            self._gpu.set_weights([as_bits(array) for array in self._weights.values()])
+        else:
+            self._weights = read_safetensors(self._files[WEIGHTS]) if WEIGHTS in self._files else {}
         self._has_new_weights = False
         self._functions: dict[str, Function] = {}
         for entry in self._manifest["functions"]:
-            self._functions[entry["name"]] = Function(self._library, entry, self._interface_of(entry))
+            self._functions[entry["name"]] = Function(
+                self._library, self._gpu, entry, self._interface_of(entry)
+            )
         main = self._functions["main"]
-        super().__init__(self._library, main._entry, main._interface)
+        super().__init__(self._library, self._gpu, main._entry, main._interface)
 
     def _interface_of(self, entry: Mapping[str, Any]) -> Interface:
         inputs, outputs = ([port["name"] for port in entry[role]] for role in ("inputs", "outputs"))
@@ -99,7 +121,7 @@ class Model(Function):
             count, results = len(base._entry["inputs"]), base._entry["outputs"]
             is_derived = kind in DERIVATIVES and (name == "main" or kind != entry["name"])
             extends = entry["inputs"][:count] == base._entry["inputs"] and len(outputs) > len(results)
-            if is_derived and extends and not self._library.state():
+            if is_derived and extends and not self._state:
                 inexact = {port["name"]: is_inexact(port["type"]) for port in results}
                 added = inputs[count:], outputs[len(results) :]
                 candidates.append(of_derivative(kind, base._interface, inexact, *added))
@@ -155,22 +177,33 @@ class Model(Function):
             new.flags.writeable = False
             arrays[name] = new
         ordered = [arrays[weight["name"]] for weight in self._manifest["separate_weights"]]
-        self._library.set_weights([as_bits(array) for array in ordered])
+        (self._gpu or self._library).set_weights([as_bits(array) for array in ordered])
         self._weights, self._has_new_weights = arrays, True
 
     @property
-    def state(self) -> Mapping[str, Array]:
-        """Views of the resident arrays, by name. Calls change them, and so may you, between calls."""
-        return MappingProxyType(self._library.state())
+    def state(self) -> State:
+        """The resident arrays, by name. Calls change them, and so may you, between calls."""
+        return self._state
 
     def reset_state(self) -> None:
-        self._library.reset_state()
+        self._opened().reset_state()
 
     def save_state(self, file: StrPath) -> None:
-        self._library.save_state(Path(file))
+        self._opened().save_state(Path(file))
 
     def restore_state(self, file: StrPath) -> None:
-        self._library.restore_state(Path(file))
+        self._opened().restore_state(Path(file))
+
+    def to_device(self, array: Any) -> DeviceArray:
+        """A copy of a host array on this model's GPU."""
+        if not self._gpu:
+            raise Error('this model runs on the CPU; compile it with device="cuda" or device="opencl"')
+        return self._gpu.upload(array)
+
+    def _opened(self) -> _core.Library:
+        if self._gpu:
+            self._gpu.open()
+        return self._library
 
     def _contents(self) -> dict[str, Any]:
         files: dict[str, Any] = {name: data.data for name, data in self._files.items()}
@@ -190,8 +223,7 @@ class Model(Function):
 
     def __reduce__(self) -> tuple[Any, ...]:
         files = {name: bytes(data) for name, data in self._contents().items()}
-        state = {name: array.copy() for name, array in self.state.items()}
-        return _unpickle, (files, self._interfaces, self._alias, state)
+        return _unpickle, (files, self._interfaces, self._alias, self._state._snapshot())
 
 
 def load(folder: StrPath) -> Model:
@@ -202,6 +234,29 @@ def load(folder: StrPath) -> Model:
 def _file_names(manifest: Mapping[str, Any], folder: Path) -> list[str]:
     """Those that are there: only the library is needed for calls."""
     return [name for name in manifest["files"] if Path(name).name == name and (folder / name).is_file()]
+
+
+def _checked_weights(data: Array | None, ports: list[dict[str, Any]], file: Path) -> dict[str, Array]:
+    """In the library's order. A library for a GPU has not looked at the file, as that would take a device."""
+    advice = "copy the package again, or compile the model again"
+    if data is None:
+        raise Error(f"{file} is missing; {advice}")
+    try:
+        stored = read_safetensors(data)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise Error(f"{file} is damaged ({error!r}); {advice}") from None
+    weights = {}
+    for port in ports:
+        name, shape = port["name"], tuple(port["shape"])
+        alike = (each for each in stored if each.replace("/", ".") == name.replace("/", "."))
+        array = stored.pop(name if name in stored else next(alike, name), None)
+        if array is None or array.shape != shape:
+            raise Error(f"{file} has no array '{name}' of the shape {shape}; {advice}")
+        weights[name] = with_type(array, port["type"], f"{file}: '{name}'")
+        weights[name].flags.writeable = False
+    if stored:
+        raise Error(f"{file}: '{next(iter(stored))}' is no weight of this model; {advice}")
+    return weights
 
 
 def _read_pytrees(data: Array | None, folder: Path) -> tuple[dict[str, Interface], str]:
@@ -229,6 +284,5 @@ def _unpickle(
     with tempfile.TemporaryDirectory() as folder:
         _write_files(Path(folder), files)
         model = Model(Path(folder), interfaces, alias)
-    for name, array in model.state.items():
-        array[...] = state[name]
+    model.state.update(state)
     return model

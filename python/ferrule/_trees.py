@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ferrule._core import Error
+from ferrule._core import DeviceArray, Error
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +67,13 @@ class Tree:
         if self.kind == "fixed":
             return self.value
         if self.kind == "key":
-            jax = sys.modules.get("jax")
-            return jax.random.wrap_key_data(next(leaves), impl=self.value) if jax else next(leaves)
+            jax, data = sys.modules.get("jax"), next(leaves)
+            if not jax:
+                return data
+            # JAX need not know the GPU.
+            return jax.random.wrap_key_data(
+                data.__array__() if isinstance(data, DeviceArray) else data, impl=self.value
+            )
         parts = [child.unflatten(leaves) for child in self.children]
         if self.node is not None:
             return self.node.unflatten(parts)

@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from ferrule._arrays import TYPE_NAMES, Array, with_type, write_npz
-from ferrule._compile import build
+from ferrule._arrays import write_npz
+from ferrule._compile import Device, build
 from ferrule._core import Error
 from ferrule._model import Model
 from ferrule._sources import Source, scratch_folder
@@ -26,15 +24,15 @@ class Step:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.model(*args, **kwargs)
 
-    def _pairs(self) -> list[tuple[str, Any, Array]]:
-        """The name of each array, its value in the objects, and its resident memory."""
+    def _pairs(self) -> list[tuple[str, Any]]:
+        """The name of each array in the model's state, and its value in the objects."""
         from ferrule._from_jax import named_arrays
 
-        resident = {normal_path(name): array for name, array in self.model.state.items()}
+        resident = {normal_path(name): name for name in self.model.state}
         arrays = named_arrays("state", _state_of(self._objects))
         if set(map(normal_path, arrays)) != resident.keys():
             raise Error("the NNX objects have gained or lost variables; compile the step again")
-        return [(name, value, resident[normal_path(name)]) for name, value in arrays.items()]
+        return [(resident[normal_path(name)], value) for name, value in arrays.items()]
 
     def update_objects(self) -> None:
         """Copies the present state into the objects that `compile` was given."""
@@ -45,19 +43,13 @@ class Step:
 
         state = nnx.state(self._objects)
         # JAX may adopt the memory that it is given, and later steps must not reach that.
-        leaves = (jnp.asarray(resident.copy()) for _, _, resident in self._pairs())
+        leaves = (jnp.asarray(self.model.state[name].copy()) for name, _ in self._pairs())
         nnx.replace_by_pure_dict(state, tree_of(nnx.to_pure_dict(state)).unflatten(leaves))
         nnx.update(self._objects, state)
 
     def update_from_objects(self) -> None:
         """Makes the objects' present state the step's, as after `metrics.reset()` or loading a checkpoint."""
-        updates = []
-        for name, value, resident in self._pairs():
-            if np.shape(value) != resident.shape:
-                raise Error(f"'{name}' must have the shape {resident.shape}, but has {np.shape(value)}")
-            updates.append((resident, with_type(value, TYPE_NAMES[resident.dtype], f"'{name}'")))
-        for resident, value in updates:
-            resident[...] = value
+        self.model.state.update(dict(self._pairs()))
 
 
 def _state_of(objects: dict[str, Any]) -> Any:
@@ -86,6 +78,7 @@ def compile(
     polymorphic_shapes: Any = None,
     name: str = "step",
     threads: int = 1,
+    device: Device = "cpu",
 ) -> Step:
     """Compiles `step(*args)`. Modules, optimisers, metrics and RNG streams among `args` become its state.
 
@@ -120,5 +113,5 @@ def compile(
         trees, result = _from_jax.write_export(pure_step, arguments, scratch / "step")
         interface = _from_jax.interface_of(inputs, trees[1:], result.children[1])
         source = Source(scratch / "step", write_npz(scratch / "state.npz", arrays), interface)
-        options = {"name": name, "state": ["state=result.0"], "threads": threads}
+        options = {"name": name, "state": ["state=result.0"], "threads": threads, "device": device}
         return Step(build({"main": source}, options, scratch), objects)

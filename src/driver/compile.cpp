@@ -142,7 +142,8 @@ package::Contents compile_model(Program model, const Job& job) {
   package::check_package_name(job.library_name());
   package::Contents contents{.source_format = model.format};
   blaming_model(job, [&] {
-    package::check_symbols(job.library_name(), map_each(model.functions, std::mem_fn(&ir::Function::name)));
+    package::check_symbols(job.library_name(), map_each(model.functions, std::mem_fn(&ir::Function::name)),
+                           job.uses_gpu());
     contents.library = build_library(std::move(model), job);
   });
   return contents;

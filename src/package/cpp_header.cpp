@@ -49,11 +49,11 @@ struct Span {
 struct Limits {
 @LIMITS@};
 @CLASSES@
-/// Holds a workspace, so each thread needs its own; copies are independent. Only constructing one allocates.
+/// Holds a workspace, so each thread needs its own; copies are independent. @ALLOCATION@
 /// A call that fails throws ferrule::Error.
 class Model {
  public:
-  explicit Model(@PARAMETER@const Limits& limits = {}) : @INITIALIZER@limits_(limits) {
+  explicit Model(@PARAMETER@const Limits& limits = {}@LAST_PARAMETER@) : @INITIALIZER@limits_(limits)@LAST_INITIALIZER@ {
 @RESERVE@    ferrule_context_init(&context_, nullptr, 0);
   }
 
@@ -97,9 +97,9 @@ class Model {
   }
 
 @MEMBERS@  Limits limits_;
-  std::vector<unsigned char> workspace_;
+  @WORKSPACE@ workspace_;
   ferrule_context context_;
-@SIZES_MEMBER@};
+@LAST_MEMBERS@@SIZES_MEMBER@};
 
 }  // namespace @NAMESPACE@
 
@@ -139,12 +139,14 @@ using LimitNames = std::map<std::string, std::string>;
 /// Functions whose names become one identifier overload it, unless their arrays have the same types.
 class MethodNames {
  public:
-  explicit MethodNames(const ir::Residents& residents) : residents_(residents) {}
+  explicit MethodNames(const backend::Library& library) : library_(library) {}
 
   std::string claim(const ir::Signature& signature) {
     if (signature.name == "main") return "operator()";
     std::string name = to_method_name(signature.name, "call");
-    if ((name == "Weights" && !residents_.weights.empty()) || (name == "State" && !residents_.state.empty()))
+    if ((name == "Weights" && !library_.residents.weights.empty()) ||
+        (name == "State" && !library_.residents.state.empty()) ||
+        (library_.has_device() && has_word(" Device use_device_arrays use_host_arrays ", name)))
       name.insert(0, "call_");
     const auto types = [](const std::vector<ir::Port>& ports) {
       return map_each(ports, [](const ir::Port& port) { return cpp_type(port.type.element); });
@@ -153,7 +155,7 @@ class MethodNames {
   }
 
  private:
-  const ir::Residents& residents_;
+  const backend::Library& library_;
   std::map<std::pair<Strings, Strings>, UniqueNames> taken_;
 };
 
@@ -292,7 +294,7 @@ class MethodWriter {
 std::string cpp_header(const backend::Library& library) {
   LimitNames limits;
   UniqueNames limit_names;
-  MethodNames method_names(library.residents);
+  MethodNames method_names(library);
   std::string members;
   std::string reserve;
   std::string methods;
@@ -320,7 +322,7 @@ std::string cpp_header(const backend::Library& library) {
   const ResidentText resident = resident_text(library);
   return fill(kHeader,
               {{"NAME", library.name},
-               {"NAMESPACE", cpp_namespace(library.name, !library.residents.empty())},
+               {"NAMESPACE", cpp_namespace(library.name, !library.residents.empty() || library.has_device())},
                {"VERSION", FERRULE_VERSION},
                {"ERROR", std::string(embedded::error_header())},
                {"LIMITS", members},
@@ -328,6 +330,12 @@ std::string cpp_header(const backend::Library& library) {
                {"CLASSES", resident.classes},
                {"PARAMETER", resident.parameter},
                {"INITIALIZER", resident.initializer},
+               {"LAST_PARAMETER", resident.last_parameter},
+               {"LAST_INITIALIZER", resident.last_initializer},
+               {"LAST_MEMBERS", resident.last_members},
+               {"ALLOCATION",
+                library.has_device() ? "At first it takes host arrays." : "Only constructing one allocates."},
+               {"WORKSPACE", library.has_device() ? "Workspace_" : "std::vector<unsigned char>"},
                {"METHODS", resident.methods},
                {"SETUP", resident.setup},
                {"MEMBERS", resident.members},

@@ -31,7 +31,8 @@ module @MODULE@
     type(c_ptr) :: weights = c_null_ptr, state = c_null_ptr, executor = c_null_ptr, output_sizes = c_null_ptr
     integer(c_size_t) :: output_sizes_count = 0
     character(kind=c_char) :: message(512) = c_null_char
-    type(c_ptr) :: cancel = c_null_ptr
+    type(c_ptr) :: cancel = c_null_ptr, device = c_null_ptr, stream = c_null_ptr
+    integer(c_int32_t) :: host_arrays = 0
   end type
 
   ! It holds a workspace, so each thread needs its own; copies are independent.
@@ -39,34 +40,29 @@ module @MODULE@
     type(ferrule_context) :: context
     ! The extents that the last call found in its data, in the order that @NAME@.h gives.
     integer(c_int64_t) :: output_sizes(@FOUND@) = 0
-    integer(c_int8_t), allocatable, private :: workspace(:)
+    @WORKSPACE@
     integer(c_int64_t), private :: ferrule_limits(@LIMIT_COUNT@) = -1
   contains
     procedure :: init => ferrule_init
     procedure :: message => ferrule_message
 @BINDINGS@  end type
-
+@VARIABLES@
   interface
 @INTERFACES@  end interface
 
 contains
 
-  ! Makes the workspace for sizes up to these, which are 1 by default. Nothing else allocates.
+  ! @INIT_COMMENT@
   recursive subroutine ferrule_init(@LIMITS@)
     class(@TYPE@), intent(inout) :: self
 @LIMIT_TYPES@    integer, intent(out), optional :: status
     integer(c_int64_t) :: ferrule_needs(@FUNCTION_COUNT@)
-    integer :: ferrule_failure
-@NEEDS@    if (any(ferrule_needs < 0)) then
+@INIT_VARIABLES@@NEEDS@    if (any(ferrule_needs < 0)) then
       call ferrule_refuse(self, "a limit is negative or too large", status)
       return
     end if
 @CORNERS@    self%ferrule_limits = [integer(c_int64_t) :: @LIMIT_VALUES@]
-    if (allocated(self%workspace)) deallocate(self%workspace)
-    allocate(self%workspace(maxval(ferrule_needs) + 1), stat=ferrule_failure)
-    if (present(status)) status = 0
-    if (ferrule_failure /= 0) call ferrule_refuse(self, "there is not enough memory for these limits", status)
-  end subroutine
+@INIT@  end subroutine
 
   ! Why the last failed call failed.
   recursive function ferrule_message(self) result(ferrule_text)
@@ -81,11 +77,7 @@ contains
     self%context%struct_size = c_sizeof(self%context)
     self%context%output_sizes = c_loc(self%output_sizes)
     self%context%output_sizes_count = size(self%output_sizes)
-    self%context%workspace = c_null_ptr
-    if (.not. allocated(self%workspace)) return
-    self%context%workspace = c_loc(self%workspace)
-    self%context%workspace_bytes = size(self%workspace, kind=c_size_t)
-  end subroutine
+@PREPARE@  end subroutine
 
   recursive subroutine ferrule_finish(self, ferrule_code, status)
     class(@TYPE@), intent(in) :: self
@@ -124,6 +116,36 @@ contains
 @HELPERS@end module
 )f90";
 
+using Parts = std::map<std::string_view, std::string>;
+
+/// The parts of the module that concern its workspace.
+Parts workspace_parts(bool has_device) {
+  if (has_device) {
+    return {{"WORKSPACE", "integer(c_int64_t), private :: ferrule_room = 0"},
+            {"INIT_COMMENT",
+             "Sets the largest sizes, which are 1 by default, and opens the GPU if the model has none."},
+            {"INIT_VARIABLES", ""},
+            {"INIT", R"(    self%ferrule_room = maxval(ferrule_needs)
+    if (ferrule_lacks_device(self, status)) return
+)"},
+            {"PREPARE", "    self%context%host_arrays = 1\n"}};
+  }
+  return {{"WORKSPACE", "integer(c_int8_t), allocatable, private :: workspace(:)"},
+          {"INIT_COMMENT",
+           "Makes the workspace for sizes up to these, which are 1 by default. Nothing else allocates."},
+          {"INIT_VARIABLES", "    integer :: ferrule_failure\n"},
+          {"INIT", R"(    if (allocated(self%workspace)) deallocate(self%workspace)
+    allocate(self%workspace(maxval(ferrule_needs) + 1), stat=ferrule_failure)
+    if (present(status)) status = 0
+    if (ferrule_failure /= 0) call ferrule_refuse(self, "there is not enough memory for these limits", status)
+)"},
+          {"PREPARE", R"(    self%context%workspace = c_null_ptr
+    if (.not. allocated(self%workspace)) return
+    self%context%workspace = c_loc(self%workspace)
+    self%context%workspace_bytes = size(self%workspace, kind=c_size_t)
+)"}};
+}
+
 constexpr std::string_view kInterface = R"(    function ferrule_call_@INDEX@(@ARGUMENTS@) &
         bind(c, name=@SYMBOL@) result(ferrule_code)
       import
@@ -143,6 +165,33 @@ constexpr std::string_view kProcedure = R"(
 @ARRAYS@    integer, intent(out), optional :: status
 @SIZES@@RANGE@@CHECKS@@ROOM@    call ferrule_prepare(self)
     call ferrule_finish(self, ferrule_call_@INDEX@(@ARGUMENTS@), status)
+  end subroutine
+)";
+
+// A second interface to the function, with other types, would be an error, so this goes through its address.
+constexpr std::string_view kDeviceProcedure = R"(
+  ! The same with the sizes and device arrays, after create_workspace. It only queues its work on the stream.
+  recursive subroutine ferrule_queue_@INDEX@(@PARAMETERS@)
+    class(@TYPE@), intent(inout), target :: self
+@SIZES@@ARRAYS@    type(c_ptr), intent(in), optional :: stream
+    integer, intent(out), optional :: status
+    abstract interface
+      integer(c_int32_t) function ferrule_form_@INDEX@(@C_PARAMETERS@) bind(c)
+        import
+        type(ferrule_context), intent(inout) :: ferrule_caller
+@C_SIZES@@C_ARRAYS@      end function
+    end interface
+    procedure(ferrule_form_@INDEX@), pointer :: ferrule_function
+    if (.not. c_associated(self%context%workspace)) then
+      call ferrule_refuse(self, "a call with device arrays needs a workspace; call create_workspace first", status)
+      return
+    end if
+    call c_f_procpointer(c_funloc(ferrule_call_@INDEX@), ferrule_function)
+    call ferrule_prepare(self)
+    self%context%host_arrays = 0
+    if (present(stream)) self%context%stream = stream
+    call ferrule_finish(self, ferrule_function(@ARGUMENTS@), status)
+    self%context%stream = c_null_ptr
   end subroutine
 )";
 
@@ -202,6 +251,7 @@ class FunctionWriter {
         workspace_(library.functions[index].workspace_bytes),
         symbol_(library.name + "_" + signature_.name),
         index_(std::to_string(index)),
+        device_check_(fortran_device_check(library)),
         ports_(joined(signature_.inputs, signature_.outputs)) {
     for (const ir::Port& port : ports_) arrays_.push_back(names.claim(port.name, "array"));
     for (size_t k = 0; k < signature_.sizes.size(); ++k) sizes_.push_back(fmt::format("ferrule_size_{}", k));
@@ -233,8 +283,30 @@ class FunctionWriter {
                              {"SIZES", solved_sizes()},
                              {"RANGE", range_check()},
                              {"CHECKS", shape_checks()},
-                             {"ROOM", room_check(limits)},
+                             {"ROOM", device_check_.empty() ? room_check(limits) : device_check_},
                              {"ARGUMENTS", list(joined(joined({"self%context"}, sizes_), arrays_))}});
+  }
+
+  std::string device_procedure(const std::string& type, FortranNames names) const {
+    names.claim("stream", "array");
+    const Strings arrays =
+        map_each(ports_, [&](const ir::Port& port) { return names.claim(port.name, "array"); });
+    const Strings sizes =
+        map_each(signature_.sizes, [&](const ir::Size& size) { return names.claim(size.name(), "size"); });
+    const auto widened = [](const std::string& size) { return size + " + 0_c_int64_t"; };
+    const auto declared = [](std::string_view kind, const Strings& items) {
+      return items.empty() ? "" : fmt::format("    {} :: {}\n", kind, list(items));
+    };
+    return fill(kDeviceProcedure,
+                {{"INDEX", index_},
+                 {"TYPE", type},
+                 {"PARAMETERS", list(joined(joined(joined({"self"}, sizes), arrays), {"stream", "status"}))},
+                 {"SIZES", declared("integer, intent(in)", sizes)},
+                 {"ARRAYS", declared("type(c_ptr), intent(in)", arrays)},
+                 {"C_PARAMETERS", list(joined(joined({"ferrule_caller"}, sizes), arrays))},
+                 {"C_SIZES", declared("    integer(c_int64_t), value", sizes)},
+                 {"C_ARRAYS", declared("    type(c_ptr), value", arrays)},
+                 {"ARGUMENTS", list(joined(joined({"self%context"}, map_each(sizes, widened)), arrays))}});
   }
 
  private:
@@ -312,6 +384,7 @@ class FunctionWriter {
   ir::Size workspace_;
   std::string symbol_;
   std::string index_;
+  std::string device_check_;
   std::vector<ir::Port> ports_;
   Strings arrays_;
   Strings sizes_;
@@ -329,13 +402,22 @@ std::string fortran_module(const backend::Library& library) {
     binding_names.claim(member, "call");
   std::map<std::string, size_t> limit_of;
   Strings limits;
-  std::map<std::string_view, std::string> parts{{"BINDINGS", ""}, {"INTERFACES", ""}, {"PROCEDURES", ""},
-                                                {"NEEDS", ""},    {"CORNERS", ""},    {"HELPERS", ""}};
-  for (const auto& [name, text] : resident_methods(library, type)) {
+  Parts parts = workspace_parts(library.has_device());
+  for (const char* part :
+       {"BINDINGS", "VARIABLES", "INTERFACES", "PROCEDURES", "NEEDS", "CORNERS", "HELPERS"})
+    parts[part] = "";
+  const auto bind = [&](const std::string& name, const std::string& procedure) {
     parts["BINDINGS"] +=
-        fmt::format("    procedure :: {} => ferrule_{}\n", binding_names.claim(name, "call"), name);
-    parts["PROCEDURES"] += text;
-  }
+        fmt::format("    procedure :: {} => ferrule_{}\n", binding_names.claim(name, "call"), procedure);
+  };
+  const auto add = [&](const std::vector<FortranMethod>& methods) {
+    for (const auto& [name, text] : methods) {
+      bind(name, name);
+      parts["PROCEDURES"] += text;
+    }
+  };
+  add(resident_methods(library, type));
+  std::vector<size_t> on_device;
   size_t found = 1;
   for (size_t index = 0; index < library.functions.size(); ++index) {
     const ir::Signature& signature = library.functions[index].signature;
@@ -361,15 +443,29 @@ std::string fortran_module(const backend::Library& library) {
           fmt::format("    ferrule_needs({0}) = max(ferrule_needs({0}), ferrule_bytes_{1}({2}))\n", index + 1,
                       index, sizes);
     }
-    parts["BINDINGS"] += fmt::format("    procedure :: {} => ferrule_run_{}\n",
-                                     binding_names.claim(signature.name, "call"), index);
+    bind(signature.name, fmt::format("run_{}", index));
     parts["NEEDS"] +=
         fmt::format("    ferrule_needs({}) = ferrule_bytes_{}({})\n", index + 1, index, list(largest));
     parts["INTERFACES"] += writer.interface();
     parts["PROCEDURES"] += writer.procedure(type, stored);
+    if (library.has_device()) {
+      parts["PROCEDURES"] += writer.device_procedure(type, names);
+      on_device.push_back(index);
+    }
+  }
+  // These get their names last, so that the others' are those of a package for the CPU.
+  if (library.has_device()) {
+    const FortranDevice device = fortran_device(library, type);
+    for (const size_t index : on_device)
+      bind(library.functions[index].signature.name + "_on_device", fmt::format("queue_{}", index));
+    add(device.methods);
+    parts["VARIABLES"] += device.variables;
+    parts["INTERFACES"] += device.interfaces;
+    parts["HELPERS"] += device.helpers;
   }
   if (!limits.empty()) parts["HELPERS"] += kLimitHelper;
-  if (!parts["CORNERS"].empty()) parts["HELPERS"] += fill(kGrowHelper, {{"TYPE", type}});
+  if (!parts["CORNERS"].empty() && !library.has_device())
+    parts["HELPERS"] += fill(kGrowHelper, {{"TYPE", type}});
   if (parts["PROCEDURES"].find("ferrule_floor(") != std::string::npos) parts["HELPERS"] += kFloorHelper;
   parts.insert(
       {{"MODULE", module},

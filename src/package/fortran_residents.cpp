@@ -23,7 +23,7 @@ constexpr std::string_view kWithFile = R"(
     end interface
     type(c_ptr) :: ferrule_held
     integer(c_int32_t) :: ferrule_code
-    ferrule_held = self%context%@FIELD@
+@DEVICE@    ferrule_held = self%context%@FIELD@
     ferrule_code = ferrule_c_@METHOD@(@ARGUMENTS@)
     self%context%@FIELD@ = ferrule_held
     call ferrule_finish(self, ferrule_code, status)
@@ -43,7 +43,7 @@ constexpr std::string_view kCreate = R"(
     end interface
     type(c_ptr) :: ferrule_held
     integer(c_int32_t) :: ferrule_code
-    ferrule_held = self%context%@FIELD@
+@DEVICE@    ferrule_held = self%context%@FIELD@
     ferrule_code = ferrule_c_@METHOD@(self%context, ferrule_held)
     self%context%@FIELD@ = ferrule_held
     call ferrule_finish(self, ferrule_code, status)
@@ -74,6 +74,7 @@ std::vector<FortranMethod> resident_methods(const backend::Library& library, con
         fill(pattern, {{"METHOD", name},
                        {"TYPE", type},
                        {"FIELD", field},
+                       {"DEVICE", std::string(fortran_device_check(library))},
                        {"SYMBOL", fortran_string(library.name + "_" + field + "_" + verb)},
                        {"PARAMETERS", makes ? "ferrule_caller, ferrule_file, ferrule_handle"
                                             : "ferrule_caller, ferrule_handle, ferrule_file"},

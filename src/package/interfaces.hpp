@@ -28,17 +28,22 @@ std::vector<std::string> translation_units(const backend::Library& library, bool
 /// The declarations of NAME.h for separate weights and state; nothing if there are neither.
 std::string resident_declarations(const backend::Library& library);
 
-/// What NAME.hpp, and its Model, then gain.
+/// What NAME.hpp, and its Model, gain with those or with a GPU.
 struct ResidentText {
   std::string includes;
   std::string classes;
   std::string parameter;
+  std::string last_parameter;
   std::string initializer;
+  std::string last_initializer;
   std::string methods;
   std::string setup;
   std::string members;
+  std::string last_members;
 };
 ResidentText resident_text(const backend::Library& library);
+/// The GPU's part of that.
+ResidentText device_text(const backend::Library& library);
 
 /// A procedure of the Fortran model, and the source of the `ferrule_NAME` behind it.
 struct FortranMethod {
@@ -46,6 +51,17 @@ struct FortranMethod {
   std::string text;
 };
 std::vector<FortranMethod> resident_methods(const backend::Library& library, const std::string& type);
+
+/// What NAME.f90 gains with a GPU, besides the calls with device arrays.
+struct FortranDevice {
+  std::string variables;
+  std::string interfaces;
+  std::string helpers;
+  std::vector<FortranMethod> methods;
+};
+FortranDevice fortran_device(const backend::Library& library, const std::string& type);
+/// The statement with which a procedure begins if it needs the GPU; nothing for the CPU.
+std::string_view fortran_device_check(const backend::Library& library);
 
 /// False if the workspace cannot shrink as a size grows, so that the one for the limits serves every call.
 bool may_shrink(const ir::Size& workspace);

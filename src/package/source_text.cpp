@@ -78,9 +78,18 @@ void check_signature_name(std::string_view name) {
   }
 }
 
-void check_symbols(const std::string& name, const std::vector<std::string>& functions) {
+void check_symbols(const std::string& name, const std::vector<std::string>& functions, bool has_device) {
+  constexpr std::string_view kDeviceNames =
+      " device device_open device_close device_allocate device_release device_upload device_download"
+      " device_wait device_read_state device_write_state ";
   for (const std::string& function : functions) {
     const std::string symbol = fmt::format("{}_{}", name, function);
+    if (has_device && has_word(kDeviceNames, function)) {
+      fail(
+          "'{}' cannot name a signature with --device, as the package itself has '{}'; choose another name "
+          "for it",
+          function, symbol);
+    }
     const auto has_as_macro = [&](const std::string& other) {
       return function == other + "_WORKSPACE_BYTES";
     };

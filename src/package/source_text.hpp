@@ -19,7 +19,7 @@ void check_package_name(std::string_view name);
 void check_signature_name(std::string_view name);
 
 /// Fails if one of these functions of the package `name` would have a symbol that is taken.
-void check_symbols(const std::string& name, const std::vector<std::string>& functions);
+void check_symbols(const std::string& name, const std::vector<std::string>& functions, bool has_device);
 /// Fails unless a safetensors file, and the C strings of a library, can tell all these arrays apart.
 void check_weight_names(const std::vector<std::string>& names);
 

@@ -76,9 +76,11 @@ std::vector<std::string> listed_sources(const std::filesystem::path& folder) {
 std::string summary(const std::string& manifest) {
   try {
     const Json json = Json::parse(manifest);
-    std::string text = fmt::format("name       {}\nsource     {}\ntarget     {}\nweights    {} bytes\n",
-                                   plain(json.at("name")), plain(json.at("source_format")),
-                                   plain(json.at("target")), plain(json.at("weight_bytes")));
+    const std::string device = plain(json.value("device", Json("cpu")));
+    std::string text =
+        fmt::format("name       {}\nsource     {}\ntarget     {}\n{}weights    {} bytes\n",
+                    plain(json.at("name")), plain(json.at("source_format")), plain(json.at("target")),
+                    device == "cpu" ? "" : "device     " + device + "\n", plain(json.at("weight_bytes")));
     text += port_lines("weight", json.value("separate_weights", Json::array()));
     text += port_lines("state", json.value("state", Json::array()));
     for (const Json& function : json.at("functions")) {

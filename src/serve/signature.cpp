@@ -91,7 +91,14 @@ std::vector<Result> Signature::call(const std::vector<Argument>& arguments, Stat
   std::vector<Array> arrays = function.make_outputs(inputs);
   Call call = function.prepare(inputs, {arrays.begin(), arrays.end()});
   call.context().cancel = cancel;
-  call();
+  try {
+    call();
+  } catch (const Error& error) {
+    // What befalls a GPU is no fault of the request.
+    if (call.status() == FERRULE_NO_MEMORY) refuse(Status::Unavailable, "{}", error.what());
+    if (call.status() == FERRULE_DEVICE_FAULT) refuse(Status::InternalError, "{}", error.what());
+    throw;
+  }
   std::vector<Result> results;
   results.reserve(arrays.size());
   for (Array& array : arrays)

@@ -5,6 +5,7 @@
 #include <sys/sendfile.h>
 
 #include "package/stored.hpp"
+#include "serve/http.hpp"
 #include "serve/json.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -89,6 +90,7 @@ Version::Version(int64_t number, const fs::path& folder, Json manifest)
   for (const ferrule_function_info* function : std::span(library.functions, library.function_count))
     signatures_.emplace_back(model_.function(function->name), hidden_prefix(manifest));
   try {
+    if (model_.device()) model_.device().open();
     check_cpu();
   } catch (Error& error) {
     add_place(error, folder.string());
@@ -109,7 +111,8 @@ void Version::check_cpu() const {
                           .weights = model_.weights().get(),
                           .state = state.get(),
                           .output_sizes = extents.data(),
-                          .output_sizes_count = extents.size()};
+                          .output_sizes_count = extents.size(),
+                          .device = model_.device().context().device};
   if (function.call(&context, sizes.data(), arrays.data(), arrays.data()) == FERRULE_UNSUPPORTED_CPU)
     throw Error(context.message);
 }
@@ -132,7 +135,13 @@ const Signature& Version::signature(std::string_view name) const {
 
 std::vector<Result> Version::call(const Signature& signature, const std::vector<Argument>& arguments,
                                   int64_t most_bytes, const volatile int32_t* cancel) const {
-  return signature.call(arguments, initial_state(), most_bytes, cancel);
+  State state;
+  try {
+    state = initial_state();
+  } catch (const Error& error) {
+    refuse(Status::Unavailable, "{}", error.what());
+  }
+  return signature.call(arguments, std::move(state), most_bytes, cancel);
 }
 
 }  // namespace ferrule::serve

@@ -12,7 +12,8 @@ namespace ferrule::serve {
 /// One loaded package. It never changes, and no later change to its folder affects it.
 class Version {
  public:
-  /// Fails unless the package is whole and runs on this CPU. Errors name the folder.
+  /// Fails unless the package is whole and runs on this CPU and, if it needs one, its GPU.
+  /// Errors name the folder.
   Version(int64_t number, const std::filesystem::path& folder);
 
   int64_t number() const { return number_; }
