@@ -140,7 +140,7 @@ Tensors inputs_for(const Routine& op, int64_t batch, Fill fill) {
     if (op.kind != Suppress) continue;
     inputs[3].set_double(2 * k, 0.1 * static_cast<double>(k + 1));
     inputs[3].set_double(2 * k + 1, k == 0 ? -INFINITY : 0);
-    inputs[4].set_integer(2 * k, k == 1 ? 2 : 100);
+    inputs[4].set_integer(2 * k, k == 1 ? 2 : INT64_MAX);
     inputs[4].set_integer(2 * k + 1, k % 2);
   }
   return inputs;

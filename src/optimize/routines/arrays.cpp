@@ -64,7 +64,9 @@ Array Array::apply(BinaryOp op, Array a, Array b) {
 
 Array Array::apply(CompareOp op, Array a, Array b) {
   const Value x = a.beside(b);
-  const Values both = aligned({x, convert(b.beside(a), x.element())});
+  const Value y = b.beside(a);
+  const ElementType wider = byte_width(x.element()) >= byte_width(y.element()) ? x.element() : y.element();
+  const Values both = aligned({convert(x, wider), convert(y, wider)});
   return compare(op, both[0], both[1]);
 }
 
