@@ -70,7 +70,7 @@ class OnDevice : public ::testing::TestWithParam<std::string> {
 };
 
 TEST_P(OnDevice, RandomProgramsAgreeWithTheInterpreter) {
-  for (const uint32_t seed : test_seeds(GetParam() == "cuda" ? 100 : 4)) {
+  for (const uint32_t seed : test_seeds(GetParam() == "cuda" ? 40 : 3)) {
     SCOPED_TRACE(seed);
     const ir::Function function = random_program(seed);
     const Model model = compile_function(function, GetParam(), {.reproducible = seed % 5 == 4});
@@ -95,7 +95,7 @@ TEST_P(OnDevice, LargeProductsPassThroughSharedMemory) {
 
 TEST_P(OnDevice, AConvolutionIsAStagedProduct) {
   const Value image =
-      pad(add({1, 20, 19, 6}), scalar(*function_.graph, ElementType::F32, 0), {0, 1, 1, 0}, {0, 1, 1, 0});
+      pad(add({1, 11, 12, 6}), scalar(*function_.graph, ElementType::F32, 0), {0, 1, 1, 0}, {0, 1, 1, 0});
   give({dot(windows(image, {1, 2}, {3, 3}, {1, 1}, {1, 1}), known({40, 6, 3, 3}), {{3, 4, 5}, {1, 2, 3}})});
   EXPECT_TRUE(loops_of<plan::ThreadProduct>(check()).at(0).staging);
 }

@@ -123,6 +123,9 @@ std::vector<Tensor> run_on_device(const Function& model, const std::vector<Tenso
                   shape.shape());
   });
   Call call = model.prepare_on_device(views, outputs);
+  // Oclgrind does not see that a copy between buffers, as of an input into its spare, initialises memory.
+  const std::vector<std::byte> garbage(aliased ? call.context().workspace_bytes : 0, std::byte{0x7b});
+  device.upload(call.context().workspace, garbage.data(), std::ssize(garbage));
   call();
   for (size_t i = 0; i < results.size(); ++i)
     device.download(results[i].mutable_data(), outputs[i].data, results[i].byte_count());

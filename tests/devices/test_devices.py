@@ -1,0 +1,96 @@
+"""The long checks of the code for GPUs, none of which needs one."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from device_support import on_device, under_oclgrind
+
+from support import FERRULE, ROOT, SHARED, execute, ferrule, needs_shared
+
+PTXAS = Path(os.environ.get("FERRULE_PTXAS", "ptxas"))
+CASES = sorted(path.parent for path in SHARED.glob("cases/*/case.json"))
+OTHERS = sorted(
+    path.parent for kind in ("wrong", "refused", "programs") for path in SHARED.glob(f"{kind}/*/case.json")
+)
+PROGRAMS = [SHARED / "programs" / name for name in ("torax_step", "mjx_humanoid_64", "unet_128")]
+# The suites that compare compiled code with the interpreter, for whatever target they are given.
+SUITES = "Products.*:Sums.*:Compiled*:Maps.*:RandomNetworks.*:InPlace.*:InlineMath.*:SeparateWeights.*:State.*"
+
+
+def name_of(folder):
+    return folder.name
+
+
+def check_case(folder, device, environment):
+    words = [SHARED / "run_cases.py", FERRULE, folder, f"--options=--device {device}"]
+    assert " 0 failed" in long_run(sys.executable, *words, env=environment).stdout
+
+
+def long_run(*words, env):
+    done = subprocess.run(words, capture_output=True, text=True, env=env, timeout=3000)
+    assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-5000:]
+    return done
+
+
+def unit_tests(pattern, environment):
+    done = long_run(ROOT / "build/bin/ferrule_tests", f"--gtest_filter={pattern}", env=environment)
+    assert re.search(r"PASSED  \] [1-9]", done.stdout)
+    assert done.stderr == ""
+
+
+@needs_shared
+@pytest.mark.parametrize("folder", PROGRAMS + CASES, ids=name_of)
+def test_case_on_pocl(folder):
+    check_case(folder, "opencl", os.environ)
+
+
+@needs_shared
+@pytest.mark.parametrize("folder", CASES + OTHERS, ids=name_of)
+def test_case_on_the_stand_in(folder):
+    """With the threads in reverse order, where the other tests have them forwards."""
+    check_case(folder, "cuda", on_device(FERRULE_STAND_IN_BACKWARDS="1"))
+
+
+def test_the_processors_suites_on_the_stand_in():
+    unit_tests(SUITES, {**os.environ, "FERRULE_TEST_DEVICE": "cuda"})
+
+
+@pytest.mark.parametrize("first", [100, 200])
+def test_random_programs_on_pocl(first):
+    unit_tests(
+        "Devices/*Random*/opencl", {**os.environ, "FERRULE_FIRST_SEED": str(first), "FERRULE_SEEDS": "60"}
+    )
+
+
+def test_oclgrind_finds_no_fault(tmp_path):
+    unit_tests("Devices/*/opencl", {**under_oclgrind(tmp_path), "FERRULE_SEEDS": "100"})
+
+
+def check_ptx(folder, model, *flags):
+    text = ferrule("inspect", model, "--device", "cuda", "--after", "device", *flags).stdout
+    (folder / "kernels.ptx").write_text(text)
+    for generation in ("sm_75", "sm_80", "sm_90"):
+        report = execute(
+            PTXAS, "-v", "-arch", generation, folder / "kernels.ptx", "-o", folder / "out"
+        ).stderr
+        assert text.count(".entry") == report.count("Compiling entry function")
+        yield [
+            name
+            for name, spilled in re.findall(r"properties for (\S+)\n.* (\d+) bytes spill stores", report)
+            if spilled != "0"
+        ]
+
+
+@needs_shared
+@pytest.mark.parametrize("folder", CASES + PROGRAMS, ids=name_of)
+def test_ptxas_takes_the_kernels(tmp_path, folder):
+    case = json.loads((folder / "case.json").read_text())
+    derived = sorted({run["function"] for run in case["runs"]} - {"main"})
+    flags = case.get("options", []) + (["--derive", ",".join(derived)] if derived else [])
+    for spilling in check_ptx(tmp_path, folder / case["models"][0], *flags):
+        assert spilling == []

@@ -1,0 +1,16 @@
+import os
+
+from support import ROOT
+
+STAND_IN = ROOT / "build/cuda_stand_in"
+
+
+def on_device(**settings):
+    return {**os.environ, "LD_LIBRARY_PATH": str(STAND_IN), **settings}
+
+
+def under_oclgrind(folder):
+    """Oclgrind is then the only OpenCL device, and writes each fault that it finds to standard error."""
+    (folder / "oclgrind.icd").write_text("/usr/lib/oclgrind/liboclgrind-rt-icd.so\n")
+    checks = {f"OCLGRIND_{name}": "1" for name in ("DATA_RACES", "UNINITIALIZED", "CHECK_API")}
+    return {**os.environ, "OCL_ICD_VENDORS": str(folder), **checks}
