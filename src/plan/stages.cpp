@@ -3,6 +3,7 @@
 #include <span>
 
 #include "plan/cpu/choices.hpp"
+#include "plan/device/choices.hpp"
 #include "plan/tuning.hpp"
 #include "support/utility.hpp"
 
@@ -68,9 +69,14 @@ class StagePlanner {
     const Size first_row = flatten(tile.position(), tile.fixed) * element_count(tile.tiled) + tile.begin();
     const std::vector<Place> outputs = map_each(group.written(), [&](ir::Value value) {
       if (lasting_.contains(value)) return lasting_.at(value);
-      const ir::Shape row = tile.row_of(value.shape());
+      ir::Shape row = tile.row_of(value.shape());
+      ir::Shape whole = value.shape();
+      if (draft_.target.gpu && !row.empty()) {
+        row = device::padded_row({value.element(), row});
+        whole[long_axes(whole).back()] = row.back();
+      }
       const int buffer = tile_buffer(value, {value.element(), joined({tile.rows}, row)}, position);
-      return Place::dense(buffer, value.shape(), -first_row * element_count(row));
+      return Place::dense(buffer, whole, -first_row * element_count(row));
     });
     Step step = draft_.call_for({group, outputs, tile});
     for (const Access& write : step.writes) {

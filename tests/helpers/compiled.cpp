@@ -164,20 +164,21 @@ std::vector<uint32_t> test_seeds(uint32_t count) {
   return seeds;
 }
 
-Model compile_function(const ir::Function& function, const target::Target& target,
-                       const CompileOptions& options) {
-  std::vector<ir::Function> functions;
-  functions.push_back(ir::Rewriter().run(function));
-  return driver::load_library(driver::build_library(std::move(functions), options, target));
+target::Target target_named(const std::string& name) {
+  // A library then finds it by its name, in place of any real driver.
+  if (name == "cuda") FERRULE_CHECK(::dlopen(FERRULE_CUDA_STAND_IN, RTLD_NOW) != nullptr);
+  return name == "cuda" || name == "opencl" ? target::find_gpu(name) : target::find_target(name);
 }
 
-Model compile_function(const ir::Function& function, const std::string& target, CompileOptions options) {
-  if (target != "cuda" && target != "opencl")
-    return compile_function(function, target::find_target(target), options);
-  // A library then finds it by its name, in place of any real driver.
-  if (target == "cuda") FERRULE_CHECK(::dlopen(FERRULE_CUDA_STAND_IN, RTLD_NOW) != nullptr);
-  options.device = target;
-  return compile_function(function, target::find_target("native"), options);
+Model compile_function(const ir::Function& function, const target::Target& target, CompileOptions options) {
+  if (target.gpu) {
+    options.device = target.name;
+    options.threads = 1;
+  }
+  std::vector<ir::Function> functions;
+  functions.push_back(ir::Rewriter().run(function));
+  return driver::load_library(driver::build_library(std::move(functions), options,
+                                                    target.gpu ? target::find_target("native") : target));
 }
 
 std::vector<Tensor> run_guarded(const Function& model, const std::vector<Tensor>& inputs) {

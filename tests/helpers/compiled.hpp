@@ -16,11 +16,15 @@ std::vector<std::string> runnable_targets();
 /// The first `count` seeds. For a longer search: FERRULE_FIRST_SEED=1000 FERRULE_SEEDS=5000.
 std::vector<uint32_t> test_seeds(uint32_t count);
 
+/// A CPU, or "cuda", which runs on the stand-in driver, or "opencl".
+target::Target target_named(const std::string& name);
+
 Model compile_function(const ir::Function& function, const target::Target& target,
-                       const CompileOptions& options = {});
-/// The target may also be "cuda", which runs on the stand-in driver, or "opencl".
-Model compile_function(const ir::Function& function, const std::string& target = "native",
                        CompileOptions options = {});
+inline Model compile_function(const ir::Function& function, const std::string& target = "native",
+                              const CompileOptions& options = {}) {
+  return compile_function(function, target_named(target), options);
+}
 
 /// Calls twice: with every array, and the workspace, ending at unreadable pages, and then beginning after
 /// them, so that a stray access crashes. The memory starts out as other garbage each time, and the results

@@ -60,7 +60,7 @@ TEST(InPlace, AnUpdateFromATransposeChangesEachElementOnce) {
     const ir::Function function = transposed_updates(type, count, random() % 2 == 0 ? 1 : 3);
     const std::vector<Tensor> inputs = random_inputs(function, seed);
     const std::vector<Tensor> want = interpreter::run(function, inputs);
-    target::Target cpu = target::find_target(targets[seed % targets.size()]);
+    target::Target cpu = target_named(targets[seed % targets.size()]);
     cpu.cost_worth_sharing = 1;
     const Model model = compile_function(function, cpu, {.threads = random() % 3 == 0 ? 3 : 1});
     EXPECT_TRUE(are_close(run_guarded(model, inputs), want)) << seed;

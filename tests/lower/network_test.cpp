@@ -210,7 +210,7 @@ void check_networks(void (RandomNetwork::*build)(), uint32_t count) {
     SCOPED_TRACE(seed);
     RandomNetwork network(seed);
     (network.*build)();
-    network.check(target::find_target(targets[seed % targets.size()]));
+    network.check(target_named(targets[seed % targets.size()]));
     if (::testing::Test::HasFailure()) return;
   }
 }

@@ -26,6 +26,8 @@ bool suits_one_thread(const ir::Region& body);
 
 /// Whether a block can make a tile of the group's rows, each of which has this type.
 bool suits_stage(const Group& group, const ir::Type& row, const target::Gpu& gpu);
+/// The shape that a value's row has room for in a tile. Its lines begin where a wide load can.
+ir::Shape padded_row(const ir::Type& row);
 /// For a chain whose rows are the positions along `depth` axes; 0 if it is better run whole.
 int64_t rows_in_tile(std::span<const Group> chain, int depth, const target::Gpu& gpu);
 

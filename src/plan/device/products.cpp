@@ -1,4 +1,7 @@
 // Products and convolutions on a GPU.
+#include <bit>
+#include <cmath>
+
 #include "plan/device/choices.hpp"
 #include "plan/device/tuning.hpp"
 #include "support/utility.hpp"
@@ -57,21 +60,32 @@ void stage_operands(Kernel& kernel, ThreadProduct& p, const Survey& survey, cons
   p.staging = staging;
 }
 
-/// As large as leaves work for all threads that the kernel can count on.
+/// The one with which the team's busiest thread is done soonest.
 void choose_tile(Kernel& kernel, ThreadProduct& p, const target::Gpu& gpu, int bytes) {
-  const auto tiles = [&] {
-    return count_of(p.batch) * ceil_div(count_of(p.rows), p.height) * ceil_div(count_of(p.columns), p.width);
+  const auto tiles = [&](int height, int width) {
+    return count_of(p.batch) * ceil_div(count_of(p.rows), height) * ceil_div(count_of(p.columns), width);
   };
-  const int64_t team =
-      kernel.tile || is_small(kernel.work) || kernel.workers == 1 ? kernel.workers : kBusyThreads;
-  for (int* side : {&p.height, &p.height, &p.width, &p.height, &p.width}) {
-    const int64_t extent = likely(count_of(side == &p.height ? p.rows : p.columns));
-    if (2 * *side <= extent && likely(tiles()) >= 2 * team &&
-        2 * p.height * p.width * bytes <= gpu.tile_bytes)
-      *side *= 2;
+  const bool has_one_block = kernel.tile || is_small(kernel.work) || kernel.workers == 1;
+  const int64_t team = has_one_block ? kernel.workers : kBusyThreads;
+  double soonest = INFINITY;
+  for (const int height : {1, 2, 4, 8}) {
+    for (int width = 1;
+         width <= kWidestTile && height * width * bytes <= std::min(gpu.tile_bytes, kLargestPlainTile);
+         ++width) {
+      const double time = static_cast<double>(ceil_div(likely(tiles(height, width)), team)) *
+                          (height * width + kRowLoadCost * height + kColumnLoadCost * width);
+      if (time >= soonest) continue;
+      soonest = time;
+      p.height = height;
+      p.width = width;
+    }
   }
-  p.unrolled = kTermsInTurn;
-  kernel.busy_threads = tiles();
+  // A small tile has little to do while it waits for a load, so it asks for many at once.
+  const bool waits =
+      has_one_block && kernel.workers > 1 && likely(p.summed.back().extent) >= 2 * kLoadsInTurn;
+  p.unrolled = waits ? std::max<int>(kTermsInTurn, kLoadsInTurn / std::bit_ceil<unsigned>(p.height * p.width))
+                     : kTermsInTurn;
+  kernel.busy_threads = tiles(p.height, p.width);
 }
 
 }  // namespace

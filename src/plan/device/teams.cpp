@@ -63,10 +63,18 @@ bool suits_stage(const Group& group, const Type& row, const target::Gpu& gpu) {
          provably_at_most(element_count(matrix), kLargestSharedOperand);
 }
 
+Shape padded_row(const Type& row) {
+  Shape shape = row.shape;
+  if (!shape.empty() && shape.back().is_constant() && shape.back().constant() > kWarp)
+    shape.back() = round_up(shape.back().constant(), kRunBytes / byte_width(row.element));
+  return shape;
+}
+
 int64_t rows_in_tile(std::span<const Group> chain, int depth, const target::Gpu& gpu) {
   if (std::ranges::all_of(chain, is_small)) return 0;
   const auto row_of = [&](Value x) {
-    return likely(element_count(subrange(optimize::long_extents(x.shape()), depth)));
+    return likely(
+        element_count(padded_row({x.element(), subrange(optimize::long_extents(x.shape()), depth)})));
   };
   // Backwards, a value is live from its last read to the group that writes it.
   std::unordered_map<Value, int64_t> bytes;

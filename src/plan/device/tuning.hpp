@@ -68,7 +68,16 @@ constexpr int64_t kShortestStagedSide = 32;
 constexpr int kStagedBytes = 32;
 /// One load from shared memory can fetch so many bytes.
 constexpr int kRunBytes = 16;
+/// Of a tile whose operands are not staged. It has an address for each row and column.
+constexpr int kWidestTile = 6;
+constexpr int kLargestPlainTile = 96;
+/// In multiply-adds, a term's load for a row, which a warp shares, and for a column.
+constexpr double kRowLoadCost = 1;
+constexpr double kColumnLoadCost = 3;
+/// The terms in a turn of such a tile's loop, and what it takes to hide the latency of the second-level
+/// cache.
 constexpr int kTermsInTurn = 4;
+constexpr int kLoadsInTurn = 32;
 /// Of the code that finishes a tile's totals, which is written out for each.
 constexpr int kMostFinishing = 4000;
 
