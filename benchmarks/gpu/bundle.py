@@ -123,8 +123,7 @@ class Bundle:
     def add_rollouts(self, folder: Path, size: int, target: float) -> None:
         name, case = f"{folder.name}.{size}", description(folder)
         if re.search(self.only, name):
-            options = ["--batch=s", f"--dim=batch={size}"]
-            write_rollouts(folder, self.add(name, folder / "model.jaxexport", options))
+            write_rollouts(folder, self.add(name, folder / "model.jaxexport", ["--batch=s"]))
             label = f"{size:,} cartpole rollouts"
             self.plan.rows[name] = Row(label, "rollout", size, target, case["rtol"], case["atol"])
 
