@@ -164,7 +164,7 @@ static ferrule_status check_device(const struct device* device, ferrule_context*
   if (!device->program->needs_doubles || fact_of(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0) return FERRULE_OK;
   return ferrule_refuse(context, FERRULE_NO_DEVICE,
                         "%s has no float64, which this library needs; compile the model with --precision f32 "
-                        "and without --reproducible",
+                        "and without --reproducible. Complex division and abs need float64 even so",
                         device->name);
 }
 

@@ -14,6 +14,7 @@
 #include "optimize/gpu_forms.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/preparation.hpp"
+#include "plan/device/tuning.hpp"
 #include "plan/planner.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -101,7 +102,9 @@ void arrange(Compilation& c) {
   if (!c.job.reproducible && !c.job.uses_gpu()) c.rewrite(optimize::has_tails, optimize::skip_tails);
   const auto in_form = [&](const Function& f) {
     if (!c.job.uses_gpu()) return optimize::arrange(f, c.job.reproducible);
-    const int most_arrays = target::find_gpu(c.job.device).gpu->most_arguments;
+    const int most_arrays = target::find_gpu(c.job.device).gpu->most_arguments -
+                            plan::device::kOtherArguments -
+                            static_cast<int>(ir::signature_of(f).sizes.size());
     return optimize::arrange_for_gpu(f, {most_arrays, c.job.reproducible, c.job.max_iterations > 0});
   };
   const auto arranged = [&](const Function& f) {

@@ -6,7 +6,7 @@
 namespace ferrule::optimize {
 
 struct GpuForms {
-  int most_arrays;        ///< That one launch can take.
+  int most_arrays;        ///< Of the caller's, that one launch can take.
   bool keeps_arithmetic;  ///< Every sum must take its terms in order.
   bool bounds_loops;      ///< The host must count the turns of each loop that depends on data.
 };

@@ -87,6 +87,8 @@ class StagePlanner {
 
   /// One that no group from `now` on still reads, if there is one.
   int tile_buffer(ir::Value value, const ir::Type& type, size_t now) {
+    // Shared memory is packed by each buffer's own lifetime, which reuse would only lengthen.
+    if (draft_.target.gpu) return draft_.temporary(type);
     auto found = std::ranges::find_if(tile_buffers_, [&](const TileBuffer& each) {
       return each.busy_until < now && each.bytes == byte_count(type);
     });

@@ -36,7 +36,9 @@ class WeightBinder : ir::Rewriter {
 Model compile_with(const ir::Function& function, const ir::Residents& residents, const std::string& target) {
   driver::Program program{{}, residents};
   program.functions.push_back(WeightBinder().bind(optimize::embed_weights(function), residents.weights));
-  return driver::load_library(driver::build_library(std::move(program), {{.target = target}}));
+  CompileOptions options;
+  (target_named(target).gpu ? options.device : options.target) = target;
+  return driver::load_library(driver::build_library(std::move(program), {options}));
 }
 
 Tensors call_once(const Model& model, const Tensors& inputs) {

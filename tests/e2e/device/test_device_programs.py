@@ -115,6 +115,7 @@ def test_a_profile_has_a_row_for_each_launch(tmp_path):
         ("mlp_surrogate/model.jaxexport", "batch_jacobian", ["--derive", "batch_jacobian"]),
         ("kalman_filter/model.jaxexport", "main", []),
         ("cartpole_rollout/model.jaxexport", "main", ["--batch", "*"]),
+        ("cartpole_rollout/model.jaxexport", "main", ["--batch", "*", "--dim", "batch=70"]),
     ],
 )
 def test_a_call_is_one_launch(tmp_path, model, function, flags):
