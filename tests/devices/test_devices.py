@@ -19,7 +19,9 @@ OTHERS = sorted(
 )
 PROGRAMS = [SHARED / "programs" / name for name in ("torax_step", "mjx_humanoid_64", "unet_128")]
 # The suites that compare compiled code with the interpreter, for whatever target they are given.
-SUITES = "Products.*:Sums.*:Compiled*:Maps.*:RandomNetworks.*:InPlace.*:InlineMath.*:SeparateWeights.*:State.*"
+SUITES = (
+    "Products.*:Sums.*:Compiled*:Maps.*:RandomNetworks.*:InPlace.*:InlineMath.*:SeparateWeights.*:State.*"
+)
 
 
 def name_of(folder):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -283,6 +284,23 @@ end program
     bad_array = 3
     assert lines == [[1], [0], result_of_call(3), [bad_array], result_of_call(4)]
     assert (counts["live_bytes"], counts["live_modules"]) == (X.nbytes * 2, 0)
+
+
+@pytest.mark.parametrize("device", ["cuda", "opencl"])
+def test_the_programs_of_the_manual(tmp_path, device):
+    package = tmp_path / "eos"
+    ferrule("compile", ROOT / "examples/equation_of_state/model.onnx", "-o", package, "--device", device)
+    programs = re.findall(r"```(c|cpp)\n(.*?)```", (ROOT / "docs/gpu.md").read_text(), re.DOTALL)
+    assert len(programs) == 2
+    for _, source in programs:
+        (tmp_path / "main.cpp").write_text(source)
+        execute(
+            "c++", "-std=c++20", "-I", package, "main.cpp", package / "libeos.a", "-o", "main", cwd=tmp_path
+        )
+        # Fully ionised hydrogen at 1e-3 kg/m^3 and 1e5 K is an ideal gas of twice the particles.
+        assert run(tmp_path / "main", package)[0] == [
+            [pytest.approx(np.log10(2 * 8249 * 1e-3 * 1e5), abs=0.02)]
+        ]
 
 
 def test_names_that_a_gpu_takes(tmp_path):
