@@ -3,6 +3,20 @@
 find_program(FERRULE_CLANG clang HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 find_program(FERRULE_LLVM_LINK llvm-link HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 
+# Appends the bitcode of one build of a file of routines to `parts`. The further arguments are for Clang.
+function(ferrule_add_routines source name)
+  set(part ${CMAKE_CURRENT_BINARY_DIR}/${name}.bc)
+  add_custom_command(
+    OUTPUT ${part}
+    COMMAND ${FERRULE_CLANG} ${ARGN} -std=c99 -O2 -ffreestanding -nostdlibinc -fno-stack-protector -fno-math-errno
+            -ffp-contract=on -fno-vectorize -fno-slp-vectorize -fno-unroll-loops -Wall -Wextra -Werror -Wno-psabi
+            -MD -MF ${part}.d -emit-llvm -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${part}
+    DEPENDS ${source}
+    DEPFILE ${part}.d
+    VERBATIM)
+  set(parts ${parts} ${part} PARENT_SCOPE)
+endfunction()
+
 include(VectorRoutines.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c device/*.c)
@@ -15,17 +29,8 @@ set(modules)
 function(ferrule_add_linear_algebra architecture)
   foreach(real 4 8)
     foreach(complex 0 1)
-      set(part ${CMAKE_CURRENT_BINARY_DIR}/linear_algebra.${real}.${complex}.${architecture}.bc)
-      add_custom_command(
-        OUTPUT ${part}
-        COMMAND ${FERRULE_CLANG} ${ARGN} -std=c99 -O2 -ffreestanding -nostdlibinc -fno-stack-protector
-                -fno-math-errno -ffp-contract=on -fno-vectorize -fno-slp-vectorize -fno-unroll-loops
-                -Wall -Wextra -Werror -Wno-psabi -DFERRULE_REAL_BYTES=${real} -DFERRULE_COMPLEX=${complex}
-                -MD -MF ${part}.d -emit-llvm -c ${CMAKE_CURRENT_SOURCE_DIR}/linear_algebra/routines.c -o ${part}
-        DEPENDS linear_algebra/routines.c
-        DEPFILE ${part}.d
-        VERBATIM)
-      list(APPEND parts ${part})
+      ferrule_add_routines(linear_algebra/routines.c linear_algebra.${real}.${complex}.${architecture} ${ARGN}
+                           -DFERRULE_REAL_BYTES=${real} -DFERRULE_COMPLEX=${complex})
     endforeach()
   endforeach()
   set(parts ${parts} PARENT_SCOPE)

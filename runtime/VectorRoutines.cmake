@@ -11,17 +11,8 @@ function(ferrule_add_vector_routines architecture)
     cmake_path(GET source STEM name)
     foreach(real 4 8)
       foreach(width ${vector_widths_${architecture}})
-        set(part ${CMAKE_CURRENT_BINARY_DIR}/${name}.${real}.${width}.${architecture}.bc)
-        add_custom_command(
-          OUTPUT ${part}
-          COMMAND ${FERRULE_CLANG} ${ARGN} -std=c99 -O2 -ffreestanding -nostdlibinc -fno-stack-protector
-                  -fno-math-errno -ffp-contract=on -fno-vectorize -fno-slp-vectorize -fno-unroll-loops
-                  -Wall -Wextra -Werror -Wno-psabi -DFERRULE_REAL_BYTES=${real} -DFERRULE_VECTOR_BYTES=${width}
-                  -MD -MF ${part}.d -emit-llvm -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${part}
-          DEPENDS ${source}
-          DEPFILE ${part}.d
-          VERBATIM)
-        list(APPEND parts ${part})
+        ferrule_add_routines(${source} ${name}.${real}.${width}.${architecture} ${ARGN}
+                             -DFERRULE_REAL_BYTES=${real} -DFERRULE_VECTOR_BYTES=${width})
       endforeach()
     endforeach()
   endforeach()

@@ -4,8 +4,8 @@
 #ifndef FERRULE_RUNTIME_DENSE_MERGING_H
 #define FERRULE_RUNTIME_DENSE_MERGING_H
 
-#include "chasing.h"
 #include "products.h"
+#include "rotations.h"
 #include "secular.h"
 
 /* Fills `indices` with the positions of `values`, in the order of increasing value. */
@@ -95,8 +95,8 @@ typedef struct {
 /* Moves the weight of the column `from` to the column `to`. Returns the sine. */
 static number move_weight(merger* m, int64_t to, int64_t from, int turns_left) {
   const rotation turn = rotation_of(m->z[to], m->z[from]);
-  rotate_columns(turn, m->right, to, from);
-  if (turns_left) rotate_columns(turn, m->left, to, from);
+  rotate_columns(turn.c, turn.s, m->right, to, from);
+  if (turns_left) rotate_columns(turn.c, turn.s, m->left, to, from);
   m->z[to] = turn.length;
   m->z[from] = 0;
   m->halves[to] |= m->halves[from];

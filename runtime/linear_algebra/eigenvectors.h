@@ -8,7 +8,7 @@
  * far less sensitive to rounding. Afterwards a is diag(1/factors) a diag(factors). */
 static void balance(matrix a, real* factors) {
   for (int64_t k = 0; k < a.rows; ++k) factors[k] = 1;
-  for (int pass = 0, changed = 1; changed && pass < MOST_STEPS; ++pass) {
+  for (int pass = 0, changed = 1; changed && pass < MOST_QR_STEPS; ++pass) {
     changed = 0;
     for (int64_t k = 0; k < a.rows; ++k) {
       real row = 0;

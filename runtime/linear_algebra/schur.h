@@ -34,7 +34,7 @@ static int reduce_to_schur(matrix h, matrix z, scalar* work) {
       steps = 0;
       continue;
     }
-    if (++steps > MOST_STEPS * (n > 10 ? n : 10)) return 0;
+    if (++steps > MOST_QR_STEPS * (n > 10 ? n : 10)) return 0;
     /* The usual shifts can cycle, as on a permutation matrix; an arbitrary one breaks the cycle. */
     const real odd_shift = steps % 10 == 0 ? (real)0.75 * rough_size(ELEMENT(h, last, last - 1)) : 0;
     /* The eigenvalues alone need nothing beside the block. */

@@ -5,28 +5,15 @@
 
 #include "reflections.h"
 
-/* Steps allowed for each eigenvalue; two or three are usual. */
-enum { MOST_STEPS = 40 };
+typedef real number;
+typedef matrix rotated;
 
-typedef struct {
-  real length, c, s;
-} rotation;
-
-/* c x + s y = length, and c y - s x = 0. */
-INLINED rotation rotation_of(real x, real y) {
-  rotation turn = {hypotenuse(x, y), 1, 0};
-  if (turn.length == 0) return turn;
-  const real lift = lift_for(turn.length);
-  const real lifted = lift == 1 ? turn.length : hypotenuse(x * lift, y * lift);
-  turn.c = x * lift / lifted;
-  turn.s = y * lift / lifted;
-  return turn;
-}
-
-INLINED void rotate_columns(rotation turn, matrix a, int64_t first, int64_t second) {
+INLINED void rotate_columns(real c, real s, matrix a, int64_t first, int64_t second) {
   if (a.rows == 0) return;
-  rotate_reals(a.rows * PARTS, (real*)AT(a, 0, first), (real*)AT(a, 0, second), turn.c, turn.s);
+  rotate_reals(a.rows * PARTS, (real*)AT(a, 0, first), (real*)AT(a, 0, second), c, s);
 }
+
+#include "../chasing.h"
 
 /* Brings a matrix's largest element near 1, exactly, so that squares are safe. Returns the factor that
  * undoes it, or NaN if the matrix is not finite. */
@@ -44,23 +31,6 @@ static real normalize(matrix a) {
   return undo;
 }
 
-/* The eigenvalue of [a b; b d] that is nearer to d. */
-static real nearer_eigenvalue(real a, real b, real d) {
-  const real half = (a - d) / 2;
-  return b == 0 ? d : d - b * (b / (half + with_sign_of(hypotenuse(half, b), half)));
-}
-
-/* The start of the unreduced block of a band that ends at `last`; an entry too small to matter ends a block.
- */
-static int64_t block_start(const real* d, real* e, int64_t last) {
-  int64_t first = last;
-  while (first > 0 &&
-         magnitude(e[first - 1]) > EPSILON / 2 * (magnitude(d[first - 1]) + magnitude(d[first])) + root(TINY))
-    --first;
-  if (first > 0) e[first - 1] = 0;
-  return first;
-}
-
 /* Orders `values`, times `direction`, upwards, and the columns of both matrices with them. */
 INLINED void sort_values(int64_t count, real* values, real direction, matrix u, matrix v) {
   for (int64_t k = 0; k < count; ++k) {
@@ -73,37 +43,6 @@ INLINED void sort_values(int64_t count, real* values, real direction, matrix u, 
     exchange_columns(u, k, least);
     exchange_columns(v, k, least);
   }
-}
-
-static void tridiagonal_step(real* d, real* e, int64_t first, int64_t last, matrix vectors) {
-  real x = d[first] - nearer_eigenvalue(d[last - 1], e[last - 1], d[last]);
-  real bulge = e[first];
-  for (int64_t k = first; k < last; ++k) {
-    const rotation turn = rotation_of(x, bulge);
-    if (k > first) e[k - 1] = turn.length;
-    const real mixed = (d[k + 1] - d[k]) * turn.s + 2 * turn.c * e[k];
-    d[k] += turn.s * mixed;
-    d[k + 1] -= turn.s * mixed;
-    x = e[k] = turn.c * mixed - e[k];
-    if (k + 1 < last) {
-      bulge = turn.s * e[k + 1];
-      e[k + 1] *= turn.c;
-    }
-    rotate_columns(turn, vectors, k, k + 1);
-  }
-}
-
-static int diagonalize_tridiagonal(int64_t n, real* d, real* e, matrix vectors) {
-  for (int64_t last = n - 1, steps = 0; last > 0;) {
-    const int64_t first = block_start(d, e, last);
-    if (first == last) {
-      --last;
-      continue;
-    }
-    if (++steps > MOST_STEPS * n) return 0;
-    tridiagonal_step(d, e, first, last, vectors);
-  }
-  return 1;
 }
 
 /* Returns whether it converged. Three columns of room follow `a`. */
@@ -120,67 +59,6 @@ static int hermitian_eigen(matrix a, real* values, matrix vectors) {
   scale_reals(n, undo, values);
   sort_values(n, values, 1, vectors, matrix_of(0, 0, n));
   return converged;
-}
-
-/* With a zero at d[zero], rotates the rest of its row, or of the last column, away. */
-static void isolate_zero(real* d, real* e, int64_t first, int64_t zero, int64_t last, matrix u, matrix v) {
-  const int along_row = zero < last;
-  real stray = 0;
-  EXCHANGE(real, stray, e[along_row ? zero : last - 1]);
-  d[zero] = 0;
-  for (int64_t k = along_row ? zero + 1 : last - 1; k >= first && k <= last; k += along_row ? 1 : -1) {
-    const rotation turn = rotation_of(d[k], stray);
-    d[k] = turn.length;
-    rotate_columns(turn, along_row ? u : v, k, zero);
-    if (k == (along_row ? last : first)) break;
-    real* const next = e + (along_row ? k : k - 1);
-    stray = -turn.s * *next;
-    *next *= turn.c;
-  }
-}
-
-static void bidiagonal_step(real* d, real* e, int64_t first, int64_t last, matrix u, matrix v) {
-  const real before = last - 1 > first ? e[last - 2] : 0;
-  const real shift = nearer_eigenvalue(d[last - 1] * d[last - 1] + before * before, d[last - 1] * e[last - 1],
-                                       d[last] * d[last] + e[last - 1] * e[last - 1]);
-  real x = d[first] * d[first] - shift;
-  real bulge = d[first] * e[first];
-  for (int64_t k = first; k < last; ++k) {
-    const rotation right = rotation_of(x, bulge);
-    if (k > first) e[k - 1] = right.length;
-    const rotation left = rotation_of(right.c * d[k] + right.s * e[k], right.s * d[k + 1]);
-    const real upper = right.c * e[k] - right.s * d[k];
-    const real lower = right.c * d[k + 1];
-    d[k] = left.length;
-    x = e[k] = left.c * upper + left.s * lower;
-    d[k + 1] = left.c * lower - left.s * upper;
-    if (k + 1 < last) {
-      bulge = left.s * e[k + 1];
-      e[k + 1] *= left.c;
-    }
-    rotate_columns(right, v, k, k + 1);
-    rotate_columns(left, u, k, k + 1);
-  }
-}
-
-static int diagonalize_bidiagonal(int64_t n, real* d, real* e, matrix u, matrix v) {
-  const real negligible = EPSILON * EPSILON * larger(largest_magnitude(n, d), largest_magnitude(n - 1, e));
-  for (int64_t last = n - 1, steps = 0; last > 0;) {
-    const int64_t first = block_start(d, e, last);
-    if (first == last) {
-      --last;
-      continue;
-    }
-    if (++steps > MOST_STEPS * n) return 0;
-    int64_t zero = last;
-    while (zero >= first && magnitude(d[zero]) > negligible) --zero;
-    if (zero >= first) {
-      isolate_zero(d, e, first, zero, last, u, v);
-    } else {
-      bidiagonal_step(d, e, first, last, u, v);
-    }
-  }
-  return 1;
 }
 
 /* a = u B v^H, where B has the diagonal d and e above it. `work` has room for n + 2 rows and a column. */

@@ -1,7 +1,6 @@
 #include "driver/inline_functions.hpp"
 
 #include "driver/pipeline.hpp"
-#include "ir/rewriter.hpp"
 #include "lower/lower.hpp"
 #include "optimize/optimize.hpp"
 #include "package/source_text.hpp"

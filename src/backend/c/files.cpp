@@ -3,6 +3,7 @@
 #include "backend/c/prepare.hpp"
 #include "backend/c/reach.hpp"
 #include "backend/c/source.hpp"
+#include "loop/routine_symbols.hpp"
 #include "support/c_text.hpp"
 #include "support/error.hpp"
 #include "support/names.hpp"
@@ -23,13 +24,7 @@ constexpr int64_t kDataBytesInFile = 8 << 20;
 constexpr std::string_view kPrivateHeader = R"(#define FERRULE_FLUSHES_SUBNORMALS @FLUSHES@
 @PRELUDE@#include "@NAME@.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-@DECLARATIONS@#ifdef __cplusplus
-}
-#endif
-
+@DECLARATIONS@
 /* What each instruction means. An integer is held in an unsigned type, so that its arithmetic wraps; a name
  * such as less_i32 says where it counts as signed. A load or a store counts in elements, and `at` in bytes. */
 
@@ -43,14 +38,7 @@ constexpr std::string_view kWeights = R"(#include <stdint.h>
 #define WEIGHTS
 #endif
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-@ARRAYS@
-#ifdef __cplusplus
-}
-#endif
-)";
+@ARRAYS@)";
 
 constexpr std::string_view kBeforeStrings = R"(
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -182,8 +170,8 @@ class Package {
         for (const auto& [note, name, words] : arrays)
           all += format("\n{}{}const {} = {};\n", note, words.declaration("extern WEIGHTS ", name),
                         words.declarator(name), words.initializer());
-        return top +
-               fill(kWeights, {{"CHECK", std::string(is_large ? kBeforeStrings : "")}, {"ARRAYS", all}});
+        return top + fill(kWeights, {{"CHECK", std::string(is_large ? kBeforeStrings : "")},
+                                     {"ARRAYS", with_c_linkage(all)}});
       };
       files_.push_back({file_name("_weights", i), text});
     }
@@ -192,7 +180,7 @@ class Package {
   void add_routines() {
     std::map<std::string, std::vector<std::string>> families;
     for (const std::string& symbol : symbols_.runtime_symbols()) {
-      if (is_routine(symbol)) families[family_of(symbol).name].push_back(symbol);
+      if (loop::is_routine(symbol)) families[family_of(symbol).name].push_back(symbol);
     }
     for (const auto& [name, members] : families) {
       const RoutineFamily family = family_of(members[0]);
@@ -240,7 +228,7 @@ class Package {
             fill(kPrivateHeader, {{"NAME", program_.name},
                                   {"FLUSHES", options_.flushes_subnormals ? "1" : "0"},
                                   {"PRELUDE", prelude},
-                                  {"DECLARATIONS", shared_},
+                                  {"DECLARATIONS", with_c_linkage(shared_)},
                                   {"HELPERS", helpers}}) +
             format("\n#include \"{}_runtime.h\"\n", program_.name));
     add(program_.name + "_runtime.h",

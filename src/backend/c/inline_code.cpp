@@ -4,6 +4,7 @@
 #include "backend/c/prepare.hpp"
 #include "backend/c/reach.hpp"
 #include "backend/c/source.hpp"
+#include "loop/routine_symbols.hpp"
 #include "support/c_text.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -47,7 +48,7 @@ std::string support_text(Symbols& symbols, const std::string& device) {
                  symbols.prefix(), device, true);
   std::set<std::string> families;
   for (const std::string& symbol : symbols.runtime_symbols()) {
-    if (!is_routine(symbol)) continue;
+    if (!loop::is_routine(symbol)) continue;
     const RoutineFamily family = family_of(symbol);
     if (families.insert(family.name).second)
       text += local_text(family.definitions + runtime().file(family.path),

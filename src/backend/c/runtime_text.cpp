@@ -7,6 +7,7 @@
 #include <map>
 #include <sstream>
 
+#include "loop/routine_symbols.hpp"
 #include "support/error.hpp"
 
 namespace ferrule::embedded {
@@ -15,8 +16,6 @@ std::string_view runtime_files();
 
 namespace ferrule::backend::c {
 namespace {
-
-constexpr std::string_view kRoutine = "ferrule_routine_";
 
 /// Those with the functions that are not routines, in an order that declares none after its definition.
 constexpr auto kFiles = std::to_array<const char*>(
@@ -94,17 +93,15 @@ std::string RuntimeText::functions(const std::set<std::string>& symbols) {
     }
   };
   for (const std::string& symbol : symbols) {
-    if (!is_routine(symbol)) need(definitions().at(symbol).path);
+    if (!loop::is_routine(symbol)) need(definitions().at(symbol).path);
   }
   std::string text;
   for (const char* path : kFiles) text += needed.contains(path) ? file(path) : "";
   return text;
 }
 
-bool is_routine(const std::string& symbol) { return symbol.starts_with(kRoutine); }
-
 FunctionType runtime_type(const std::string& symbol) {
-  if (!is_routine(symbol)) return definitions().at(symbol).type;
+  if (!loop::is_routine(symbol)) return definitions().at(symbol).type;
   const bool has_width = symbol[symbol.rfind('_') + 1] == 'v';
   return FunctionType::parse(
       fmt::format("int64_t(void* const* arrays, int64_t m, int64_t n, int64_t option{})",
@@ -113,7 +110,7 @@ FunctionType runtime_type(const std::string& symbol) {
 
 /// A symbol ends with its type, and then perhaps its width: ferrule_routine_lu_f32_v16.
 RoutineFamily family_of(const std::string& symbol) {
-  const std::string name = symbol.substr(kRoutine.size());
+  const std::string name = symbol.substr(loop::kRoutinePrefix.size());
   for (const std::string kind : {"order", "suppress", "true_positions"}) {
     if (name.starts_with(kind)) return {kind, kind + ".c"};
   }

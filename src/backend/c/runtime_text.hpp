@@ -20,7 +20,6 @@ class RuntimeText {
   std::set<std::string> included_;
 };
 
-bool is_routine(const std::string& symbol);
 FunctionType runtime_type(const std::string& symbol);
 
 /// Each family of routines is a translation unit, since it is built for one type.

@@ -1,5 +1,6 @@
 #include "backend/c/symbols.hpp"
 
+#include "loop/routine_symbols.hpp"
 #include "support/error.hpp"
 #include "support/names.hpp"
 #include "support/utility.hpp"
@@ -60,8 +61,8 @@ std::string Symbols::global_name(int64_t number) const { return fmt::format("fer
 
 std::string Symbols::runtime_name(const std::string& symbol) const {
   if (form_ == Form::Header)
-    return prefix_ + (is_routine(symbol) ? family_of(symbol).name + "_" : "") + symbol;
-  return is_routine(symbol) ? prefix_ + symbol.substr(std::string_view("ferrule_").size()) : symbol;
+    return prefix_ + (loop::is_routine(symbol) ? family_of(symbol).name + "_" : "") + symbol;
+  return loop::is_routine(symbol) ? prefix_ + symbol.substr(std::string_view("ferrule_").size()) : symbol;
 }
 
 std::string Symbols::stack(const std::string& name, int64_t bytes) const {

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "loop/routine_symbols.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::backend {
@@ -64,7 +65,7 @@ bool can_stand_anywhere(const loop::Function& function) {
 }
 
 bool calls_routine(const loop::Function& function) {
-  return std::ranges::any_of(function.instructions, is_routine, &loop::Instruction::symbol);
+  return std::ranges::any_of(function.instructions, loop::is_routine, &loop::Instruction::symbol);
 }
 
 }  // namespace
@@ -114,7 +115,7 @@ void Partition::note_uses(const loop::Function& function, int share) {
       use(functions_.at(instruction.immediates[0]));
     } else if (instruction.opcode == Opcode::Runtime) {
       const int tier = std::max(function.tier, 0);
-      const Home first{is_routine(instruction.symbol) ? routines_share_ : kFirstShare, false, tier};
+      const Home first{loop::is_routine(instruction.symbol) ? routines_share_ : kFirstShare, false, tier};
       Home& home = runtime_.try_emplace(instruction.symbol, first).first->second;
       home.tier = std::min(home.tier, tier);
       use(home);

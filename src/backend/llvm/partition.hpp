@@ -15,9 +15,6 @@ namespace ferrule::backend {
 /// The share with the globals, the data, all that is exported, and all that runtime/ keeps between calls.
 constexpr int kFirstShare = 0;
 
-/// The routines are the runtime's linear algebra.
-inline bool is_routine(std::string_view symbol) { return symbol.starts_with("ferrule_routine_"); }
-
 class Partition {
  public:
   /// Where a function is defined.

@@ -8,6 +8,7 @@
 
 #include "backend/llvm/machine.hpp"
 #include "backend/llvm/unit.hpp"
+#include "loop/routine_symbols.hpp"
 #include "support/error.hpp"
 
 namespace ferrule::embedded {
@@ -58,7 +59,8 @@ void set_cpus_of_routines(llvm::Module& module, const Target& target, const Part
   for (int tier = 0; tier < tiers.size(); ++tier) {
     for (const auto& [symbol, home] : partition.runtime()) {
       llvm::Function* function = module.getFunction(symbol);
-      if (function && is_routine(symbol) && home.tier == tier) set_cpu_below(*function, tiers[tier], done);
+      if (function && loop::is_routine(symbol) && home.tier == tier)
+        set_cpu_below(*function, tiers[tier], done);
     }
   }
 }

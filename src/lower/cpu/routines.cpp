@@ -1,5 +1,6 @@
 #include "ir/routines.hpp"
 
+#include "loop/routine_symbols.hpp"
 #include "lower/cpu/kernels.hpp"
 #include "support/utility.hpp"
 
@@ -29,7 +30,7 @@ void emit(Elements& elements, const plan::Kernel& kernel, const plan::RoutineLoo
     loop::Regs arguments{addresses, frame.evaluate(op.rows), frame.evaluate(op.columns),
                          b.index(loops.option)};
     if (loops.problems > 0) arguments.push_back(frame.evaluate(min(count - first, together)));
-    b.runtime("ferrule_routine_" + loops.symbol, loop::kIndex, arguments);
+    b.runtime(std::string(loop::kRoutinePrefix) + loops.symbol, loop::kIndex, arguments);
   });
 }
 

@@ -1,8 +1,9 @@
-/* Diagonalises a short band by shifted QR steps, which chase a bulge down it. */
-#ifndef FERRULE_RUNTIME_DENSE_CHASING_H
-#define FERRULE_RUNTIME_DENSE_CHASING_H
-
-#include "padded.h"
+/* Diagonalises a short band by shifted QR steps, which chase a bulge down it.
+ *
+ * Who includes this has defined the real type `number` with its functions, a type of matrix `rotated`, and
+ * `rotate_columns`, which does nothing to a matrix with no rows, as when no vectors are wanted. */
+#ifndef FERRULE_RUNTIME_CHASING_H
+#define FERRULE_RUNTIME_CHASING_H
 
 /* Steps allowed for each value; two or three are usual. */
 enum { MOST_QR_STEPS = 40 };
@@ -29,16 +30,6 @@ INLINED rotation rotation_of(number x, number y) {
   return turn;
 }
 
-/* With no rows, as when no vectors are wanted, it does nothing. */
-INLINED void rotate_columns(rotation turn, padded a, int64_t first, int64_t second) {
-  for (int64_t i = 0; i < a.rows; i += LANES) {
-    const lanes x = load(at(a, i, first));
-    const lanes y = load(at(a, i, second));
-    store(at(a, i, first), turn.c * x + turn.s * y);
-    store(at(a, i, second), turn.c * y - turn.s * x);
-  }
-}
-
 /* The eigenvalue of [a b; b d] that is nearer to d. */
 static number nearer_eigenvalue(number a, number b, number d) {
   const number half = (a - d) / 2;
@@ -55,7 +46,7 @@ static int64_t unreduced_start(const number* d, number* e, int64_t last) {
   return first;
 }
 
-static void chase_tridiagonal(number* d, number* e, int64_t first, int64_t last, padded vectors) {
+static void chase_tridiagonal(number* d, number* e, int64_t first, int64_t last, rotated vectors) {
   number x = d[first] - nearer_eigenvalue(d[last - 1], e[last - 1], d[last]);
   number bulge = e[first];
   for (int64_t k = first; k < last; ++k) {
@@ -69,12 +60,12 @@ static void chase_tridiagonal(number* d, number* e, int64_t first, int64_t last,
       bulge = turn.s * e[k + 1];
       e[k + 1] *= turn.c;
     }
-    rotate_columns(turn, vectors, k, k + 1);
+    rotate_columns(turn.c, turn.s, vectors, k, k + 1);
   }
 }
 
 /* `d` is the diagonal, and `e` lies beside it. Returns whether it converged. */
-OUT_OF_LINE int diagonalize_tridiagonal(int64_t n, number* d, number* e, padded vectors) {
+OUT_OF_LINE int diagonalize_tridiagonal(int64_t n, number* d, number* e, rotated vectors) {
   for (int64_t last = n - 1, steps = 0; last > 0;) {
     const int64_t first = unreduced_start(d, e, last);
     if (first == last) {
@@ -88,8 +79,8 @@ OUT_OF_LINE int diagonalize_tridiagonal(int64_t n, number* d, number* e, padded 
 }
 
 /* With a zero at `d[zero]`, rotates the rest of its row, or of the last column, away. */
-static void isolate_zero(number* d, number* e, int64_t first, int64_t zero, int64_t last, padded u,
-                         padded v) {
+static void isolate_zero(number* d, number* e, int64_t first, int64_t zero, int64_t last, rotated u,
+                         rotated v) {
   const int along_row = zero < last;
   number stray = e[along_row ? zero : last - 1];
   e[along_row ? zero : last - 1] = 0;
@@ -97,7 +88,7 @@ static void isolate_zero(number* d, number* e, int64_t first, int64_t zero, int6
   for (int64_t k = along_row ? zero + 1 : last - 1; k >= first && k <= last; k += along_row ? 1 : -1) {
     const rotation turn = rotation_of(d[k], stray);
     d[k] = turn.length;
-    rotate_columns(turn, along_row ? u : v, k, zero);
+    rotate_columns(turn.c, turn.s, along_row ? u : v, k, zero);
     if (k == (along_row ? last : first)) break;
     number* next = e + (along_row ? k : k - 1);
     stray = -turn.s * *next;
@@ -105,7 +96,7 @@ static void isolate_zero(number* d, number* e, int64_t first, int64_t zero, int6
   }
 }
 
-static void chase_bidiagonal(number* d, number* e, int64_t first, int64_t last, padded u, padded v) {
+static void chase_bidiagonal(number* d, number* e, int64_t first, int64_t last, rotated u, rotated v) {
   const number before = last - 1 > first ? e[last - 2] : 0;
   const number shift =
       nearer_eigenvalue(d[last - 1] * d[last - 1] + before * before, d[last - 1] * e[last - 1],
@@ -125,14 +116,17 @@ static void chase_bidiagonal(number* d, number* e, int64_t first, int64_t last, 
       bulge = left.s * e[k + 1];
       e[k + 1] *= left.c;
     }
-    rotate_columns(right, v, k, k + 1);
-    rotate_columns(left, u, k, k + 1);
+    rotate_columns(right.c, right.s, v, k, k + 1);
+    rotate_columns(left.c, left.s, u, k, k + 1);
   }
 }
 
 /* `d` is the diagonal, and `e` lies above it. Returns whether it converged. */
-OUT_OF_LINE int diagonalize_bidiagonal(int64_t n, number* d, number* e, padded u, padded v) {
-  const number negligible = EPSILON * EPSILON * larger(largest_size(d, n), largest_size(e, n - 1));
+OUT_OF_LINE int diagonalize_bidiagonal(int64_t n, number* d, number* e, rotated u, rotated v) {
+  number largest = 0;
+  for (int64_t k = 0; k < n; ++k)
+    largest = larger(largest, larger(magnitude(d[k]), k > 0 ? magnitude(e[k - 1]) : 0));
+  const number negligible = EPSILON * EPSILON * largest;
   for (int64_t last = n - 1, steps = 0; last > 0;) {
     const int64_t first = unreduced_start(d, e, last);
     if (first == last) {
