@@ -60,7 +60,10 @@ std::optional<Progression> progression_of(Folder& folder, Value x) {
 }
 
 std::optional<int> counted_axis(Value x) {
-  if (const auto* op = x.as<Iota>()) return op->axis;
+  if (const auto* op = x.as<Iota>()) {
+    const int bits = std::min(bit_width(x.element()) - (is_signed(x.element()) ? 1 : 0), 62);
+    return provably_at_most(x.extent(op->axis), int64_t{1} << bits) ? std::optional(op->axis) : std::nullopt;
+  }
   if (const auto* op = x.as<Constant>()) {
     const Axes axes = long_axes(x.shape());
     for (int64_t i = 0; i < op->value.count(); ++i) {
