@@ -63,6 +63,19 @@ Reg round_to_half(Reg x, ElementType type) {
                  ElementType::F32);
 }
 
+/// An integer with few enough bits for F32, which rounds to BF16 as `x` does: its last bit stands for all
+/// that were dropped.
+Reg rounded_to_odd(Reg x) {
+  constexpr int kFewestKept = 10;
+  constexpr int kStep = 24 - kFewestKept;
+  const Reg size = abs(convert(x, ElementType::F32));
+  for (int dropped = kStep; dropped + kFewestKept < bit_width(x.element()); dropped += kStep) {
+    const Reg mask = x.builder->bits({x.element()}, {(int64_t{1} << dropped) - 1});
+    x = select(size >= std::ldexp(1.0, dropped + kFewestKept), (x | ((x & mask) + mask)) & ~mask, x);
+  }
+  return x;
+}
+
 Reg saturate(Reg x, ElementType to) {
   loop::Builder& b = *x.builder;
   const int value_bits = bit_width(to) - (is_signed(to) ? 1 : 0);
@@ -220,8 +233,9 @@ Reg apply(BinaryOp op, Reg a, Reg b) {
 Reg convert_element(Reg x, ElementType to) {
   if (to == ElementType::Bool) return not_equal(x, 0);
   if (is_half(to)) {
-    const bool fits_single = byte_width(x.element()) <= 2 || x.element() == ElementType::F32;
-    return round_to_half(convert(x, fits_single ? ElementType::F32 : ElementType::F64), to);
+    // An integer that F32 would round is too large for F16 anyway.
+    if (is_integer(x.element()) && to == ElementType::BF16) x = rounded_to_odd(x);
+    return round_to_half(is_float(x.element()) ? x : convert(x, ElementType::F32), to);
   }
   return is_float(x.element()) && is_integer(to) ? saturate(x, to) : convert(x, to);
 }

@@ -175,5 +175,28 @@ TEST(InlineMath, ConvertsHalvesExactly) {
   }
 }
 
+/// At and beside midpoints of every size, where rounding twice would show.
+TEST(InlineMath, RoundsIntegersToHalvesOnce) {
+  using enum ElementType;
+  for (const ElementType type : {I32, U32, I64, U64}) {
+    std::vector<double> probes;
+    for (int shift = 0; shift + 9 <= bit_width(type) - (is_signed(type) ? 1 : 0); ++shift) {
+      for (const double middle : {257, 259, 511}) {
+        for (const int side : {-1, 0, 1}) {
+          probes.push_back(std::ldexp(middle, shift) + std::ldexp(side, std::max(shift - 44, 0)));
+          if (is_signed(type)) probes.push_back(-probes.back());
+        }
+      }
+    }
+    const Tensor integers = Tensor::from_doubles(type, {std::ssize(probes)}, probes);
+    for (const ElementType half : {F16, BF16}) {
+      ir::Function function;
+      function.add_output("y", convert(function.add_input("x", ir::type_of(integers)), half));
+      EXPECT_EQ(run_compiled(function, {integers})[0].doubles(),
+                Tensor::from_doubles(half, integers.dims(), probes).doubles());
+    }
+  }
+}
+
 }  // namespace
 }  // namespace ferrule::testing
