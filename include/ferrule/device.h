@@ -10,7 +10,8 @@
  * an in-order `cl_command_queue`; NULL is CUDA's default stream, or the device's own queue.
  *
  * With the context's `host_arrays` set, a call takes ordinary memory and no workspace: it copies, and waits.
- * The functions of ferrule/resident.h need the context's `device` too.
+ * The functions of ferrule/resident.h need the context's `device` too. Whatever reaches a state from the host
+ * first waits for that state's last call, on any stream, but not for a CUDA graph that you replay.
  */
 #ifndef FERRULE_DEVICE_H
 #define FERRULE_DEVICE_H

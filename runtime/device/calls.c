@@ -118,6 +118,17 @@ static ferrule_status call_with_host_arrays(const struct call* call, ferrule_con
   return status;
 }
 
+/* A call with device arrays must not wait, so its caller orders the streams. */
+static ferrule_status take_state(ferrule_context* context) {
+  struct lodging* lodging = lodging_of(context->state);
+  const ferrule_status status =
+      context->host_arrays ? ferrule_follow_state(context, context->state) : FERRULE_OK;
+  if (status != FERRULE_OK || lodging->stream == context->stream) return status;
+  lodging->device->driver->keep(lodging->device, context->stream, lodging->stream);
+  lodging->stream = context->stream;
+  return FERRULE_OK;
+}
+
 static ferrule_status run(const struct call* call, const struct residents* residents,
                           ferrule_context* context) {
   const struct device* device = device_of(context);
@@ -127,8 +138,9 @@ static ferrule_status run(const struct call* call, const struct residents* resid
                           "the weights or the state were made with another device than the context's");
   ferrule_status status = check_lengths(context, call->arrays);
   if (status != FERRULE_OK || (written_bits(call->arrays) == 0 && !residents->uses_state)) return status;
+  if (residents->uses_state) status = take_state(context);
   const bool mirrors = residents->uses_state && lodging_of(context->state)->is_mirrored;
-  if (mirrors) status = ferrule_mirror(context, TO_DEVICE, context->state);
+  if (mirrors && status == FERRULE_OK) status = ferrule_mirror(context, TO_DEVICE, context->state);
   if (status == FERRULE_OK)
     status =
         context->host_arrays ? call_with_host_arrays(call, context) : call_with_device_arrays(call, context);

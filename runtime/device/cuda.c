@@ -246,8 +246,21 @@ static ferrule_status wait_for_stream(ferrule_context* context) {
              : checked(context, "waiting", cuda_of(device_of(context))->cuStreamSynchronize(context->stream));
 }
 
+/* A CUstream cannot be retained, so this waits for all of them. */
+static ferrule_status wait_for_other(ferrule_context* context, void* stream) {
+  (void)stream;
+  const ferrule_status status = check_not_capturing(context);
+  return status != FERRULE_OK ? status
+                              : checked(context, "waiting", cuda_of(device_of(context))->cuCtxSynchronize());
+}
+
+static void keep(struct device* device, void* stream, void* in_place_of) {
+  (void)device, (void)stream, (void)in_place_of;
+}
+
 const struct driver* ferrule_cuda_driver(void) {
-  static const struct driver driver = {open_device, close_device, enter,  leave,           allocate, release,
-                                       locate,      copy,         launch, wait_for_stream, true};
+  static const struct driver driver = {open_device,    close_device, enter, leave,  allocate,
+                                       release,        locate,       copy,  launch, wait_for_stream,
+                                       wait_for_other, keep,         true};
   return &driver;
 }

@@ -81,19 +81,23 @@ struct driver {
                          const void* from, int64_t from_offset, int64_t bytes);
   ferrule_status (*launch)(ferrule_context* context, int64_t kernel, int64_t blocks, int64_t* arguments);
   ferrule_status (*wait)(ferrule_context* context);
+  /* Like `wait`, for another stream that `keep` was given. Its owner may have destroyed that. */
+  ferrule_status (*wait_for_other)(ferrule_context* context, void* stream);
+  void (*keep)(struct device* device, void* stream, void* in_place_of);
   bool has_addresses; /* An array is an address, to which one can add. */
 };
 
-/* It fills the unused bytes in the header of a set of weights or a state, whose arrays lie in `memory` at the
- * offsets that they have in the block. */
+/* It fills the header of a set of weights or a state from `allocation` on. Their arrays lie in `memory` at
+ * the offsets that they have in the block. */
 struct lodging {
   struct device* device;
   void* memory;
+  void* stream;        /* of a state's last call */
   int64_t is_mirrored; /* The block on the host must be kept true. */
 };
 
 static inline struct lodging* lodging_of(const void* block) {
-  return (struct lodging*)((struct block*)block)->unused;
+  return (struct lodging*)&((struct block*)block)->allocation;
 }
 static inline struct device* device_of(const ferrule_context* context) {
   return (struct device*)context->device;
@@ -118,6 +122,8 @@ ferrule_status ferrule_check_array(ferrule_context* context, const char* name, c
                                    int64_t bytes, struct location* location);
 /* Between a block on the host and the same offset of its memory. It does not wait. */
 ferrule_status ferrule_mirror(ferrule_context* context, enum direction direction, const void* block);
+/* Waits for the state's last call, unless the context's stream follows that anyway. */
+ferrule_status ferrule_follow_state(ferrule_context* context, const ferrule_state* state);
 void ferrule_device_release(const struct program* program, ferrule_device* device, void* array);
 void ferrule_device_close(const struct program* program, ferrule_device* device);
 

@@ -82,14 +82,19 @@ ferrule_status ferrule_check_array(ferrule_context* context, const char* name, c
   struct device* device = device_of(context);
   if (array == NULL || !device->driver->locate(device, array, location)) {
     return ferrule_refuse(context, FERRULE_BAD_ARRAY,
-                          "the array '%.200s' is not in the memory of %.100s; pass a device array, or set "
-                          "the context's host_arrays",
+                          "the array '%.200s' is not in the memory of %.100s; pass a device array, or make "
+                          "the call that takes host arrays (in C, set the context's host_arrays)",
                           name, device->name);
   }
   if (location->bytes >= (uint64_t)bytes) return FERRULE_OK;
   return ferrule_refuse(context, FERRULE_BAD_ARRAY,
                         "the array '%.200s' has %llu bytes on the device, but needs %lld", name,
                         (unsigned long long)location->bytes, (long long)bytes);
+}
+
+ferrule_status ferrule_follow_state(ferrule_context* context, const ferrule_state* state) {
+  void* last = lodging_of(state)->stream;
+  return last == context->stream ? FERRULE_OK : device_of(context)->driver->wait_for_other(context, last);
 }
 
 ferrule_status ferrule_mirror(ferrule_context* context, enum direction direction, const void* block) {

@@ -164,7 +164,7 @@ static ferrule_status check_device(const struct device* device, ferrule_context*
   if (!device->program->needs_doubles || fact_of(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0) return FERRULE_OK;
   return ferrule_refuse(context, FERRULE_NO_DEVICE,
                         "%s has no float64, which this library needs; compile the model with --precision f32 "
-                        "and without --reproducible. Complex division and abs need float64 even so",
+                        "and without --reproducible. Complex numbers may need float64 even so",
                         device->name);
 }
 
@@ -176,7 +176,8 @@ static ferrule_status refuse_build(const struct device* device, ferrule_context*
   if (log != NULL)
     cl->clGetProgramBuildInfo(device->module, device->own, CL_PROGRAM_BUILD_LOG, bytes, log, NULL);
   ferrule_refuse(context, FERRULE_NO_DEVICE,
-                 "the driver of %.100s cannot build the kernels (%d); try a newer one. It said: %s",
+                 "the driver of %.100s cannot build the kernels (%d); unless it names a way out, try a newer "
+                 "one. It said: %s",
                  device->name, result, log != NULL ? log : "");
   free(log);
   return FERRULE_NO_DEVICE;
@@ -273,7 +274,8 @@ static ferrule_status enter(ferrule_context* context) {
     return FERRULE_OK;
   return ferrule_refuse(
       context, FERRULE_BAD_CONTEXT,
-      "the context's stream must be an in-order queue of the OpenCL context and device that were opened");
+      "the stream must be an in-order queue of the OpenCL context and device that were opened; to use a "
+      "context of your own, open FERRULE_CURRENT_DEVICE with its queue, before making weights or state");
 }
 
 static void leave(ferrule_context* context) { opencl_of(device_of(context))->clFlush(queue_of(context)); }
@@ -340,12 +342,23 @@ static ferrule_status launch(ferrule_context* context, int64_t kernel, int64_t b
   return checked(context, "launching", result);
 }
 
+static ferrule_status wait_for_other(ferrule_context* context, void* stream) {
+  return checked(context, "waiting",
+                 opencl_of(device_of(context))->clFinish(stream != NULL ? stream : context->device->queue));
+}
+
 static ferrule_status wait_for_queue(ferrule_context* context) {
-  return checked(context, "waiting", opencl_of(device_of(context))->clFinish(queue_of(context)));
+  return wait_for_other(context, context->stream);
+}
+
+static void keep(struct device* device, void* stream, void* in_place_of) {
+  if (stream != NULL) opencl_of(device)->clRetainCommandQueue(stream);
+  if (in_place_of != NULL) opencl_of(device)->clReleaseCommandQueue(in_place_of);
 }
 
 const struct driver* ferrule_opencl_driver(void) {
-  static const struct driver driver = {open_device, close_device, enter,  leave,          allocate, release,
-                                       locate,      copy,         launch, wait_for_queue, false};
+  static const struct driver driver = {open_device,    close_device, enter, leave,  allocate,
+                                       release,        locate,       copy,  launch, wait_for_queue,
+                                       wait_for_other, keep,         false};
   return &driver;
 }

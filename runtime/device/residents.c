@@ -26,6 +26,7 @@ static ferrule_status lodge(ferrule_context* context, struct block* block, int64
 static void release(const struct program* program, const void* block) {
   if (block == NULL) return;
   ferrule_device* device = (ferrule_device*)lodging_of(block)->device;
+  lodging_of(block)->device->driver->keep(lodging_of(block)->device, NULL, lodging_of(block)->stream);
   ferrule_device_release(program, device, lodging_of(block)->memory);
   ferrule_device_close(program, device);
   ferrule_release_block(block);
@@ -40,8 +41,11 @@ static ferrule_status copy_state(const struct program* program, ferrule_context*
   if (context != NULL && context->struct_size >= sizeof *context && context->device == own.device)
     own.stream = context->stream;
   ferrule_status status = ferrule_enter(program, &own);
-  if (status == FERRULE_OK)
-    status = ferrule_leave(&own, ferrule_finish(&own, ferrule_mirror(&own, direction, state)));
+  if (status == FERRULE_OK) {
+    status = ferrule_follow_state(&own, state);
+    if (status == FERRULE_OK) status = ferrule_mirror(&own, direction, state);
+    status = ferrule_leave(&own, ferrule_finish(&own, status));
+  }
   return status == FERRULE_OK ? status : ferrule_refuse(context, status, "%s", own.message);
 }
 
@@ -173,6 +177,8 @@ static ferrule_status copy_array(const struct layout* layout, ferrule_context* c
                       (size_t)slot->bytes);
     return FERRULE_OK;
   }
+  const ferrule_status status = ferrule_follow_state(context, context->state);
+  if (status != FERRULE_OK) return status;
   return ferrule_finish(
       context, direction == TO_HOST
                    ? driver->copy(context, direction, host, 0, lodging->memory, slot->offset, slot->bytes)

@@ -166,6 +166,64 @@ int main() {
     assert counts["live_bytes"] == 0
 
 
+@pytest.mark.parametrize("device", ["cuda", "opencl"])
+def test_the_host_reaches_the_state_after_its_last_call_on_any_stream(packages, device, tmp_path):
+    """OpenCL's queue is held up at each call. The stand-in runs work at once, so it shows no race."""
+    streams = {
+        "cuda": """
+extern "C" int cuCtxPushCurrent_v2(void*), cuStreamCreate(void**, unsigned);
+void* make_stream(ferrule_device* device) {
+  void* stream = nullptr;
+  cuCtxPushCurrent_v2(device->context), cuStreamCreate(&stream, 1);
+  return stream;
+}
+std::thread hold_up(ferrule_device*, void*) { return std::thread([] {}); }
+""",
+        "opencl": """
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+void* make_stream(ferrule_device* device) {
+  cl_device_id id;
+  clGetCommandQueueInfo(cl_command_queue(device->queue), CL_QUEUE_DEVICE, sizeof id, &id, nullptr);
+  return clCreateCommandQueue(cl_context(device->context), id, 0, nullptr);
+}
+std::thread hold_up(ferrule_device* device, void* stream) {
+  cl_event event = clCreateUserEvent(cl_context(device->context), nullptr);
+  clEnqueueBarrierWithWaitList(cl_command_queue(stream), 1, &event, nullptr);
+  return std::thread([event] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    clSetUserEventStatus(event, CL_COMPLETE);
+  });
+}
+""",
+    }
+    source = """
+int main() {
+  const auto model = ferrule::Model::load(".");
+  const ferrule::Device& gpu = model.device();
+  void* stream = make_stream(gpu.open());
+  const auto in = gpu.allocate(24), out = gpu.allocate(24);
+  gpu.upload(in.get(), x.data(), 24);
+  auto call = model.prepare_on_device({{(float*)in.get(), {3, 2}}}, {{(float*)out.get(), {3, 2}}}, stream);
+  float total[2];
+  for (int way = 0; way < 4; ++way) {
+    std::thread holder = hold_up(gpu.open(), stream);
+    call();
+    if (way == 0) model.state().read(0, total);
+    if (way == 1) model.state().reset(), gpu.wait(stream), model.state().read(0, total);
+    if (way == 2) model({{x.data(), {3, 2}}}), model.state().read(0, total);
+    if (way == 3) std::memcpy(total, model.state().array(0).data, sizeof total);
+    holder.join();
+    show(total);
+  }
+}
+"""
+    text = CPP_START + "#include <thread>\n#include <ferrule/model.hpp>\n" + streams[device] + source
+    library = DRIVER if device == "cuda" else "-lOpenCL"
+    program = build(tmp_path, packages[device], "main.cpp", text, "-I", ROOT / "include", library)
+    assert run(program, packages[device])[0] == [list(STEP * calls) for calls in (1, 0, 2, 3)]
+
+
 FORTRAN_START = """
 program main
   use, intrinsic :: iso_c_binding
