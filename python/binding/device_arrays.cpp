@@ -144,6 +144,9 @@ Lease::~Lease() {
 }
 
 void bind_device_array(nb::module_& module) {
+  const auto on_host = [](const char* method) {
+    return [method](const DeviceArray& array) { return to_host(array, nb::none(), {}).attr(method)(); };
+  };
   nb::class_<DeviceArray>(
       module, "DeviceArray",
       "An array on a model's GPU. `numpy.asarray` copies it to the host, and under CUDA a "
@@ -151,6 +154,9 @@ void bind_device_array(nb::module_& module) {
       .def_prop_ro("shape", [](const DeviceArray& array) { return nb::tuple(nb::cast(array.shape)); })
       .def_prop_ro("dtype", dtype_of)
       .def("__array__", to_host, nb::arg("dtype") = nb::none(), nb::arg("copy") = nb::none())
+      .def("__bool__", on_host("__bool__"))
+      .def("__int__", on_host("__int__"))
+      .def("__float__", on_host("__float__"))
       .def("__dlpack__", to_dlpack, nb::kw_only(), nb::arg("stream") = nb::none(), nb::arg("options"))
       .def("__dlpack_device__", dlpack_device)
       .def("__repr__", [](const DeviceArray& array) {

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ferrule import _core
-from ferrule._arrays import TYPE_NAMES, Array, as_bits, as_numpy, with_type
+from ferrule._arrays import NARROWED, TYPE_NAMES, Array, as_bits, as_numpy, with_type
 from ferrule._core import DeviceArray, Error
+from ferrule._trees import is_key
 
 CURRENT_DEVICE = -1
 # Of DLPack's DLDeviceType: kDLCUDA; kDLCUDAManaged; kDLCPU, kDLCUDAHost and kDLROCMHost.
@@ -64,15 +65,17 @@ class Gpu:
         with self._opening:
             return dict(self._state) if self._index is None else None
 
-    def upload(self, value: Any) -> DeviceArray:
-        array = as_numpy(value)
+    def upload(self, value: Any, narrows: bool) -> DeviceArray:
+        array = as_numpy(sys.modules["jax"].random.key_data(value) if is_key(value) else value)
         type_name = TYPE_NAMES.get(array.dtype if array.dtype.isnative else array.dtype.newbyteorder())
         if type_name is None:
             raise Error(
                 f"a device cannot hold a {type(value).__name__} of {array.dtype}; give an array of numbers"
             )
+        if narrows:
+            type_name = NARROWED.get(type_name, type_name)
         self.open()
-        return self._library.upload(as_bits(with_type(array, type_name, "the array")), type_name)
+        return self._library.upload(as_bits(with_type(array, type_name, "the array", narrows)), type_name)
 
     def call(
         self,

@@ -198,7 +198,7 @@ class Model(Function):
         """A copy of a host array on this model's GPU."""
         if not self._gpu:
             raise Error('this model runs on the CPU; compile it with device="cuda" or device="opencl"')
-        return self._gpu.upload(array)
+        return self._gpu.upload(array, self._interface.narrows)
 
     def _opened(self) -> _core.Library:
         if self._gpu:

@@ -144,6 +144,14 @@ def test_host_arrays_give_host_arrays(model):
         assert_allclose(result, scaled(np.asarray(x), 1.5))
 
 
+def test_to_device_converts_as_a_call_does_and_a_scalar_is_a_number(model):
+    assert model.to_device(np.ones((2, 3))).dtype == np.float32
+    key = jax.random.key(7)
+    assert np.array_equal(model.to_device(key), jax.random.key_data(key))
+    half = model.to_device(0.5)
+    assert (float(half), int(half), bool(half), bool(model.to_device(0))) == (0.5, 0, True, False)
+
+
 def test_the_device_is_part_of_the_cache_key(cache):
     for device in ("cpu", "cuda", "cpu", "cuda"):
         with counting() as counts:
