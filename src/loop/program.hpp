@@ -84,7 +84,7 @@ enum class Opcode : uint8_t {
   Position,   ///< [Position]
   Shared,     ///< [bytes]: an address that all threads of a block share; only in a kernel's own function
   Barrier,    ///< Waits for all threads of the block, which then see each other's stores.
-  AtomicAdd,  ///< (value, pointer, offset), of a float, an I32 or a U32
+  AtomicAdd,  ///< (value, pointer, offset), of 32 or 64 bits
 
   Return,  ///< (result?): a function that reaches its end returns zero, which as a status is success
 };

@@ -21,7 +21,7 @@ std::optional<ir::Function> map_rows(const ir::Function& function, const GpuForm
 /// Lays the weights of each product out with their columns last, so that neighbouring threads read
 /// neighbours.
 ir::Function put_columns_last(const ir::Function& function);
-/// Makes two steps of a long sum with few totals, so that all of the GPU has work in the first.
+/// Cuts a long sum with few totals, or a long running one, into pieces, so that all of the GPU has work.
 ir::Function split_long_sums(const ir::Function& function);
 
 }  // namespace ferrule::optimize

@@ -87,20 +87,20 @@ Lines lines_of(const PackingLoops& loops, int /*workers*/) {
   return {format("{} columns of {}", loops.packing.columns, loops.packing.lanes)};
 }
 
-std::string each_of(const LoopAxes& axes) {
-  return axes.empty() ? "the one" : "each of " + extents_text(axes);
+std::string each_of(const LoopAxes& axes, std::string_view thing) {
+  return axes.empty() ? format("the one {}", thing) : format("each of {} {}s", extents_text(axes), thing);
 }
 
 Lines lines_of(const ThreadMap& loops, int /*workers*/) {
-  return {format("a thread for {} elements", each_of(loops.axes))};
+  return {format("a thread for {}", each_of(loops.axes, "element"))};
 }
 
 Lines lines_of(const ThreadReduction& loops, int /*workers*/) {
-  return {format("{} for {} totals",
+  return {format("{} for {}",
                  loops.group == 1
                      ? "a thread"
                      : format("{} {}threads", loops.group, loops.is_group_adjacent ? "neighbouring " : ""),
-                 each_of(loops.kept)),
+                 each_of(loops.kept, "total")),
           "terms: " + extents_text(loops.terms) +
               (loops.block > 0 ? format(", in blocks of {}", loops.block) : "")};
 }
@@ -117,13 +117,13 @@ Lines lines_of(const ThreadProduct& p, int /*workers*/) {
 }
 
 Lines lines_of(const ThreadScatter& loops, int /*workers*/) {
-  return {format("a thread for {} updates{}{}", each_of(loops.divided),
+  return {format("a thread for {}{}{}", each_of(loops.divided, "update"),
                  loops.ordered.empty() ? "" : ", and " + extents_text(loops.ordered) + " in order",
                  loops.is_atomic ? ", with atomics" : "")};
 }
 
 Lines lines_of(const ThreadCumulative& loops, int /*workers*/) {
-  return {format("a {} for {} lines", loops.takes_block ? "block" : "thread", each_of(loops.lines))};
+  return {format("a {} for {}", loops.takes_block ? "block" : "thread", each_of(loops.lines, "line"))};
 }
 
 }  // namespace

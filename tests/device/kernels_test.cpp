@@ -127,6 +127,38 @@ TEST_P(OnDevice, TheLongestSumsTakeTwoLaunches) {
   EXPECT_EQ(steps_of<plan::Call>(plan).size(), 4);
 }
 
+TEST_P(OnDevice, LongProductsAreCutAtAnyLength) {
+  const Value x = add({n_, 3}, ElementType::BF16);
+  const Value y = add({2, 4099});
+  give({dot(x, x, {{0}, {0}}), dot(y, y, {{1}, {1}}), sum(x, {0})});
+  for (const int64_t n : {0, 5, 300}) {
+    const plan::Plan plan = check({{"n", n}});
+    EXPECT_GE(steps_of<plan::Call>(plan).size(), 6);
+  }
+}
+
+TEST_P(OnDevice, TheLongestLinesRunInPieces) {
+  const Value x = add({66001, 1});
+  give({cumulative(BinaryOp::Add, x, 0), cumulative(BinaryOp::Add, x, 0, true)});
+  EXPECT_EQ(loops_of<plan::ThreadCumulative>(check()).size(), 4);
+}
+
+TEST_P(OnDevice, AnIndexThatWrapsDoesNotCountRows) {
+  const Value index = iota(*function_.graph, {ElementType::U8, {300}}, 0);
+  give(repeat(*function_.graph, 2, {add({300, 3})}, [&](Value, const Values& state) {
+    const Value rows = gather(state[0], {0}, {index}, {1, 3});
+    return Values{scatter(state[0], {0}, {index}, rows + 1, BinaryOp::Add, OutOfRange::Drop)};
+  }));
+  check();
+}
+
+TEST_P(OnDevice, LongIntegersAreAddedAtomicallyWithTheirCarries) {
+  const Value terms = (add({300, 1}, ElementType::I64) - 4) * 0x7fffffff;
+  give({scatter(add({9}, ElementType::I64), {0}, {add({300}, ElementType::I32)}, terms, BinaryOp::Add,
+                OutOfRange::Drop)});
+  EXPECT_TRUE(loops_of<plan::ThreadScatter>(check({}, 9)).at(0).is_atomic);
+}
+
 TEST_P(OnDevice, ABlockRunsThroughALongLine) {
   give({cumulative(BinaryOp::Add, add({2, n_}), 1, true), cumulative(BinaryOp::Max, add({40, 9}), 0)});
   const auto lines = loops_of<plan::ThreadCumulative>(check({{"n", 1003}}));

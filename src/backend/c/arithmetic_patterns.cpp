@@ -8,7 +8,7 @@ namespace ferrule::backend::c {
 namespace {
 
 /// The types that a row is for.
-enum class For : uint8_t { Any, Scalar, Float, Integer, Vector, Floats, Integers, Double };
+enum class For : uint8_t { Any, Scalar, Float, Integer, Vector, Floats, Integers, Double, Long };
 
 struct Row {
   std::string_view kind;
@@ -128,12 +128,23 @@ constexpr auto kOpenClRows = std::to_array<Row>({
      "typedef $T ANY any;\nreturn (($space any*)p)[(int64_t)i];"},
     {"store", For::Scalar, "void($O p, uint64_t i, $T x)",
      "typedef $T ANY any;\n(($space any*)p)[(int64_t)i] = x;"},
+    // By halves, which needs no extension.
+    {"add_atomically", For::Long, "void($O p, uint64_t i, $T x)",
+     "volatile $space uint* const place = ($space uint*)p + 2 * (int64_t)i;\n"
+     "const uint old = atomic_add(place, (uint)x);\natomic_add(place + 1, (uint)(x >> 32) + (old + (uint)x < "
+     "old));"},
     {"add_atomically", For::Integer, "void($O p, uint64_t i, $T x)",
      "atomic_add(($space $T*)p + (int64_t)i, x);"},
+    {"add_atomically", For::Double, "void($O p, uint64_t i, $T x)",
+     "#ifndef cl_khr_int64_base_atomics\n#error this device has no atomics for float64; compile the model "
+     "with --reproducible\n#endif\n"
+     "$U seen = 0, old;\ndo {\n  old = seen;\n"
+     "  seen = atom_cmpxchg(($space $U*)p + (int64_t)i, old, $bits($from_bits(old) + x));\n} while (seen != "
+     "old);"},
     {"add_atomically", For::Float, "void($O p, uint64_t i, $T x)",
-     "volatile $space $U* const place = ($space $U*)p + (int64_t)i;\n$U seen = 0, old;\ndo {\n  old = seen;\n"
-     "#if $B == 32\n  seen = atomic_cmpxchg(place, old, $bits($from_bits(old) + x));\n"
-     "#else\n  seen = atom_cmpxchg(place, old, $bits($from_bits(old) + x));\n#endif\n} while (seen != old);"},
+     "$U seen = 0, old;\ndo {\n  old = seen;\n"
+     "  seen = atomic_cmpxchg(($space $U*)p + (int64_t)i, old, $bits($from_bits(old) + x));\n} while (seen "
+     "!= old);"},
     {"bits", For::Double, "$U($T a)", "return as_ulong(a);"},
     {"bits", For::Float, "$U($T a)", "return as_uint(a);"},
     {"from_bits", For::Float, "$T($U a)", "return as_$T(a);"},
@@ -174,6 +185,7 @@ bool fits(For types, loop::Type type) {
     case For::Scalar: return is_scalar;
     case For::Float: return is_scalar && is_float(type.element);
     case For::Double: return is_scalar && type.element == ElementType::F64;
+    case For::Long: return is_scalar && is_integer(type.element) && bit_width(type.element) == 64;
     case For::Integer: return is_scalar && is_integer(type.element);
     case For::Vector: return !is_scalar;
     case For::Floats: return !is_scalar && is_float(type.element);

@@ -10,6 +10,9 @@ namespace {
 
 /// What the C of the other forms takes from its headers.
 constexpr std::string_view kPrelude = R"(#pragma OPENCL FP_CONTRACT OFF
+#if defined(__EMBEDDED_PROFILE__) && !defined(cles_khr_int64) && !defined(__opencl_c_int64)
+#error this device has no 64-bit integers; choose another with FERRULE_DEVICE
+#endif
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif

@@ -92,8 +92,7 @@ void choose_scatter(Kernel& kernel, const Options& options) {
   const LoopAxes axes = own_axes(kernel, node.operands[1].shape());
   ThreadScatter loops{pick(axes, kernel.apart_axes),
                       pick(axes, other_axes(static_cast<int>(axes.size()), kernel.apart_axes))};
-  const bool may_add = type == ElementType::I32 || type == ElementType::U32 ||
-                       (is_float(type) && !is_half(type) && !options.is_reproducible);
+  const bool may_add = byte_width(type) >= 4 && (is_integer(type) || !options.is_reproducible);
   if (node.as<Scatter>()->combine == BinaryOp::Add && may_add && kernel.workers > 1 &&
       likely(count_of(loops.ordered)) >= kWindowsWorthAtomics)
     loops = {axes, {}, true};
