@@ -144,7 +144,8 @@ def test_host_arrays_give_host_arrays(model):
         assert_allclose(result, scaled(np.asarray(x), 1.5))
 
 
-def test_to_device_converts_as_a_call_does_and_a_scalar_is_a_number(model):
+def test_to_device_converts_as_a_call_does_and_a_scalar_is_a_number():
+    model = compile_scaled("cuda")
     assert model.to_device(np.ones((2, 3))).dtype == np.float32
     key = jax.random.key(7)
     assert np.array_equal(model.to_device(key), jax.random.key_data(key))

@@ -153,11 +153,12 @@ def test_inspect_shows_models_and_packages_alike(eos):
 
 def test_inspect_prints_the_program_after_each_pass():
     def after(stage):
-        return ferrule("inspect", MODEL, "--derive", "jvp", "--after", stage).stdout
+        flags = ["--device", "cuda"] if stage == "device" else []
+        return ferrule("inspect", MODEL, "--derive", "jvp", "--after", stage, *flags).stdout
 
     listed = ferrule("inspect", MODEL, "--after", "nothing", status=2).stderr
     stages = listed.split("{")[1].split("}")[0].split(",")
-    assert stages[:2] == ["import", "derive"] and stages[-2:] == ["lower", "codegen"]
+    assert stages[:2] == ["import", "derive"] and stages[-3:] == ["lower", "device", "codegen"]
     texts = {stage: after(stage) for stage in stages}
     assert "jvp" not in texts.pop("import")
     assert all("jvp" in text for text in texts.values())
