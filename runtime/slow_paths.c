@@ -55,9 +55,9 @@ FERRULE_CALLED uint64_t ferrule_two_over_pi(int first) {
 
 /* The upper half of a product. */
 FERRULE_CALLED uint64_t ferrule_high_product(uint64_t a, uint64_t b) {
-  const uint64_t half = 0xffffffff;
-  const uint64_t middle = (a >> 32) * (b & half) + ((a & half) * (b & half) >> 32);
-  return (a >> 32) * (b >> 32) + (middle >> 32) + (((a & half) * (b >> 32) + (middle & half)) >> 32);
+  const uint64_t low = 0xffffffff;
+  const uint64_t middle = (a >> 32) * (b & low) + ((a & low) * (b & low) >> 32);
+  return (a >> 32) * (b >> 32) + (middle >> 32) + (((a & low) * (b >> 32) + (middle & low)) >> 32);
 }
 
 /* Replaces each large angle x by r, and the number `lanes` further on by q, where x = (4k + q) pi/2 + r.

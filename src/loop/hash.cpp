@@ -48,9 +48,9 @@ class Serializer {
   }
 
   void add(const Function& function) {
-    const auto& [arguments, instructions, body, name, result, linkage, tier, is_inlined, notes, threads] =
-        function;
-    add_all(arguments, instructions, body, name, result, linkage, tier, is_inlined, threads);
+    const auto& [arguments, instructions, body, name, result, linkage, tier, is_inlined, notes, threads,
+                 needs_registers] = function;
+    add_all(arguments, instructions, body, name, result, linkage, tier, is_inlined, threads, needs_registers);
   }
 
   void add(const Global& global) {

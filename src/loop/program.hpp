@@ -137,7 +137,8 @@ struct Function {
   int tier = 0;             ///< Its position in `Target::tiers()`, or kAnyCpu.
   bool is_inlined = false;  ///< A hint. Without it, a function is never inlined.
   Notes notes;
-  int block_threads = 0;  ///< Of a Kernel.
+  int block_threads = 0;         ///< Of a Kernel.
+  bool needs_registers = false;  ///< Of a Kernel: more than it needs other blocks beside its own.
 
   bool operator==(const Function&) const = default;
 };

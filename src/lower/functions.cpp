@@ -48,12 +48,15 @@ void ProgramBuilder::suit(Frame& frame) const {
 }
 
 Callee ProgramBuilder::finish(Frame& frame, std::string name, int tier, loop::Type result,
-                              int block_threads) {
+                              const plan::Launch* launch) {
   loop::Function function = frame.builder().finish();
   function.tier = tier;
   function.result = result;
-  function.block_threads = block_threads;
-  if (block_threads > 0) function.linkage = loop::Linkage::Kernel;
+  if (launch != nullptr) {
+    function.linkage = loop::Linkage::Kernel;
+    function.block_threads = launch->block_threads;
+    function.needs_registers = launch->form == plan::Launch::Form::Grid;
+  }
   // Kernels that differ only in their views can still come to the same instructions.
   const size_t hash = hash_of(function);
   for (auto [known, end] = functions_.equal_range(hash); known != end; ++known) {

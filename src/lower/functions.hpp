@@ -30,9 +30,9 @@ class ProgramBuilder {
   const Callee& kernel(int number);
   /// Tells a new frame what kind of processor it is for.
   void suit(Frame& frame) const;
-  /// With `block_threads`, it is a kernel that a GPU's driver launches.
+  /// With `launch`, it is a kernel that a GPU's driver launches.
   Callee finish(Frame& frame, std::string name, int tier, loop::Type result = loop::kNothing,
-                int block_threads = 0);
+                const plan::Launch* launch = nullptr);
   /// A function that serves several steps keeps the notes of the first.
   void annotate(const Callee& callee, const std::function<loop::Notes()>& make);
 

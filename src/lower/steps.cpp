@@ -94,10 +94,9 @@ void StepEmitter::emit(const plan::Part& /*action*/, const Step& step) {
 }
 
 Callee StepEmitter::finish(Frame& frame, const Step& step, loop::Type result) {
-  const int threads = step.as<plan::Launch>() ? step.as<plan::Launch>()->block_threads : 0;
   Callee callee =
       common_.program.finish(frame, fmt::format("{}.step{}", common_.entry.signature.name, step.time),
-                             common_.entry.tier, result, threads);
+                             common_.entry.tier, result, step.as<plan::Launch>());
   common_.program.annotate(callee, [&] { return part_notes(common_.entry, step, callee); });
   return callee;
 }

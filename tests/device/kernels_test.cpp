@@ -83,6 +83,13 @@ TEST_P(OnDevice, RandomProgramsAgreeWithTheInterpreter) {
   }
 }
 
+/// They bring the runtime's own text into the kernels.
+TEST_P(OnDevice, HugeAnglesAndRemaindersTakeTheSlowPaths) {
+  const Value x = add({9}, ElementType::F64) * 1e30;
+  give({sin(x), x % 7});
+  check();
+}
+
 TEST_P(OnDevice, LargeProductsPassThroughSharedMemory) {
   const Value a = add({n_, 37});
   const Value b = add({2, 45, 130}, ElementType::F64);

@@ -13,4 +13,10 @@ def under_oclgrind(folder):
     """Oclgrind is then the only OpenCL device, and writes each fault that it finds to standard error."""
     (folder / "oclgrind.icd").write_text("/usr/lib/oclgrind/liboclgrind-rt-icd.so\n")
     checks = {f"OCLGRIND_{name}": "1" for name in ("DATA_RACES", "UNINITIALIZED", "CHECK_API")}
-    return {**os.environ, "OCL_ICD_VENDORS": str(folder), **checks}
+    # Its optimiser makes instructions that it cannot run.
+    return {
+        **os.environ,
+        "OCL_ICD_VENDORS": str(folder),
+        "OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable",
+        **checks,
+    }

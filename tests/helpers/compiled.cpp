@@ -122,18 +122,17 @@ std::vector<Tensor> run_on_device(const Function& model, const std::vector<Tenso
     return Output(shape.type(), shared ? shared.mapped() : memory.emplace_back(device.allocate(bytes)).get(),
                   shape.shape());
   });
-  Call call = model.prepare_on_device(views, outputs);
-  // Oclgrind does not see that a copy between buffers, as of an input into its spare, initialises memory.
-  const std::vector<std::byte> garbage(aliased ? call.context().workspace_bytes : 0, std::byte{0x7b});
-  device.upload(call.context().workspace, garbage.data(), std::ssize(garbage));
-  call();
+  model.prepare_on_device(views, outputs)();
   for (size_t i = 0; i < results.size(); ++i)
     device.download(results[i].mutable_data(), outputs[i].data, results[i].byte_count());
   return results;
 }
 
 std::vector<Tensor> run(const Function& model, const std::vector<Tensor>& inputs, bool aliased) {
-  if (model.device()) return run_on_device(model, inputs, aliased);
+  // A copy into part of a buffer, as of an input to its spare, makes Oclgrind forget what is initialised
+  // there.
+  if (model.device())
+    return run_on_device(model, inputs, aliased && std::getenv("OCLGRIND_UNINITIALIZED") == nullptr);
   std::vector<Tensor> outputs = run_at(Side::End, model, inputs, aliased);
   const std::vector<Tensor> again = run_at(Side::Start, model, inputs, aliased);
   for (size_t i = 0; i < outputs.size(); ++i) {

@@ -30,7 +30,7 @@ void emit_store(const target::Target& target, llvm::IRBuilder<>& builder, const 
 // For NVIDIA's GPUs.
 
 unsigned address_space(loop::Space space);
-void mark_as_kernel(llvm::Function& function, int block_threads);
+void mark_as_kernel(llvm::Function& function, const loop::Function& source);
 /// Of an opcode that only a GPU has.
 llvm::Value* emit_for_gpu(llvm::IRBuilder<>& builder, const loop::Instruction& instruction,
                           const std::vector<llvm::Value*>& operands);

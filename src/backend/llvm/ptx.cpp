@@ -15,9 +15,12 @@ unsigned address_space(loop::Space space) {
   return kNumbers.at(static_cast<size_t>(space));
 }
 
-void mark_as_kernel(llvm::Function& function, int block_threads) {
+void mark_as_kernel(llvm::Function& function, const loop::Function& source) {
   llvm::IRBuilder<> b(function.getContext());
-  for (const auto& [key, value] : {std::pair("kernel", 1), std::pair("maxntidx", block_threads)}) {
+  std::vector<std::pair<const char*, int>> marks{{"kernel", 1}, {"maxntidx", source.block_threads}};
+  // Unless it is told that one block at a time will do, ptxas may spill registers to make room for more.
+  if (source.needs_registers) marks.emplace_back("minctasm", 1);
+  for (const auto& [key, value] : marks) {
     function.getParent()
         ->getOrInsertNamedMetadata("nvvm.annotations")
         ->addOperand(llvm::MDNode::get(

@@ -96,7 +96,7 @@ void Unit::define_function(int64_t number) {
   // There the stack is aligned as after no call.
   if (source.linkage == Linkage::Start) defined.addFnAttr("stackrealign");
   if (source.linkage == Linkage::Unload) llvm::appendToGlobalDtors(module_, &defined, kDefaultPriority);
-  if (source.linkage == Linkage::Kernel) mark_as_kernel(defined, source.block_threads);
+  if (source.linkage == Linkage::Kernel) mark_as_kernel(defined, source);
   translate_body(*this, source, defined);
 }
 
