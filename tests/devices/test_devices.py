@@ -42,7 +42,8 @@ def long_run(*words, env):
 def unit_tests(pattern, environment):
     done = long_run(ROOT / "build/bin/ferrule_tests", f"--gtest_filter={pattern}", env=environment)
     assert re.search(r"PASSED  \] [1-9]", done.stdout)
-    assert done.stderr == ""
+    # Oclgrind's compiler counts its warnings aloud, even when told to give none.
+    assert re.sub(r"\d+ warnings? generated.\n", "", done.stderr) == ""
 
 
 @needs_shared

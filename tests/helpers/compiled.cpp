@@ -107,11 +107,15 @@ std::vector<Tensor> run_at(Side side, const Function& model, const std::vector<T
 std::vector<Tensor> run_on_device(const Function& model, const std::vector<Tensor>& inputs, bool aliased) {
   const Device& device = model.device();
   std::vector<std::shared_ptr<void>> memory;
+  // Oclgrind loses track of what is initialised in a buffer that takes a released one's number, or into part
+  // of which an input is copied, as to its spare.
+  const bool tracks_values = std::getenv("OCLGRIND_UNINITIALIZED") != nullptr;
+  static auto& unreleased = *new std::vector<std::pair<Call, decltype(memory)>>;
   std::multimap<int64_t, void*> by_length;
   const std::vector<Input> views = map_each(inputs, [&](const Tensor& input) {
     void* array = memory.emplace_back(device.allocate(input.byte_count())).get();
     device.upload(array, input.data(), input.byte_count());
-    if (aliased) by_length.emplace(input.byte_count(), array);
+    if (aliased && !tracks_values) by_length.emplace(input.byte_count(), array);
     return Input(static_cast<ferrule_type>(input.type()), array, input.dims());
   });
   std::vector<Tensor> results;
@@ -122,17 +126,16 @@ std::vector<Tensor> run_on_device(const Function& model, const std::vector<Tenso
     return Output(shape.type(), shared ? shared.mapped() : memory.emplace_back(device.allocate(bytes)).get(),
                   shape.shape());
   });
-  model.prepare_on_device(views, outputs)();
+  Call call = model.prepare_on_device(views, outputs);
+  call();
+  if (tracks_values) unreleased.emplace_back(call, memory);
   for (size_t i = 0; i < results.size(); ++i)
     device.download(results[i].mutable_data(), outputs[i].data, results[i].byte_count());
   return results;
 }
 
 std::vector<Tensor> run(const Function& model, const std::vector<Tensor>& inputs, bool aliased) {
-  // A copy into part of a buffer, as of an input to its spare, makes Oclgrind forget what is initialised
-  // there.
-  if (model.device())
-    return run_on_device(model, inputs, aliased && std::getenv("OCLGRIND_UNINITIALIZED") == nullptr);
+  if (model.device()) return run_on_device(model, inputs, aliased);
   std::vector<Tensor> outputs = run_at(Side::End, model, inputs, aliased);
   const std::vector<Tensor> again = run_at(Side::Start, model, inputs, aliased);
   for (size_t i = 0; i < outputs.size(); ++i) {
