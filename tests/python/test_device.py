@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import ctypes.util
 import functools
+import gc
 import os
 import pickle
 import sys
@@ -40,12 +41,14 @@ def driver():
 def two_devices(monkeypatch):
     monkeypatch.setenv("FERRULE_STAND_IN_DEVICES", "2")
     driver()
+    gc.collect()  # An earlier test's model must not close its device in the middle of this one.
 
 
 @contextlib.contextmanager
 def counting():
     names = ("launches", "waits", "allocations", "uploads", "downloads", "live_bytes")
     counts = SimpleNamespace()
+    gc.collect()
     before = {name: driver().ferrule_stand_in_count(name.encode()) for name in names}
     yield counts
     for name in names:

@@ -160,7 +160,7 @@ def test_inspect_prints_the_program_after_each_pass():
     stages = listed.split("{")[1].split("}")[0].split(",")
     assert stages[:2] == ["import", "derive"] and stages[-3:] == ["lower", "device", "codegen"]
     texts = {stage: after(stage) for stage in stages}
-    assert "jvp" not in texts.pop("import")
+    assert "jvp" not in texts.pop("import") and texts.pop("device").count(".entry") == 2
     assert all("jvp" in text for text in texts.values())
     assert after("schedule") == texts["lower"] != texts["arrange"]
 
