@@ -71,7 +71,7 @@ def test_a_mapped_solver_is_one_launch_with_no_wait_in_it(tmp_path, width):
 
 def test_oclgrind_finds_no_fault_in_the_kernels_that_share_memory(tmp_path):
     environment = under_oclgrind(tmp_path)
-    tests = "Devices/*Convolution*/opencl:Devices/*Groups*/opencl:Devices/*Small*/opencl:Devices/*ALongLine/opencl"
+    tests = ":".join(f"Devices/*{word}*/opencl" for word in ("Convolution", "Groups", "Small", "ALongLine"))
     done = execute(ROOT / "build/bin/ferrule_tests", f"--gtest_filter={tests}", env=environment)
     assert "PASSED  ] 4 tests" in done.stdout
     assert done.stderr == ""
