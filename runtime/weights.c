@@ -46,8 +46,9 @@ FERRULE_CALLED ferrule_status ferrule_gather_arrays(ferrule_context* context, co
       return ferrule_refuse(context, FERRULE_BAD_ARRAY, "the array '%s' is NULL",
                             layout->slots[i].info->name);
   }
+  *result = NULL;
   const ferrule_status status = ferrule_make_block(context, *layout->key, layout->bytes, result);
-  for (int64_t i = 0; status == FERRULE_OK && i < layout->count; ++i) {
+  for (int64_t i = 0; *result != NULL && i < layout->count; ++i) {
     const struct slot* slot = &layout->slots[i];
     if (slot->bytes > 0) memcpy((char*)*result + slot->offset, arrays[i], (size_t)slot->bytes);
   }

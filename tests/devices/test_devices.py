@@ -70,13 +70,14 @@ def test_random_programs_on_pocl(first):
     )
 
 
-@pytest.mark.parametrize("in_place", [False, True])
-def test_oclgrind_finds_no_fault(tmp_path, in_place):
-    """The calls whose outputs are their inputs are left out while it looks for uninitialised reads."""
+@pytest.mark.parametrize("copies_inputs", [False, True])
+def test_oclgrind_finds_no_fault(tmp_path, copies_inputs):
+    """It cannot look for uninitialised reads in a call that copies inputs into the workspace."""
     environment = {**under_oclgrind(tmp_path), "FERRULE_SEEDS": "100"}
-    if in_place:
+    if copies_inputs:
         del environment["OCLGRIND_UNINITIALIZED"]
-    unit_tests("Devices/*Random*/opencl" if in_place else "Devices/*/opencl", environment)
+    many = "*TooManyArguments/opencl"
+    unit_tests(f"*Random*/opencl:{many}" if copies_inputs else f"Devices/*/opencl:-{many}", environment)
 
 
 def check_ptx(folder, model, *flags):
