@@ -21,8 +21,12 @@ FERRULE_CALLED RARE ferrule_status ferrule_fail(ferrule_context* context, ferrul
 
 #ifdef FERRULE_SOURCE
 /* The user's C compiler chooses the instructions. */
-enum { known_level = 0 };
-INLINED int cpu_has_level(int level) { return level >= known_level; }
+INLINED int cpu_has_level(int level) { return level >= 0; }
+INLINED ferrule_status refuse_level(ferrule_context* context, int level) {
+  (void)context;
+  (void)level;
+  return FERRULE_UNSUPPORTED_CPU;
+}
 #else
 #include "known_level.h"
 #endif
@@ -189,12 +193,7 @@ INLINED ferrule_status check_call(ferrule_context* context, const ferrule_functi
   if (context == NULL || context->struct_size < FIRST_CONTEXT_BYTES) return FERRULE_BAD_CONTEXT;
   const char* fault = fault_in_residents(context, residents);
   if (fault != NULL) return ferrule_fail(context, FERRULE_BAD_CONTEXT, fault, "", "", 0, 0);
-  if (!cpu_has_level(level)) {
-    return ferrule_fail(context, FERRULE_UNSUPPORTED_CPU,
-                        "this library needs an x86-64-v{0} CPU, and this one is x86-64-v{1}; compile the "
-                        "model for it with --target",
-                        "", "", level, known_level);
-  }
+  if (!cpu_has_level(level)) return refuse_level(context, level);
   for (int i = 0; i < info->size_count; ++i) {
     if (!is_valid_size(sizes[i])) {
       return ferrule_fail(context, FERRULE_BAD_SIZE, "the size '%' is {0}, but must be from 0 to {1}",

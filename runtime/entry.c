@@ -5,7 +5,9 @@
 
 #ifndef FERRULE_SOURCE
 /* For a call that has got as far as its body. */
-ALWAYS_INLINE int ferrule_known_level(void) { return __atomic_load_n(&known_level, __ATOMIC_RELAXED); }
+ALWAYS_INLINE int ferrule_known_level(void) {
+  return __atomic_load_n(&known_level, __ATOMIC_RELAXED) & LEVEL_BITS;
+}
 #endif
 
 /* Never NULL, so that a turn of a loop costs one load. A caller's context may end before `cancel`. */

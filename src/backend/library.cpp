@@ -43,7 +43,12 @@ Library make_library(lower::Interface interface, const target::Target& target) {
 Library make_source(lower::Interface interface, const target::Target& target, const SourceOptions& options) {
   Library library = describe_library(interface, target);
   library.sources = source_files(std::move(interface), target, options);
-  if (target.architecture == target::Architecture::X86) library.cpu_flag = "-march=" + target.name;
+  if (target.architecture == target::Architecture::X86) {
+    library.cpu_flag = "-march=" + target.name;
+    if (target.has_extension) library.cpu_flag += target.level > 3 ? " -mavx512vnni" : " -mavxvnni";
+  } else if (target.has_extension) {
+    library.cpu_flag = "-march=armv8.2-a+dotprod";
+  }
   return library;
 }
 

@@ -107,14 +107,22 @@ void arrange(Compilation& c) {
                             static_cast<int>(ir::signature_of(f).sizes.size());
     return optimize::arrange_for_gpu(f, {most_arrays, c.job.reproducible, c.job.max_iterations > 0});
   };
-  const auto arranged = [&](const Function& f) {
-    return c.program.is_for_xla ? in_form(optimize::multiply_by_reciprocals(f)) : in_form(f);
+  // Forms are chosen by what is known beforehand, and choosing them transposes weights anew.
+  const auto hoist = [&] {
+    if (c.separates_weights())
+      c.rewrite(always, [&](const Function& f) { return c.preparation.hoist_from(f); });
   };
-  c.rewrite(always, [&](const Function& f) {
-    // Forms are chosen by what is known beforehand, and choosing them transposes weights anew.
-    return c.separates_weights() ? c.preparation.hoist_from(arranged(c.preparation.hoist_from(f)))
-                                 : arranged(f);
+  hoist();
+  optimize::NarrowForms forms{.widens_rows = !c.job.uses_gpu() && !c.target.is_bare_metal()};
+  if (c.target.short_dot && !c.job.uses_gpu()) forms.row_type = c.target.short_dot->left;
+  c.rewrite(optimize::has_narrow_products, [&](const Function& f) {
+    Function narrowed = optimize::narrow_products(f, forms);
+    return c.separates_weights() ? c.preparation.hoist_from(narrowed) : std::move(narrowed);
   });
+  c.rewrite(always, [&](const Function& f) {
+    return c.program.is_for_xla ? in_form(optimize::multiply_by_reciprocals(f)) : in_form(f);
+  });
+  hoist();
 }
 
 void make_plan(Compilation& c) {
@@ -128,6 +136,11 @@ void make_plan(Compilation& c) {
 }
 
 void lower(Compilation& c) {
+  // A library asks for an extension only if it uses it.
+  c.target.has_extension &= std::ranges::any_of(c.plan.kernels, [](const plan::Kernel& kernel) {
+    const auto* product = std::get_if<plan::ProductLoops>(&kernel.loops);
+    return product && product->short_dot;
+  });
   c.lowered = lower::add_interface(lower::lower(std::exchange(c.plan, {})), c.target,
                                    {c.job.library_name(), backend::describe(c.target), c.job.flush_subnormals,
                                     c.job.adds_runner, c.program.externals, c.job.device});
@@ -221,6 +234,7 @@ target::Target for_source(target::Target target, const Job& job) {
   }
   target.tuned_for = "generic";
   target.splits_vectors = false;
+  if (!target.has_vectors()) target.short_dot.reset();
   return target;
 }
 
@@ -293,7 +307,7 @@ std::string text_after(std::string_view pass, Program program, const Job& job) {
   if (pass == "import") return tensor_ir(c);
   const size_t position = position_of(pass);
   const Pass& last = kPasses[position];
-  if (last.text != tensor_ir) choose_target(c);
+  if (position >= position_of("arrange")) choose_target(c);
   // Assembly is written in place of the machine code.
   run_before(last.run == codegen ? position : position + 1, c);
   return last.text(c);

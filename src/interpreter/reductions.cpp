@@ -70,7 +70,7 @@ Tensor cumulative(const ir::Cumulative& op, const Tensor& x) {
 }
 
 Tensor dot(const ir::Dot& op, const Tensor& left, const Tensor& right, const Dims& dims) {
-  const ElementType type = left.type();
+  const ElementType type = op.accumulator.value_or(left.type());
   const ElementType wide = is_integer(type) ? ElementType::U64 : accumulator_type(type);
   const ir::Axes rows = ir::other_axes(left.rank(), joined(op.left_batch, op.left_contracted));
   const ir::Axes columns = ir::other_axes(right.rank(), joined(op.right_batch, op.right_contracted));

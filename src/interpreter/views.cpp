@@ -39,10 +39,14 @@ void walk(const Dims& dims, const Layout& a, const Layout& b, const Visit& visit
 }
 
 void copy(const Dims& dims, const Tensor& from, const Layout& source, Tensor& to, const Layout& target) {
-  if (byte_width(from.type()) == 4) {
-    walk(dims, source, target, [&](int64_t i, int64_t j) { to.store(j, from.load<uint32_t>(i)); });
-  } else {
-    walk(dims, source, target, [&](int64_t i, int64_t j) { copy_element(from, i, to, j); });
+  const auto as = [&]<class Bits>(Bits /*kind*/) {
+    walk(dims, source, target, [&](int64_t i, int64_t j) { to.store(j, from.load<Bits>(i)); });
+  };
+  switch (byte_width(from.type())) {
+    case 1: return as(uint8_t{});
+    case 2: return as(uint16_t{});
+    case 4: return as(uint32_t{});
+    default: walk(dims, source, target, [&](int64_t i, int64_t j) { copy_element(from, i, to, j); });
   }
 }
 

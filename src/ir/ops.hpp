@@ -192,6 +192,9 @@ struct Dot {
   Axes right_contracted;
   Axes left_batch;
   Axes right_batch;
+  /// The type of the sums and of the result, if not that of both operands; it holds each of their values.
+  /// Only `arrange` makes such products, so the passes before it meet none.
+  std::optional<ElementType> accumulator;
   bool operator==(const Dot&) const = default;
 };
 

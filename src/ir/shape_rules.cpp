@@ -210,7 +210,7 @@ class ShapeRules {
 
   Types operator()(const Dot& op) const {
     expect_count(2);
-    expect(type(0).element == type(1).element && type(0).element != ElementType::Bool,
+    expect((op.accumulator || type(0).element == type(1).element) && type(0).element != ElementType::Bool,
            "needs operands of one numeric type");
     const Axes left = joined(op.left_batch, op.left_contracted);
     const Axes right = joined(op.right_batch, op.right_contracted);
@@ -220,8 +220,9 @@ class ShapeRules {
       reject("needs the left axes [{}] to match the right axes [{}]", fmt::join(left, ","),
              fmt::join(right, ","));
     }
-    return like_operand(joined(pick(shape(0), joined(op.left_batch, other_axes(rank(0), left))),
-                               pick(shape(1), other_axes(rank(1), right))));
+    return only({op.accumulator.value_or(type(0).element),
+                 joined(pick(shape(0), joined(op.left_batch, other_axes(rank(0), left))),
+                        pick(shape(1), other_axes(rank(1), right)))});
   }
 
   Types operator()(const Routine& op) const {

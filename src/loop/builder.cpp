@@ -211,6 +211,17 @@ Reg shuffle(Reg x, std::vector<int64_t> lanes) {
   return x.builder->pure(Opcode::Shuffle, type, {x}, std::move(lanes));
 }
 
+Reg interleaved(const Regs& vectors) {
+  if (vectors.size() == 1) return vectors[0];
+  std::array<Regs, 2> alternate;
+  for (size_t i = 0; i < vectors.size(); ++i) alternate[i % 2].push_back(vectors[i]);
+  const Regs pair{interleaved(alternate[0]), interleaved(alternate[1])};
+  const int count = pair[0].lanes();
+  return pair[0].builder->pure(
+      Opcode::Shuffle, {pair[0].element(), 2 * count}, pair,
+      map_each(sequence(0, 2 * count), [&](int64_t lane) { return lane / 2 + lane % 2 * count; }));
+}
+
 Regs transposed(Regs rows) {
   const int count = static_cast<int>(rows.size());
   for (Reg& row : rows) row = splat(row, count);
@@ -280,6 +291,24 @@ Reg multiply_add(Reg a, Reg b, Reg c) {
   if (!is_float(a.element())) return a * b + c;
   const Regs operands = aligned({a, b, c});
   return a.builder->pure(Opcode::Fma, operands[0].type(), operands, {1});
+}
+
+Reg short_dot(Reg left, Reg right, Reg totals) {
+  Builder& b = *totals.builder;
+  const auto words = [&](Reg x) {
+    return b.pure(Opcode::Bitcast, {ElementType::I32, x.lanes() * byte_width(x.element()) / 4}, {x});
+  };
+  return b.pure(Opcode::ShortDot, totals.type(), {splat(words(left), totals.lanes()), words(right), totals},
+                {static_cast<int>(left.element()), static_cast<int>(right.element())});
+}
+
+Reg half(HalfOp op, Reg x) {
+  // What is only moved keeps its bits.
+  if (const Instruction& source = x.definition(); source.opcode == Opcode::Half && op == HalfOp::Encode &&
+                                                  source.immediates[0] == static_cast<int>(HalfOp::Decode))
+    return {x.builder, source.operands[0]};
+  const ElementType to = op == HalfOp::Encode ? ElementType::U16 : ElementType::F32;
+  return x.builder->pure(Opcode::Half, {to, x.lanes()}, {x}, {static_cast<int>(op)});
 }
 
 Reg across_lanes(Reg x, const std::function<Reg(Reg, Reg)>& combine) {

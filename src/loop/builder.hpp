@@ -123,6 +123,8 @@ class Operand {
 
 Reg splat(Reg x, int lanes);
 Reg shuffle(Reg x, std::vector<int64_t> lanes);
+/// The first lane of each, then the second of each, and so on. Their number is a power of 2.
+Reg interleaved(const Regs& vectors);
 /// Lane `j` of result `i` is lane `i` of `rows[j]`. Their number and their lanes are one power of 2.
 Regs transposed(Regs rows);
 Reg unary(ir::UnaryOp op, Reg x);
@@ -134,6 +136,9 @@ Reg bitcast(Reg x, ElementType to);
 Reg fma(Reg a, const Operand& b, const Operand& c);
 /// For a term of a sum: fused only where the CPU has an instruction for that.
 Reg multiply_add(Reg a, Reg b, Reg c);
+/// `totals` plus, in each lane, the products of all lanes of `left` with the next few of `right`.
+Reg short_dot(Reg left, Reg right, Reg totals);
+Reg half(HalfOp op, Reg x);
 /// Combines all lanes, pairwise, into a scalar.
 Reg across_lanes(Reg x, const std::function<Reg(Reg, Reg)>& combine);
 /// `a & b`, where a missing condition holds.

@@ -50,20 +50,53 @@ Reg emulated_scale(Reg x, Reg n) {
   return partial * power(sum - half);
 }
 
+Reg emulated_short_dot(const Regs& x, const target::ShortDot& kind) {
+  const auto part = [](Reg word, ElementType type, int number) {
+    const int bits = bit_width(type);
+    if (is_unsigned(type)) return (word >> number * bits) & ((1 << bits) - 1);
+    return (word << (32 - (number + 1) * bits)) >> (32 - bits);
+  };
+  Reg total = x[2];
+  for (int i = 0; i < kind.terms(); ++i) {
+    const Reg left = part(x[0], kind.left, i);
+    total = left * part(x[1], kind.right, i) + total;
+  }
+  return total;
+}
+
+Reg emulated_half(HalfOp op, Reg x) {
+  if (op == HalfOp::Round) return math::round_to_half(x, ElementType::F16);
+  return op == HalfOp::Decode ? math::decode_f16(x) : math::encode_f16(x);
+}
+
 bool is_missing(const Instruction& instruction, const target::Target& target) {
   const Type type = instruction.type;
-  if (instruction.opcode == Opcode::Fma) return !target.has_fma(type.element == ElementType::F64);
-  // Only AVX-512 has it, and it is used on whole vectors alone.
-  return instruction.opcode == Opcode::Scale &&
-         (target.vector_bytes != 64 || type.lanes * byte_width(type.element) != 64);
+  const int bytes = type.lanes * byte_width(type.element);
+  switch (instruction.opcode) {
+    case Opcode::Fma: return !target.has_fma(type.element == ElementType::F64);
+    // Only AVX-512 has it, and it is used on whole vectors alone.
+    case Opcode::Scale: return target.vector_bytes != 64 || bytes != 64;
+    case Opcode::ShortDot:
+      return target.own_short_dot() != kind_of(instruction) || (target.has_vectors() && bytes < 16);
+    case Opcode::Half: return !target.converts_halves();
+    default: return false;
+  }
+}
+
+}  // namespace
+
+target::ShortDot kind_of(const Instruction& short_dot) {
+  return {static_cast<ElementType>(short_dot.immediates[0]),
+          static_cast<ElementType>(short_dot.immediates[1])};
 }
 
 Reg emulate(Builder& /*builder*/, const Instruction& instruction, const Regs& x) {
   if (instruction.opcode == Opcode::Scale) return emulated_scale(x[0], x[1]);
+  if (instruction.opcode == Opcode::ShortDot) return emulated_short_dot(x, kind_of(instruction));
+  if (instruction.opcode == Opcode::Half)
+    return emulated_half(static_cast<HalfOp>(instruction.immediates[0]), x[0]);
   return emulated_fma(x[0], x[1], x[2], !instruction.immediates.empty() && instruction.immediates[0] != 0);
 }
-
-}  // namespace
 
 void emulate_missing_instructions(Program& program, const target::Target& target) {
   const std::vector<target::Target> tiers = target.tiers();

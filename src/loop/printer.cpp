@@ -82,12 +82,12 @@ class Printer {
   }
 
   static std::string mnemonic(const Instruction& instruction) {
-    static constexpr std::array kNames{"argument", "constant", "unary",    "binary",     "compare", "select",
-                                       "convert",  "bitcast",  "fma",      "scale",      "splat",   "shuffle",
-                                       "offset",   "load",     "store",    "prefetch",   "data",    "global",
-                                       "function", "stack",    "variable", "get",        "set",     "for",
-                                       "forever",  "break",    "if",       "call",       "spread",  "runtime",
-                                       "position", "shared",   "barrier",  "atomic_add", "return"};
+    static constexpr std::array kNames{
+        "argument", "constant", "unary",     "binary",     "compare",  "select",  "convert",  "bitcast",
+        "fma",      "scale",    "short_dot", "half",       "splat",    "shuffle", "offset",   "load",
+        "store",    "prefetch", "data",      "global",     "function", "stack",   "variable", "get",
+        "set",      "for",      "forever",   "break",      "if",       "call",    "spread",   "runtime",
+        "position", "shared",   "barrier",   "atomic_add", "return"};
     static_assert(kNames.size() == static_cast<size_t>(Opcode::Return) + 1);
     const std::vector<int64_t>& immediates = instruction.immediates;
     switch (instruction.opcode) {

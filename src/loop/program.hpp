@@ -45,16 +45,18 @@ enum class Opcode : uint8_t {
   Unary,   ///< (x) [UnaryOp]: Negate, Abs, Not, PopCount, LeadingZeros, Floor, Ceil, RoundEven or Sqrt
   Binary,  ///< (a, b) [BinaryOp]: no Power, Atan2 or float Remainder; unspecified past a shift's width, and a
            ///< division must neither overflow nor be by zero
-  Compare,  ///< (a, b) [CompareOp]
-  Select,   ///< (condition, if_true, if_false)
-  Convert,  ///< (x): unspecified for a float beyond an integer type's range
-  Bitcast,  ///< (x)
-  Fma,      ///< (a, b, c) [1 if it may round twice where that is faster]: a*b + c, rounded once
-  Scale,    ///< (x, n): x * 2^n, rounded once, for an x near 1 and a whole n of at most twice the largest
-            ///< exponent
-  Splat,    ///< (scalar)
-  Shuffle,  ///< (vector, second?) [the lane that each result lane takes, counted on through the second]
-  Offset,   ///< (pointer, bytes)
+  Compare,   ///< (a, b) [CompareOp]
+  Select,    ///< (condition, if_true, if_false)
+  Convert,   ///< (x): unspecified for a float beyond an integer type's range
+  Bitcast,   ///< (x): the same bytes, perhaps in other lanes
+  Fma,       ///< (a, b, c) [1 if it may round twice where that is faster]: a*b + c, rounded once
+  Scale,     ///< (x, n): x * 2^n, rounded once, for an x near 1 and a whole n of at most twice the largest
+             ///< exponent
+  ShortDot,  ///< (a, b, c) [ElementType of a's parts, of b's]: all I32; see target::ShortDot
+  Half,      ///< (x) [HalfOp]
+  Splat,     ///< (scalar)
+  Shuffle,   ///< (vector, second?) [the lane that each result lane takes, counted on through the second]
+  Offset,    ///< (pointer, bytes)
 
   // Lane `i` is the element at `offset + i*stride`, or at `offset[i]` if that is a vector. Only the first
   // `active` lanes, and of those the ones that the optional mask selects, touch memory; the others load 0.
@@ -87,6 +89,13 @@ enum class Opcode : uint8_t {
   AtomicAdd,  ///< (value, pointer, offset), of 32 or 64 bits
 
   Return,  ///< (result?): a function that reaches its end returns zero, which as a status is success
+};
+
+/// An F16 is the bits of a U16, or an F32 that has its value. A signalling NaN may become a quiet one.
+enum class HalfOp : uint8_t {
+  Decode,  ///< From the bits.
+  Encode,  ///< To the bits, of an F32 that F16 holds exactly.
+  Round,   ///< Of any F32, to nearest.
 };
 
 /// Of a thread in its block, and of that block in the launch; and the number of blocks.

@@ -14,8 +14,11 @@ using Expansion = std::function<Reg(Builder& builder, const Instruction& instruc
 void expand(Function& function, const std::function<bool(const Instruction&)>& is_chosen,
             const Expansion& expansion);
 
-/// Replaces each Fma and Scale that its function's tier of `target` has no instruction for. A back end takes
-/// only programs that have been through this.
+target::ShortDot kind_of(const Instruction& short_dot);
+/// The Expansion of an Fma, Scale, ShortDot or Half into what every machine has.
+Reg emulate(Builder& builder, const Instruction& instruction, const Regs& operands);
+/// Replaces each of those that its function's tier of `target` has no instruction for. A back end takes only
+/// programs that have been through this.
 void emulate_missing_instructions(Program& program, const target::Target& target);
 
 }  // namespace ferrule::loop

@@ -84,7 +84,7 @@ class Elements::Evaluator {
     Reg total = zero();
     for (const Index& term : plan::terms_of(node_)) {
       const Reg left = operand(0, plan::term_index(node_, 0, index_, term));
-      total = multiply_add(left, operand(1, plan::term_index(node_, 1, index_, term)), total);
+      total = add_product(left, operand(1, plan::term_index(node_, 1, index_, term)), total);
     }
     return round_to(total, type().element);
   }

@@ -16,53 +16,6 @@ namespace math = loop::math;
 
 Reg as_unsigned(Reg x) { return bitcast(x, unsigned_type(byte_width(x.element()))); }
 
-Reg decode_f16(Reg bits) {
-  const Reg wide = convert(bits, ElementType::U32);
-  const Reg magnitude = wide & 0x7fff;
-  const Reg shifted = magnitude << 13;
-  const Reg normal = shifted + (112 << 23);
-  const Reg subnormal =
-      bitcast(convert(bitcast(magnitude, ElementType::I32), ElementType::F32) * 0x1p-24, ElementType::U32);
-  const Reg special = shifted | 0x7f800000;
-  Reg result = select(magnitude < 0x400, subnormal, normal);
-  result = select(magnitude >= 0x7c00, special, result);
-  return bitcast(result | ((wide & 0x8000) << 16), ElementType::F32);
-}
-
-/// For a value that F16 holds exactly.
-Reg encode_f16(Reg x) {
-  const Reg size = abs(x);
-  const Reg shifted = as_unsigned(size) >> 13;
-  const Reg normal = shifted - (112 << 10);
-  // Beside one half, the subnormals' unit is the last place.
-  const Reg subnormal = as_unsigned(size + 0.5) & 0x3ff;
-  const Reg special = shifted & 0x7fff;
-  Reg result = select(size < 0x1p-14, subnormal, normal);
-  result = select(size < 0x1p16, result, special);
-  return convert(result | ((as_unsigned(x) >> 16) & 0x8000), ElementType::U16);
-}
-
-/// Rounds an F32 or F64 to the nearest F16 or BF16, in one step, and gives it as F32.
-Reg round_to_half(Reg x, ElementType type) {
-  const bool f16 = type == ElementType::F16;
-  if (!f16 && math::is_single(x)) {
-    const Reg bits = as_unsigned(x);
-    const Reg rounded = (bits + ((bits >> 16) & 1) + 0x7fff) & 0xffff0000;
-    const Reg quiet = (bits | 0x400000) & 0xffff0000;
-    return bitcast(select(equal(x, x), rounded, quiet), ElementType::F32);
-  }
-  // Adding a number whose last place is the result's, and taking it away again, does the rounding.
-  const double overflow = f16 ? 0x1p16 : 0x1p128;
-  const Reg size = math::at_most(abs(x), overflow);
-  const Reg exponent_mask = math::bits_of(x.builder->number({x.element()}, INFINITY));
-  const Reg binade =
-      bitcast(math::bits_of(math::at_least(size, f16 ? 0x1p-14 : 0x1p-126)) & exponent_mask, x.element());
-  const Reg shift = binade * std::ldexp(1.0, math::fraction_bits(x) - (f16 ? 10 : 7));
-  const Reg rounded = (size + shift) - shift;
-  return convert(math::with_sign_of(abs(select(rounded >= overflow, INFINITY, rounded)), x),
-                 ElementType::F32);
-}
-
 /// An integer with few enough bits for F32, which rounds to BF16 as `x` does: its last bit stands for all
 /// that were dropped.
 Reg rounded_to_odd(Reg x) {
@@ -80,6 +33,12 @@ Reg saturate(Reg x, ElementType to) {
   loop::Builder& b = *x.builder;
   const int value_bits = bit_width(to) - (is_signed(to) ? 1 : 0);
   const double limit = std::ldexp(1.0, value_bits);
+  if (byte_width(to) < 4) {
+    // A float holds both bounds, and the first comparison of an unsigned type drops NaN too.
+    const Reg raised =
+        is_signed(to) ? math::at_least(select(equal(x, x), x, 0), -limit) : select(x > 0, x, 0);
+    return convert(convert(math::at_most(raised, limit - 1), ElementType::I32), to);
+  }
   const Reg highest = b.bits({to}, {static_cast<int64_t>(UINT64_MAX >> (64 - value_bits))});
   const Reg too_large = x >= limit;
   const Reg raised = math::at_least(x, is_signed(to) ? -limit : 0);
@@ -157,15 +116,18 @@ Reg round_away(Reg x) {
 
 Reg from_memory(Reg stored, ElementType type) {
   if (type == ElementType::BF16) return bitcast(convert(stored, ElementType::U32) << 16, ElementType::F32);
-  return type == ElementType::F16 ? decode_f16(stored) : stored;
+  return type == ElementType::F16 ? half(loop::HalfOp::Decode, stored) : stored;
 }
 
 Reg to_memory(Reg value, ElementType type) {
   if (type == ElementType::BF16) return convert(as_unsigned(value) >> 16, ElementType::U16);
-  return type == ElementType::F16 ? encode_f16(value) : value;
+  return type == ElementType::F16 ? half(loop::HalfOp::Encode, value) : value;
 }
 
-Reg round_to(Reg value, ElementType type) { return is_half(type) ? round_to_half(value, type) : value; }
+Reg round_to(Reg value, ElementType type) {
+  if (type == ElementType::F16 && math::is_single(value)) return half(loop::HalfOp::Round, value);
+  return is_half(type) ? math::round_to_half(value, type) : value;
+}
 
 Reg element_constant(loop::Builder& builder, const Tensor& tensor, int64_t position) {
   const loop::Type type{register_type(tensor.type())};
@@ -235,7 +197,7 @@ Reg convert_element(Reg x, ElementType to) {
   if (is_half(to)) {
     // An integer that F32 would round is too large for F16 anyway.
     if (is_integer(x.element()) && to == ElementType::BF16) x = rounded_to_odd(x);
-    return round_to_half(is_float(x.element()) ? x : convert(x, ElementType::F32), to);
+    return round_to(is_float(x.element()) ? x : convert(x, ElementType::F32), to);
   }
   return is_float(x.element()) && is_integer(to) ? saturate(x, to) : convert(x, to);
 }

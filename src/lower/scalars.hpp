@@ -22,5 +22,10 @@ Reg element_constant(loop::Builder& builder, const Tensor& tensor, int64_t posit
 Reg apply(ir::UnaryOp op, Reg x);
 Reg apply(ir::BinaryOp op, Reg a, Reg b);
 Reg convert_element(Reg x, ElementType to);
+/// One more term of a product, whose factors may be narrower than its total.
+inline Reg add_product(Reg left, Reg right, Reg total) {
+  left = convert(left, total.element());
+  return multiply_add(left, convert(right, total.element()), total);
+}
 
 }  // namespace ferrule::lower

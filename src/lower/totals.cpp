@@ -40,7 +40,7 @@ Regs Totals::with_next_term(const Regs& totals, const Index& index, const Lanes&
   const auto with_term = [&](size_t k) {
     if (node_.as<ir::Dot>()) {
       const Reg left = operand(0);
-      return multiply_add(left, operand(1), totals[0]);
+      return add_product(left, operand(1), totals[0]);
     }
     const ir::Value value = kernel_.work.anchors[k]->operands[0];
     const Reg term = elements_.at(value, index_of(0), lanes);

@@ -143,20 +143,6 @@ Value simplify_select(Folder& folder, Value condition, Value if_true, Value if_f
   return {};
 }
 
-int significand_bits(ElementType type) {
-  if (is_half(type)) return type == ElementType::F16 ? 11 : 8;
-  return type == ElementType::F32 ? std::numeric_limits<float>::digits : std::numeric_limits<double>::digits;
-}
-
-/// True if `to` holds every value of `from`.
-bool is_lossless(ElementType from, ElementType to) {
-  if (from == ElementType::Bool) return true;
-  if (is_integer(from) && is_float(to)) return bit_width(from) <= significand_bits(to);
-  if (byte_width(to) <= byte_width(from)) return false;
-  if (is_integer(from)) return is_signed(to) || (is_unsigned(from) && is_unsigned(to));
-  return is_float(from) ? is_float(to) : is_complex(to);
-}
-
 Value simplify_convert(Folder& folder, ElementType to, Value x) {
   if (x.element() == to) return x;
   if (!x.as<Convert>()) return {};

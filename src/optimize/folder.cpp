@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "interpreter/interpreter.hpp"
+#include "optimize/widened_weights.hpp"
 #include "support/error.hpp"
 #include "support/limits.hpp"
 #include "support/utility.hpp"
@@ -35,12 +36,14 @@ bool is_uniform(const Tensor& tensor) {
   return std::memcmp(tensor.data(), tensor.data() + width, tensor.byte_count() - width) == 0;
 }
 
-/// The elements stored for a constant, an iota or a broadcast of one.
+/// The elements stored for a constant, an iota or a broadcast of one. A widened weight counts as stored.
 std::optional<int64_t> stored_count(Value value) {
   if (const auto* constant = value.as<Constant>()) return constant->value.count();
   if (!is_static(value.shape())) return std::nullopt;
   if (value.as<Iota>()) return 0;
-  return value.as<Broadcast>() ? stored_count(value.operand(0)) : std::nullopt;
+  if (value.as<Broadcast>()) return stored_count(value.operand(0));
+  if (!is_widened_weight(value) || sources_of(value)->has_weight) return std::nullopt;
+  return element_count(value.shape()).constant();
 }
 
 Tensor expanded(Value value) {
@@ -148,6 +151,7 @@ Value Folder::simplest(const Node& node) {
 Values Folder::fold_constants(const Node& node) {
   const auto is_stored = [](Value operand) { return stored_count(operand).has_value(); };
   if (!std::ranges::all_of(node.operands, is_stored) || !runs_at_once(node)) return {};
+  if (node.types.size() == 1 && is_widened_weight(node.result())) return {};
   const Values inputs = inputs_of(node);
   int64_t stored = 0;
   for (const Value input : inputs) {

@@ -228,7 +228,7 @@ bool can_move_axes(const Node& node) {
     return false;
   const auto* product = node.as<Dot>();
   if (product == nullptr) return !node.types.empty() && !is_complex(node.types[0].element);
-  if (is_half(node.types[0].element)) return false;
+  if (product->accumulator || is_half(node.types[0].element)) return false;
   const Shape& shape = node.types[0].shape;
   if (!product->left_batch.empty())
     return terms_of(node) <= kMostTerms * moderate_count(subrange(shape, 0, product->left_batch.size()));

@@ -23,7 +23,7 @@ Axes compacted(const Axes& axes) {
 }
 
 bool views_windows(Value x) {
-  while (x.as<Transpose>() || x.as<Reshape>() || x.as<Broadcast>()) x = x.operand(0);
+  while (x.as<Transpose>() || x.as<Reshape>() || x.as<Broadcast>() || x.as<Convert>()) x = x.operand(0);
   return x.as<Windows>() != nullptr;
 }
 

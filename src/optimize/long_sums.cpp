@@ -110,11 +110,11 @@ class Splitter : public Rewriter {
     }
     const Size even = floor_div(length, pieces) * pieces;
     const auto part = [&](int side, const Size& start, const Size& count) {
-      return slice_axis(widened(operands[side]), side == 0 ? left : right, start, count);
+      return slice_axis(operands[side], side == 0 ? left : right, start, count);
     };
     const Dot form{moved_past(op.left_contracted, left), moved_past(op.right_contracted, right),
                    joined({left}, moved_past(op.left_batch, left)),
-                   joined({right}, moved_past(op.right_batch, right))};
+                   joined({right}, moved_past(op.right_batch, right)), op.accumulator};
     const Value total =
         sum(dot(in_pieces(part(0, 0, even), left, pieces), in_pieces(part(1, 0, even), right, pieces), form),
             {0});

@@ -46,6 +46,18 @@ bool has_tails(const ir::Function& function);
 /// count on. Sums then have another order.
 ir::Function skip_tails(const ir::Function& function);
 
+/// What a machine's products take best.
+struct NarrowForms {
+  /// Of the rows, beside a panel of I8, where it has an instruction for several terms at once.
+  std::optional<ElementType> row_type;
+  bool widens_rows = true;  ///< From 16-bit floats, beforehand.
+};
+/// False if the next would only copy the function.
+bool has_narrow_products(const ir::Function& function);
+/// For a simplified function: multiplies narrow operands as they are, in sums of a wider type. Where both are
+/// quantised bytes, the sums are exact and only then scaled, which rounds otherwise than the formula does.
+ir::Function narrow_products(const ir::Function& function, const NarrowForms& forms);
+
 /// For a simplified function: chooses the layouts and the forms of products and stencils that run fastest.
 /// With `keeps_arithmetic`, no choice that depends on the size of a batch changes how a row is rounded.
 ir::Function arrange(const ir::Function& function, bool keeps_arithmetic = false);

@@ -3,9 +3,11 @@
 #include <set>
 
 #include "ir/builder.hpp"
+#include "ir/residents.hpp"
 #include "ir/rewriter.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/passes.hpp"
+#include "optimize/widened_weights.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -22,12 +24,13 @@ bool is_worth_preparing(const Node& node, const Values& operands) {
   std::vector<Type> types = joined(types_of(operands), node.types);
   const auto is_plain = [](const Type& type) { return is_static(type.shape) && !is_complex(type.element); };
   if (!std::ranges::all_of(types, is_plain) || !has_fixed_sizes(node.op)) return false;
+  if (widens_weights(node.op, operands, node.types[0])) return false;
   int64_t stored = 0;
   bool has_weight = false;
   for (const Value source : map_each(operands, beneath_broadcasts)) {
     if (source.as<Iota>()) continue;
-    if (!source.as<Weight>() && !source.as<Constant>()) return false;
-    has_weight |= source.as<Weight>() != nullptr;
+    if (!is_known_beforehand(source) && !is_widened_weight(source)) return false;
+    has_weight |= sources_of(source)->has_weight;
     stored += element_count(source.shape()).constant();
   }
   return has_weight && is_modest_to_fold(stored, types_of(operands), node.types);

@@ -1,8 +1,7 @@
 // Puts products in the forms that run fastest. A kernel's vectors run along the result's last axis.
-#include "ir/builder.hpp"
-#include "ir/residents.hpp"
 #include "ir/rewriter.hpp"
 #include "optimize/passes.hpp"
+#include "optimize/product.hpp"
 #include "optimize/queries.hpp"
 #include "support/utility.hpp"
 
@@ -10,47 +9,6 @@ namespace ferrule::optimize {
 namespace {
 
 using namespace ir;
-
-/// Fewer elements leave most of a vector idle.
-constexpr int64_t kShortestLastAxis = 8;
-
-Axes free_axes(Value x, const Axes& batch, const Axes& contracted) {
-  return other_axes(x.rank(), joined(batch, contracted));
-}
-
-struct Product {
-  Value left;
-  Value right;
-  Dot form;
-
-  Axes left_free() const { return free_axes(left, form.left_batch, form.left_contracted); }
-  Axes right_free() const { return free_axes(right, form.right_batch, form.right_contracted); }
-  Product swapped() const {
-    return {right, left, {form.right_contracted, form.left_contracted, form.right_batch, form.left_batch}};
-  }
-  /// The transpose that turns this product's result into that of the swapped one.
-  Axes swap() const {
-    const auto batch = static_cast<int>(form.left_batch.size());
-    const auto middle = batch + static_cast<int>(left_free().size());
-    return joined(
-        joined(axis_range(0, batch), axis_range(middle, middle + static_cast<int>(right_free().size()))),
-        axis_range(batch, middle));
-  }
-  /// 2 if the right operand is packed beforehand, 1 if its vectors lie in memory as they are needed, else 0.
-  int panel_quality() const {
-    const Axes axes = long_axes(pick(right.shape(), right_free()));
-    if (axes.empty()) return 0;
-    const int last = right_free()[axes.back()];
-    if (provably_at_most(right.extent(last), kShortestLastAxis - 1)) return 0;
-    if (is_known_beforehand(right)) return 2;
-    return last == long_axes(right.shape()).back() && !right.as<Windows>() ? 1 : 0;
-  }
-  bool is_better_swapped() const {
-    return !is_known_beforehand(right) && panel_quality() == 0 && swapped().panel_quality() > 0 &&
-           !long_axes(pick(right.shape(), right_free())).empty();
-  }
-  Value result() const { return dot(left, right, form); }
-};
 
 Value beneath_shapes(Value x) {
   while (x.as<Broadcast>() || x.as<Reshape>()) x = x.operand(0);
@@ -80,22 +38,6 @@ bool is_softmax(Value p) {
          is_reduction_of(e.operand(0).operand(1), BinaryOp::Max, e.operand(0).operand(0));
 }
 
-/// True for a convolution whose groups have one result each, or one feature and very few results.
-bool is_depthwise(const Product& product) {
-  const Dot& form = product.form;
-  const Value patches = product.left;
-  if (!patches.as<Windows>() || form.left_batch.empty() || is_half(patches.element())) return false;
-  const int rank = patches.operand(0).rank();
-  const auto slides = [&](int axis) { return axis >= rank || contains(patches.as<Windows>()->axes, axis); };
-  if (std::ranges::any_of(form.left_batch, slides)) return false;
-  const Size results = element_count(pick(product.right.shape(), product.right_free()));
-  const auto is_tap = [&](int axis) { return axis >= rank || patches.extent(axis) == 1; };
-  return results == 1 ||
-         (provably_at_most(results, kShortestLastAxis / 2) &&
-          std::ranges::all_of(form.left_contracted, is_tap) &&
-          provably_at_most(kShortestLastAxis, element_count(pick(patches.shape(), form.left_batch))));
-}
-
 /// Nothing is reused within a group, so vectors are better run across the groups, which are then laid out
 /// last. Only a few of them stay where they are.
 Value as_window_sums(const Product& product) {
@@ -122,9 +64,10 @@ Value as_window_sums(const Product& product) {
   const Shape shape = pick(joined(product.left.shape(), pick(product.right.shape(), right_free)), order);
   const Value weights =
       transpose(product.right, joined(right_free, joined(form.right_contracted, form.right_batch)));
-  const Value terms =
-      broadcast(patches, shape, pick(position, joined(layout, taps))) *
-      broadcast(weights, shape, pick(position, joined(own, joined(form.left_contracted, form.left_batch))));
+  const ElementType type = form.accumulator.value_or(image.element());
+  const Value terms = broadcast(convert(patches, type), shape, pick(position, joined(layout, taps))) *
+                      broadcast(convert(weights, type), shape,
+                                pick(position, joined(own, joined(form.left_contracted, form.left_batch))));
   Axes kept = order;
   std::erase_if(kept, [&](int axis) { return contains(form.left_contracted, axis); });
   const auto place = [&](int axis) { return static_cast<int>(std::ranges::find(kept, axis) - kept.begin()); };
@@ -141,14 +84,15 @@ class ProductFormer : public Rewriter {
     if (const auto* op = node.as<Transpose>(); op && operands[0].as<Dot>() && uses_[node.operands[0]] == 1) {
       const Product product{operands[0].operand(0), operands[0].operand(1), *operands[0].as<Dot>()};
       if (op->permutation == product.swap() && product.swapped().panel_quality() >= product.panel_quality() &&
-          !is_known_beforehand(product.right)) {
+          !is_fixed(product.right) && !product.form.accumulator) {
         return {product.swapped().result()};
       }
     }
     if (!node.as<Dot>()) return copy(node, operands);
     const Product product{operands[0], operands[1], *node.as<Dot>()};
-    if (is_depthwise(product)) return {as_window_sums(product)};
-    if (!product.is_better_swapped()) return {with_late_division(product, node.operands[0])};
+    if (product.is_depthwise() && !is_half(node.types[0].element)) return {as_window_sums(product)};
+    if (product.form.accumulator || !product.is_better_swapped())
+      return {with_late_division(product, node.operands[0])};
     return {transpose(with_late_division(product.swapped(), node.operands[1]), product.swapped().swap())};
   }
 

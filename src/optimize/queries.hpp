@@ -13,6 +13,9 @@ inline bool is_binary(ir::Value x, ir::BinaryOp op) {
   return x.as<ir::Binary>() && x.as<ir::Binary>()->op == op;
 }
 
+/// True if `to` holds every value of `from`.
+bool is_lossless(ElementType from, ElementType to);
+
 /// The extents that are not the constant 1.
 inline ir::Shape long_extents(const ir::Shape& shape) { return pick(shape, long_axes(shape)); }
 

@@ -19,7 +19,7 @@ class Transposer : public Rewriter {
     const Axes order = joined(bound, other_axes(operands[1].rank(), bound));
     const auto batch = static_cast<int>(op->right_batch.size());
     const Dot form{op->left_contracted, axis_range(batch, static_cast<int>(bound.size())), op->left_batch,
-                   axis_range(0, batch)};
+                   axis_range(0, batch), op->accumulator};
     return {dot(operands[0], transposed(operands[1], order), form)};
   }
 

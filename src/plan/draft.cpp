@@ -137,7 +137,7 @@ int Draft::scratch(const Size& bytes) { return temporary({ElementType::U8, {byte
 
 int Draft::buffer_of_known(Value value, const std::optional<Packing>& packing) {
   Buffer buffer{.type = value.type(), .origin = value.node->origin, .packing = packing};
-  buffer.bytes = packing ? packing->count() * byte_width(packing->to) : byte_count(value.type());
+  buffer.bytes = packing ? packing->count() * byte_width(packing->type) : byte_count(value.type());
   if (const auto* weight = value.as<Weight>()) {
     buffer.role = Buffer::Role::Prepared;
     buffer.residence = Buffer::Residence::Weights;

@@ -2,6 +2,7 @@
 
 #include "ir/residents.hpp"
 #include "optimize/queries.hpp"
+#include "optimize/widened_weights.hpp"
 #include "plan/indices.hpp"
 #include "plan/tuning.hpp"
 #include "support/error.hpp"
@@ -38,6 +39,25 @@ bool is_control(const Node& node) { return node.as<While>() || node.as<Repeat>()
 bool is_always_a_group(const Node& node) {
   return is_control(node) || node.as<Scatter>() || node.as<Fold>() || node.as<Cumulative>() ||
          node.as<Routine>();
+}
+
+bool is_quantization(Value x) {
+  return x.as<Convert>() && is_integer(x.element()) && byte_width(x.element()) == 1 &&
+         is_float(x.operand(0).element());
+}
+
+/// True for quantised steps, for integer sums, and for either less a zero point.
+bool counts_steps(Value x) {
+  if (!is_integer(x.element())) return false;
+  if (byte_width(x.element()) <= 2 || x.as<Dot>() || x.as<Reduce>()) return true;
+  const bool shifts = optimize::is_binary(x, BinaryOp::Add) || optimize::is_binary(x, BinaryOp::Subtract);
+  return (shifts || x.as<Convert>() || x.as<Reshape>() || x.as<Transpose>()) && counts_steps(x.operand(0));
+}
+
+/// It is rounded by itself on every machine, so that what is quantised next falls on the same step.
+bool is_dequantization(Value product) {
+  return std::ranges::any_of(product.node->operands,
+                             [](Value x) { return x.as<Convert>() && counts_steps(x.operand(0)); });
 }
 
 /// True for a transpose that brings another axis last, and for a reshape that repeats each element a few
@@ -190,6 +210,13 @@ class Fusion::Decisions {
     return evaluations >= kReadsWorthCopying * typical_count(node.types[0].shape);
   }
 
+  /// Quantised results are stored as bytes, unless they only lead to other bytes.
+  bool is_worth_keeping_narrow(const Node& node, const std::vector<Use>& uses) const {
+    if (!is_quantization(node.result()) || !epilogues_.contains(&node) || getenv("WIDE")) return false;
+    return std::ranges::any_of(
+        uses, [&](const Use& use) { return byte_width(groups_[use.group].results[0].element()) > 1; });
+  }
+
   void decide(const Node& node) {
     if (node.as<Scatter>()) note_scatter(node);
     if (node.types.empty() && !is_control(node)) return;
@@ -205,7 +232,11 @@ class Fusion::Decisions {
       add_group(node, node.as<Concat>() != nullptr);
     } else if (uses.empty() || is_source(node)) {
       return;
-    } else if (is_part_of_updated(node) || is_gathered_often(node, uses)) {
+    } else if (in_registers_.contains(value) || optimize::is_widened_weight(value)) {
+      in_registers_.insert(node.operands.begin(), node.operands.end());
+      pass_on(node, uses);
+    } else if (is_part_of_updated(node) || is_gathered_often(node, uses) ||
+               is_worth_keeping_narrow(node, uses)) {
       add_group(node, false);
     } else if (has_loops ? can_anchor(node, uses)
                          : is_plain_view(node) || (uses.size() == 1 && masked_.contains(value)) ||
@@ -278,8 +309,9 @@ class Fusion::Decisions {
   std::vector<Group> groups_;
   std::vector<Cost> codes_;  ///< Of each group, so far.
   std::unordered_set<Value> wanted_;
-  std::unordered_set<Value> updated_;  ///< By a Scatter further on.
-  std::unordered_set<Value> masked_;   ///< Pads that cost nothing where they are used.
+  std::unordered_set<Value> updated_;       ///< By a Scatter further on.
+  std::unordered_set<Value> in_registers_;  ///< The parts of a widened weight.
+  std::unordered_set<Value> masked_;        ///< Pads that cost nothing where they are used.
   /// Products and reductions, and what is computed only from one. Storing such a value spares storing the
   /// sum.
   std::unordered_set<const Node*> epilogues_;
@@ -300,7 +332,7 @@ FusedProducts Fusion::fusable_products() const {
   FusedProducts products;
   for (const auto& [value, count] : use_counts_) {
     if (count == 1 && optimize::is_binary(value, BinaryOp::Multiply) && is_float(value.element()) &&
-        !is_half(value.element()))
+        !is_half(value.element()) && !is_dequantization(value))
       products.insert(value);
   }
   return products;

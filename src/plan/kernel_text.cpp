@@ -58,7 +58,8 @@ Lines lines_of(const ReductionLoops& loops, int /*workers*/) {
 }
 
 Lines lines_of(const ProductLoops& p, int workers) {
-  static constexpr std::array kSources{"read in place", "packed beforehand", "copied block by block",
+  static constexpr std::array kSources{"read in place", "packed beforehand",
+                                       "packed beforehand, widened block by block", "copied block by block",
                                        "copied and transposed block by block"};
   static constexpr std::array kShared{"panels", "lines of rows", "tiles of rows", "columns"};
   Lines lines{
@@ -67,8 +68,12 @@ Lines lines_of(const ProductLoops& p, int workers) {
       "sums over " + extents_text(p.summed) + (p.block > 0 ? format(", in blocks of {}", p.block) : ""),
       format("the {} operand is the panel, {}{}", p.panel == 0 ? "left" : "right",
              kSources.at(static_cast<size_t>(p.source)), p.fetches_ahead ? " and fetched ahead" : "")};
+  if (p.short_dot) {
+    lines.push_back(format("each lane takes {} terms at once, of {} by {}", p.fold(),
+                           to_string(p.short_dot->left), to_string(p.short_dot->right)));
+  }
   if (!p.panels.outer.empty()) lines.push_back(extents_text(p.panels.outer) + " panels");
-  if (p.packing && p.packing->last_fold > 1)
+  if (p.packing && p.packing->last_fold > p.fold())
     lines.push_back(format("the last column takes {} terms in each vector", p.packing->last_fold));
   if (p.lone_row_groups) lines.push_back(format("a lone row has tiles of 1 x {}", p.lone_row_groups->width));
   if (const int sums = p.splits.back().whole; sums > 1)

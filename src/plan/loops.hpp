@@ -82,6 +82,7 @@ struct ProductLoops {
   enum class Source : uint8_t {
     InPlace,
     Packed,            ///< Beforehand.
+    PackedAndCopied,   ///< Beforehand, and widened block by block.
     Copied,            ///< One block of a few columns at a time.
     CopiedTransposed,  ///< Likewise, by loading along the sum and turning squares over.
   };
@@ -98,8 +99,10 @@ struct ProductLoops {
     int interleave;
   };
 
-  ElementType type;  ///< In registers.
-  int panel = 1;     ///< Which operand it is.
+  ElementType type;  ///< Of the sums, in registers.
+  /// The instruction that takes several terms at once, if any; its left factor is the rows'.
+  std::optional<target::ShortDot> short_dot;
+  int panel = 1;  ///< Which operand it is.
   int lanes = 1;
   Nest panels;      ///< The axes that tell panels apart.
   LoopAxis across;  ///< The panel's own axis.
@@ -122,7 +125,8 @@ struct ProductLoops {
   Source source = Source::InPlace;
   bool lone_row_copies = false;
   std::optional<Packing> packing;
-  int panel_argument = -1;   ///< The kernel's argument that holds the packing or the copy.
+  int panel_argument = -1;   ///< The kernel's argument that holds the packing.
+  int copy_argument = -1;    ///< Likewise, for the copy.
   int totals_argument = -1;  ///< Likewise, for all rows of a group of columns between blocks.
   int parked_vectors = 0;    ///< Without blocks, the room on the stack for one tile's totals.
 
@@ -141,7 +145,13 @@ struct ProductLoops {
   /// By a tile's columns: how many tiles share the fetching of each.
   std::vector<int64_t> fetchers;
 
-  bool copies() const { return source == Source::Copied || source == Source::CopiedTransposed; }
+  bool copies() const { return source != Source::InPlace && source != Source::Packed; }
+  /// How many terms of a sum each lane takes at once.
+  int fold() const { return short_dot ? short_dot->terms() : 1; }
+  /// Of the panel's vectors, in registers and in a copy.
+  ElementType panel_type() const { return short_dot ? short_dot->right : type; }
+  /// The terms for each position along the first summed axis, with the last filled up to whole folds.
+  Size inner_terms() const;
   Size length() const { return element_count(extents_of(summed)); }
   Size column_count() const { return ceil_div(across.extent, lanes); }
   Size row_count() const { return element_count(extents_of(lines.outer)) * down.extent; }

@@ -20,25 +20,13 @@ Dims offsets_of(const Dims& extents, const Dims& strides) {
   return offsets;
 }
 
-void copy_element(const Tensor& source, int64_t from, Tensor& packed, int64_t to) {
-  const int64_t width = byte_width(packed.type());
-  if (source.type() != packed.type()) {
-    packed.set_double(to, source.double_at(from));
-  } else if (width == 4) {  // With a constant length, the copy is no call.
-    std::memcpy(packed.mutable_data() + to * 4, source.data() + from * 4, 4);
-  } else {
-    std::memcpy(packed.mutable_data() + to * width, source.data() + from * width, width);
-  }
-}
-
-}  // namespace
-
-Tensor pack(const Packing& packing, const Tensor& source) {
+template <class Bits>
+Tensor pack_as(const Packing& packing, const Tensor& source) {
   const Dims panels = offsets_of(packing.panels, packing.strides);
   const Dims terms = offsets_of(packing.terms, subrange(packing.strides, packing.panels.size()));
   const int64_t inner = packing.terms.back();
   const int64_t across = packing.strides.back();
-  Tensor packed(packing.to, {packing.count()});
+  Tensor packed(packing.type, {packing.count()});
   for (int64_t line = 0; line < std::ssize(panels) * packing.columns; ++line) {
     const int64_t column = line % packing.columns;
     const Packing::Width width = packing.width(column + 1 == packing.columns);
@@ -48,10 +36,21 @@ Tensor pack(const Packing& packing, const Tensor& source) {
       const int64_t to =
           line * packing.column_stride + vector * width.lanes * width.fold + term % inner % width.fold;
       for (int64_t lane = 0; lane < width.active; ++lane)
-        copy_element(source, first + terms[term] + lane * across, packed, to + lane * width.fold);
+        packed.store(to + lane * width.fold, source.load<Bits>(first + terms[term] + lane * across));
     }
   }
   return packed;
+}
+
+}  // namespace
+
+Tensor pack(const Packing& packing, const Tensor& source) {
+  switch (byte_width(packing.type)) {
+    case 1: return pack_as<uint8_t>(packing, source);
+    case 2: return pack_as<uint16_t>(packing, source);
+    case 4: return pack_as<uint32_t>(packing, source);
+    default: return pack_as<uint64_t>(packing, source);
+  }
 }
 
 }  // namespace ferrule::plan

@@ -7,17 +7,17 @@
 namespace ferrule::plan {
 
 struct Packing {
-  ElementType from;
-  ElementType to;
+  ElementType type;
   Dims panels;            ///< The extents of the axes that tell panels apart,
   Dims terms;             ///< and of those that are summed.
   Dims strides;           ///< In the operand: of all those axes, then of the one across the columns.
   int64_t columns;        ///< In each panel.
   int64_t column_stride;  ///< In elements, once packed.
   int lanes;              ///< Of each column but the last.
+  int fold;  ///< So many consecutive terms of each sum lie side by side, for a short dot product.
   int last_lanes;
   int last_active;
-  /// A narrow last column fills its vectors with this many consecutive terms of each of its sums.
+  /// A narrow last column of floats fills its vectors in that way.
   int last_fold;
 
   struct Width {
@@ -26,7 +26,7 @@ struct Packing {
     int fold;
   };
   Width width(bool is_last_column) const {
-    return is_last_column ? Width{last_lanes, last_active, last_fold} : Width{lanes, lanes, 1};
+    return is_last_column ? Width{last_lanes, last_active, last_fold} : Width{lanes, lanes, fold};
   }
   int64_t count() const { return element_count(panels) * columns * column_stride; }
   bool operator==(const Packing&) const = default;

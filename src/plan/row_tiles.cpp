@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/residents.hpp"
+#include "optimize/product.hpp"
 #include "optimize/queries.hpp"
 #include "plan/device/choices.hpp"
 #include "plan/tuning.hpp"
@@ -92,7 +93,7 @@ class Candidate {
     const ir::Type panel{right.element(),
                          pick(right.shape(), ir::other_axes(right.rank(), product->right_batch))};
     return long_axes(own).size() >= depth_ &&
-           (is_known_beforehand(right) || target::stays_in(target_.l2_bytes, typical(byte_count(panel))));
+           (optimize::is_fixed(right) || target::stays_in(target_.l2_bytes, typical(byte_count(panel))));
   }
 
   bool continues(const Group& group) const {
@@ -119,7 +120,7 @@ class Candidate {
       if (!group.product() || batch_axes(group) >= depth_) continue;
       const ir::Value right = group.anchors[0]->operands[1];
       packs |= !is_known_beforehand(right);
-      if (is_known_beforehand(right)) weight_bytes += typical(byte_count(right.type()));
+      if (optimize::is_fixed(right)) weight_bytes += typical(byte_count(right.type()));
       positions =
           std::min(positions, typical(element_count(subrange(row.shape, 0, std::max(row.rank(), 1) - 1))));
     }

@@ -127,7 +127,9 @@ std::string target_of_machine(std::string_view description) {
   };
   if (has({"Linux", "x86_64"})) {
     if (!has({"avx2", "fma", "bmi1", "bmi2", "movbe", "f16c"})) return "x86-64-v2";
-    return has({"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}) ? "x86-64-v4" : "x86-64-v3";
+    if (has({"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}))
+      return has({"avx512_vnni"}) ? "x86-64-v4+vnni" : "x86-64-v4";
+    return has({"avx_vnni"}) ? "x86-64-v3+vnni" : "x86-64-v3";
   }
   if (!has({"Linux", "aarch64"})) fail("it is not Linux on x86-64 or AArch64, which --remote needs");
   // By part number, the larger cores first; 0x41 is Arm itself.
@@ -137,7 +139,7 @@ std::string target_of_machine(std::string_view description) {
   for (const auto& [part, name] : kCores) {
     if (has({"0x41", part})) return name;
   }
-  return "aarch64";
+  return has({"asimddp"}) ? "aarch64+dotprod" : "aarch64";
 }
 
 RemoteResult run_elsewhere(Request request, const Elsewhere& place, bool times_calls) {

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/element_type.hpp"
+
 namespace ferrule::target {
 
 /// Of the workspace, of a library's data and of every buffer in them: a cache line, and the widest vector.
@@ -26,6 +28,16 @@ struct Gpu {
   int most_arguments;    ///< Of a launch, at eight bytes each.
   int tile_bytes;        ///< Of the totals that one thread can keep in registers.
   bool has_doubles;      ///< Otherwise some have none.
+};
+
+/// An instruction that multiplies the narrow integers in two words pair by pair, and adds all to a total of
+/// 32 bits, exactly.
+struct ShortDot {
+  ElementType left;
+  ElementType right;
+
+  int terms() const { return 4 / byte_width(left); }
+  bool operator==(const ShortDot&) const = default;
 };
 
 /// The facts of a CPU, or of a GPU's thread. What work costs there is in cost.hpp.
@@ -60,6 +72,10 @@ struct Target {
   /// Whether its back end makes good code of a vector that is twice as wide as the registers.
   bool splits_vectors = true;
   std::optional<Gpu> gpu;
+  /// Its VNNI on x86, or AArch64's dot product, which only some CPUs of a level have.
+  bool has_extension = false;
+  /// What integer products are planned for. Where `own_short_dot` differs, it is spelt out.
+  std::optional<ShortDot> short_dot;
 
   bool has_vectors() const {
     return architecture == Architecture::X86 || architecture == Architecture::Arm64;
@@ -67,6 +83,11 @@ struct Target {
   bool is_bare_metal() const { return architecture == Architecture::CortexM; }
   bool has_fma(bool of_doubles) const { return fused_bytes >= (of_doubles ? 8 : 4); }
   int lanes_of(int element_bytes) const { return has_vectors() ? vector_bytes / element_bytes : 1; }
+  bool converts_halves() const { return architecture == Architecture::Arm64 || level >= 3; }
+  std::optional<ShortDot> own_short_dot() const;
+  /// "vnni" or "dotprod"
+  std::string_view extension_name() const { return architecture == Architecture::X86 ? "vnni" : "dotprod"; }
+
   /// This target, then any newer ones for which a library of it has code too.
   std::vector<Target> tiers() const;
 };

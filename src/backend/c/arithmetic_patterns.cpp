@@ -119,6 +119,23 @@ constexpr auto kRows = std::to_array<Row>({
     {"abs", For::Integers, kUnary, "return $select.U(($U)(($I)a < 0), -a, a);"},
     {"max", For::Integers, kBinary, "return $select.U(($U)(($V)a > ($V)b), a, b);"},
     {"min", For::Integers, kBinary, "return $select.U(($U)(($V)a < ($V)b), a, b);"},
+    // Each lane holds the narrow integers of a short dot product; the name has the type of the first
+    // factor's.
+    {"dot_i16", For::Integers, kTernary,
+     "#if ($W == 16 && defined(__SSE4_1__)) || ($W == 32 && defined(__AVX2__)) || defined(__AVX512BW__)\n"
+     "return c + ($T)$mm_madd_epi16(($Z)a, ($Z)b);\n#else\n"
+     "return c + ($T)(($I)(a << 16) >> 16) * ($T)(($I)(b << 16) >> 16) + ($T)(($I)a >> 16) * ($T)(($I)b >> "
+     "16);\n#endif"},
+    {"dot_u8", For::Integers, kTernary,
+     "#if defined(__AVX512VNNI__) && defined(__AVX512VL__)\nreturn ($T)$mm_dpbusd_epi32(($Z)c, ($Z)a, "
+     "($Z)b);\n"
+     "#elif defined(__AVXVNNI__) && $W < 64\nreturn ($T)$mm_dpbusd_avx_epi32(($Z)c, ($Z)a, ($Z)b);\n#else\n"
+     "for (int i = 0; i < 32; i += 8) c += (a << i >> 24) * ($T)(($I)(b << i) >> 24);\nreturn c;\n#endif"},
+    {"dot_i8", For::Integers, kTernary,
+     "#if defined(__ARM_FEATURE_DOTPROD)\nreturn ($T)vdotq_s32((int32x4_t)c, (int8x16_t)a, "
+     "(int8x16_t)b);\n#else\n"
+     "for (int i = 0; i < 32; i += 8) c += ($T)(($I)(a << i) >> 24) * ($T)(($I)(b << i) >> 24);\nreturn "
+     "c;\n#endif"},
 });
 
 /// Where OpenCL C differs.

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "loop/rewrite.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 #include "target/cost.hpp"
@@ -166,6 +167,8 @@ Expressions::Text Expressions::make(Id id) {
     case Opcode::Convert: return convert(instruction);
     case Opcode::Bitcast: return bitcast(instruction);
     case Opcode::Fma: return {call(immediate != 0 ? "multiply_add" : "fma", type, each())};
+    case Opcode::ShortDot:
+      return {call(fmt::format("dot_{}", to_string(kind_of(instruction).left)), type, each())};
     case Opcode::Splat:
       if (!is_mask(instruction.type)) return {call("splat", type, each())};
       return {"-" + call("splat", type, {passed(x[0], scalar_name(type))}), Rank::Prefix};
@@ -350,7 +353,7 @@ Expressions::Text Expressions::bitcast(const Instruction& instruction) {
   const Type from = type_of(instruction.operands[0]);
   const Type to = held(instruction.type);
   const Text x = value(instruction.operands[0]);
-  if (from == to || to.lanes > 1) return cast(x, from, to);
+  if (from == to || to.lanes > 1 || from.lanes > 1) return cast(x, from, to);
   return {is_float(to.element) ? call("from_bits", to, {x.text}) : call("bits", from, {x.text})};
 }
 

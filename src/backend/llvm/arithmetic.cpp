@@ -1,4 +1,6 @@
-// Operations for which AVX-512 has an instruction that LLVM would not choose.
+// Operations for which a CPU has an instruction that LLVM would not choose.
+#include <llvm/IR/IntrinsicsAArch64.h>
+#include <llvm/IR/IntrinsicsARM.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
 #include "backend/llvm/instructions.hpp"
@@ -25,6 +27,48 @@ Value* emit_scale(llvm::IRBuilder<>& b, Value* x, Value* n) {
   return b.CreateIntrinsic(
       is_single(x) ? intrinsic::x86_avx512_mask_scalef_ps_512 : intrinsic::x86_avx512_mask_scalef_pd_512, {},
       {x, n, x, all_lanes(b, x), b.getInt32(kCurrentRounding)});
+}
+
+Value* emit_short_dot(const target::Target& target, llvm::IRBuilder<>& b, Value* left, Value* right,
+                      Value* totals) {
+  if (target.is_bare_metal()) {
+    for (const int turn : {0, 8}) {
+      const auto pair = [&](Value* word) {
+        Value* turned = b.CreateIntrinsic(intrinsic::fshr, {word->getType()}, {word, word, b.getInt32(turn)});
+        return b.CreateIntrinsic(intrinsic::arm_sxtb16, {}, {turned});
+      };
+      totals = b.CreateIntrinsic(intrinsic::arm_smlad, {}, {pair(left), pair(right), totals});
+    }
+    return totals;
+  }
+  const uint64_t bits = totals->getType()->getPrimitiveSizeInBits();
+  const auto parts = [&](Value* words, unsigned width) {
+    return b.CreateBitCast(words, llvm::FixedVectorType::get(b.getIntNTy(width), bits / width));
+  };
+  if (target.architecture == target::Architecture::Arm64)
+    return b.CreateIntrinsic(totals->getType(), intrinsic::aarch64_neon_sdot,
+                             {totals, parts(left, 8), parts(right, 8)});
+  static constexpr std::array kBytes{intrinsic::x86_avx512_vpdpbusd_128, intrinsic::x86_avx512_vpdpbusd_256,
+                                     intrinsic::x86_avx512_vpdpbusd_512};
+  static constexpr std::array kPairs{intrinsic::x86_sse2_pmadd_wd, intrinsic::x86_avx2_pmadd_wd,
+                                     intrinsic::x86_avx512_pmaddw_d_512};
+  if (target.has_extension) return b.CreateIntrinsic(kBytes.at(bits / 256), {}, {totals, left, right});
+  return b.CreateAdd(totals,
+                     b.CreateIntrinsic(kPairs.at(bits / 256), {}, {parts(left, 16), parts(right, 16)}));
+}
+
+// The fences keep LLVM from computing in 16 bits, for which it would call a library.
+
+Value* emit_to_half(llvm::IRBuilder<>& b, Value* x) {
+  llvm::Type* type = x->getType();
+  Value* narrow = b.CreateFPTrunc(b.CreateArithmeticFence(x, type), type->getWithNewType(b.getHalfTy()));
+  return b.CreateBitCast(narrow, type->getWithNewType(b.getInt16Ty()));
+}
+
+Value* emit_from_half(llvm::IRBuilder<>& b, Value* bits) {
+  llvm::Type* type = bits->getType()->getWithNewType(b.getFloatTy());
+  return b.CreateArithmeticFence(
+      b.CreateFPExt(b.CreateBitCast(bits, type->getWithNewType(b.getHalfTy())), type), type);
 }
 
 Value* emit_float_extremum(const target::Target& target, llvm::IRBuilder<>& b, bool is_max, Value* x,

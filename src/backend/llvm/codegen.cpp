@@ -57,9 +57,13 @@ std::string assembly(const loop::Program& program, const Target& target) {
 }
 
 std::string describe(const Target& target) {
+  // The name of a particular CPU says what it has.
+  const bool names_extension = target.has_extension && target.tuned_for != target.name;
+  const std::string name =
+      names_extension ? fmt::format("{}+{}", target.name, target.extension_name()) : target.name;
   return target.tuned_for == "native"
-             ? fmt::format("{} (tuned for {})", target.name, llvm::sys::getHostCPUName().str())
-             : target.name;
+             ? fmt::format("{} (tuned for {})", name, llvm::sys::getHostCPUName().str())
+             : name;
 }
 
 }  // namespace ferrule::backend

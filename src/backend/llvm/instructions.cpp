@@ -99,6 +99,8 @@ class Translator {
         FERRULE_CHECK(target_.has_fma(instruction.type.element == ElementType::F64));
         return b_.CreateIntrinsic(intrinsic::fma, {x[0]->getType()}, x);
       case Opcode::Scale: return emit_scale(b_, x[0], x[1]);
+      case Opcode::ShortDot: return emit_short_dot(target_, b_, x[0], x[1], x[2]);
+      case Opcode::Half: return half(instruction, x[0]);
       case Opcode::Splat: return b_.CreateVectorSplat(instruction.type.lanes, x[0]);
       case Opcode::Shuffle:
         if (instruction.type.lanes == 1) return b_.CreateExtractElement(x[0], immediate);
@@ -149,6 +151,17 @@ class Translator {
     const auto types = map_each(arguments, [](Value* argument) { return argument->getType(); });
     return b_.CreateCall(
         unit_.module().getOrInsertFunction(symbol, llvm::FunctionType::get(result, types, false)), arguments);
+  }
+
+  Value* half(const loop::Instruction& instruction, Value* x) {
+    const auto op = static_cast<loop::HalfOp>(instruction.immediates[0]);
+    if (op == loop::HalfOp::Decode) return emit_from_half(b_, x);
+    if (op == loop::HalfOp::Round) return emit_from_half(b_, emit_to_half(b_, x));
+    // The instruction rounds by itself.
+    const loop::Instruction& source = source_.instructions[instruction.operands[0]];
+    const bool is_rounded =
+        source.opcode == Opcode::Half && source.immediates[0] == static_cast<int>(loop::HalfOp::Round);
+    return emit_to_half(b_, is_rounded ? value(source.operands[0]) : x);
   }
 
   Value* unary(UnaryOp op, Value* x) {

@@ -101,7 +101,9 @@ class ChosenPasses : public llvm::legacy::PassManager {
 
 void set_cpu(llvm::Function& function, const target::Target& target, Cpu cpu) {
   if (target.gpu) return;
+  const bool is_extended = target.has_extension && cpu == Cpu::Target;
   if (target.architecture == target::Architecture::X86) {
+    if (is_extended) function.addFnAttr("target-features", target.level > 3 ? "+avx512vnni" : "+avxvnni");
     function.addFnAttr("target-cpu", cpu == Cpu::Oldest ? "x86-64" : fmt::format("x86-64-v{}", target.level));
     function.addFnAttr("min-legal-vector-width",
                        std::to_string(cpu == Cpu::Oldest ? 0 : 8 * target.vector_bytes));
@@ -113,7 +115,8 @@ void set_cpu(llvm::Function& function, const target::Target& target, Cpu cpu) {
     return;
   } else {
     function.addFnAttr("target-cpu", "generic");
-    function.addFnAttr("target-features", "+neon,+fp-armv8,+v8a");
+    function.addFnAttr("target-features",
+                       is_extended ? "+neon,+fp-armv8,+v8a,+dotprod" : "+neon,+fp-armv8,+v8a");
   }
   const std::string tuning =
       target.tuned_for == "native" ? llvm::sys::getHostCPUName().str() : target.tuned_for;

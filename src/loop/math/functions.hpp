@@ -26,6 +26,12 @@ SineAndCosine sin_cos(Reg x);
 Reg atan2(Reg y, Reg x);
 Reg fmod(Reg x, Reg y);
 
+Reg decode_f16(Reg bits);
+/// For a value that F16 holds exactly.
+Reg encode_f16(Reg x);
+/// Rounds an F32 or F64 to the nearest F16 or BF16, in one step, and gives it as F32.
+Reg round_to_half(Reg x, ElementType type);
+
 // What they are built from.
 
 struct Polynomial;

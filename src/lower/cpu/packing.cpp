@@ -29,8 +29,7 @@ void emit(Elements& elements, const plan::Kernel& /*kernel*/, const plan::Packin
       const Size to = line * packing.column_stride + (vector * width.lanes + turn.back()) * width.fold +
                       floor_mod(index.back(), width.fold);
       const Size from = operand.address(joined(index, {column * packing.lanes + turn.back()}));
-      const Reg element = frame.load(kSource, from, packing.from);
-      frame.store(kDestination, to, packing.to, convert_element(element, packing.to));
+      frame.store(kDestination, to, packing.type, frame.load(kSource, from, packing.type));
     });
   }
 }

@@ -140,8 +140,8 @@ class Tile {
     both[side] = own;
     const Index index = index_at(both, term);
     const size_t rank = node_.types[0].rank();
-    return elements_.at(node_.operands[side],
-                        plan::term_index(node_, side, subrange(index, 0, rank), subrange(index, rank)));
+    const Index own_index = plan::term_index(node_, side, subrange(index, 0, rank), subrange(index, rank));
+    return convert(elements_.at(node_.operands[side], own_index), zero_.element());
   }
 
   /// Terms past the last are zeros in both operands.

@@ -1,4 +1,5 @@
 // The functions and descriptors of one entry. The records follow ferrule/abi.h field by field.
+#include "../../../runtime/levels.h"
 #include "lower/interface/exports.hpp"
 #include "lower/interface/size_functions.hpp"
 #include "support/c_text.hpp"
@@ -53,6 +54,12 @@ Address add_bodies(Symbols& symbols, Entry& entry, const target::Target& target)
                 [&] { b.leave(b.call(bodies[tier].number, kStatus, given)); });
     return b.call(bodies[0].number, kStatus, given);
   });
+}
+
+int level_of(const target::Target& target) {
+  if (!target.has_extension) return target.level;
+  if (target.architecture != target::Architecture::X86) return LEVEL_DOT_PRODUCT;
+  return target.level | (target.level > 3 ? LEVEL_AVX512_VNNI : LEVEL_AVX_VNNI);
 }
 
 /// Wraps `call`, so that the outputs which carry findings go to the context and the status.
@@ -133,8 +140,8 @@ EntryFunctions add_checked_call(Symbols& symbols, Entry& entry, const target::Ta
   };
   symbols.define_at(functions.call, {signature.name + ".call", kStatus, pointers(4), kCallType},
                     [&](Builder& b, const Regs& given) {
-                      const Regs known =
-                          joined(measuring(b), {b.address(body), i32(b, target.level), b.address(checks)});
+                      const Regs known = joined(
+                          measuring(b), {b.address(body), i32(b, level_of(target)), b.address(checks)});
                       return is_cpu ? b.runtime("ferrule_call", kStatus, joined(known, given))
                                     : b.runtime("ferrule_device_call", kStatus,
                                                 joined(joined({b.address(residents.device)}, known), given));

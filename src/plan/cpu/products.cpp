@@ -61,13 +61,15 @@ class ProductChooser {
 
   bool run() {
     if (!assign_axes()) return false;
+    choose_short_dot();
     choose_tile();
     if (!pack_known_panel() && !choose_copying()) return false;
     choose_order();
+    choose_widening();
     p_.groups = column_groups(p_.width);
     const Size& rows = p_.down.extent;
     if (!rows.is_constant() && p_.lines.outer.empty() && !provably_at_most(2, rows))
-      p_.lone_row_groups = column_groups(kMostColumns);
+      p_.lone_row_groups = column_groups(most_columns());
     choose_tile_code();
     make_room();
     kernel_.index = domain_.index();
@@ -112,11 +114,15 @@ class ProductChooser {
     return term_index(node_, position, subrange(domain_.index(), 0, rank_), subrange(domain_.index(), rank_));
   }
 
-  /// What an operand's loads advance by along `axis`, at most; none if that is not a constant.
-  std::optional<int64_t> stride(int position, const LoopAxis& axis) const {
+  Survey survey_of(int position) const {
     Surveyor surveyor(kernel_.leaves);
     surveyor.compute(node_.operands[position], operand_index(position));
-    const Survey survey = surveyor.take();
+    return surveyor.take();
+  }
+
+  /// What an operand's loads advance by along `axis`, at most; none if that is not a constant.
+  std::optional<int64_t> stride(int position, const LoopAxis& axis) const {
+    const Survey survey = survey_of(position);
     if (std::ranges::any_of(survey.scattered, [&](const Size& size) { return size.mentions(axis.variable); }))
       return std::nullopt;
     int64_t longest = 0;
@@ -132,27 +138,47 @@ class ProductChooser {
   bool fits(const Size& elements, int64_t cache_bytes) const {
     return target::stays_in(cache_bytes, typical(elements) * element_bytes_);
   }
-  bool competes_for_sets(int64_t stride) const {
-    return stride > 0 && stride * element_bytes_ % (target_.cache_way_bytes / 2) == 0;
+  /// For a stride in an operand.
+  bool competes_for_sets(int64_t stride, int position) const {
+    return stride > 0 &&
+           stride * byte_width(node_.operands[position].element()) % (target_.cache_way_bytes / 2) == 0;
   }
-  Size inner_terms() const { return element_count(extents_of(subrange(p_.summed, 1))); }
+  /// Where its factors hold the operands as they are.
+  void choose_short_dot() {
+    const std::optional<target::ShortDot>& kind = target_.short_dot;
+    const auto holds = [&](ElementType factor, int position) {
+      const ElementType own = node_.operands[position].element();
+      return own == factor || byte_width(own) < byte_width(factor);
+    };
+    if (p_.type != ElementType::I32 || !kind || !holds(kind->left, 1 - p_.panel) ||
+        !holds(kind->right, p_.panel) || provably_at_most(p_.summed.back().extent, 1))
+      return;
+    p_.short_dot = kind;
+    element_bytes_ = byte_width(kind->right);
+  }
+
+  /// With no vectors, integers share their few registers with all addresses.
+  bool has_few_registers() const { return target_.is_bare_metal() && is_integer(p_.type); }
+  int most_columns() const { return has_few_registers() ? kMostIntegerColumns : kMostColumns; }
 
   void choose_tile() {
     const auto columns = static_cast<int64_t>(typical(p_.column_count())) - (p_.has_narrow_column() ? 1 : 0);
     const Size& rows = p_.down.extent;
     if (rows == 1) {
-      p_.width = balanced(columns, kMostColumns);
+      p_.width = balanced(columns, most_columns());
       p_.block = block_length(kMostColumns);
       return;
     }
     const std::optional<int64_t> row_stride = stride(1 - p_.panel, p_.down);
-    const int tallest = !row_stride || competes_for_sets(*row_stride) ? kTallestAwkward : kTallest;
+    const int tallest =
+        !row_stride || competes_for_sets(*row_stride, 1 - p_.panel) ? kTallestAwkward : kTallest;
     const int64_t count = rows.is_constant() ? rows.constant() : kRowQuantum;
     Cost least_cost = INFINITY;
     for (int width = 1; width <= std::min<int64_t>(columns, kMostColumns); ++width) {
       // Beside the accumulators there are a vector for each column and one broadcast scalar. With no register
       // to spare, LLVM spills.
-      int height = std::min(tallest, (target_.vector_registers - 2) / width - 1);
+      const int registers = has_few_registers() ? kIntegerRegisters : target_.vector_registers;
+      int height = std::min(tallest, (registers - 2) / width - 1);
       if (height < 2 || balanced(columns, width) != width) continue;
       while (!rows.is_constant() && kRowQuantum % height != 0) --height;
       const bool is_far = !fits(p_.length() * width * p_.lanes, target_.l1_bytes);
@@ -171,9 +197,10 @@ class ProductChooser {
     if (keeps_order_ || p_.row_count() == 1 || p_.length().bounds().high <= terms + terms / kBlockSlack)
       return 0;
     const Size& extent = p_.summed[0].extent;
-    int64_t block = std::max<int64_t>(1, std::llround(static_cast<double>(terms) / typical(inner_terms())));
+    int64_t block =
+        std::max<int64_t>(1, std::llround(static_cast<double>(terms) / typical(p_.inner_terms())));
     if (extent.is_constant()) block = ceil_div(extent.constant(), ceil_div(extent.constant(), block));
-    if (p_.summed.size() == 1) block = round_up(block, widest_lanes_);
+    if (p_.summed.size() == 1) block = round_up(block, std::max(widest_lanes_, p_.fold()));
     return provably_at_most(extent, block) ? 0 : block;
   }
 
@@ -198,20 +225,21 @@ class ProductChooser {
       const uint64_t pieces = std::clamp<int64_t>(inner / kFewestTermsInSplit, 1, widest_lanes_);
       last.fold = std::min(widest_lanes_ / last.lanes, static_cast<int>(std::bit_floor(pieces)));
     }
-    int64_t column_stride = p_.length().constant() * p_.lanes;
-    if (columns == 1) {
-      column_stride = column_stride / inner * round_up(inner, last.fold);
-    } else if (competes_for_sets(column_stride)) {
-      column_stride += p_.lanes;
+    int64_t column_stride =
+        p_.length().constant() / inner * round_up(inner, columns == 1 ? last.fold : p_.fold()) * p_.lanes;
+    if (columns > 1 && competes_for_sets(column_stride, p_.panel)) {
+      column_stride +=
+          std::max<int64_t>(p_.lanes * p_.fold(),
+                            target_.has_vectors() ? target::kAlignment / 2 / byte_width(panel.element()) : 0);
     }
     p_.packing = {panel.element(),
-                  p_.type,
                   ir::to_dims(extents_of(p_.panels.outer)),
                   ir::to_dims(extents_of(p_.summed)),
                   strides,
                   columns,
                   column_stride,
                   p_.lanes,
+                  p_.fold(),
                   last.lanes,
                   last.active,
                   last.fold};
@@ -224,12 +252,17 @@ class ProductChooser {
   bool choose_copying() {
     const double reuse = typical(p_.row_count());
     if (const std::optional<int64_t> across = stride(p_.panel, p_.across); across && *across <= 1) {
-      if (reuse > kRowsThatRepayCopying && !fits(p_.length() * p_.across.extent, target_.l1_bytes))
-        p_.source = Source::Copied;
+      const bool is_far =
+          reuse > kRowsThatRepayCopying && !fits(p_.length() * p_.across.extent, target_.l1_bytes);
+      // Each tile would work the same vectors out again.
+      const bool is_dear = !target_.is_bare_metal() && reuse > p_.height &&
+                           (p_.short_dot || survey_of(p_.panel).cost > kCheapestCopiedPanel);
+      if (is_far || is_dear) p_.source = Source::Copied;
       return true;
     }
     const LoopAxis& inner = p_.summed.back();
-    const bool runs_along_sum = stride(p_.panel, inner) == 1 && 2 * typical(inner.extent) >= p_.lanes;
+    const bool runs_along_sum =
+        !p_.short_dot && stride(p_.panel, inner) == 1 && 2 * typical(inner.extent) >= p_.lanes;
     p_.source = runs_along_sum ? Source::CopiedTransposed : Source::Copied;
     p_.lone_row_copies = true;
     return reuse >= kRowsThatRepayGathering;
@@ -254,6 +287,13 @@ class ProductChooser {
     }
   }
 
+  /// Widening a vector takes an instruction that a multiply-add could have had.
+  void choose_widening() {
+    if (p_.packing && byte_width(p_.packing->type) < element_bytes_ && !target_.is_bare_metal() &&
+        !p_.rows_outermost && typical(p_.row_count()) > kRowsThatRepayCopying && !getenv("NOCOPY"))
+      p_.source = Source::PackedAndCopied;
+  }
+
   ProductLoops::ColumnGroups column_groups(int most) const {
     const Size& extent = p_.across.extent;
     if (!extent.is_constant()) {
@@ -267,10 +307,11 @@ class ProductChooser {
   }
 
   int sums_for(int64_t rows, int columns) const {
-    if (keeps_order_) return 1;
+    if (keeps_order_ || has_few_registers()) return 1;
     if (rows == 1) columns = static_cast<int>(std::min<double>(typical(p_.column_count()), kMostColumns));
-    return static_cast<int>(std::clamp<int64_t>(p_.summed.back().extent.bounds().high / kFewestTermsInSplit,
-                                                1, ceil_div(target_.pipelined_sums, rows * columns)));
+    return static_cast<int>(
+        std::clamp<int64_t>(p_.summed.back().extent.bounds().high / p_.fold() / kFewestTermsInSplit, 1,
+                            ceil_div(target_.pipelined_sums, rows * columns)));
   }
 
   /// For tiles of each size that can occur.
@@ -297,15 +338,16 @@ class ProductChooser {
     if (p_.block > 0) {
       const Size vectors = max(upper_bound(p_.row_count()) * p_.width,
                                element_count(extents_of(p_.lines.outer)) * kMostColumns);
-      p_.totals_argument = kernel_.add_scratch(upper_bound(vectors) * vector_bytes());
+      p_.totals_argument = kernel_.add_scratch(upper_bound(vectors) * p_.lanes * byte_width(p_.type));
     } else {
       p_.parked_vectors = std::max(p_.height * p_.width, kMostColumns);
     }
     if (!p_.copies()) return;
-    // A transposed square may run over the end.
-    const Size terms = (p_.block > 0 ? p_.block * inner_terms() : p_.length()) + p_.lanes;
+    // A transposed square, or a fold, may run over the end.
+    const Size terms =
+        (p_.block > 0 ? p_.block : p_.summed[0].extent) * p_.inner_terms() + std::max(p_.lanes, p_.fold());
     const int64_t width = p_.down.extent.bounds().low > 1 ? p_.width : kMostColumns;
-    p_.panel_argument = kernel_.add_scratch(upper_bound(terms) * width * vector_bytes());
+    p_.copy_argument = kernel_.add_scratch(upper_bound(terms) * width * vector_bytes());
   }
 
   Kernel& kernel_;
@@ -315,7 +357,7 @@ class ProductChooser {
   size_t rank_;
   Domain domain_;
   ProductLoops p_;
-  int element_bytes_;
+  int element_bytes_;  ///< Of the panel, in registers.
   int widest_lanes_;
 };
 

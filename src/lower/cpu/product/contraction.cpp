@@ -26,7 +26,10 @@ Iteration Contraction::at_column(const Iteration& at, const Column& column) cons
   return at.with(loops.across, column.number * loops.lanes + column.lanes.variable);
 }
 
-Size Contraction::inner_terms() const { return element_count(plan::extents_of(subrange(loops.summed, 1))); }
+Iteration Contraction::first_of(const Iteration& terms) const {
+  const LoopAxis& inner = loops.summed.back();
+  return terms.with(inner, terms.at(inner) - terms.lanes.variable);
+}
 
 void Contraction::for_each_term(const Iteration& base, const TermRange& block, Nest nest,
                                 const std::function<void(const Iterations&)>& body) const {

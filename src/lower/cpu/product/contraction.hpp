@@ -37,8 +37,8 @@ struct Contraction {
   Column column(int64_t number) const;
   Iteration at_column(const Iteration& at, const Column& column) const;
   TermRange whole_sum() const { return {0, loops.summed[0].extent}; }
-  /// For each position along the first summed axis.
-  Size inner_terms() const;
+  /// With the first of the terms that its lanes run over.
+  Iteration first_of(const Iteration& terms) const;
   /// Loops over the terms of a block, with the last summed axis as `inner`.
   void for_each_term(const Iteration& base, const TermRange& block, Nest nest,
                      const std::function<void(const Iterations&)>& body) const;

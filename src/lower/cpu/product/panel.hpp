@@ -13,8 +13,8 @@ class Panel {
   void copy(const Iteration& base, const Columns& columns, const TermRange& block);
   void release() { copied_.reset(); }
 
-  /// For a folded column, `term` has the first of the terms.
-  Reg vector(const Iteration& term, const Column& column) const;
+  /// For a folded column, the lanes of `terms` run over the terms.
+  Reg vector(const Iteration& terms, const Column& column) const;
 
   // Of a packing, in elements.
   Size column_start(const Iteration& base, const Size& column) const;
@@ -23,11 +23,13 @@ class Panel {
  private:
   struct Copied {
     Size first_column;
-    Size first_term;
+    Size first_vector;
     int width;
   };
 
-  Size packed_address(const Iteration& term, const Column& column) const;
+  Reg from_source(const Iteration& terms, const Column& column) const;
+  /// Of the vector that has this term, among those of its column.
+  Size vector_number(const Iteration& term, int fold) const;
   Size copied_address(const Iteration& term, const Size& column) const;
   void copy_transposed(const Iteration& base, const Column& column, const TermRange& block);
 

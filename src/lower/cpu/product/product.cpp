@@ -86,7 +86,7 @@ class ProductEmitter {
     if (p_.has_narrow_column()) alone(is_shared, [&] { body({product_.column(total.constant())}); });
     repeat(is_shared, groups.count, [&](const Size& group) {
       body(map_each(ir::axis_range(0, groups.width),
-                    [&](int i) { return Column{group * groups.width + i, whole}; }));
+                    [&](int i) { return Column{group * groups.width + i, whole, p_.fold()}; }));
     });
     if (p_.across.extent.is_constant()) {
       Columns rest;
@@ -96,7 +96,7 @@ class ProductEmitter {
       return;
     }
     repeat(is_shared, total - done, [&](const Size& i) {
-      Column column{done + i, whole};
+      Column column{done + i, whole, p_.fold()};
       const Reg left = frame_.evaluate(p_.across.extent - column.number * p_.lanes, {}, ElementType::I32);
       column.lanes.mask = frame_.builder().ramp({ElementType::I32, p_.lanes}) < left;
       body({column});

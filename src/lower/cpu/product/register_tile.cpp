@@ -26,10 +26,11 @@ RegisterTiles::RegisterTiles(const Contraction& product, const Panel& panel)
 
 /// The row's element in every lane; for a folded column, its next few in turn.
 Reg RegisterTiles::row_vector(const Iteration& term, const Column& column) const {
-  Reg elements = product_.row_element(term, term.lanes);
+  Reg elements = convert(product_.row_element(term, term.lanes), p_.short_dot ? p_.short_dot->left : p_.type);
   if (column.fold == 1) return elements;
   // The panel has zeros for the terms past the end, but zero times infinity is not zero.
   if (const Reg working = term.lanes.full_mask(frame_.builder())) elements = select(working, elements, 0);
+  if (p_.short_dot) return splat(elements, column.fold);
   std::vector<int64_t> lanes(column.vector_lanes());
   for (int lane = 0; lane < lanes.size(); ++lane) lanes[lane] = lane % column.fold;
   return shuffle(splat(elements, column.fold), lanes);
@@ -48,19 +49,18 @@ Regs RegisterTiles::accumulate(const Tile& tile, const Size& first_row, int heig
   const Nest terms{.lanes = fold, .interleave = shape.interleave};
   Regs sums;
   for (int i = 0; i < size * parts; ++i)
-    sums.push_back(b.variable(b.number({p_.type, columns[i % columns.size()].vector_lanes()}, 0)));
+    sums.push_back(
+        b.variable(b.number({p_.type, columns[i % columns.size()].vector_lanes() / p_.fold()}, 0)));
   product_.for_each_term(tile.rows.base, tile.block, terms, [&](const Iterations& iterations) {
     for (const Iteration& term : iterations) {
-      const LoopAxis& inner = p_.summed.back();
-      const Iteration start = term.with(inner, term.at(inner) - term.lanes.variable);
       const Regs vectors =
-          map_each(columns, [&](const Column& column) { return panel_.vector(start, column); });
-      if (fetch) fetch(start);
+          map_each(columns, [&](const Column& column) { return panel_.vector(term, column); });
+      if (fetch) fetch(product_.first_of(term));
       auto sum = sums.begin() + ptrdiff_t{size} * (term.strand % parts);
       for (int row = 0; row < height; ++row) {
         const Reg factor = row_vector(term.with(p_.down, first_row + row), columns[0]);
         for (const Reg vector : vectors) {
-          b.set(*sum, multiply_add(factor, vector, b.get(*sum)));
+          b.set(*sum, (p_.short_dot ? loop::short_dot : loop::multiply_add)(factor, vector, b.get(*sum)));
           ++sum;
         }
       }
@@ -70,7 +70,7 @@ Regs RegisterTiles::accumulate(const Tile& tile, const Size& first_row, int heig
   for (int left = parts; left > 1; left = (left + 1) / 2) {
     for (int i = 0; i < left / 2 * size; ++i) totals[i] = totals[i] + totals[(left + 1) / 2 * size + i];
   }
-  return map_each(subrange(totals, 0, size), [&](Reg total) { return unfolded(total, fold); });
+  return map_each(subrange(totals, 0, size), [&](Reg total) { return unfolded(total, fold / p_.fold()); });
 }
 
 /// Each tile takes a part of one column of what comes next: the next block, or the first of the next columns.
@@ -81,7 +81,7 @@ RegisterTiles::Fetch RegisterTiles::fetch_ahead(const Tile& tile) const {
   const Size number =
       min(tile.rows.base.position(p_.lines.outer) * tiles_in_line + ceil_div(tile.rows.first, p_.height),
           width * parts - 1);
-  const Size terms = product_.inner_terms();
+  const Size terms = p_.inner_terms();
   const Size end = tile.block.first + tile.block.extent;
   const Reg is_last = frame_.evaluate(end - p_.summed[0].extent) >= 0;
   const Reg next = select(is_last, frame_.evaluate(width * p_.packing->column_stride),
@@ -153,7 +153,7 @@ void RegisterTiles::emit_parked(const Tile& tile, const Fetch& fetch) {
 void RegisterTiles::emit(const RowSpan& rows, const Columns& columns, const TermRange& block,
                          bool fetches_ahead) {
   const Tile tile{rows, columns, block};
-  const Fetch fetch = fetches_ahead && columns[0].vector_lanes() == p_.lanes && columns[0].fold == 1
+  const Fetch fetch = fetches_ahead && columns[0].lanes.count == p_.lanes && columns[0].fold == p_.fold()
                           ? fetch_ahead(tile)
                           : Fetch{};
   const auto width = std::ssize(columns);

@@ -1,0 +1,103 @@
+"""Makes case folders of quantised and 16-bit models, by ONNX Runtime's own tools: narrow_models.py FOLDER."""
+
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+import transformers
+from huggingface_hub import hf_hub_download
+from onnxruntime import quantization
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from pretrained import FirstOutput
+
+Feeds = dict[str, Any]
+
+
+class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, feeds: Feeds) -> None:
+        self.left = [feeds]
+
+    def get_next(self) -> Feeds | None:
+        return self.left.pop() if self.left else None
+
+
+def result_of(model: Path, feeds: Feeds) -> Any:
+    """Node by node, as the file says: ONNX Runtime's fused kernels for AVX2 saturate."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model, options).run(None, feeds)[0]
+
+
+def write_case(folder: Path, source: Path, feeds: Feeds, narrow: Callable[[Path, Path], Any]) -> None:
+    """One rounding that falls the other way spreads, so the tolerance is what narrowing itself changed."""
+    if (folder / "case.json").exists():
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    narrow(source, folder / "model.onnx")
+    expected = result_of(folder / "model.onnx", feeds)
+    np.savez(folder / "inputs.npz", *feeds.values())
+    np.savez(folder / "expected.npz", expected)
+    change = float(np.abs(expected - result_of(source, feeds)).max())
+    run = {"function": "main", "inputs": "inputs.npz", "expected": "expected.npz"}
+    case = {"models": ["model.onnx"], "runs": [run], "rtol": 0, "atol": max(change, 0.02)}
+    (folder / "case.json").write_text(json.dumps(case))
+
+
+def to_four_bits(source: Path, file: Path) -> None:
+    quantizer = MatMulNBitsQuantizer(onnx.load(source), block_size=32, is_symmetric=True)
+    quantizer.process()
+    quantizer.model.save_model_to_file(str(file))
+
+
+def write_minilm(cases: Path) -> None:
+    def published(name: str) -> Path:
+        return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx"))
+
+    words = np.random.default_rng(0).integers(1000, 30000, (1, 128))
+    feeds = {"input_ids": words, "attention_mask": words * 0 + 1, "token_type_ids": words * 0}
+    ways: dict[str, Callable[[Path, Path], Any]] = {
+        "minilm_int8": lambda _, file: shutil.copyfile(published("model_quantized"), file),
+        "minilm_f16": lambda source, file: onnx.save(
+            convert_float_to_float16(onnx.load(source), keep_io_types=True), file
+        ),
+        "minilm_4_bits": to_four_bits,
+    }
+    for name, narrow in ways.items():
+        write_case(cases / name, published("model"), feeds, narrow)
+
+
+def write_resnet(cases: Path, scratch: Path) -> None:
+    """ResNet-18, with random weights."""
+    torch.manual_seed(0)
+    form = transformers.ResNetConfig(
+        depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512], layer_type="basic", num_labels=1000
+    )
+    image = torch.randn(1, 3, 224, 224)
+    network = FirstOutput(transformers.ResNetForImageClassification(form)).eval()
+    torch.onnx.export(network, (image,), scratch / "resnet.onnx", input_names=["x"], verbose=False)
+    feeds = {"x": image.numpy()}
+
+    def narrow(source: Path, file: Path) -> None:
+        unsigned = quantization.QuantType.QUInt8
+        quantization.quantize_static(source, file, Samples(feeds), per_channel=True, activation_type=unsigned)
+
+    write_case(cases / "resnet18_int8", scratch / "resnet.onnx", feeds, narrow)
+
+
+def main() -> None:
+    write_minilm(Path(sys.argv[1]))
+    with tempfile.TemporaryDirectory() as scratch:
+        write_resnet(Path(sys.argv[1]), Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

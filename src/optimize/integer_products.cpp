@@ -1,0 +1,133 @@
+// sum((a - p) * (b - q)) = sum((a - p) * b) - q * sum(a - p), and sum((a - p) * b) = sum(a * b) - p * sum(b).
+// Integers wrap, so it does no harm if a part of that overflows.
+#include "optimize/narrow_forms.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::optimize {
+namespace {
+
+using namespace ir;
+using enum ElementType;
+
+/// The most products of two differences of bytes whose sum is sure to fit.
+constexpr int64_t kMostExactTerms = INT32_MAX / (UINT8_MAX * UINT8_MAX);
+
+/// The operand's part in an integer product.
+struct Factor {
+  Value steps;  ///< In the operand's shape.
+  Value zero;   ///< In its rank. Null if it has been subtracted.
+  Value scale;  ///< Likewise. Null if there is none.
+};
+
+/// Along the axes that are not summed, in full.
+std::optional<Value> beside_sums(const std::optional<Runs>& runs, Shape shape, const Axes& summed) {
+  if (!runs || runs->varies_along(summed)) return std::nullopt;
+  for (int k = 0; k < shape.size(); ++k) {
+    if (!runs->varies_along({k})) shape[k] = 1;
+  }
+  return runs->expanded(shape);
+}
+
+/// As steps of `type`: bytes of either sign, or I16, which has room for the zero point to be subtracted.
+std::optional<Factor> factor_of(const Scaled& x, const Shape& shape, const Axes& summed, ElementType type) {
+  std::optional<Runs> zero = whole_zero(x);
+  const std::optional<Value> scale =
+      x.scale ? beside_sums(apply_views(x.views, x.scale), shape, summed) : Value{};
+  if (!zero || !scale) return std::nullopt;
+  if (type == I16) {
+    zero->values = convert(zero->values, I16);
+    return Factor{apply_views(x.views, convert(x.steps, I16) - zero->expanded(x.steps.shape())), {}, *scale};
+  }
+  Value steps = x.steps;
+  if (steps.element() != type) {
+    steps = bitcast(bitcast(steps, U8) ^ 128, type);
+    zero->values = zero->values + (type == U8 ? 128 : -128);
+  }
+  const bool is_padded =
+      std::ranges::any_of(x.views, [](const Node* view) { return view->as<Pad>() != nullptr; });
+  const std::optional<Value> kept = beside_sums(apply_views(x.views, zero), shape, summed);
+  if (!kept || (is_padded && element_count(zero->values.shape()) != 1)) return std::nullopt;
+  return Factor{apply_views(x.views, steps, is_padded ? convert(reshape(zero->values, {}), type) : Value{}),
+                *kept, *scale};
+}
+
+Value transposed_beneath_pad(Value x, const Axes& order) {
+  const auto* op = x.as<Pad>();
+  if (op == nullptr) return transpose(x, order);
+  return pad(transpose(x.operand(0), order), x.operand(1), pick(op->low, order), pick(op->high, order),
+             pick(op->interior, order));
+}
+
+/// One instruction takes several neighbouring terms, so the padded image has its features last.
+Product with_features_last(Product product) {
+  const auto* op = product.left.as<Windows>();
+  if (op == nullptr || !product.form.left_batch.empty() || product.form.left_contracted.empty())
+    return product;
+  const Value image = product.left.operand(0);
+  const int feature = product.form.left_contracted.back();
+  if (feature >= image.rank() || contains(op->axes, feature)) return product;
+  const Axes order = joined(other_axes(image.rank(), {feature}), {feature});
+  const Axes places = joined(inverse_permutation(order), axis_range(image.rank(), product.left.rank()));
+  product.left = windows(transposed_beneath_pad(image, order), pick(places, op->axes), op->window,
+                         op->strides, op->dilations);
+  product.form.left_contracted = pick(places, product.form.left_contracted);
+  return product;
+}
+
+}  // namespace
+
+Value as_integer_product(const Product& product, const Scaled& left, const Scaled& right,
+                         const NarrowForms& forms) {
+  const Dot& form = product.form;
+  const ElementType type = product.left.element();
+  const Shape terms = pick(product.left.shape(), form.left_contracted);
+  const bool wraps = is_integer(type) && byte_width(type) <= 4;
+  if (!wraps && !provably_at_most(element_count(terms), kMostExactTerms)) return {};
+
+  // A depthwise convolution uses each element only a few times, in no such instruction.
+  const bool has_short_dot = forms.row_type && !product.is_depthwise();
+  const auto rows_as = [&](ElementType steps) {
+    return factor_of(left, product.left.shape(), form.left_contracted, steps);
+  };
+  std::optional<Factor> a = rows_as(has_short_dot ? *forms.row_type : left.steps.element());
+  if (!a) a = rows_as(I16);
+  const std::optional<Factor> b = factor_of(right, product.right.shape(), form.right_contracted,
+                                            has_short_dot ? I8 : right.steps.element());
+  if (!a || !b) return {};
+
+  Product exact{a->steps, b->steps, form};
+  exact.form.accumulator = I32;
+  Value total = (has_short_dot ? with_features_last(exact) : exact).result();
+
+  const auto batch = static_cast<int>(form.left_batch.size());
+  const int middle = product.left.rank() - static_cast<int>(terms.size());
+  // From the rank of an operand, with its summed axes of extent 1, to the result's shape.
+  const auto of_left = [&](Value x) {
+    const Axes order = joined(joined(form.left_batch, product.left_free()), form.left_contracted);
+    return broadcast(squeeze(transpose(x, order), axis_range(middle, x.rank())), total.shape(),
+                     axis_range(0, middle));
+  };
+  const Axes right_axes = joined(axis_range(0, batch), axis_range(middle, total.rank()));
+  const auto of_right = [&](Value x) {
+    const Axes order = joined(joined(form.right_batch, product.right_free()), form.right_contracted);
+    return broadcast(squeeze(transpose(x, order), axis_range(static_cast<int>(right_axes.size()), x.rank())),
+                     total.shape(), right_axes);
+  };
+  const auto sums_of = [](Value x, const Axes& axes) {
+    return expand_axes(sum(convert(x, I32), axes), axes);
+  };
+  Value row_sums = of_left(sums_of(a->steps, form.left_contracted));
+  if (a->zero) {
+    total = total - of_left(a->zero) * of_right(sums_of(b->steps, form.right_contracted));
+    row_sums = row_sums - of_left(a->zero * size_value(total.graph(), element_count(terms), I32));
+  }
+  total = total - row_sums * of_right(b->zero);
+  if (!a->scale && !b->scale) return convert(total, type);
+
+  const ElementType real = is_half(type) ? F32 : type;
+  Value scale = a->scale ? of_left(convert(a->scale, real)) : Value{};
+  if (b->scale) scale = scale ? scale * of_right(convert(b->scale, real)) : of_right(convert(b->scale, real));
+  return convert(convert(total, real) * scale, type);
+}
+
+}  // namespace ferrule::optimize

@@ -1,0 +1,119 @@
+// Gives products their operands as narrow as they are stored, and sums of a type of their own.
+#include "ir/rewriter.hpp"
+#include "optimize/folder.hpp"
+#include "optimize/narrow_forms.hpp"
+#include "optimize/queries.hpp"
+#include "optimize/widened_weights.hpp"
+#include "support/utility.hpp"
+
+namespace ferrule::optimize {
+namespace {
+
+using namespace ir;
+
+class Narrower : public Rewriter {
+ public:
+  Narrower(const Function& function, const NarrowForms& forms) : forms_(forms) {
+    count_uses(function.body(), uses_);
+  }
+
+ private:
+  Values rewrite(const Node& node, const Values& operands) override {
+    Value better;
+    if (const auto* op = node.as<Dot>()) better = narrowed({operands[0], operands[1], *op});
+    if (node.as<Unary>() && is_unary(node.result(), UnaryOp::RoundEven))
+      better = requantized(node.operands[0]);
+    return better ? Values{better} : copy(node, operands);
+  }
+
+  Value narrowed(const Product& product) {
+    const std::optional<Scaled> left = as_scaled(product.left);
+    const std::optional<Scaled> right = as_scaled(product.right);
+    if (!left && !right) return {};
+    // Only the panel is widened a vector at a time.
+    const bool swaps =
+        product.is_better_swapped() || (left && sources_of(product.left) && !sources_of(product.right));
+    if (!swaps) return with_panel_right(product, left, right);
+    const Value result = with_panel_right(product.swapped(), right, left);
+    return result ? transpose(result, product.swapped().swap()) : result;
+  }
+
+  Value with_panel_right(Product product, const std::optional<Scaled>& left,
+                         const std::optional<Scaled>& right) {
+    if (const Value exact = left && right ? as_integer_product(product, *left, *right, forms_) : Value{}) {
+      if (is_binary(exact, BinaryOp::Multiply)) scaled_sums_.insert(exact);
+      return exact;
+    }
+    const ElementType type = product.left.element();
+    if (!right || is_complex(type)) return is_half(type) ? in_singles(product) : Value{};
+    if (right->is_exact() && !has_nibbles(right->steps)) {
+      product.right = apply_views(right->views, right->steps);
+    } else if (const Value panel = is_widened_weight(product.right) && !product.is_depthwise()
+                                       ? as_narrow_panel(product, *right)
+                                       : Value{}) {
+      product.right = panel;
+    }
+    if (is_half(type)) return in_singles(product);
+    if (product.right.element() != type) product.form.accumulator = type;
+    return product.result();
+  }
+
+  /// A row's element serves one register tile after another, so it is widened once, before them all.
+  Value in_singles(Product product) const {
+    const ElementType type = product.left.element();
+    const bool has_rows = !long_axes(pick(product.right.shape(), product.right_free())).empty();
+    if (forms_.widens_rows && has_rows && !product.is_depthwise()) {
+      const std::optional<Scaled> rows = as_scaled(product.left);
+      if (rows && rows->is_exact())
+        product.left = apply_views(rows->views, convert(rows->steps, ElementType::F32));
+    }
+    product.form.accumulator = ElementType::F32;
+    return convert(product.result(), type);
+  }
+
+  /// Where quantised sums are quantised anew, the division joins their scale and their bias.
+  Value requantized(Value quotient) {
+    if (!is_binary(quotient, BinaryOp::Divide) || uses_[quotient] != 1) return {};
+    const Value divisor = runs_of(mapped(quotient.operand(1))).values;
+    if (element_count(divisor.shape()) != 1 || !sources_of(divisor)) return {};
+    const Value scaled = divided(quotient.operand(0), reshape(divisor, {}), splat_of(quotient.operand(1)));
+    return scaled ? unary(UnaryOp::RoundEven, scaled) : scaled;
+  }
+
+  /// For an old value. `number` is the divisor's, if that is a constant.
+  Value divided(Value x, Value divisor, const Tensor* number) {
+    if (uses_[x] != 1) return {};
+    if (const Value sums = mapped(x); scaled_sums_.contains(sums))
+      return sums.operand(0) * (sums.operand(1) / divisor);
+    const bool is_view = x.as<Transpose>() || x.as<Reshape>();
+    const bool limits =
+        (is_binary(x, BinaryOp::Max) || is_binary(x, BinaryOp::Min)) && number && number->double_at(0) > 0;
+    if (!is_view && !((limits || is_binary(x, BinaryOp::Add)) && sources_of(x.operand(1)))) return {};
+    const Value inner = divided(x.operand(0), divisor, number);
+    if (!inner) return {};
+    return graph()
+        .add(x.node->op, is_view ? Values{inner} : Values{inner, mapped(x.operand(1)) / divisor})
+        .result();
+  }
+
+  const NarrowForms& forms_;
+  UseCounts uses_;
+  std::unordered_set<Value> scaled_sums_;  ///< New values: integer sums, converted, times a scale.
+};
+
+}  // namespace
+
+bool has_narrow_products(const Function& function) {
+  const auto is_narrow = [](Value x) {
+    return byte_width(x.element()) <= 2 && x.element() != ElementType::Bool;
+  };
+  return find_node(function.body(), [](const Node& node) { return node.as<Dot>() != nullptr; }) &&
+         find_node(function.body(),
+                   [&](const Node& node) { return std::ranges::any_of(node.operands, is_narrow); });
+}
+
+Function narrow_products(const Function& function, const NarrowForms& forms) {
+  return simplify(Narrower(function, forms).run(function));
+}
+
+}  // namespace ferrule::optimize

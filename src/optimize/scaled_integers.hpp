@@ -1,0 +1,45 @@
+// Finds the narrow array beneath an operand of a product, and the formula that widens it.
+#pragma once
+
+#include <optional>
+
+#include "ir/builder.hpp"
+
+namespace ferrule::optimize {
+
+/// An array in which neighbours are equal: along axis `k`, each of `values` stands for `lengths[k]` elements.
+/// Along an axis where `values` has the extent 1, it stands for all.
+struct Runs {
+  ir::Value values;
+  ir::Shape lengths;
+
+  bool varies_along(const ir::Axes& axes) const;
+  /// Those of the result of a view of this array, if they are runs still. A Pad's fill counts as any number.
+  std::optional<Runs> through(const ir::Node& view) const;
+  ir::Value expanded(const ir::Shape& shape) const;
+};
+Runs runs_of(ir::Value x);
+
+/// Views, outermost last, in which any Pad adds zeros.
+using Views = std::vector<const ir::Node*>;
+/// `views` of another operand of the same shape. Without a `fill`, padding is 0.
+ir::Value apply_views(const Views& views, ir::Value x, ir::Value fill = {});
+std::optional<Runs> apply_views(const Views& views, std::optional<Runs> runs);
+
+/// `views((steps - zero) * scale)`, which is then converted to the operand's type.
+struct Scaled {
+  ir::Value steps;  ///< Of 16 bits at most.
+  std::optional<Runs> zero;
+  std::optional<Runs> scale;
+  Views views;
+
+  bool is_exact() const { return !zero && !scale; }
+};
+std::optional<Scaled> as_scaled(ir::Value operand);
+
+/// The zero point as I32, if the steps are bytes and it is sure to lie in their range.
+std::optional<Runs> whole_zero(const Scaled& scaled);
+/// True if it is made of packed numbers of four bits.
+bool has_nibbles(ir::Value steps);
+
+}  // namespace ferrule::optimize

@@ -1,0 +1,28 @@
+// A weight of 16 bits or fewer stays that narrow. A short formula that widens it, as a dequantisation does,
+// is neither folded nor stored, but worked out in registers wherever it is used.
+#pragma once
+
+#include <optional>
+
+#include "ir/graph.hpp"
+
+namespace ferrule::optimize {
+
+/// The constants and weights beneath a formula.
+struct Sources {
+  int64_t count = 0;
+  int64_t bytes = 0;
+  bool has_narrow = false;
+  bool has_weight = false;
+};
+
+/// If `value` is a short and cheap formula of nothing else.
+std::optional<Sources> sources_of(ir::Value value);
+
+/// True if `op` on these operands is such a formula, with a result of this type that would take more room.
+bool widens_weights(const ir::Op& op, const ir::Values& operands, const ir::Type& result);
+inline bool is_widened_weight(ir::Value value) {
+  return widens_weights(value.node->op, value.node->operands, value.type());
+}
+
+}  // namespace ferrule::optimize
