@@ -20,6 +20,7 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 from pretrained import FirstOutput
 
 Feeds = dict[str, Any]
+CACHED_TOKENS = 256
 
 
 class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -93,7 +94,53 @@ def write_resnet(cases: Path, scratch: Path) -> None:
     write_case(cases / "resnet18_int8", scratch / "resnet.onnx", feeds, narrow)
 
 
+class DecodingStep(torch.nn.Module):  # type: ignore[misc]
+    """Its buffers are the cache, which the model updates in place."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+        form = network.config
+        shape = (form.num_hidden_layers, 2, 1, form.num_key_value_heads, CACHED_TOKENS, form.head_dim)
+        for layer, pair in enumerate(torch.zeros(shape, dtype=network.dtype)):
+            self.register_buffer(f"keys{layer}", pair[0].clone())
+            self.register_buffer(f"values{layer}", pair[1].clone())
+
+    def update(self, key: Any, value: Any, layer: int, *_rest: Any, **_named: Any) -> Any:
+        return tuple(
+            self.get_buffer(f"{name}{layer}").index_copy_(2, self.position[0], new)
+            for name, new in (("keys", key), ("values", value))
+        )
+
+    def forward(self, token: Any, position: Any) -> Any:
+        object.__setattr__(self, "position", [position])
+        model = self.network.model
+        hidden = model.embed_tokens(token)
+        turns = model.rotary_emb(hidden, position[None])
+        mask = (torch.arange(CACHED_TOKENS) <= position)[None, None, None]
+        for layer in model.layers:
+            hidden = layer(hidden, attention_mask=mask, position_embeddings=turns, past_key_values=self)
+        self.position.clear()
+        return self.network.lm_head(model.norm(hidden)).float()
+
+
+def write_decoder(folder: Path, dtype: Any, tolerance: float) -> None:
+    if (folder / "case.json").exists():
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    network = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype).eval()
+    inputs = (torch.tensor([[504]]), torch.tensor([0]))
+    with torch.no_grad():
+        np.savez(folder / "inputs.npz", *inputs)
+        np.savez(folder / "expected.npz", network(inputs[0]).logits.float())
+        torch.export.save(torch.export.export(DecodingStep(network), inputs), folder / "model.pt2")
+    (folder / "case.json").write_text(json.dumps({"rtol": tolerance, "atol": 10 * tolerance}))
+
+
 def main() -> None:
+    write_decoder(Path(sys.argv[1], "decoder_f32"), torch.float32, 1e-4)
+    write_decoder(Path(sys.argv[1], "decoder_bf16"), torch.bfloat16, 0.05)
     write_minilm(Path(sys.argv[1]))
     with tempfile.TemporaryDirectory() as scratch:
         write_resnet(Path(sys.argv[1]), Path(scratch))

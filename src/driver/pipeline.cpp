@@ -108,21 +108,21 @@ void arrange(Compilation& c) {
     return optimize::arrange_for_gpu(f, {most_arrays, c.job.reproducible, c.job.max_iterations > 0});
   };
   // Forms are chosen by what is known beforehand, and choosing them transposes weights anew.
-  const auto hoist = [&] {
-    if (c.separates_weights())
-      c.rewrite(always, [&](const Function& f) { return c.preparation.hoist_from(f); });
+  const auto hoisted = [&](Function f) {
+    return c.separates_weights() ? c.preparation.hoist_from(f) : std::move(f);
   };
-  hoist();
-  optimize::NarrowForms forms{.widens_rows = !c.job.uses_gpu() && !c.target.is_bare_metal()};
-  if (c.target.short_dot && !c.job.uses_gpu()) forms.row_type = c.target.short_dot->left;
+  if (c.separates_weights())
+    c.rewrite(always, [&](const Function& f) { return c.preparation.hoist_from(f); });
+  const target::Target machine = c.job.uses_gpu() ? target::find_gpu(c.job.device) : c.target;
+  optimize::NarrowForms forms{.prefers_floats = !machine.gpu && !machine.is_bare_metal()};
+  if (machine.short_dot) forms.row_type = machine.short_dot->left;
+  if (const auto small = machine.small_short_dot()) forms.largest_small_weight = small->largest_right;
   c.rewrite(optimize::has_narrow_products, [&](const Function& f) {
-    Function narrowed = optimize::narrow_products(f, forms);
-    return c.separates_weights() ? c.preparation.hoist_from(narrowed) : std::move(narrowed);
+    return optimize::simplify(hoisted(optimize::narrow_products(f, forms)));
   });
   c.rewrite(always, [&](const Function& f) {
-    return c.program.is_for_xla ? in_form(optimize::multiply_by_reciprocals(f)) : in_form(f);
+    return hoisted(c.program.is_for_xla ? in_form(optimize::multiply_by_reciprocals(f)) : in_form(f));
   });
-  hoist();
 }
 
 void make_plan(Compilation& c) {
@@ -234,6 +234,7 @@ target::Target for_source(target::Target target, const Job& job) {
   }
   target.tuned_for = "generic";
   target.splits_vectors = false;
+  target.converts_halves = false;
   if (!target.has_vectors()) target.short_dot.reset();
   return target;
 }

@@ -293,13 +293,13 @@ Reg multiply_add(Reg a, Reg b, Reg c) {
   return a.builder->pure(Opcode::Fma, operands[0].type(), operands, {1});
 }
 
-Reg short_dot(Reg left, Reg right, Reg totals) {
+Reg short_dot(const target::ShortDot& kind, Reg left, Reg right, Reg totals) {
   Builder& b = *totals.builder;
   const auto words = [&](Reg x) {
     return b.pure(Opcode::Bitcast, {ElementType::I32, x.lanes() * byte_width(x.element()) / 4}, {x});
   };
   return b.pure(Opcode::ShortDot, totals.type(), {splat(words(left), totals.lanes()), words(right), totals},
-                {static_cast<int>(left.element()), static_cast<int>(right.element())});
+                {static_cast<int>(kind.left), static_cast<int>(kind.right), kind.largest_right});
 }
 
 Reg half(HalfOp op, Reg x) {

@@ -137,7 +137,7 @@ Reg fma(Reg a, const Operand& b, const Operand& c);
 /// For a term of a sum: fused only where the CPU has an instruction for that.
 Reg multiply_add(Reg a, Reg b, Reg c);
 /// `totals` plus, in each lane, the products of all lanes of `left` with the next few of `right`.
-Reg short_dot(Reg left, Reg right, Reg totals);
+Reg short_dot(const target::ShortDot& kind, Reg left, Reg right, Reg totals);
 Reg half(HalfOp op, Reg x);
 /// Combines all lanes, pairwise, into a scalar.
 Reg across_lanes(Reg x, const std::function<Reg(Reg, Reg)>& combine);

@@ -77,8 +77,10 @@ bool is_missing(const Instruction& instruction, const target::Target& target) {
     // Only AVX-512 has it, and it is used on whole vectors alone.
     case Opcode::Scale: return target.vector_bytes != 64 || bytes != 64;
     case Opcode::ShortDot:
-      return target.own_short_dot() != kind_of(instruction) || (target.has_vectors() && bytes < 16);
-    case Opcode::Half: return !target.converts_halves();
+      return (target.own_short_dot() != kind_of(instruction) &&
+              target.small_short_dot() != kind_of(instruction)) ||
+             (target.has_vectors() && bytes < 16);
+    case Opcode::Half: return !target.converts_halves;
     default: return false;
   }
 }
@@ -87,7 +89,7 @@ bool is_missing(const Instruction& instruction, const target::Target& target) {
 
 target::ShortDot kind_of(const Instruction& short_dot) {
   return {static_cast<ElementType>(short_dot.immediates[0]),
-          static_cast<ElementType>(short_dot.immediates[1])};
+          static_cast<ElementType>(short_dot.immediates[1]), static_cast<int>(short_dot.immediates[2])};
 }
 
 Reg emulate(Builder& /*builder*/, const Instruction& instruction, const Regs& x) {

@@ -52,7 +52,7 @@ enum class Opcode : uint8_t {
   Fma,       ///< (a, b, c) [1 if it may round twice where that is faster]: a*b + c, rounded once
   Scale,     ///< (x, n): x * 2^n, rounded once, for an x near 1 and a whole n of at most twice the largest
              ///< exponent
-  ShortDot,  ///< (a, b, c) [ElementType of a's parts, of b's]: all I32; see target::ShortDot
+  ShortDot,  ///< (a, b, c) [the members of a target::ShortDot], all I32
   Half,      ///< (x) [HalfOp]
   Splat,     ///< (scalar)
   Shuffle,   ///< (vector, second?) [the lane that each result lane takes, counted on through the second]

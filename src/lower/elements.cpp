@@ -116,6 +116,12 @@ class Elements::Evaluator {
     return index;
   }
 
+  static bool lies_inside(const Index& index, const Shape& shape) {
+    return std::ranges::equal(index, shape, [](const Size& i, const Size& extent) {
+      return provably_at_most(0, i) && provably_at_most(i + 1, extent);
+    });
+  }
+
   Reg from_pieces() {
     Reg result;
     for (const auto& [value, index, margins] : plan::pieces_at(node_, index_)) {
@@ -126,7 +132,10 @@ class Elements::Evaluator {
         guard = guard.with(condition);
         inside = both(inside, condition);
       }
-      const Reg element = elements_.at(value, nearest_inside(value, index), lanes_, guard);
+      const Index nearest = nearest_inside(value, index);
+      // Few CPUs have a mask for narrow lanes, so what is safe to load is loaded without.
+      const bool is_safe = byte_width(value.element()) < 4 && lies_inside(nearest, value.shape());
+      const Reg element = elements_.at(value, nearest, lanes_, is_safe ? guard_ : guard);
       result = inside && result ? select(inside, element, result) : element;
     }
     return result ? result : zero();

@@ -29,22 +29,6 @@ Reg rounded_to_odd(Reg x) {
   return x;
 }
 
-Reg saturate(Reg x, ElementType to) {
-  loop::Builder& b = *x.builder;
-  const int value_bits = bit_width(to) - (is_signed(to) ? 1 : 0);
-  const double limit = std::ldexp(1.0, value_bits);
-  if (byte_width(to) < 4) {
-    // A float holds both bounds, and the first comparison of an unsigned type drops NaN too.
-    const Reg raised =
-        is_signed(to) ? math::at_least(select(equal(x, x), x, 0), -limit) : select(x > 0, x, 0);
-    return convert(convert(math::at_most(raised, limit - 1), ElementType::I32), to);
-  }
-  const Reg highest = b.bits({to}, {static_cast<int64_t>(UINT64_MAX >> (64 - value_bits))});
-  const Reg too_large = x >= limit;
-  const Reg raised = math::at_least(x, is_signed(to) ? -limit : 0);
-  return select(too_large, highest, convert(select(x < limit, raised, 0), to));
-}
-
 Reg divide_integers(BinaryOp op, Reg a, Reg b) {
   const std::optional<int64_t> known = constant_integer(b);
   if (known && *known > 0) return binary(op, a, b);
@@ -99,6 +83,48 @@ Reg float_extremum(BinaryOp op, Reg a, Reg b) {
   const bool wins_ties = *bound == 0 && std::signbit(*bound) == (op == BinaryOp::Min);
   if (op == BinaryOp::Max) return select(wins_ties ? b >= a : b > a, b, a);
   return select(wins_ties ? b <= a : b < a, b, a);
+}
+
+/// For `round_even(y)`, or that plus a small whole constant: `y` and the constant.
+std::optional<std::pair<Reg, double>> as_rounded(Reg x) {
+  const auto is = [](Reg y, Opcode opcode, auto op) {
+    return y.definition().opcode == opcode && y.definition().immediates[0] == static_cast<int>(op);
+  };
+  const auto operand = [](Reg y, int position) { return Reg{y.builder, y.definition().operands[position]}; };
+  const bool adds = is(x, Opcode::Binary, BinaryOp::Add);
+  const std::optional<double> offset = adds ? constant_float(operand(x, 1)) : 0;
+  if (adds) x = operand(x, 0);
+  if (!offset || *offset != std::round(*offset) || std::abs(*offset) > UINT16_MAX ||
+      !is(x, Opcode::Unary, UnaryOp::RoundEven))
+    return std::nullopt;
+  return std::pair(operand(x, 0), *offset);
+}
+
+/// To 16 bits or fewer, whose bounds a float holds.
+Reg saturate_narrowly(Reg x, ElementType to) {
+  const auto rounded = math::is_single(x) ? as_rounded(x) : std::nullopt;
+  const auto [y, offset] = rounded.value_or(std::pair(x, 0.0));
+  const double count = std::ldexp(1.0, bit_width(to));
+  const double lowest = (is_signed(to) ? -count / 2 : 0) - offset;
+  // For an unsigned type, the first comparison takes NaN to 0 too.
+  const Reg raised =
+      is_signed(to) ? math::at_least(select(equal(y, y), y, -offset), lowest) : select(y > lowest, y, lowest);
+  const Reg limited = math::at_most(raised, lowest + count - 1);
+  if (!rounded) return convert(convert(limited, ElementType::I32), to);
+  // Beside so large a number, the sum does the rounding, and its low bits are the result.
+  const double odd = std::fmod(offset, 2);
+  return convert(math::bits_of(limited + (0x1.8p23 + offset - odd)) + odd, to);
+}
+
+Reg saturate(Reg x, ElementType to) {
+  if (byte_width(to) < 4) return saturate_narrowly(x, to);
+  loop::Builder& b = *x.builder;
+  const int value_bits = bit_width(to) - (is_signed(to) ? 1 : 0);
+  const double limit = std::ldexp(1.0, value_bits);
+  const Reg highest = b.bits({to}, {static_cast<int64_t>(UINT64_MAX >> (64 - value_bits))});
+  const Reg too_large = x >= limit;
+  const Reg raised = math::at_least(x, is_signed(to) ? -limit : 0);
+  return select(too_large, highest, convert(select(x < limit, raised, 0), to));
 }
 
 Reg sign(Reg x) {

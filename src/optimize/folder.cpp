@@ -46,10 +46,6 @@ std::optional<int64_t> stored_count(Value value) {
   return element_count(value.shape()).constant();
 }
 
-Tensor expanded(Value value) {
-  return interpreter::evaluate(*value.node, map_each(value.node->operands, expanded))[0];
-}
-
 /// True if the node has no loop, no weight and no symbolic size inside.
 bool runs_at_once(const Node& node) {
   const bool plain = !node.as<While>() && !node.as<Repeat>() && !node.as<Weight>() && !node.as<Require>() &&
@@ -142,7 +138,7 @@ Value Folder::simplest(const Node& node) {
   for (const auto rules : {simplify_elementwise, simplify_indexing, simplify_structure}) {
     if (const Value better = rules(*this, node)) return better;
   }
-  if (node.as<Broadcast>() || node.as<Iota>()) return {};
+  if (node.as<Broadcast>() || node.as<Iota>() || is_widened_weight(node.result())) return {};
   const Values constants = fold_constants(node);
   const Value known = constants.empty() ? fold_sizes(node) : constants[0];
   return known || !further_rules_ ? known : further_rules_(*this, node);
@@ -151,7 +147,6 @@ Value Folder::simplest(const Node& node) {
 Values Folder::fold_constants(const Node& node) {
   const auto is_stored = [](Value operand) { return stored_count(operand).has_value(); };
   if (!std::ranges::all_of(node.operands, is_stored) || !runs_at_once(node)) return {};
-  if (node.types.size() == 1 && is_widened_weight(node.result())) return {};
   const Values inputs = inputs_of(node);
   int64_t stored = 0;
   for (const Value input : inputs) {
@@ -168,7 +163,7 @@ Values Folder::fold_constants(const Node& node) {
       folded_elements_ + count > limits::kFreeElements + limits::kElementsPerStored * given)
     return {};
   folded_elements_ += count;
-  const std::vector<Tensor> tensors = interpreter::evaluate(node, map_each(inputs, expanded));
+  const std::vector<Tensor> tensors = interpreter::evaluate(node, map_each(inputs, evaluated));
   // A weight in another form still goes by its own name.
   Graph& graph = *node.graph;
   const Origin origin = graph.origin();

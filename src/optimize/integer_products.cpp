@@ -1,6 +1,8 @@
 // sum((a - p) * (b - q)) = sum((a - p) * b) - q * sum(a - p), and sum((a - p) * b) = sum(a * b) - p * sum(b).
 // Integers wrap, so it does no harm if a part of that overflows.
 #include "optimize/narrow_forms.hpp"
+#include "optimize/queries.hpp"
+#include "optimize/widened_weights.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::optimize {
@@ -11,6 +13,9 @@ using enum ElementType;
 
 /// The most products of two differences of bytes whose sum is sure to fit.
 constexpr int64_t kMostExactTerms = INT32_MAX / (UINT8_MAX * UINT8_MAX);
+
+/// Likewise, for a sum that F32 holds exactly.
+constexpr int64_t kMostTermsInFloats = (1 << 24) / (UINT8_MAX * UINT8_MAX);
 
 /// The operand's part in an integer product.
 struct Factor {
@@ -51,6 +56,12 @@ std::optional<Factor> factor_of(const Scaled& x, const Shape& shape, const Axes&
                 *kept, *scale};
 }
 
+bool is_zero(Value x) {
+  const std::optional<Sources> sources = sources_of(x);
+  return sources && !sources->has_weight &&
+         std::ranges::all_of(evaluated(x).integers(), [](int64_t each) { return each == 0; });
+}
+
 Value transposed_beneath_pad(Value x, const Axes& order) {
   const auto* op = x.as<Pad>();
   if (op == nullptr) return transpose(x, order);
@@ -58,19 +69,23 @@ Value transposed_beneath_pad(Value x, const Axes& order) {
              pick(op->interior, order));
 }
 
-/// One instruction takes several neighbouring terms, so the padded image has its features last.
+/// One instruction takes several neighbouring terms, so the padded image has its features last. The weights
+/// have theirs last too, so that the features of neighbouring taps are one run of terms.
 Product with_features_last(Product product) {
+  Dot& form = product.form;
   const auto* op = product.left.as<Windows>();
-  if (op == nullptr || !product.form.left_batch.empty() || product.form.left_contracted.empty())
-    return product;
+  if (op == nullptr || !form.left_batch.empty() || form.left_contracted.empty()) return product;
   const Value image = product.left.operand(0);
-  const int feature = product.form.left_contracted.back();
+  const int feature = form.left_contracted.back();
   if (feature >= image.rank() || contains(op->axes, feature)) return product;
   const Axes order = joined(other_axes(image.rank(), {feature}), {feature});
   const Axes places = joined(inverse_permutation(order), axis_range(image.rank(), product.left.rank()));
   product.left = windows(transposed_beneath_pad(image, order), pick(places, op->axes), op->window,
                          op->strides, op->dilations);
-  product.form.left_contracted = pick(places, product.form.left_contracted);
+  form.left_contracted = pick(places, form.left_contracted);
+  const Axes free = product.right_free();
+  product.right = transpose(product.right, joined(free, form.right_contracted));
+  form.right_contracted = axis_range(static_cast<int>(free.size()), product.right.rank());
   return product;
 }
 
@@ -89,15 +104,22 @@ Value as_integer_product(const Product& product, const Scaled& left, const Scale
   const auto rows_as = [&](ElementType steps) {
     return factor_of(left, product.left.shape(), form.left_contracted, steps);
   };
-  std::optional<Factor> a = rows_as(has_short_dot ? *forms.row_type : left.steps.element());
+  const bool is_small =
+      forms.largest_small_weight && is_small_bytes(right.steps, *forms.largest_small_weight);
+  std::optional<Factor> a = rows_as(!has_short_dot ? left.steps.element() : is_small ? U8 : *forms.row_type);
   if (!a) a = rows_as(I16);
   const std::optional<Factor> b = factor_of(right, product.right.shape(), form.right_contracted,
                                             has_short_dot ? I8 : right.steps.element());
   if (!a || !b) return {};
 
   Product exact{a->steps, b->steps, form};
-  exact.form.accumulator = I32;
-  Value total = (has_short_dot ? with_features_last(exact) : exact).result();
+  const bool suits_floats = forms.prefers_floats && product.is_depthwise() && is_float(type) &&
+                            provably_at_most(element_count(terms), kMostTermsInFloats / 2);
+  const ElementType sums = suits_floats ? F32 : I32;
+  exact.form.accumulator = sums;
+  if (has_short_dot) exact = with_features_last(exact);
+  Value total = has_short_dot && forms.row_type == I16 ? by_winograd(exact) : Value{};
+  if (!total) total = exact.result();
 
   const auto batch = static_cast<int>(form.left_batch.size());
   const int middle = product.left.rank() - static_cast<int>(terms.size());
@@ -113,15 +135,16 @@ Value as_integer_product(const Product& product, const Scaled& left, const Scale
     return broadcast(squeeze(transpose(x, order), axis_range(static_cast<int>(right_axes.size()), x.rank())),
                      total.shape(), right_axes);
   };
-  const auto sums_of = [](Value x, const Axes& axes) {
-    return expand_axes(sum(convert(x, I32), axes), axes);
+  const auto sums_of = [&](Value x, const Axes& axes) {
+    return expand_axes(sum(convert(x, sums), axes), axes);
   };
   Value row_sums = of_left(sums_of(a->steps, form.left_contracted));
   if (a->zero) {
-    total = total - of_left(a->zero) * of_right(sums_of(b->steps, form.right_contracted));
-    row_sums = row_sums - of_left(a->zero * size_value(total.graph(), element_count(terms), I32));
+    const Value zero = convert(a->zero, sums);
+    if (!is_zero(a->zero)) total = total - of_left(zero) * of_right(sums_of(b->steps, form.right_contracted));
+    row_sums = row_sums - of_left(zero * size_value(total.graph(), element_count(terms), sums));
   }
-  total = total - row_sums * of_right(b->zero);
+  if (!is_zero(b->zero)) total = total - row_sums * of_right(convert(b->zero, sums));
   if (!a->scale && !b->scale) return convert(total, type);
 
   const ElementType real = is_half(type) ? F32 : type;

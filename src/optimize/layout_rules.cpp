@@ -61,9 +61,11 @@ Value reshape_beneath(Folder& folder, Value x, const Axes& permutation, const Sh
 bool LayoutRules::follows_product(Value value) {
   const Node& node = *value.node;
   if (const auto known = known_.find(&node); known != known_.end()) return known->second;
+  // As the results of Winograd's method are, before they are interleaved.
+  const bool is_spread_sum = node.as<Broadcast>() && node.types[0].element == ElementType::I32;
   const bool keeps_layout = is_elementwise(node) || node.as<Transpose>() || node.as<Reshape>() ||
                             node.as<Slice>() || node.as<Pad>() || node.as<Windows>() || node.as<Reduce>() ||
-                            node.as<Concat>();
+                            node.as<Concat>() || is_spread_sum;
   const auto follows = [&](Value operand) { return follows_product(operand); };
   return known_[&node] = node.as<Dot>() || (node.as<Reduce>() && is_window_sum(node)) ||
                          (keeps_layout && std::ranges::any_of(node.operands, follows));

@@ -11,6 +11,9 @@ namespace ferrule::optimize {
 ir::Value as_integer_product(const Product& product, const Scaled& left, const Scaled& right,
                              const NarrowForms& forms);
 
+/// For a convolution of 3 x 3 taps, with features last, of I16 differences of bytes by weights of I8.
+ir::Value by_winograd(const Product& product);
+
 /// For quantised weights beside floats: the same right operand, from arrays that a kernel reads in order.
 ir::Value as_narrow_panel(const Product& product, const Scaled& right);
 

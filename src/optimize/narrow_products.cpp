@@ -62,7 +62,7 @@ class Narrower : public Rewriter {
   Value in_singles(Product product) const {
     const ElementType type = product.left.element();
     const bool has_rows = !long_axes(pick(product.right.shape(), product.right_free())).empty();
-    if (forms_.widens_rows && has_rows && !product.is_depthwise()) {
+    if (forms_.prefers_floats && has_rows && !product.is_depthwise()) {
       const std::optional<Scaled> rows = as_scaled(product.left);
       if (rows && rows->is_exact())
         product.left = apply_views(rows->views, convert(rows->steps, ElementType::F32));
@@ -113,7 +113,7 @@ bool has_narrow_products(const Function& function) {
 }
 
 Function narrow_products(const Function& function, const NarrowForms& forms) {
-  return simplify(Narrower(function, forms).run(function));
+  return Narrower(function, forms).run(function);
 }
 
 }  // namespace ferrule::optimize

@@ -50,12 +50,16 @@ ir::Function skip_tails(const ir::Function& function);
 struct NarrowForms {
   /// Of the rows, beside a panel of I8, where it has an instruction for several terms at once.
   std::optional<ElementType> row_type;
-  bool widens_rows = true;  ///< From 16-bit floats, beforehand.
+  /// Beside constant weights that go no further from 0 than this, rows of U8 are better still.
+  std::optional<int> largest_small_weight;
+  /// It has room for rows of F32, and multiplies floats faster than single integers.
+  bool prefers_floats = true;
 };
 /// False if the next would only copy the function.
 bool has_narrow_products(const ir::Function& function);
 /// For a simplified function: multiplies narrow operands as they are, in sums of a wider type. Where both are
 /// quantised bytes, the sums are exact and only then scaled, which rounds otherwise than the formula does.
+/// The result has to be simplified again.
 ir::Function narrow_products(const ir::Function& function, const NarrowForms& forms);
 
 /// For a simplified function: chooses the layouts and the forms of products and stencils that run fastest.

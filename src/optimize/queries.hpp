@@ -16,6 +16,9 @@ inline bool is_binary(ir::Value x, ir::BinaryOp op) {
 /// True if `to` holds every value of `from`.
 bool is_lossless(ElementType from, ElementType to);
 
+/// True for a constant of I8 whose elements lie from `-largest` to `largest`.
+bool is_small_bytes(ir::Value x, int largest);
+
 /// The extents that are not the constant 1.
 inline ir::Shape long_extents(const ir::Shape& shape) { return pick(shape, long_axes(shape)); }
 

@@ -1,5 +1,6 @@
 #include "optimize/widened_weights.hpp"
 
+#include "interpreter/interpreter.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::optimize {
@@ -36,7 +37,7 @@ bool add_sources(Value value, Sources& sources, int& nodes_left) {
   const int64_t count = element_count(value.shape()).constant();
   const int width = byte_width(value.element());
   sources.count += count;
-  sources.bytes += count * width;
+  sources.largest_bytes = std::max(sources.largest_bytes, count * width);
   sources.has_weight |= value.as<Weight>() != nullptr;
   // Of a separate zero point, only the type tells the range.
   if (width == 1)
@@ -53,6 +54,10 @@ std::optional<Sources> sources_of(Value value) {
   return add_sources(value, sources, nodes_left) ? std::optional(sources) : std::nullopt;
 }
 
+Tensor evaluated(Value value) {
+  return interpreter::evaluate(*value.node, map_each(value.node->operands, evaluated))[0];
+}
+
 bool widens_weights(const Op& op, const Values& operands, const Type& result) {
   if (!is_cheap(op) || !is_static(result.shape) || is_complex(result.element)) return false;
   Sources sources;
@@ -63,7 +68,7 @@ bool widens_weights(const Op& op, const Values& operands, const Type& result) {
   // A byte holds two weights at most. Beyond that, and some padding, the formula repeats them.
   const int64_t count = element_count(result.shape).constant();
   return sources.has_narrow && count <= 3 * sources.count &&
-         count * byte_width(result.element) > sources.bytes;
+         count * byte_width(result.element) > sources.largest_bytes;
 }
 
 }  // namespace ferrule::optimize

@@ -11,13 +11,16 @@ namespace ferrule::optimize {
 /// The constants and weights beneath a formula.
 struct Sources {
   int64_t count = 0;
-  int64_t bytes = 0;
+  int64_t largest_bytes = 0;  ///< Of one of them.
   bool has_narrow = false;
   bool has_weight = false;
 };
 
 /// If `value` is a short and cheap formula of nothing else.
 std::optional<Sources> sources_of(ir::Value value);
+
+/// The elements of a formula of constants.
+Tensor evaluated(ir::Value value);
 
 /// True if `op` on these operands is such a formula, with a result of this type that would take more room.
 bool widens_weights(const ir::Op& op, const ir::Values& operands, const ir::Type& result);

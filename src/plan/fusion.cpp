@@ -46,18 +46,20 @@ bool is_quantization(Value x) {
          is_float(x.operand(0).element());
 }
 
-/// True for quantised steps, for integer sums, and for either less a zero point.
-bool counts_steps(Value x) {
-  if (!is_integer(x.element())) return false;
-  if (byte_width(x.element()) <= 2 || x.as<Dot>() || x.as<Reduce>()) return true;
+/// True for quantised steps, for sums of their products, and for either less a zero point, in any type.
+bool counts_steps(Value x, int depth = 8) {
+  if (is_integer(x.element()) && (byte_width(x.element()) <= 2 || x.as<Dot>() || x.as<Reduce>())) return true;
+  if (depth == 0) return false;
+  const auto counts = [&](Value operand) { return counts_steps(operand, depth - 1); };
+  if (optimize::is_binary(x, BinaryOp::Multiply)) return std::ranges::all_of(x.node->operands, counts);
   const bool shifts = optimize::is_binary(x, BinaryOp::Add) || optimize::is_binary(x, BinaryOp::Subtract);
-  return (shifts || x.as<Convert>() || x.as<Reshape>() || x.as<Transpose>()) && counts_steps(x.operand(0));
+  return (shifts || x.as<Convert>() || x.as<Reduce>() || is_plain_view(*x.node)) && counts(x.operand(0));
 }
 
 /// It is rounded by itself on every machine, so that what is quantised next falls on the same step.
 bool is_dequantization(Value product) {
-  return std::ranges::any_of(product.node->operands,
-                             [](Value x) { return x.as<Convert>() && counts_steps(x.operand(0)); });
+  // A product of two such numbers is exact.
+  return counts_steps(product.operand(0)) != counts_steps(product.operand(1));
 }
 
 /// True for a transpose that brings another axis last, and for a reshape that repeats each element a few
@@ -186,13 +188,13 @@ class Fusion::Decisions {
   }
 
   /// Where a reduction's windows slide beside the last axis, vectors run along that, and padding is only a
-  /// mask on whole ones.
+  /// mask on whole ones, if their lanes are wide enough to have one.
   void note_windows(const Node& node, const std::vector<Use>& uses) {
     const Axes axes = long_axes(node.operands[0].shape());
     const Value image = without_reshapes(node.operands[0]);
     const auto* op = image.as<Pad>();
-    if (op == nullptr || !fusion_.target_.has_masks || uses.size() != 1 || groups_[uses[0].group].product() ||
-        axes.empty() || contains(node.as<Windows>()->axes, axes.back()))
+    if (op == nullptr || byte_width(image.element()) < 4 || !fusion_.target_.has_masks || uses.size() != 1 ||
+        groups_[uses[0].group].product() || axes.empty() || contains(node.as<Windows>()->axes, axes.back()))
       return;
     const int last = long_axes(image.shape()).back();
     if (op->low[last] == 0 && op->high[last] == 0 && op->interior == Dims(image.rank(), 0))
@@ -212,7 +214,7 @@ class Fusion::Decisions {
 
   /// Quantised results are stored as bytes, unless they only lead to other bytes.
   bool is_worth_keeping_narrow(const Node& node, const std::vector<Use>& uses) const {
-    if (!is_quantization(node.result()) || !epilogues_.contains(&node) || getenv("WIDE")) return false;
+    if (!is_quantization(node.result()) || !epilogues_.contains(&node)) return false;
     return std::ranges::any_of(
         uses, [&](const Use& use) { return byte_width(groups_[use.group].results[0].element()) > 1; });
   }

@@ -124,6 +124,7 @@ struct ProductLoops {
 
   Source source = Source::InPlace;
   bool lone_row_copies = false;
+  bool lies_folded = false;  ///< The operand itself has the terms of each fold side by side.
   std::optional<Packing> packing;
   int panel_argument = -1;   ///< The kernel's argument that holds the packing.
   int copy_argument = -1;    ///< Likewise, for the copy.

@@ -64,10 +64,15 @@ std::string_view host_target() {
 
 std::optional<ShortDot> Target::own_short_dot() const {
   using enum ElementType;
-  // AVX2's product of bytes saturates, so that of pairs of 16 bits stands in for it.
+  // Without VNNI, the product of bytes saturates, so that of pairs of 16 bits stands in for it.
   if (architecture == Architecture::X86) return has_extension ? ShortDot{U8, I8} : ShortDot{I16, I16};
   // A Cortex-M takes the four bytes as two pairs.
   return has_extension || is_bare_metal() ? std::optional(ShortDot{I8, I8}) : std::nullopt;
+}
+
+std::optional<ShortDot> Target::small_short_dot() const {
+  if (!short_dot || short_dot->left != ElementType::I16) return std::nullopt;
+  return ShortDot{ElementType::U8, ElementType::I8, INT16_MAX / (2 * UINT8_MAX)};
 }
 
 std::vector<Target> Target::tiers() const {
@@ -96,6 +101,7 @@ Target find_target(std::string_view name) {
   Target target = *found;
   target.name = plain;
   target.has_extension |= is_extended;
+  target.converts_halves = target.architecture == Architecture::Arm64 || target.level >= 3;
   target.short_dot = target.own_short_dot();
   return target;
 }

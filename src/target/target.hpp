@@ -35,6 +35,8 @@ struct Gpu {
 struct ShortDot {
   ElementType left;
   ElementType right;
+  /// It is exact only if no element of the right word is beyond this, either way.
+  int largest_right = INT16_MAX;
 
   int terms() const { return 4 / byte_width(left); }
   bool operator==(const ShortDot&) const = default;
@@ -76,6 +78,8 @@ struct Target {
   bool has_extension = false;
   /// What integer products are planned for. Where `own_short_dot` differs, it is spelt out.
   std::optional<ShortDot> short_dot;
+  /// Whether its back end has instructions between F16 and F32.
+  bool converts_halves = false;
 
   bool has_vectors() const {
     return architecture == Architecture::X86 || architecture == Architecture::Arm64;
@@ -83,8 +87,9 @@ struct Target {
   bool is_bare_metal() const { return architecture == Architecture::CortexM; }
   bool has_fma(bool of_doubles) const { return fused_bytes >= (of_doubles ? 8 : 4); }
   int lanes_of(int element_bytes) const { return has_vectors() ? vector_bytes / element_bytes : 1; }
-  bool converts_halves() const { return architecture == Architecture::Arm64 || level >= 3; }
   std::optional<ShortDot> own_short_dot() const;
+  /// A faster one for small weights, where the usual one takes only two terms.
+  std::optional<ShortDot> small_short_dot() const;
   /// "vnni" or "dotprod"
   std::string_view extension_name() const { return architecture == Architecture::X86 ? "vnni" : "dotprod"; }
 

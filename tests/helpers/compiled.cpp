@@ -149,10 +149,10 @@ std::vector<Tensor> run(const Function& model, const std::vector<Tensor>& inputs
 
 std::vector<std::string> runnable_targets() {
   if (const char* device = std::getenv("FERRULE_TEST_DEVICE")) return {device};
-  const std::string best = target::find_target("native").name;
-  std::vector<std::string> names{best};
-  for (int level = target::find_target(best).level - 1; level >= 2; --level)
-    names.push_back(fmt::format("x86-64-v{}", level));
+  const target::Target best = target::find_target("native");
+  std::vector<std::string> names{best.name};
+  if (best.has_extension) names.push_back(fmt::format("{}+{}", best.name, best.extension_name()));
+  for (int level = best.level - 1; level >= 2; --level) names.push_back(fmt::format("x86-64-v{}", level));
   return names;
 }
 

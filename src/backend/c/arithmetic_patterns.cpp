@@ -131,6 +131,10 @@ constexpr auto kRows = std::to_array<Row>({
      "($Z)b);\n"
      "#elif defined(__AVXVNNI__) && $W < 64\nreturn ($T)$mm_dpbusd_avx_epi32(($Z)c, ($Z)a, ($Z)b);\n#else\n"
      "for (int i = 0; i < 32; i += 8) c += (a << i >> 24) * ($T)(($I)(b << i) >> 24);\nreturn c;\n#endif"},
+    {"dot_u8_small", For::Integers, kTernary,
+     "#if ($W == 16 && defined(__SSE4_1__)) || ($W == 32 && defined(__AVX2__)) || defined(__AVX512BW__)\n"
+     "return $dot_i16(($T)$mm_maddubs_epi16(($Z)a, ($Z)b), $splat(0x10001), c);\n#else\nreturn $dot_u8(a, b, "
+     "c);\n#endif"},
     {"dot_i8", For::Integers, kTernary,
      "#if defined(__ARM_FEATURE_DOTPROD)\nreturn ($T)vdotq_s32((int32x4_t)c, (int8x16_t)a, "
      "(int8x16_t)b);\n#else\n"

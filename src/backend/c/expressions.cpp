@@ -167,8 +167,11 @@ Expressions::Text Expressions::make(Id id) {
     case Opcode::Convert: return convert(instruction);
     case Opcode::Bitcast: return bitcast(instruction);
     case Opcode::Fma: return {call(immediate != 0 ? "multiply_add" : "fma", type, each())};
-    case Opcode::ShortDot:
-      return {call(fmt::format("dot_{}", to_string(kind_of(instruction).left)), type, each())};
+    case Opcode::ShortDot: {
+      const target::ShortDot kind = kind_of(instruction);
+      return {call(format("dot_{}{}", to_string(kind.left), kind.largest_right < INT8_MAX ? "_small" : ""),
+                   type, each())};
+    }
     case Opcode::Splat:
       if (!is_mask(instruction.type)) return {call("splat", type, each())};
       return {"-" + call("splat", type, {passed(x[0], scalar_name(type))}), Rank::Prefix};

@@ -41,10 +41,7 @@ void prepare(loop::Program& program, const target::Target& target) {
   target::Target plain = target;
   plain.vector_bytes = 0;
   loop::emulate_missing_instructions(program, plain);
-  for (loop::Function& function : program.functions) {
-    expand(function, [](const Instruction& each) { return each.opcode == Opcode::Half; }, loop::emulate);
-    expand(function, may_move_bools, without_bools);
-  }
+  for (loop::Function& function : program.functions) expand(function, may_move_bools, without_bools);
 }
 
 void drop_context(loop::Program& program) {

@@ -29,8 +29,8 @@ Value* emit_scale(llvm::IRBuilder<>& b, Value* x, Value* n) {
       {x, n, x, all_lanes(b, x), b.getInt32(kCurrentRounding)});
 }
 
-Value* emit_short_dot(const target::Target& target, llvm::IRBuilder<>& b, Value* left, Value* right,
-                      Value* totals) {
+Value* emit_short_dot(const target::Target& target, llvm::IRBuilder<>& b, const target::ShortDot& kind,
+                      Value* left, Value* right, Value* totals) {
   if (target.is_bare_metal()) {
     for (const int turn : {0, 8}) {
       const auto pair = [&](Value* word) {
@@ -52,9 +52,16 @@ Value* emit_short_dot(const target::Target& target, llvm::IRBuilder<>& b, Value*
                                      intrinsic::x86_avx512_vpdpbusd_512};
   static constexpr std::array kPairs{intrinsic::x86_sse2_pmadd_wd, intrinsic::x86_avx2_pmadd_wd,
                                      intrinsic::x86_avx512_pmaddw_d_512};
-  if (target.has_extension) return b.CreateIntrinsic(kBytes.at(bits / 256), {}, {totals, left, right});
-  return b.CreateAdd(totals,
-                     b.CreateIntrinsic(kPairs.at(bits / 256), {}, {parts(left, 16), parts(right, 16)}));
+  static constexpr std::array kBytePairs{intrinsic::x86_ssse3_pmadd_ub_sw_128,
+                                         intrinsic::x86_avx2_pmadd_ub_sw,
+                                         intrinsic::x86_avx512_pmaddubs_w_512};
+  const size_t width = bits / 256;
+  if (target.has_extension) return b.CreateIntrinsic(kBytes.at(width), {}, {totals, left, right});
+  if (kind.left == ElementType::U8) {
+    left = b.CreateIntrinsic(kBytePairs.at(width), {}, {parts(left, 8), parts(right, 8)});
+    right = llvm::ConstantInt::get(left->getType(), 1);
+  }
+  return b.CreateAdd(totals, b.CreateIntrinsic(kPairs.at(width), {}, {parts(left, 16), parts(right, 16)}));
 }
 
 // The fences keep LLVM from computing in 16 bits, for which it would call a library.

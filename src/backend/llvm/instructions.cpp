@@ -4,6 +4,7 @@
 #include <llvm/IR/MDBuilder.h>
 
 #include "backend/llvm/unit.hpp"
+#include "loop/rewrite.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
 
@@ -99,7 +100,7 @@ class Translator {
         FERRULE_CHECK(target_.has_fma(instruction.type.element == ElementType::F64));
         return b_.CreateIntrinsic(intrinsic::fma, {x[0]->getType()}, x);
       case Opcode::Scale: return emit_scale(b_, x[0], x[1]);
-      case Opcode::ShortDot: return emit_short_dot(target_, b_, x[0], x[1], x[2]);
+      case Opcode::ShortDot: return emit_short_dot(target_, b_, kind_of(instruction), x[0], x[1], x[2]);
       case Opcode::Half: return half(instruction, x[0]);
       case Opcode::Splat: return b_.CreateVectorSplat(instruction.type.lanes, x[0]);
       case Opcode::Shuffle:

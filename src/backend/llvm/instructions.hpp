@@ -36,8 +36,9 @@ llvm::Value* emit_for_gpu(llvm::IRBuilder<>& builder, const loop::Instruction& i
                           const std::vector<llvm::Value*>& operands);
 
 llvm::Value* emit_scale(llvm::IRBuilder<>& builder, llvm::Value* x, llvm::Value* n);
-llvm::Value* emit_short_dot(const target::Target& target, llvm::IRBuilder<>& builder, llvm::Value* left,
-                            llvm::Value* right, llvm::Value* totals);
+llvm::Value* emit_short_dot(const target::Target& target, llvm::IRBuilder<>& builder,
+                            const target::ShortDot& kind, llvm::Value* left, llvm::Value* right,
+                            llvm::Value* totals);
 /// Between F32 and the bits of an F16.
 llvm::Value* emit_to_half(llvm::IRBuilder<>& builder, llvm::Value* x);
 llvm::Value* emit_from_half(llvm::IRBuilder<>& builder, llvm::Value* bits);

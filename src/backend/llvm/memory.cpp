@@ -1,6 +1,4 @@
 // Loads and stores: the cheapest instructions for each stride and mask.
-#include <llvm/Analysis/VectorUtils.h>
-
 #include "backend/llvm/instructions.hpp"
 #include "target/cost.hpp"
 
@@ -132,12 +130,6 @@ class Accessor {
       return b_.CreateAlignedLoad(element_, source, alignment_);
     }
     const std::optional<int64_t> step = stride();
-    // Before AVX-512, a mask on narrow lanes would become a branch for each.
-    if (Value* all =
-            access_.mask && step == 1 && alignment_ < 4 ? llvm::getSplatValue(access_.mask) : nullptr) {
-      Value* source = b_.CreateSelect(all, address(), harmless_zero());
-      return resize(b_.CreateAlignedLoad(vector(access_.active), source, alignment_), access_.active, lanes_);
-    }
     if (step == 1 && needs_mask())
       return b_.CreateMaskedLoad(vector(lanes_), address(), alignment_, mask(), zeros());
     if (step == 1) return resize(load_vector(access_.active, 0), access_.active, lanes_);
@@ -174,12 +166,11 @@ class Accessor {
     return result;
   }
 
-  /// What a load that is masked off whole reads in place of its address.
+  /// What a masked-off scalar load reads in place of its address.
   Value* harmless_zero() const {
-    llvm::Type* type = llvm::ArrayType::get(b_.getInt64Ty(), target::kAlignment / 8);
-    return module_.getOrInsertGlobal("zero", type, [&] {
-      return new llvm::GlobalVariable(module_, type, true, llvm::GlobalValue::PrivateLinkage,
-                                      llvm::Constant::getNullValue(type), "zero");
+    return module_.getOrInsertGlobal("zero", b_.getInt64Ty(), [&] {
+      return new llvm::GlobalVariable(module_, b_.getInt64Ty(), true, llvm::GlobalValue::PrivateLinkage,
+                                      b_.getInt64(0), "zero");
     });
   }
 

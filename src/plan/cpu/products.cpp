@@ -64,8 +64,8 @@ class ProductChooser {
     choose_short_dot();
     choose_tile();
     if (!pack_known_panel() && !choose_copying()) return false;
-    choose_order();
     choose_widening();
+    choose_order();
     p_.groups = column_groups(p_.width);
     const Size& rows = p_.down.extent;
     if (!rows.is_constant() && p_.lines.outer.empty() && !provably_at_most(2, rows))
@@ -145,7 +145,9 @@ class ProductChooser {
   }
   /// Where its factors hold the operands as they are.
   void choose_short_dot() {
-    const std::optional<target::ShortDot>& kind = target_.short_dot;
+    const bool is_small =
+        kernel_.has_small_weights && p_.panel == 1 && node_.operands[0].element() == ElementType::U8;
+    const std::optional<target::ShortDot> kind = is_small ? target_.small_short_dot() : target_.short_dot;
     const auto holds = [&](ElementType factor, int position) {
       const ElementType own = node_.operands[position].element();
       return own == factor || byte_width(own) < byte_width(factor);
@@ -159,6 +161,11 @@ class ProductChooser {
 
   /// With no vectors, integers share their few registers with all addresses.
   bool has_few_registers() const { return target_.is_bare_metal() && is_integer(p_.type); }
+  int registers() const {
+    if (has_few_registers()) return kIntegerRegisters;
+    // The product for small weights keeps a vector of ones.
+    return target_.vector_registers - (p_.short_dot && p_.short_dot == target_.small_short_dot() ? 1 : 0);
+  }
   int most_columns() const { return has_few_registers() ? kMostIntegerColumns : kMostColumns; }
 
   void choose_tile() {
@@ -177,8 +184,7 @@ class ProductChooser {
     for (int width = 1; width <= std::min<int64_t>(columns, kMostColumns); ++width) {
       // Beside the accumulators there are a vector for each column and one broadcast scalar. With no register
       // to spare, LLVM spills.
-      const int registers = has_few_registers() ? kIntegerRegisters : target_.vector_registers;
-      int height = std::min(tallest, (registers - 2) / width - 1);
+      int height = std::min(tallest, (registers() - 2) / width - 1);
       if (height < 2 || balanced(columns, width) != width) continue;
       while (!rows.is_constant() && kRowQuantum % height != 0) --height;
       const bool is_far = !fits(p_.length() * width * p_.lanes, target_.l1_bytes);
@@ -251,7 +257,10 @@ class ProductChooser {
   /// False if the panel's vectors would have to be gathered for too few rows to repay that.
   bool choose_copying() {
     const double reuse = typical(p_.row_count());
-    if (const std::optional<int64_t> across = stride(p_.panel, p_.across); across && *across <= 1) {
+    const std::optional<int64_t> across = stride(p_.panel, p_.across);
+    p_.lies_folded = p_.short_dot && across == p_.fold() && stride(p_.panel, p_.summed.back()) == 1 &&
+                     p_.summed.back().extent == p_.fold() && floor_mod(p_.across.extent, p_.lanes) == 0;
+    if ((across && *across <= 1) || p_.lies_folded) {
       const bool is_far =
           reuse > kRowsThatRepayCopying && !fits(p_.length() * p_.across.extent, target_.l1_bytes);
       // Each tile would work the same vectors out again.
@@ -287,10 +296,10 @@ class ProductChooser {
     }
   }
 
-  /// Widening a vector takes an instruction that a multiply-add could have had.
+  /// Without an instruction for it, widening an F16 takes longer than a tile's multiply-adds do.
   void choose_widening() {
-    if (p_.packing && byte_width(p_.packing->type) < element_bytes_ && !target_.is_bare_metal() &&
-        !p_.rows_outermost && typical(p_.row_count()) > kRowsThatRepayCopying && !getenv("NOCOPY"))
+    if (p_.packing && p_.packing->type == ElementType::F16 && !target_.converts_halves &&
+        !target_.is_bare_metal() && typical(p_.row_count()) > p_.height)
       p_.source = Source::PackedAndCopied;
   }
 

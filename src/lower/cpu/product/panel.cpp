@@ -71,16 +71,22 @@ Reg Panel::from_source(const Iteration& terms, const Column& column) const {
   const auto element = [&](const Iteration& at, const Lanes& lanes) {
     return convert(product_.panel_element(product_.at_column(at, column), lanes), p_.panel_type());
   };
+  const Lanes whole = Lanes::first(column.vector_lanes(), column.vector_lanes());
   if (p_.packing) {
-    const Lanes whole = Lanes::first(column.vector_lanes(), column.vector_lanes());
     const Size address = column_start(first, column.number) + vector_number(first, column.fold) * whole.count;
     return convert(product_.frame.load(p_.panel_argument, address + whole.variable, p_.packing->type, whole),
                    p_.panel_type());
   }
   if (column.fold == 1) return element(first, column.lanes);
   if (column.lanes.count == 1) return splat(element(terms, terms.lanes), column.fold);
-  // Past the end of the sum, the last term stands in; the rows have zeros there.
   const LoopAxis& inner = p_.summed.back();
+  if (p_.lies_folded) {
+    const Iteration at =
+        first.with(inner, floor_mod(whole.variable, column.fold))
+            .with(p_.across, column.number * p_.lanes + floor_div(whole.variable, column.fold));
+    return splat(convert(product_.panel_element(at, whole), p_.panel_type()), whole.count);
+  }
+  // Past the end of the sum, the last term stands in; the rows have zeros there.
   return interleaved(map_each(ir::axis_range(0, column.fold), [&](int i) {
     const Size term = first.at(inner) + std::min(i, terms.lanes.active - 1);
     return splat(

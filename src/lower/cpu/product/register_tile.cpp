@@ -26,6 +26,9 @@ RegisterTiles::RegisterTiles(const Contraction& product, const Panel& panel)
 
 /// The row's element in every lane; for a folded column, its next few in turn.
 Reg RegisterTiles::row_vector(const Iteration& term, const Column& column) const {
+  // A packing has zeros past the end of the sum, so a last, lone integer may stand for all.
+  if (p_.short_dot && p_.packing && term.lanes.active == 1)
+    return splat(convert(product_.row_element(product_.first_of(term), {}), p_.short_dot->left), column.fold);
   Reg elements = convert(product_.row_element(term, term.lanes), p_.short_dot ? p_.short_dot->left : p_.type);
   if (column.fold == 1) return elements;
   // The panel has zeros for the terms past the end, but zero times infinity is not zero.
@@ -60,7 +63,9 @@ Regs RegisterTiles::accumulate(const Tile& tile, const Size& first_row, int heig
       for (int row = 0; row < height; ++row) {
         const Reg factor = row_vector(term.with(p_.down, first_row + row), columns[0]);
         for (const Reg vector : vectors) {
-          b.set(*sum, (p_.short_dot ? loop::short_dot : loop::multiply_add)(factor, vector, b.get(*sum)));
+          const Reg total = b.get(*sum);
+          b.set(*sum, p_.short_dot ? short_dot(*p_.short_dot, factor, vector, total)
+                                   : multiply_add(factor, vector, total));
           ++sum;
         }
       }
