@@ -53,7 +53,8 @@ struct CompileOptions {
   bool casadi = false;
   /// If not 0, a call fails once a loop that depends on data would take more turns than this.
   std::int64_t max_iterations = 0;
-  /// "embedded", or "separate" for a params.safetensors beside the library.
+  /// "embedded", or "separate" for a params.safetensors beside the library; "floats" keeps stored integers
+  /// out of that.
   std::string weights = "embedded";
   /// Further model files, each with the name of its function. All options but `outputs` apply to them too.
   std::vector<std::pair<std::string, std::filesystem::path>> signatures{};

@@ -37,7 +37,7 @@ def compile(
     dims: Mapping[str, Sequence[int]] | None = None,
     precision: Precision = None,
     io: Precision = None,
-    weights: Literal["embedded", "separate"] = "embedded",
+    weights: Literal["embedded", "separate", "floats"] = "embedded",
     state: Names = (),
     threads: int = 1,
     target: str = "native",

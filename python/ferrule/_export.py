@@ -28,7 +28,7 @@ def export(
     input_signatures: Sequence[Any] | Mapping[str, Any],
     polymorphic_shapes: Any = None,
     with_gradient: bool = False,
-    weights: Literal["embedded", "separate"] = "separate",
+    weights: Literal["embedded", "separate", "floats"] = "separate",
     name: str | None = None,
     threads: int = 1,
     target: str = "native",

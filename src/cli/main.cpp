@@ -57,8 +57,8 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
   add("--params", options.params, "FILE",
       "Weights by name, as npz or safetensors, for inputs or stored ones");
   add("--weights", options.weights, "PLACE",
-      "In the library (the default), or in params.safetensors beside it")
-      ->check(CLI::IsMember({"embedded", "separate"}));
+      "In the library (the default), or in params.safetensors beside it: all, or the floats")
+      ->check(CLI::IsMember({"embedded", "separate", "floats"}));
   add("--state", options.state, "INPUT=OUTPUT",
       "Keeps a value between calls; 'donated' for JAX's donated arguments");
   add("--signature", arguments.signatures, "NAME=MODEL", "Adds a further model file as the function NAME");

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "derive/library_rules.hpp"
+#include "derive/quantized.hpp"
 #include "derive/sequential.hpp"
 #include "derive/stored_rule.hpp"
 #include "library/slopes.hpp"
@@ -16,7 +17,10 @@ using namespace ir;
 
 class Forward {
  public:
-  explicit Forward(Graph& graph) : graph_(graph) {}
+  Forward(Graph& graph, const Region& region, const Values& tangents)
+      : graph_(graph),
+        first_tangents_(tangents),
+        dequantizations_(find_dequantizations(region, pick(region.parameters, present_in(tangents)))) {}
 
   Derived run(const Region& region, const Values& arguments, const Values& tangents) {
     define(region.parameters, {arguments, tangents});
@@ -45,13 +49,23 @@ class Forward {
     graph_.set_origin(node.origin);
     const bool has_tangent =
         std::ranges::any_of(node.types, [](const Type& t) { return is_inexact(t.element); });
-    if (has_tangent && any_present(tangents_of(inputs_of(node)))) return define(node.results(), derive(node));
+    const bool dequantizes = dequantizations_.contains(&node);
+    if (dequantizes && node.regions.empty()) return refuse_dequantization(node);
+    if (has_tangent && (dequantizes || any_present(tangents_of(inputs_of(node)))))
+      return define(node.results(), derive(node));
     const Values results = primals_.copy(node).results();
     Values tangents(results.size());
     if (const Value source = has_tangent && node.as<Bitcast>() ? edited_float(node.operands[0]) : Value{}) {
       tangents[0] = missing_tangent(results[0], {source}, "a float that is made by editing another's bits");
     }
     define(node.results(), {results, tangents});
+  }
+
+  void refuse_dequantization(const Node& node) {
+    const Value result = primals_.copy(node).result();
+    graph_.set_origin(dequantizations_.at(&node)->origin);
+    define(node.results(),
+           {{result}, {missing_tangent(result, first_tangents_, std::string(kQuantizedValue))}});
   }
 
   /// The tangent of a float from whose bits these integers are computed, if there is one.
@@ -138,6 +152,9 @@ class Forward {
   }
 
   Graph& graph_;
+  Values
+      first_tangents_;  ///< Visible everywhere, unlike that of a float which was quantised in another region.
+  std::unordered_map<const Node*, const Node*> dequantizations_;
   Substitution primals_;
   std::unordered_map<Value, Value> tangents_;
   /// Kept between the trials of an outer loop, so that their number does not multiply with depth.
@@ -147,7 +164,7 @@ class Forward {
 }  // namespace
 
 Derived push_forward(Graph& graph, const Region& region, const Values& arguments, const Values& tangents) {
-  return Forward(graph).run(region, arguments, tangents);
+  return Forward(graph, region, tangents).run(region, arguments, tangents);
 }
 
 Value missing_tangent(Value result, const Values& tangents, const std::string& complaint) {
@@ -161,10 +178,12 @@ Value missing_tangent(Value result, const Values& tangents, const std::string& c
 void check_no_tangent_is_missing(const Region& region) {
   const Node* node = find_node(region, is_missing);
   if (node == nullptr) return;
-  fail(
-      "{}{} has no derivative; leave the inputs that reach it out of --wrt. In JAX, a rule that "
-      "serialize(vjp_order=1) stores will do too",
-      node->origin ? *node->origin + ": " : "", attribute<std::string>(*node, "of"));
+  const auto& complaint = attribute<std::string>(*node, "of");
+  fail("{}{} has no derivative; leave the inputs that reach it out of --wrt{}",
+       node->origin ? *node->origin + ": " : "", complaint,
+       complaint == kQuantizedValue ? ", or differentiate the model as it was before it was quantised, or "
+                                      "with only its weights quantised"
+                                    : ". In JAX, a rule that serialize(vjp_order=1) stores will do too");
 }
 
 }  // namespace ferrule::derive

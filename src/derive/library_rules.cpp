@@ -10,6 +10,7 @@
 #include "library/fourier.hpp"
 #include "library/matrices.hpp"
 #include "library/ordering.hpp"
+#include "library/quantization.hpp"
 #include "library/slopes.hpp"
 #include "library/special.hpp"
 #include "library/statistics.hpp"
@@ -219,8 +220,11 @@ void add_linear_rules(LibraryRules& rules) {
   rules["missing_tangent"] = linear(mark, mark, Form::Elementwise);
 }
 
-/// Positions have no derivative; the rule is for batches and for another precision.
-void add_ordering_rule(LibraryRules& rules) {
+/// Integers have no derivative; these rules are for batches and for another precision.
+void add_integer_rules(LibraryRules& rules) {
+  rules["steps"] = {
+      .rebuild = [](const Node&, const Values& x) { return Values{library::mark_as_steps(x[0])}; },
+      .form = Form::Elementwise};
   rules["first_positions"] = {
       .rebuild = [](const Node& node,
                     const Values& x) { return Values{library::first_positions_like(node, x)}; },
@@ -235,7 +239,7 @@ const LibraryRule* find_rule(const Node& node) {
     add_activation_rules(rules);
     add_factorization_rules(rules);
     add_linear_rules(rules);
-    add_ordering_rule(rules);
+    add_integer_rules(rules);
     add_softmax_rules(rules);
     add_special_rules(rules);
     return rules;

@@ -112,8 +112,8 @@ class FileReader {
 }  // namespace
 
 Program read_program(const Job& job, std::vector<std::string>* free_inputs) {
-  if (job.weights != "embedded" && job.weights != "separate")
-    fail("weights cannot be '{}'; choose embedded or separate", job.weights);
+  if (job.weights != "embedded" && job.weights != "separate" && job.weights != "floats")
+    fail("weights cannot be '{}'; choose embedded, separate or floats", job.weights);
   if (job.emit != "library" && job.emit != "c")
     fail("there is no form '{}' to emit; choose library or c", job.emit);
   if (job.uses_gpu()) target::find_gpu(job.device);

@@ -129,7 +129,8 @@ void derive_functions(Program& program, const Job& job) {
                              function.output_names.size() - function.findings.output_count());
   }
   settle_state(program);
-  if (job.weights != "separate") return;
+  if (job.weights == "embedded") return;
+  if (job.weights == "floats") embed_stored_integers(program);
   program.residents.weights = gather_weights(program.functions, program.given_weights);
   package::check_weight_names(map_each(program.residents.weights, std::mem_fn(&NamedTensor::name)));
   if (program.residents.weights.empty())

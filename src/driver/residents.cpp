@@ -4,6 +4,8 @@
 #include "driver/conversions.hpp"
 #include "driver/port_names.hpp"
 #include "import/declared_state.hpp"
+#include "ir/builder.hpp"
+#include "ir/rewriter.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/passes.hpp"
 #include "optimize/preparation.hpp"
@@ -143,6 +145,21 @@ void fix_sizes_of_state(Program& program, const Job& job) {
     function = optimize::fix_sizes(function, sizes_in(function, fixed));
 }
 
+class IntegerEmbedder : public ir::Rewriter {
+ public:
+  explicit IntegerEmbedder(const std::set<std::string>& given) : given_(given) {}
+
+ private:
+  ir::Values rewrite(const ir::Node& node, const ir::Values& operands) override {
+    const auto* stored = node.as<ir::Weight>();
+    if (stored == nullptr || !is_integer(stored->value.type()) || given_.contains(stored->name))
+      return copy(node, operands);
+    return {constant(graph(), stored->value)};
+  }
+
+  const std::set<std::string>& given_;
+};
+
 }  // namespace
 
 void choose_state(Program& program, const std::vector<Source>& sources, const Job& job) {
@@ -194,6 +211,11 @@ void settle_state(Program& program) {
     if (sides.outputs_of_found_shape.contains(output))
       fail("the shape of '{}' depends on the data, so it cannot be state; pad it to a fixed shape", output);
   }
+}
+
+void embed_stored_integers(Program& program) {
+  for (ir::Function& function : program.functions)
+    function = IntegerEmbedder(program.given_weights).run(function);
 }
 
 std::vector<NamedTensor> gather_weights(const std::vector<ir::Function>& functions,

@@ -22,6 +22,9 @@ void choose_state(Program& program, const std::vector<Source>& sources, const Jo
 /// Once the functions have their final types.
 void settle_state(Program& program);
 
+/// Makes constants of the integer weights, except those that --params gave.
+void embed_stored_integers(Program& program);
+
 /// The weights that the functions use, and those among `given` that they hold.
 std::vector<NamedTensor> gather_weights(const std::vector<ir::Function>& functions,
                                         const std::set<std::string>& given);

@@ -66,6 +66,18 @@ Value weigh_values(Value weights, Value values) {
   return convert(shared_product(convert(weights, wide.element()), wide), values.element());
 }
 
+Value rotate_pairs(Value x, Value cosines, Value sines, bool interleaved) {
+  const Size half = cosines.extent(2);
+  const Size width = 2 * half;
+  const Value first = slice_axis(x, 3, 0, half, interleaved ? 2 : 1);
+  const Value second = slice_axis(x, 3, interleaved ? 1 : half, half, interleaved ? 2 : 1);
+  const Value cosine = along(cosines, first, {0, 2, 3});
+  const Value sine = along(sines, first, {0, 2, 3});
+  const Value turned =
+      stack({first * cosine - second * sine, first * sine + second * cosine}, interleaved ? 4 : 3);
+  return concat({regroup(turned, 3, 5, {width}), slice_axis(x, 3, width, x.extent(3) - width)}, 3);
+}
+
 Value split_heads(Value x, const Size& heads) {
   if (x.rank() != 3 || heads.bounds().high < 1)
     fail("{} cannot be split into {} heads", to_string(x.type()), to_string(heads));

@@ -16,6 +16,10 @@ ir::Value mask_future(ir::Value scores, const ir::Size& offset);
 ir::Value masked_softmax(ir::Value scores, int axis);
 ir::Value weigh_values(ir::Value weights, ir::Value values);
 
+/// Rotary embedding of [batch, heads, time, width], by tables of [batch, time, pairs]. A pair is two
+/// neighbours if `interleaved`, and else lies in two halves. Elements after the pairs stay.
+ir::Value rotate_pairs(ir::Value x, ir::Value cosines, ir::Value sines, bool interleaved);
+
 /// Between [batch, time, heads*width] and [batch, heads, time, width].
 ir::Value split_heads(ir::Value x, const ir::Size& heads);
 ir::Value merge_heads(ir::Value x);

@@ -12,8 +12,8 @@ using namespace ir;
 /// Gives the next states, the output first, from one step's projected inputs.
 using Step = std::function<Values(Value projected, const Values& states)>;
 
-Value affine(Value x, Value weights, Value bias = {}) {
-  const Value product = dot(x, weights, {{x.rank() - 1}, {1}});
+Value affine(Value x, Value weights, Value bias = {}, const std::function<Value(Value)>& own_product = {}) {
+  const Value product = own_product ? own_product(x) : dot(x, weights, {{x.rank() - 1}, {1}});
   return bias ? product + broadcast_to(bias, product.shape()) : product;
 }
 
@@ -38,7 +38,8 @@ Values run(Value x, Values states, const RecurrentLayer& layer, Value bias, cons
   const Size steps = x.extent(0);
   for (Value& state : states) state = with_shape(state, {x.extent(1), state.extent(1)});
   // As one matrix, so that the rows of each step lie together, whatever order the input has in memory.
-  const Value rows = affine(reshape(x, {steps * x.extent(1), x.extent(2)}), layer.input_weights, bias);
+  const Value rows =
+      affine(reshape(x, {steps * x.extent(1), x.extent(2)}), layer.input_weights, bias, layer.input_product);
   const Value projected = reshape(rows, {steps, x.extent(1), rows.extent(1)});
   const Value outputs = full(graph, {x.element(), joined({steps}, states[0].shape())}, 0);
   return repeat(graph, steps, joined({outputs}, states), [&](Value index, const Values& carried) {
@@ -87,7 +88,7 @@ Values gru(Value x, Value hidden, const RecurrentLayer& layer, const GruCell& ce
 
 Values lstm(Value x, Value hidden, Value memory, const RecurrentLayer& layer, const LstmCell& cell) {
   return run(x, {hidden, memory}, layer, both_biases(layer), [&](Value projected, const Values& states) {
-    const Value recurrent = affine(states[0], layer.state_weights);
+    const Value recurrent = affine(states[0], layer.state_weights, {}, layer.state_product);
     const auto drive_of = [&](int block) {
       return blocks(recurrent, 1, 4, block) + blocks(projected, 1, 4, block);
     };

@@ -18,6 +18,9 @@ struct RecurrentLayer {
   bool reverse = false;
   Activation gate = ir::logistic;
   Activation candidate = ir::tanh;
+  /// For an LSTM: if set, these take the place of the products of a matrix with the two weights.
+  std::function<ir::Value(ir::Value)> input_product;
+  std::function<ir::Value(ir::Value)> state_product;
 };
 
 struct LstmCell {

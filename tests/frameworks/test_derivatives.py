@@ -5,6 +5,7 @@ import meanings  # noqa: F401
 import numerics  # noqa: F401
 import numpy as np
 import pytest
+import quantized  # noqa: F401
 import torch
 from harness import PROGRAMS, Wrapper
 
@@ -50,6 +51,7 @@ REFUSED = {
     "sizes_from_data": "depends on the data",
     "distinct_values": "depends on the data",
     "written_views": "editing another's bits",
+    "quantized_activations": "a quantised value",
 }
 # With these scales, PyTorch's gradient is not that of its own result.
 INCONSISTENT = ["fractional_scales"]

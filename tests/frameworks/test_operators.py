@@ -4,6 +4,7 @@ import layers  # noqa: F401
 import meanings  # noqa: F401
 import numerics  # noqa: F401
 import pytest
+import quantized  # noqa: F401
 import torch
 from harness import PROGRAMS, SIZES
 

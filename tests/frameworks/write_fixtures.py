@@ -14,6 +14,7 @@ import layers  # noqa: F401
 import meanings
 import numerics  # noqa: F401
 import numpy as np
+import quantized  # noqa: F401
 import torch
 from harness import PROGRAMS, SIZES
 from torch import nn

@@ -91,22 +91,13 @@ Value flex_attention(Node& node) {
 Value rotary_embedding(Node& node) {
   const Value x = widened(by_heads(node, 0, "num_heads"));
   const int64_t given = node.integer("rotary_embedding_dim", 0);
-  const Size width = given == 0 ? x.extent(3) : given;
-  const Size half = floor_div(width, 2);
-  const bool interleaved = node.flag("interleaved", false);
-  const Value first = slice_axis(x, 3, 0, half, interleaved ? 2 : 1);
-  const Value second = slice_axis(x, 3, interleaved ? 1 : half, half, interleaved ? 2 : 1);
+  const Size half = floor_div(given == 0 ? x.extent(3) : given, 2);
   const auto table = [&](int position) {
     const Value all = widened(node.input(position));
-    const Value rows = node.has_input(3) ? take(all, 0, node.input(3)) : all;
-    return along(slice_axis(rows, 2, 0, half), first, {0, 2, 3});
+    return slice_axis(node.has_input(3) ? take(all, 0, node.input(3)) : all, 2, 0, half);
   };
-  const Value cosine = table(1);
-  const Value sine = table(2);
-  const Value turned =
-      ir::stack({first * cosine - second * sine, first * sine + second * cosine}, interleaved ? 4 : 3);
-  return like_query(
-      node, ir::concat({regroup(turned, 3, 5, {width}), slice_axis(x, 3, width, x.extent(3) - width)}, 3));
+  const Value cosines = table(1);
+  return like_query(node, library::rotate_pairs(x, cosines, table(2), node.flag("interleaved", false)));
 }
 
 /// The state of each head is a matrix from keys to values, which decays and is corrected at each step.

@@ -191,7 +191,9 @@ OperatorTable network_operators() {
       {"Softmax", 13, [](Node& node) { return library::softmax(node.input(0), one_axis(node)); }},
       {"LogSoftmax", 1, [](Node& node) { return library::log_softmax(node.input(0), axes_from(node, 1)); }},
       {"LogSoftmax", 13, [](Node& node) { return library::log_softmax(node.input(0), one_axis(node)); }},
-      {"LayerNormalization", 17, layer_normalization},
+      // ONNX Runtime's optimisers write these two in the standard domain, whatever the opset.
+      {"LayerNormalization", 1, layer_normalization},
+      {"SimplifiedLayerNormalization", 1, rms_normalization},
       {"RMSNormalization", 23, rms_normalization},
       {"BatchNormalization", 7, batch_normalization},
       {"InstanceNormalization", 6, [](Node& node) { return in_groups(node, feature_count(node)); }},

@@ -5,6 +5,8 @@
 namespace ferrule::import::onnx {
 namespace {
 
+constexpr std::string_view kPlainerForm = "make the model without that option, or with standard operators";
+
 template <class Item>
 const Item& only(const std::vector<Item>& items, std::string_view name, std::string_view kind) {
   if (items.size() != 1) fail("the attribute '{}' must be one {}", name, kind);
@@ -61,14 +63,14 @@ void Node::require(const ir::Size& condition, std::string message, std::vector<i
 ir::Value Node::input(int position) const {
   if (!has_input(position)) fail("its input {} is missing; check the model with onnx.checker", position);
   if (!inputs_[position].tensor)
-    fail("its input '{}' must be a tensor, not a sequence", proto_.inputs[position]);
+    fail("its input '{}' must be a tensor, not a sequence", input_name(position));
   return inputs_[position].tensor;
 }
 
 ir::Value Node::input_of_rank(int position, int rank) const {
   const ir::Value x = input(position);
   if (x.rank() != rank)
-    fail("its input '{}' must have {} axes, but is {}", proto_.inputs[position], rank, to_string(x.type()));
+    fail("its input '{}' must have {} axes, but is {}", input_name(position), rank, to_string(x.type()));
   return x;
 }
 
@@ -88,13 +90,13 @@ Tensor Node::known_tensor(ir::Value value, int position) const {
   fail(
       "its input '{}' must be known when compiling, but varies with the sizes; export the model with fixed "
       "sizes",
-      proto_.inputs[position]);
+      input_name(position));
 }
 
 Dims Node::known_integers(int position) const {
   const ir::Value value = input(position);
   if (!is_integer(value.element())) {
-    fail("its input '{}' must hold integers, but is {}", proto_.inputs[position], to_string(value.type()));
+    fail("its input '{}' must hold integers, but is {}", input_name(position), to_string(value.type()));
   }
   return known_tensor(value, position).integers();
 }
@@ -109,7 +111,7 @@ int64_t Node::known_integer(int position) const {
 
 ir::Size Node::size(int position) const {
   const ir::Shape all = sizes(position);
-  if (all.size() != 1) fail("its input '{}' must be one number", proto_.inputs[position]);
+  if (all.size() != 1) fail("its input '{}' must be one number", input_name(position));
   return all[0];
 }
 
@@ -174,6 +176,22 @@ std::string_view Node::choice(std::string_view name, std::initializer_list<std::
 
 Tensor Node::tensor(std::string_view name) {
   return context_.tensors.read(only(needed(name).tensors, name, "tensor"));
+}
+
+void Node::allow_only(std::string_view attribute, int64_t value) {
+  if (integer(attribute, value) != value)
+    fail("the attribute '{}' is {}, but only {} is supported; {}", attribute, integer(attribute), value,
+         kPlainerForm);
+}
+
+void Node::refuse_input(int position, std::string_view role) const {
+  if (has_input(position))
+    fail("its input {} ('{}') is not supported; {}", role, input_name(position), kPlainerForm);
+}
+
+void Node::refuse_output(int position, std::string_view role) const {
+  if (has_output(position))
+    fail("its output {} ('{}') is not supported; {}", role, proto_.outputs[position], kPlainerForm);
 }
 
 void Node::check_attributes_were_read() const {

@@ -39,6 +39,8 @@ struct Item {
   ir::Value stacked;
   /// If they differ in this axis, `stacked` has them joined along it instead, and cannot tell them apart.
   std::optional<int> joined_axis;
+  bool has_four_bits = false;  ///< The tensor is INT4 or UINT4, held as I8 or U8.
+  ir::Value packed;            ///< The bytes of such a tensor, if it is stored and its last axis is even.
 
   bool is_present() const { return tensor || sequence; }
   // Of a sequence.
@@ -88,12 +90,17 @@ class Node {
 
   bool has_input(int position) const { return position < inputs_.size() && inputs_[position].is_present(); }
   ir::Value input(int position) const;
+  std::string_view input_name(int position) const {
+    return position < proto_.inputs.size() ? proto_.inputs[position] : "";
+  }
   ir::Value input_or_null(int position) const { return has_input(position) ? input(position) : ir::Value{}; }
   ir::Value input_of_rank(int position, int rank) const;
   /// All of them, and at least one.
   ir::Values inputs() const;
   const Item& sequence(int position) const;
   const Items& items() const { return inputs_; }
+  /// For a node that goes on as another operator.
+  void replace_inputs(Items inputs) { inputs_ = std::move(inputs); }
   /// An input of one element, with no axes.
   ir::Value scalar_input(int position) const { return reshape(input(position), {}); }
 
@@ -134,6 +141,10 @@ class Node {
   Tensor tensor(std::string_view name);
   /// For attributes that do not change the result.
   void ignore(std::initializer_list<std::string_view> names) { read_.insert(names); }
+  // For variants of an operator that are not supported. `role` is the name in the operator's schema.
+  void allow_only(std::string_view attribute, int64_t value);
+  void refuse_input(int position, std::string_view role) const;
+  void refuse_output(int position, std::string_view role) const;
   /// An attribute that the lowering never asked for, such as one from a later opset, might change the result.
   void check_attributes_were_read() const;
 

@@ -62,6 +62,12 @@ class Reader {
   /// Each tensor of a sequence is an output of its own.
   void add_output(std::string_view name, const Item& item) {
     if (!item.is_present()) fail("the output '{}' is an empty optional; export the model without it", name);
+    if (item.has_four_bits) {
+      fail(
+          "the output '{}' has 4 bits, an element type that is not supported for outputs; end the model with "
+          "a Cast to 8 bits",
+          name);
+    }
     if (item.tensor) function_.add_output(std::string(name), item.tensor);
     const ir::Values elements = item.sequence ? item.elements() : ir::Values{};
     for (size_t i = 0; i < elements.size(); ++i)

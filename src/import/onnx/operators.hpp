@@ -41,6 +41,10 @@ OperatorTable detection_operators();
 OperatorTable recurrent_operators();
 OperatorTable attention_operators();
 OperatorTable quantization_operators();
+OperatorTable qlinear_operators();
+OperatorTable quantized_weight_operators();
+OperatorTable fused_operators();
+OperatorTable fused_attention_operators();
 OperatorTable signal_operators();
 OperatorTable control_operators();
 OperatorTable sequence_operators();
@@ -52,5 +56,9 @@ OperatorTable training_operators();
 
 /// The rows of each operator, oldest first.
 const std::map<std::string_view, OperatorTable>& all_operators();
+
+/// The first result of the newest form of the standard operator `name`, with the node's attributes. The node
+/// then has these inputs in place of its own.
+ir::Value lower_as(Node& node, std::string_view name, const ir::Values& inputs);
 
 }  // namespace ferrule::import::onnx

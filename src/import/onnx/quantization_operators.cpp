@@ -1,9 +1,10 @@
-// Quantisation to integers of 8 and 16 bits, and products of such integers.
+// Quantisation to integers of 4, 8 and 16 bits, and the standard products of such integers.
 #include "import/onnx/broadcasting.hpp"
 #include "import/onnx/operators.hpp"
+#include "import/onnx/quantized.hpp"
 #include "import/onnx/windows.hpp"
-#include "library/indexing.hpp"
 #include "library/precision.hpp"
+#include "library/quantization.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
@@ -11,70 +12,51 @@ namespace {
 using enum ElementType;
 using ir::Value;
 
-/// A scale or a zero point in the shape of `x`: one for all, a list along `axis`, or one for each block.
-Value spread(Value parameter, Value x, int64_t axis, int64_t block = 0) {
-  if (element_count(parameter.shape()) == 1) return reshape(parameter, {});
-  const int k = to_axis(axis, x.rank());
-  if (block > 0 && parameter.rank() == x.rank())
-    return slice_axis(library::repeat_each(parameter, k, block), k, 0, x.extent(k));
-  return parameter.rank() == 1 ? library::along(parameter, x, {k}) : broadcast_to(parameter, x.shape());
-}
-
-Value per_element(Node& node, Value parameter) {
-  return spread(parameter, node.input(0), node.integer("axis", 1), node.integer("block_size", 0));
+Value per_element(Node& node, int position) {
+  return spread_blocks(node, position, node.input(0).shape(), node.integer("axis", 1),
+                       node.integer("block_size", 0));
 }
 
 ElementType type_or(Node& node, std::string_view attribute, ElementType fallback) {
   return node.integer(attribute, 0) != 0 ? element_type(node.integer(attribute)) : fallback;
 }
 
-/// `zero` may be null. The conversion saturates.
-Value to_steps(Value scaled, Value zero, ElementType type) {
-  const Value whole = library::widened(unary(ir::UnaryOp::RoundEven, scaled));
-  return convert(zero ? whole + convert(zero, whole.element()) : whole, type);
-}
-
-Value quantize(Node& node) {
+Items quantize(Node& node) {
   node.ignore({"saturate"});  // It concerns 8-bit floats alone.
   const ElementType given = type_or(node, "precision", node.input(1).element());
   const ElementType precision = is_float(given) ? given : F32;
-  const Value scaled =
-      convert(node.input(0), precision) / per_element(node, convert(node.input(1), precision));
-  const Value zero = node.has_input(2) ? per_element(node, node.input(2)) : Value{};
-  return to_steps(scaled, zero, type_or(node, "output_dtype", zero ? zero.element() : U8));
-}
-
-/// An input less its zero point, as I32.
-Value centred(Node& node, int position, int zero, int64_t axis, int64_t block = 0) {
-  const Value x = convert(node.input(position), I32);
-  return node.has_input(zero) ? x - spread(convert(node.input(zero), I32), x, axis, block) : x;
+  const Value scaled = convert(node.input(0), precision) / convert(per_element(node, 1), precision);
+  const Value zero = per_element(node, 2);
+  const int64_t asked = node.integer("output_dtype", 0);
+  std::optional<ElementType> holder = holder_of_four_bits(asked);
+  if (asked == 0 && zero && node.items()[2].has_four_bits) holder = zero.element();
+  if (!holder)
+    return {{library::quantize(scaled, zero, type_or(node, "output_dtype", zero ? zero.element() : U8))}};
+  const int low = holder == I8 ? -8 : 0;
+  return {{.tensor = library::clamp_steps(library::quantize(scaled, zero, *holder), low, low + 15),
+           .has_four_bits = true}};
 }
 
 Value dequantize(Node& node) {
-  const Value steps = centred(node, 0, 2, node.integer("axis", 1), node.integer("block_size", 0));
-  const Value scale = per_element(node, library::widened(node.input(1)));
-  return convert(convert(steps, scale.element()) * scale,
-                 type_or(node, "output_dtype", node.input(1).element()));
+  const ElementType type = type_or(node, "output_dtype", node.input(1).element());
+  const Value zero = per_element(node, 2);
+  return convert(library::dequantize(node.input(0), zero, per_element(node, 1)), type);
 }
 
-ir::Values quantize_dynamically(Node& node) {
-  const Value x = node.input(0);
-  const ir::Axes all = ir::axis_range(0, x.rank());
-  const Value low = minimum(reduce(ir::BinaryOp::Min, x, all), 0);
-  const Value range = maximum(reduce(ir::BinaryOp::Max, x, all), 0) - low;
-  const Value scale = select(equal(range, 0), 1, range / 255);
-  const Value zero = to_steps(-low / scale, {}, U8);
-  return {to_steps(x / scale, zero, U8), scale, zero};
+ir::Values quantize_by_range(Node& node) {
+  const auto [steps, scale, zero] = quantize_dynamically(node.input(0));
+  return {steps, scale, zero};
 }
 
 /// For the operators whose inputs are (a, scale, zero, b, scale, zero, scale, zero).
 Value requantized(Node& node, Value total, int64_t left_axis, int64_t right_axis) {
   const auto scale = [&](int position, int64_t axis) {
-    return spread(library::widened(node.input(position)), total, axis);
+    return library::widened(needed_spread(node, position, total.shape(), axis));
   };
   const Value factor = scale(1, left_axis) * scale(4, right_axis) / scale(6, left_axis);
-  return to_steps(convert(total, factor.element()) * factor, spread(node.input(7), total, left_axis),
-                  node.input(7).element());
+  const ElementType type = node.input(7).element();
+  return library::quantize(convert(total, factor.element()) * factor,
+                           spread(node, 7, total.shape(), left_axis), type);
 }
 
 Value quantized_product(Node& node) {
@@ -92,7 +74,9 @@ OperatorTable quantization_operators() {
   return {
       {"QuantizeLinear", 10, quantize},
       {"DequantizeLinear", 10, dequantize},
-      {"DynamicQuantizeLinear", 11, quantize_dynamically},
+      {"com.microsoft.QuantizeLinear", 1, quantize},
+      {"com.microsoft.DequantizeLinear", 1, dequantize},
+      {"DynamicQuantizeLinear", 11, quantize_by_range},
       {"MatMulInteger", 10,
        [](Node& node) { return multiply_matrices(node, centred(node, 0, 2, -2), centred(node, 1, 3, -1)); }},
       {"ConvInteger", 10,

@@ -1,9 +1,10 @@
+#include "import/onnx/named_activations.hpp"
 #include "import/onnx/operators.hpp"
-#include "library/activations.hpp"
+#include "import/onnx/quantized.hpp"
 #include "library/indexing.hpp"
 #include "library/precision.hpp"
+#include "library/quantization.hpp"
 #include "library/recurrent.hpp"
-#include "support/names.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
@@ -11,29 +12,6 @@ namespace {
 using ir::Value;
 using ir::Values;
 using library::Activation;
-
-struct ActivationKind {
-  std::string_view name;
-  std::vector<double> defaults;  ///< Of alpha, then beta, as far as it takes them.
-  Value (*apply)(Value x, double alpha, double beta);
-};
-
-const std::vector<ActivationKind>& activation_kinds() {
-  static const std::vector<ActivationKind> kKinds{
-      {"relu", {}, [](Value x, double, double) { return library::relu(x); }},
-      {"tanh", {}, [](Value x, double, double) { return tanh(x); }},
-      {"sigmoid", {}, [](Value x, double, double) { return logistic(x); }},
-      {"softsign", {}, [](Value x, double, double) { return library::softsign(x); }},
-      {"softplus", {}, [](Value x, double, double) { return library::softplus(x); }},
-      {"leakyrelu", {0.01F}, [](Value x, double a, double) { return library::leaky_relu(x, a); }},
-      {"thresholdedrelu", {1}, [](Value x, double a, double) { return select(x > a, x, 0); }},
-      {"elu", {1}, [](Value x, double a, double) { return library::elu(x, a); }},
-      {"affine", {1, 0}, [](Value x, double a, double b) { return x * a + b; }},
-      {"scaledtanh", {1, 1}, [](Value x, double a, double b) { return tanh(x * b) * a; }},
-      {"hardsigmoid", {0.2F, 0.5}, library::hard_sigmoid},
-  };
-  return kKinds;
-}
 
 /// The functions take the alphas and betas that they need, in order.
 std::vector<Activation> activations(Node& node, const std::vector<std::string_view>& usual, int directions) {
@@ -43,17 +21,7 @@ std::vector<Activation> activations(Node& node, const std::vector<std::string_vi
     names = given->strings;
   }
   std::array lists{node.numbers("activation_alpha"), node.numbers("activation_beta")};
-  return map_each(names, [&](std::string_view name) -> Activation {
-    const auto kind =
-        std::ranges::find(activation_kinds(), to_lower(std::string(name)), &ActivationKind::name);
-    if (kind == activation_kinds().end()) fail("there is no activation '{}'", name);
-    std::array<double, 2> numbers{};
-    for (size_t k = 0; k < kind->defaults.size(); ++k) {
-      numbers[k] = lists[k].empty() ? kind->defaults[k] : lists[k].front();
-      lists[k] = subrange(lists[k], 1);
-    }
-    return [apply = kind->apply, numbers](Value x) { return apply(x, numbers[0], numbers[1]); };
-  });
+  return map_each(names, [&](std::string_view name) { return named_activation(name, lists); });
 }
 
 /// What a cell needs for one direction.
@@ -63,10 +31,12 @@ struct Direction {
   library::RecurrentLayer layer;
   Activation squash;
   Value peepholes;
+  int index;
 };
 
+/// `hidden_axis` is the axis of R that meets the state.
 Values recur(Node& node, const std::vector<std::string_view>& usual, int state_count,
-             const std::function<Values(const Direction&)>& cell) {
+             const std::function<Values(const Direction&)>& cell, int hidden_axis = 2) {
   node.ignore({"hidden_size"});
   const std::string_view way = node.choice("direction", {"forward", "reverse", "bidirectional"});
   const int count = way == "bidirectional" ? 2 : 1;
@@ -79,7 +49,7 @@ Values recur(Node& node, const std::vector<std::string_view>& usual, int state_c
     };
   };
   const Value x = move_axis(library::widened(node.input_of_rank(0, 3)), batch_first ? 1 : 0, 0);
-  const ir::Type state_type{x.element(), {x.extent(1), node.input_of_rank(2, 3).extent(2)}};
+  const ir::Type state_type{x.element(), {x.extent(1), node.input_of_rank(2, 3).extent(hidden_axis)}};
   if (!node.has_input(1)) fail("it lacks its weights W");
   std::vector<Values> results(1 + state_count);
   for (int d = 0; d < count; ++d) {
@@ -89,7 +59,7 @@ Values recur(Node& node, const std::vector<std::string_view>& usual, int state_c
                  : Value{};
     };
     const Activation* own = &functions[d * usual.size()];
-    Direction direction{x, {}, {part(1, 3), part(2, 3)}, own[usual.size() - 1], part(7, 2)};
+    Direction direction{x, {}, {part(1, 3), part(2, 3)}, own[usual.size() - 1], part(7, 2), d};
     if (const Value bias = part(3, 2)) {
       const Values halves = library::split(bias, 0, ir::Shape(2, floor_div(bias.extent(0), 2)));
       direction.layer.input_bias = halves[0];
@@ -123,21 +93,55 @@ Values gru(Node& node) {
                [&](const Direction& d) { return library::gru(d.x, d.states[0], d.layer, cell); });
 }
 
+Values lstm_cell(Node& node, const Direction& d) {
+  const library::LstmCell cell{.input = 0,
+                               .forget = 2,
+                               .update = 3,
+                               .output = 1,
+                               .peepholes = d.peepholes,
+                               .couples_gates = node.flag("input_forget", false),
+                               .squash = d.squash};
+  return library::lstm(d.x, d.states[0], d.states[1], d.layer, cell);
+}
+
 Values lstm(Node& node) {
-  return recur(node, {"sigmoid", "tanh", "tanh"}, 2, [&](const Direction& d) {
-    const library::LstmCell cell{.input = 0,
-                                 .forget = 2,
-                                 .update = 3,
-                                 .output = 1,
-                                 .peepholes = d.peepholes,
-                                 .couples_gates = node.flag("input_forget", false),
-                                 .squash = d.squash};
-    return library::lstm(d.x, d.states[0], d.states[1], d.layer, cell);
-  });
+  return recur(node, {"sigmoid", "tanh", "tanh"}, 2, [&](const Direction& d) { return lstm_cell(node, d); });
+}
+
+/// The weights are transposed. The whole input is quantised at once, and the state at each step.
+Values quantized_lstm(Node& node) {
+  const auto cell = [&](Direction d) {
+    const auto product = [&](Value steps, int position) {
+      const auto parameter = [&](int at) {
+        const ir::Shape full{node.input(1).extent(0), steps.extent(1)};
+        const Value all = fitted(node, at, {node.input(at).rank() == 1 ? subrange(full, 0, 1) : full},
+                                 "its directions and gates");
+        return library::slice_at(all, 0, d.index);
+      };
+      const auto spread = [](Value x, const ir::Shape& shape) {
+        return x.rank() == 0 ? x : broadcast_to(x, shape);
+      };
+      return [&node, steps, spread, scale = parameter(position), zero = parameter(position + 1)](Value x) {
+        return dynamic_product(node, x, library::centred(steps, spread(zero, steps.shape())),
+                               [&](const ir::Shape& shape) { return spread(scale, shape); });
+      };
+    };
+    d.layer.input_product = product(d.layer.input_weights, 8);
+    d.layer.state_product = product(d.layer.state_weights, 10);
+    return lstm_cell(node, d);
+  };
+  return recur(node, {"sigmoid", "tanh", "tanh"}, 2, cell, 1);
 }
 
 }  // namespace
 
-OperatorTable recurrent_operators() { return {{"RNN", 7, simple_rnn}, {"GRU", 7, gru}, {"LSTM", 7, lstm}}; }
+OperatorTable recurrent_operators() {
+  return {
+      {"RNN", 7, simple_rnn},
+      {"GRU", 7, gru},
+      {"LSTM", 7, lstm},
+      {"com.microsoft.DynamicQuantizeLSTM", 1, quantized_lstm},
+  };
+}
 
 }  // namespace ferrule::import::onnx

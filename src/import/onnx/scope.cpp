@@ -2,7 +2,9 @@
 
 #include "import/onnx/node_order.hpp"
 #include "import/onnx/operators.hpp"
+#include "import/onnx/stored.hpp"
 #include "support/limits.hpp"
+#include "support/names.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
@@ -42,6 +44,7 @@ const FunctionProto* function_of(const NodeProto& node, const ModelProto& model)
 
 std::string advice_for(const NodeProto& node) {
   if (const auto later = all_operators().find(full_name(node)); later != all_operators().end()) {
+    if (node.domain == "com.microsoft") return "add its domain to the model's opset_import";
     return fmt::format("export with opset {} or later", later->second.front().since);
   }
   const auto is_any = [&](std::initializer_list<std::string_view> starts) {
@@ -51,11 +54,15 @@ std::string advice_for(const NodeProto& node) {
   if (is_any({"String", "Regex", "CategoryMapper", "DictVectorizer"}))
     return "strings are not supported; turn them into numbers before the call";
   if (is_any({"ImageDecoder"})) return "decode the image before the call, and pass its pixels";
-  if (node.domain != "com.microsoft" && node.domain != "com.microsoft.nchwc") return "";
-  if (is_any({"QLinear", "QGemm", "QAttention", "QEmbed", "QOrdered", "QMoE", "Quantize", "Dequantize",
-              "DynamicQuantize", "MatMulInteger", "MatMulNBits", "MatMulBnb4", "MatMulFpQ4",
-              "GatherBlockQuantized"}))
-    return "use the model as it was before it was quantised, or quantise it to 8 bits in the QDQ format";
+  if (node.domain == "com.microsoft.nchwc" || node.domain == "com.ms.internal.nhwc" ||
+      (node.domain == "com.microsoft" && is_any({"Nhwc", "QLinearConv"})))
+    return "ONNX Runtime's optimiser chose this layout for one machine; save the model at "
+           "ORT_ENABLE_EXTENDED";
+  if (node.domain != "com.microsoft") return "";
+  if (is_any({"QOrdered", "QMoE", "Quantize", "Dequantize", "DynamicQuant", "MatMulInteger", "MatMulNBits",
+              "MatMulBnb4", "MatMulFpQ4"}))
+    return "use the model as it was before it was quantised, or quantise it in the QDQ format or to "
+           "MatMulNBits";
   return "this is an operator of ONNX Runtime's own; export the model with standard operators, and do not "
          "save it through ONNX Runtime's optimiser";
 }
@@ -90,6 +97,20 @@ class Survey {
   UnsupportedList unsupported_;
 };
 
+/// True if the node only moves numbers of four bits. Fails if it would treat them as numbers of eight.
+bool passes_four_bits(const NodeProto& node, const Items& inputs) {
+  if (has_word("QuantizeLinear DequantizeLinear GatherBlockQuantized Cast Shape Size", node.op_type))
+    return false;
+  const bool moves =
+      has_word("Identity Reshape Flatten Squeeze Unsqueeze Transpose Pad Gather", node.op_type);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].has_four_bits && !moves && (i > 0 || node.op_type != "CastLike"))
+      fail("its input '{}' has 4 bits, which it does not support; put a Cast to 8 bits before it",
+           node.inputs[i]);
+  }
+  return moves && !inputs.empty() && inputs[0].has_four_bits;
+}
+
 /// The names of one graph.
 struct Scope {
   Context& context;
@@ -114,14 +135,12 @@ struct Scope {
     if (graph.initializers.empty()) return;
     std::set<std::string_view> used;
     collect_used_names(graph, used);
+    // A subgraph's names are not unique.
+    const auto weights =
+        &graph == &context.model.graph ? weight_names(context.model) : std::set<std::string_view>{};
     for (const TensorProto& proto : graph.initializers) {
       if (!used.contains(proto.name)) continue;
-      const Tensor tensor = context.tensors.read(proto);
-      // Integers are shapes and indices, which are part of the program. A subgraph's names are not unique.
-      const bool is_weight = is_float(real_type(tensor.type())) && &graph == &context.model.graph;
-      ir::Graph& target = *context.function.graph;
-      items[proto.name] = {is_weight ? weight(target, std::string(proto.name), tensor)
-                                     : constant(target, tensor)};
+      items[proto.name] = stored_item(context, proto, weights.contains(proto.name));
     }
   }
 
@@ -161,7 +180,10 @@ struct Scope {
           function->body, inputs);
     }
     const auto lower_subgraph = [&](const GraphProto& subgraph, const Items& given) {
-      return inner().lower(subgraph, given);
+      const Items outputs = inner().lower(subgraph, given);
+      if (std::ranges::any_of(outputs, &Item::has_four_bits))
+        fail("its graph gives a tensor of 4 bits, which is not supported; end that with a Cast to 8 bits");
+      return outputs;
     };
     const auto lower_rest = [&](const Items& outputs) {
       Scope rest = inner();
@@ -170,10 +192,12 @@ struct Scope {
     };
     const Operator* row = operator_of(proto, opsets);
     if (row == nullptr) fail("this operator is not supported in the opset of the function that runs it");
+    const bool gives_four_bits = passes_four_bits(proto, inputs);
     Node node(context, proto, opset_of(proto, opsets), std::move(inputs),
               {graph, lower_subgraph, lower_rest});
     Results results = row->lower(node);
     node.check_attributes_were_read();
+    if (gives_four_bits) results.items.at(0).has_four_bits = true;
     return results;
   }
 

@@ -3,6 +3,7 @@
 
 #include "import/onnx/broadcasting.hpp"
 #include "import/onnx/operators.hpp"
+#include "import/onnx/stored.hpp"
 #include "library/indexing.hpp"
 #include "library/matrices.hpp"
 
@@ -29,8 +30,14 @@ Tensor constant_value(Node& node) {
   if (const AttributeProto* list = node.find("value_ints")) {
     return Tensor::from_integers(I64, list_dims(list->integers), list->integers);
   }
-  if (!node.has("value")) fail("only constants that are dense tensors of numbers are supported");
-  return node.tensor("value");
+  fail("only constants that are dense tensors of numbers are supported");
+}
+
+Items constant_item(Node& node) {
+  const AttributeProto* value = node.find("value");
+  if (value != nullptr && value->tensors.size() == 1)
+    return {stored_item(node.context(), value->tensors[0], false)};
+  return {{constant(node.graph(), constant_value(node))}};
 }
 
 Value constant_of_shape(Node& node) {
@@ -123,7 +130,7 @@ Value depth_to_space(Node& node) {
 OperatorTable shape_operators() {
   return {
       {"Identity", 1, [](Node& node) { return node.items(); }},
-      {"Constant", 1, [](Node& node) { return constant(node.graph(), constant_value(node)); }},
+      {"Constant", 1, constant_item},
       {"ConstantOfShape", 9, constant_of_shape},
       {"Shape", 1, shape},
       {"Size", 1, [](Node& node) { return size_value(node.graph(), element_count(node.input(0).shape())); }},

@@ -45,6 +45,13 @@ constexpr std::array<DataType, 27> kDataTypes{{{"UNDEFINED"},
                                                {"UINT2"},
                                                {"INT2"}}};
 
+constexpr int kBytes = 2;
+static_assert(kDataTypes[kBytes].element == U8);
+
+DataType data_type_of(int64_t number) {
+  return number >= 0 && number < kDataTypes.size() ? kDataTypes[number] : DataType{};
+}
+
 uint64_t byte_count(const TensorProto& proto, ElementType type) {
   return element_count(proto.dims) * byte_width(type);
 }
@@ -81,9 +88,26 @@ bool is_beside(const fs::path& data, const fs::path& model) {
 
 }  // namespace
 
+std::optional<ElementType> holder_of_four_bits(int64_t data_type) {
+  const std::string_view name = data_type_of(data_type).name;
+  if (name != "INT4" && name != "UINT4") return std::nullopt;
+  return name == "INT4" ? I8 : U8;
+}
+
+std::optional<ElementType> stored_type(int64_t data_type) {
+  const std::optional<ElementType> holder = holder_of_four_bits(data_type);
+  return holder ? holder : data_type_of(data_type).element;
+}
+
 ElementType element_type(int64_t data_type) {
-  const DataType known = data_type >= 0 && data_type < kDataTypes.size() ? kDataTypes[data_type] : DataType{};
+  const DataType known = data_type_of(data_type);
   if (known.element) return *known.element;
+  if (holder_of_four_bits(data_type)) {
+    fail(
+        "the element type {} is not supported here, but only for what is stored or comes from a "
+        "QuantizeLinear; use integers of 8 bits",
+        known.name);
+  }
   fail(
       "the element type {} is not supported; export the model with bool, integers of 8 bits or more, or "
       "floats of 16 bits or more",
@@ -110,6 +134,17 @@ Tensor TensorReader::read(const TensorProto& proto) {
     if (!proto.name.empty()) add_place(error, fmt::format("tensor '{}'", proto.name));
     throw;
   }
+}
+
+Tensor TensorReader::read_packed(TensorProto proto) {
+  const int64_t count = element_count(proto.dims);
+  if (!proto.dims.empty() && proto.dims.back() % 2 == 0) {
+    proto.dims.back() /= 2;
+  } else {
+    proto.dims = {(count + 1) / 2};
+  }
+  proto.data_type = kBytes;
+  return read(proto);
 }
 
 Tensor TensorReader::read_external(const TensorProto& proto, ElementType type) {

@@ -20,6 +20,8 @@ std::string_view way_around(std::string_view target, bool is_decomposed) {
   if (names("mkldnn_rnn")) return "trace the model with torch.backends.mkldnn.enabled set to False";
   if (names("_functorch") && !is_decomposed)
     return "it is part of `vmap`; call run_decompositions() on the exported program before saving it";
+  if (names("fused_moving_avg_obs"))
+    return "it is an observer of quantisation-aware training; convert the model before exporting it";
   if (names("_backward")) return "export the model without that gradient, and compile it with --derive vjp";
   if (!target.starts_with("aten."))
     return "it is not one of PyTorch's basic operators; write that step with those, and export the model "

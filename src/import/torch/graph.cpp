@@ -121,13 +121,13 @@ const std::map<std::string, Lowering>& all_operators() {
   static const auto kOperators = [] {
     std::map<std::string, Lowering> operators;
     for (const auto family :
-         {elementwise_operators, activation_operators, creation_operators,  view_operators,
-          arranging_operators,   indexing_operators,   reduction_operators, product_operators,
-          window_operators,      image_operators,      norm_operators,      layer_operators,
-          loss_operators,        signal_operators,     control_operators,   special_operators,
-          statistics_operators,  solving_operators,    spectral_operators,  gradient_operators,
-          detection_operators,   counting_operators,   random_operators,    listing_operators,
-          calculus_operators,    margin_operators}) {
+         {elementwise_operators, activation_operators, creation_operators,    view_operators,
+          arranging_operators,   indexing_operators,   reduction_operators,   product_operators,
+          window_operators,      image_operators,      norm_operators,        layer_operators,
+          loss_operators,        signal_operators,     control_operators,     special_operators,
+          statistics_operators,  solving_operators,    spectral_operators,    gradient_operators,
+          detection_operators,   counting_operators,   random_operators,      listing_operators,
+          calculus_operators,    margin_operators,     quantization_operators}) {
       for (const Operator& row : family()) {
         std::istringstream names{std::string(row.names)};
         for (std::string name; names >> name;) FERRULE_CHECK(operators.emplace(name, row.lower).second);

@@ -51,6 +51,7 @@ OperatorTable gradient_operators();
 OperatorTable control_operators();
 OperatorTable counting_operators();
 OperatorTable random_operators();
+OperatorTable quantization_operators();
 
 const std::map<std::string, Lowering>& all_operators();
 

@@ -17,6 +17,20 @@ namespace {
 using ir::Size;
 using ir::Value;
 
+/// The stored tensors that are arguments of quantisation operators: steps, biases and zero points.
+std::set<std::string> quantized_tensors(const Program& program) {
+  std::set<std::string> arguments;
+  for (const Call& call : program.graph.calls) {
+    if (call.target.find("quantize") == std::string::npos) continue;
+    for (const auto& [key, argument] : call.arguments) arguments.insert(argument.text);
+  }
+  std::set<std::string> names;
+  for (size_t i = 0; i < program.input_roles.size(); ++i) {
+    if (arguments.contains(program.graph.inputs[i].text)) names.insert(program.input_roles[i].name);
+  }
+  return names;
+}
+
 class Reader {
  public:
   /// The stored tensors among `changed` become inputs, and any other that the model changes is added to it.
@@ -26,6 +40,7 @@ class Reader {
         program_(program),
         options_(options),
         changed_(changed),
+        quantized_(quantized_tensors(program)),
         context_{function_, options, rank_case} {}
 
   ir::Function read() {
@@ -88,11 +103,16 @@ class Reader {
     return stored_.emplace_back(&stored, value_of(role, stored)).second;
   }
 
+  /// Other integers are indices, counts and masks, which are part of the program.
+  bool is_weight(const Role& role, ElementType type) const {
+    return is_float(real_type(type)) || type == ElementType::I8 || quantized_.contains(role.name);
+  }
+
   Value value_of(const Role& role, StoredTensor stored) {
     ir::Graph& graph = *function_.graph;
     if (changed_.contains(role.name))
       return function_.add_input(role.name, ir::type_of(archive_.load(stored)));
-    if (role.kind != "tensor_constant" && !stored.is_pickled && is_float(real_type(stored.meta.element())))
+    if (role.kind != "tensor_constant" && !stored.is_pickled && is_weight(role, stored.meta.element()))
       return weight(graph, role.name, archive_.load(stored));
     // What `expand` made stays a broadcast.
     const ir::Shape shape =
@@ -170,6 +190,7 @@ class Reader {
   const Program& program_;
   const Options& options_;
   std::set<std::string>& changed_;
+  std::set<std::string> quantized_;
   ir::Function function_;
   Context context_;
   int position_ = 0;
