@@ -8,6 +8,7 @@ from jax import export
 from support import ROOT, execute
 
 TYPES = {"F32": np.float32, "F64": np.float64, "I32": np.int32, "I64": np.int64, "BOOL": np.bool_}
+TYPES |= {"I8": np.int8, "U8": np.uint8}
 
 
 def safetensors(arrays):

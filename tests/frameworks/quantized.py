@@ -51,7 +51,7 @@ def quantized_activations(x, y):
     return [*results, Q.choose_qparams_per_token(x, torch.int8)[0].double()]
 
 
-@program(("n", 6), (6,), onnx=False)
+@program((4, 6), (6,), onnx=False)
 def fake_quantization(x, y):
     scales, zeros = (y.abs() / 5 + 0.05).detach(), (y * 2).clamp(-3, 3).int()
     return [

@@ -6,7 +6,6 @@ import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
-import transformers
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType, matmul_nbits_quantizer
 from onnxruntime.transformers import optimizer
@@ -41,17 +40,26 @@ class Recurrent(nn.Module):
 
 
 class Encoder(nn.Module):
+    """A layer of BERT, in the steps that the optimiser's patterns know."""
+
     def __init__(self):
         super().__init__()
-        sizes = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 48, "vocab_size": 50}
-        settings = {"num_hidden_layers": 1, "initializer_range": 0.2, "attn_implementation": "eager"}
-        self.bert = transformers.BertModel(transformers.BertConfig(**sizes, **settings))
+        self.tables = nn.ModuleList(nn.Embedding(count, 32) for count in (50, 2, 16))
+        self.dense = nn.ModuleList(nn.Linear(32, 32) for _ in range(6))
+        self.norms = nn.ModuleList(nn.LayerNorm(32) for _ in range(3))
+        self.register_buffer("positions", torch.arange(16)[None])
+        for weight in self.norms.parameters():
+            weight.data.add_(torch.randn(32) / 9)
 
     def forward(self, words, mask, segments):
-        # The form of mask that the optimiser's patterns know.
-        scores = (1.0 - mask[:, None, None, :].float()) * -10000.0
-        x = self.bert.embeddings(input_ids=words, token_type_ids=segments)
-        return self.bert.encoder(x, attention_mask=scores)[0]
+        penalties = (1.0 - mask.unsqueeze(1).unsqueeze(2).float()) * -10000.0
+        places = self.positions[:, : words.shape[1]]
+        x = self.norms[0](self.tables[0](words) + self.tables[1](segments) + self.tables[2](places))
+        parts = [layer(x) for layer in self.dense[:3]]
+        query, key, value = (y.view(*y.shape[:2], 2, 16).permute(0, 2, 1, 3) for y in parts)
+        y = ((query @ key.transpose(-1, -2) / 4 + penalties).softmax(-1) @ value).permute(0, 2, 1, 3)
+        x = self.norms[1](self.dense[3](y.reshape(*y.shape[:2], 32)) + x)
+        return self.norms[2](self.dense[5](F.gelu(self.dense[4](x))) + x)
 
 
 def exported(kind, folder, opset=17):
@@ -123,7 +131,7 @@ def fused(plain, **choices):
 @pytest.mark.parametrize(
     ("choices", "operators"),
     [
-        ({}, "Attention SkipLayerNormalization BiasGelu"),
+        ({}, "Attention EmbedLayerNormalization SkipLayerNormalization BiasGelu"),
         ({"use_multi_head_attention": True, "enable_gelu_approximation": True}, "MultiHeadAttention FastGelu"),
     ],
 )
@@ -153,7 +161,7 @@ def test_dynamic_quantization(per_channel, tmp_path):
     compare(tmp_path / "fused.onnx", inputs, "DynamicQuantizeMatMul MatMulIntegerToFloat")
     floats = {"DefaultTensorType": onnx.TensorProto.FLOAT}
     quantization.quantize_dynamic(fused(plain), path, extra_options=floats, **options)
-    compare(path, inputs, "QAttention")
+    compare(path, inputs, "QAttention QEmbedLayerNormalization")
 
 
 @pytest.mark.parametrize("is_symmetric", [False, True])

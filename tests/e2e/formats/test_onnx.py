@@ -191,9 +191,10 @@ def test_nodes_that_need_each_other_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("name", "advice", "untrue"),
     [
-        ("QLinearAdd", "QDQ", "optimiser"),
-        ("MatMulNBits", "quantised", "optimiser"),
-        ("FusedConv", "optimiser", "QDQ"),
+        ("QOrderedMatMul", "QDQ", "optimiser"),
+        ("MatMulBnb4", "quantised", "optimiser"),
+        ("NhwcMaxPool", "ORT_ENABLE_EXTENDED", "QDQ"),
+        ("BeamSearch", "optimiser", "QDQ"),
     ],
 )
 def test_advice_on_onnx_runtime_s_own_operators(name, advice, untrue, tmp_path):
