@@ -43,7 +43,9 @@ def quantized_activations(x, y):
     there_and_back("tensor", 1e-5, -4, -32768, 32767, torch.int16)
     there_and_back("tensor", scales[0], zeros[0], torch.tensor(-20), torch.tensor(31), torch.int8)
     there_and_back("tensor", *Q.choose_qparams.tensor(x, -128, 127, 1e-7, torch.int8), *INT8)
-    there_and_back("tensor", *Q.choose_qparams_symmetric.tensor(x, 0, 255, 1e-7, torch.uint8), 0, 255, torch.uint8)
+    there_and_back(
+        "tensor", *Q.choose_qparams_symmetric.tensor(x, 0, 255, 1e-7, torch.uint8), 0, 255, torch.uint8
+    )
     there_and_back("channel", scales, zeros, 0, -127, 127, torch.int8)
     there_and_back("token", *Q.choose_qparams_per_token_asymmetric(x, torch.int8), *INT8)
     groups = torch.stack([scales, scales * 9], 1), torch.stack([zeros, -zeros], 1)
@@ -68,5 +70,5 @@ def learnable_quantization(x, y, z):
     scales = y.abs() / 5 + 0.05
     return [
         torch._fake_quantize_learnable_per_tensor_affine(x, scales[:1], z[:1], -4, 3, 0.5),
-        torch._fake_quantize_learnable_per_channel_affine(x, scales, z.clamp(-3, 3).round().detach() + z - z.detach(), 1, -4, 3),
+        torch._fake_quantize_learnable_per_channel_affine(x, scales, z.clamp(-3, 3), 1, -4, 3),
     ]

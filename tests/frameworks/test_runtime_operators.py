@@ -80,12 +80,16 @@ def test_integer_products(tmp_path):
         left = Fed(b.steps(*[(6, 8), (8, 6)][turned])), b.scales(), np.uint8(99)
         right = weights(*[(8, 5), (5, 8)][turned]), b.scales(5), zeros
         bias = b.steps(5, dtype=np.int16).astype(np.int32)
-        b.add("ms.QGemm", *left, *right, bias, F32(0.3), np.uint8(128), transA=turned, transB=turned, alpha=0.7)
+        b.add(
+            "ms.QGemm", *left, *right, bias, F32(0.3), np.uint8(128), transA=turned, transB=turned, alpha=0.7
+        )
         b.add("ms.QGemm", *left, *right, transA=turned, transB=turned)
     b.add("ms.DynamicQuantizeMatMul", Fed(b.normal(2, 3, 8)), weights(8, 5), b.scales(5), zeros, b.normal(5))
     b.add("ms.DynamicQuantizeMatMul", Fed(b.normal(8)), weights(8, 5), b.scales())
     x = Fed(b.steps(2, 3, 8))
-    b.add("ms.MatMulIntegerToFloat", x, weights(8, 5), b.scales(), b.scales(5), np.uint8(7), zeros, b.normal(5))
+    b.add(
+        "ms.MatMulIntegerToFloat", x, weights(8, 5), b.scales(), b.scales(5), np.uint8(7), zeros, b.normal(5)
+    )
     b.add("ms.MatMulIntegerToFloat", x, weights(8, 5), b.scales(5), b.scales())
     compare(b, tmp_path, steps=1)
 
@@ -176,7 +180,16 @@ def test_embeddings(tmp_path):
     tables[2], places = None, Fed(np.int32([[6, 0, 2, 2, 1]]))
     b.add("ms.EmbedLayerNormalization", words, None, *tables, None, places, results=(0, 1))
     tables = [b.steps(*shape) for shape in shapes]
-    b.add("ms.QEmbedLayerNormalization", words, segments, *tables, mask, *b.scales(5), *b.steps(5), results=(0, 1))
+    b.add(
+        "ms.QEmbedLayerNormalization",
+        words,
+        segments,
+        *tables,
+        mask,
+        *b.scales(5),
+        *b.steps(5),
+        results=(0, 1),
+    )
     compare(b, tmp_path)
 
 

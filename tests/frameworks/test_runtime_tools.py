@@ -87,7 +87,9 @@ def compare(path, inputs, operators, tolerance=1e-4):
     expected = session(path).run(None, inputs)
     for place in ["embedded", "separate"]:
         ferrule("compile", path, "-o", path.parent / place, "--weights", place)
-        for got, want in zip(call(path.parent / place, path.parent, **inputs).values(), expected, strict=True):
+        for got, want in zip(
+            call(path.parent / place, path.parent, **inputs).values(), expected, strict=True
+        ):
             np.testing.assert_allclose(got, want, 0, tolerance, strict=True)
 
 
@@ -99,9 +101,8 @@ class Samples(quantization.CalibrationDataReader):
         return self.left.pop() if self.left else None
 
 
-QLINEAR = "QGemm " + " ".join(
-    f"QLinear{name}" for name in "Conv Add Mul Sigmoid LeakyRelu AveragePool GlobalAveragePool Concat Softmax".split()
-)
+QLINEAR = """QGemm QLinearConv QLinearAdd QLinearMul QLinearSigmoid QLinearLeakyRelu QLinearAveragePool
+    QLinearGlobalAveragePool QLinearConcat QLinearSoftmax"""
 
 
 @pytest.mark.parametrize(
@@ -116,7 +117,11 @@ QLINEAR = "QGemm " + " ".join(
 )
 def test_static_quantization(form, activations, weights, opset, operators, tmp_path):
     plain, inputs = exported(Convolutional, tmp_path, opset)
-    types = {"activation_type": activations, "weight_type": weights, "reduce_range": weights == QuantType.QInt8}
+    types = {
+        "activation_type": activations,
+        "weight_type": weights,
+        "reduce_range": weights == QuantType.QInt8,
+    }
     quantization.quantize_static(plain, tmp_path / "m.onnx", Samples(inputs), form, per_channel=True, **types)
     compare(tmp_path / "m.onnx", inputs, operators, 1.01 / 255)  # One step of the result.
 
@@ -132,7 +137,10 @@ def fused(plain, **choices):
     ("choices", "operators"),
     [
         ({}, "Attention EmbedLayerNormalization SkipLayerNormalization BiasGelu"),
-        ({"use_multi_head_attention": True, "enable_gelu_approximation": True}, "MultiHeadAttention FastGelu"),
+        (
+            {"use_multi_head_attention": True, "enable_gelu_approximation": True},
+            "MultiHeadAttention FastGelu",
+        ),
     ],
 )
 def test_transformer_optimizer(choices, operators, tmp_path):
@@ -141,7 +149,8 @@ def test_transformer_optimizer(choices, operators, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "operators"), [(Convolutional, "FusedConv FusedGemm QuickGelu"), (Encoder, "FusedMatMul BiasGelu")]
+    ("kind", "operators"),
+    [(Convolutional, "FusedConv FusedGemm QuickGelu"), (Encoder, "FusedMatMul BiasGelu")],
 )
 def test_session_optimizer(kind, operators, tmp_path):
     plain, inputs = exported(kind, tmp_path, 14)

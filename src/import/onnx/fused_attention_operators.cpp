@@ -255,11 +255,11 @@ Values group_query_attention(Node& node) {
 
 OperatorTable fused_attention_operators() {
   return {
-      {"com.microsoft.Attention", 1, self_attention},
-      {"com.microsoft.QAttention", 1, quantized_self_attention},
-      {"com.microsoft.MultiHeadAttention", 1, multi_head_attention},
-      {"com.microsoft.GroupQueryAttention", 1, group_query_attention},
-      {"com.microsoft.RotaryEmbedding", 1, rotary_embedding},
+      {"com.microsoft.Attention", 1, self_attention, 7},
+      {"com.microsoft.QAttention", 1, quantized_self_attention, 9},
+      {"com.microsoft.MultiHeadAttention", 1, multi_head_attention, 10},
+      {"com.microsoft.GroupQueryAttention", 1, group_query_attention, 17},
+      {"com.microsoft.RotaryEmbedding", 1, rotary_embedding, 4},
   };
 }
 

@@ -121,18 +121,18 @@ Values embed_steps(Node& node) {
 
 OperatorTable fused_operators() {
   return {
-      {"com.microsoft.Gelu", 1, [](Node& node) { return library::gelu(node.input(0)); }},
-      {"com.microsoft.BiasGelu", 1, after_bias(library::gelu)},
-      {"com.microsoft.FastGelu", 1, after_bias(library::gelu_tanh)},
+      {"com.microsoft.Gelu", 1, [](Node& node) { return library::gelu(node.input(0)); }, 1},
+      {"com.microsoft.BiasGelu", 1, after_bias(library::gelu), 2},
+      {"com.microsoft.FastGelu", 1, after_bias(library::gelu_tanh), 2},
       {"com.microsoft.QuickGelu", 1,
-       [](Node& node) { return library::swish(node.input(0), node.number("alpha", 1.702F)); }},
-      {"com.microsoft.FusedMatMul", 1, fused_product},
-      {"com.microsoft.FusedGemm", 1, fused_gemm},
-      {"com.microsoft.FusedConv", 1, fused_convolution},
-      {"com.microsoft.SkipLayerNormalization", 1, skip_layer_normalization},
-      {"com.microsoft.SkipSimplifiedLayerNormalization", 1, skip_rms_normalization},
-      {"com.microsoft.EmbedLayerNormalization", 1, embed_floats},
-      {"com.microsoft.QEmbedLayerNormalization", 1, embed_steps},
+       [](Node& node) { return library::swish(node.input(0), node.number("alpha", 1.702F)); }, 1},
+      {"com.microsoft.FusedMatMul", 1, fused_product, 2},
+      {"com.microsoft.FusedGemm", 1, fused_gemm, 3},
+      {"com.microsoft.FusedConv", 1, fused_convolution, 4},
+      {"com.microsoft.SkipLayerNormalization", 1, skip_layer_normalization, 5},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", 1, skip_rms_normalization, 4},
+      {"com.microsoft.EmbedLayerNormalization", 1, embed_floats, 9},
+      {"com.microsoft.QEmbedLayerNormalization", 1, embed_steps, 18},
   };
 }
 

@@ -26,6 +26,8 @@ struct Operator {
   std::string_view name;  ///< With its domain in front, unless that is the standard one.
   int since;
   Lowering lower;
+  /// For ONNX Runtime's operators, which gain inputs without a new version: how many the lowering knows.
+  std::optional<int> input_count;
 };
 using OperatorTable = std::vector<Operator>;
 

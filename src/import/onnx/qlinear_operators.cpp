@@ -68,16 +68,16 @@ Value where(Node& node) {
 
 OperatorTable qlinear_operators() {
   return {
-      {"com.microsoft.QLinearAdd", 1, of_inputs("Add", 2)},
-      {"com.microsoft.QLinearMul", 1, of_inputs("Mul", 2)},
-      {"com.microsoft.QLinearSigmoid", 1, of_inputs("Sigmoid", 1)},
-      {"com.microsoft.QLinearLeakyRelu", 1, of_inputs("LeakyRelu", 1)},
-      {"com.microsoft.QLinearReduceMean", 1, of_inputs("ReduceMean", 1)},
-      {"com.microsoft.QLinearAveragePool", 1, pool("AveragePool")},
-      {"com.microsoft.QLinearGlobalAveragePool", 1, pool("GlobalAveragePool")},
-      {"com.microsoft.QLinearSoftmax", 1, softmax},
+      {"com.microsoft.QLinearAdd", 1, of_inputs("Add", 2), 8},
+      {"com.microsoft.QLinearMul", 1, of_inputs("Mul", 2), 8},
+      {"com.microsoft.QLinearSigmoid", 1, of_inputs("Sigmoid", 1), 5},
+      {"com.microsoft.QLinearLeakyRelu", 1, of_inputs("LeakyRelu", 1), 5},
+      {"com.microsoft.QLinearReduceMean", 1, of_inputs("ReduceMean", 1), 5},
+      {"com.microsoft.QLinearAveragePool", 1, pool("AveragePool"), 5},
+      {"com.microsoft.QLinearGlobalAveragePool", 1, pool("GlobalAveragePool"), 5},
+      {"com.microsoft.QLinearSoftmax", 1, softmax, 5},
       {"com.microsoft.QLinearConcat", 1, concatenate},
-      {"com.microsoft.QLinearWhere", 1, where},
+      {"com.microsoft.QLinearWhere", 1, where, 9},
   };
 }
 

@@ -74,8 +74,8 @@ OperatorTable quantization_operators() {
   return {
       {"QuantizeLinear", 10, quantize},
       {"DequantizeLinear", 10, dequantize},
-      {"com.microsoft.QuantizeLinear", 1, quantize},
-      {"com.microsoft.DequantizeLinear", 1, dequantize},
+      {"com.microsoft.QuantizeLinear", 1, quantize, 3},
+      {"com.microsoft.DequantizeLinear", 1, dequantize, 3},
       {"DynamicQuantizeLinear", 11, quantize_by_range},
       {"MatMulInteger", 10,
        [](Node& node) { return multiply_matrices(node, centred(node, 0, 2, -2), centred(node, 1, 3, -1)); }},

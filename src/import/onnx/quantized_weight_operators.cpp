@@ -79,6 +79,8 @@ Value product_with_blocks(Node& node) {
   const int64_t block = node.integer("block_size");
   const Shape shape{node.integer("N"), node.integer("K")};
   const Shape blocks = shape_of_blocks(shape, 1, block);
+  if (block % (8 / bits) != 0)
+    fail("its block_size must fill whole bytes, but is {}; quantise the model again", block);
   const Size block_bytes = block / (8 / bits);
   const std::string purpose =
       fmt::format("N = {} and K = {} in blocks of {}", to_string(shape[0]), to_string(shape[1]), block);
@@ -149,11 +151,11 @@ Value gather_from_blocks(Node& node) {
 
 OperatorTable quantized_weight_operators() {
   return {
-      {"com.microsoft.QGemm", 1, quantized_gemm},
-      {"com.microsoft.DynamicQuantizeMatMul", 1, dynamically_quantized_product},
-      {"com.microsoft.MatMulIntegerToFloat", 1, integer_product_as_float},
-      {"com.microsoft.MatMulNBits", 1, product_with_blocks},
-      {"com.microsoft.GatherBlockQuantized", 1, gather_from_blocks},
+      {"com.microsoft.QGemm", 1, quantized_gemm, 9},
+      {"com.microsoft.DynamicQuantizeMatMul", 1, dynamically_quantized_product, 5},
+      {"com.microsoft.MatMulIntegerToFloat", 1, integer_product_as_float, 7},
+      {"com.microsoft.MatMulNBits", 1, product_with_blocks, 6},
+      {"com.microsoft.GatherBlockQuantized", 1, gather_from_blocks, 4},
   };
 }
 

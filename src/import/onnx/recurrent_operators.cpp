@@ -140,7 +140,7 @@ OperatorTable recurrent_operators() {
       {"RNN", 7, simple_rnn},
       {"GRU", 7, gru},
       {"LSTM", 7, lstm},
-      {"com.microsoft.DynamicQuantizeLSTM", 1, quantized_lstm},
+      {"com.microsoft.DynamicQuantizeLSTM", 1, quantized_lstm, 12},
   };
 }
 

@@ -1,5 +1,7 @@
 #include "import/onnx/scope.hpp"
 
+#include <climits>
+
 #include "import/onnx/node_order.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/stored.hpp"
@@ -195,6 +197,8 @@ struct Scope {
     const bool gives_four_bits = passes_four_bits(proto, inputs);
     Node node(context, proto, opset_of(proto, opsets), std::move(inputs),
               {graph, lower_subgraph, lower_rest});
+    for (int i = row->input_count.value_or(INT_MAX); i < proto.inputs.size(); ++i)
+      node.refuse_input(i, std::to_string(i));
     Results results = row->lower(node);
     node.check_attributes_were_read();
     if (gives_four_bits) results.items.at(0).has_four_bits = true;

@@ -41,7 +41,9 @@ def test_the_ways_out_are_exact(tmp_path):
     """Weights alone are quantised on one path, and the other's input is left out of --wrt."""
     b = Builder()
     steps, scales = b.steps(4, 16) >> 4, b.scales(4, 1)
-    y = b.add("ms.MatMulNBits", Fed(b.normal(2, 16)), packed(steps)[:, None], scales, K=16, N=4, block_size=16)
+    y = b.add(
+        "ms.MatMulNBits", Fed(b.normal(2, 16)), packed(steps)[:, None], scales, K=16, N=4, block_size=16
+    )
     rounded = b.add("QuantizeLinear", Fed(np.float32([1.1, 2, 3, 4])), np.float32(0.5), is_output=False)
     b.outputs.clear()
     b.add("Mul", y, b.add("DequantizeLinear", rounded, np.float32(0.5), is_output=False))

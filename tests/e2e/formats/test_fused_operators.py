@@ -39,7 +39,12 @@ def test_layers(tmp_path):
     b.add("SimplifiedLayerNormalization", Fed(x), gain, epsilon=0.1)
     b.add("ms.SkipLayerNormalization", Fed(x), Fed(skip), gain, shift, bias, results=(0, 3), epsilon=0.1)
     b.add("ms.SkipSimplifiedLayerNormalization", Fed(x), Fed(skip), gain, bias, epsilon=0.1)
-    expected += [rms_normalized(x) * gain, normalized(total) * gain + shift, total, rms_normalized(total) * gain]
+    expected += [
+        rms_normalized(x) * gain,
+        normalized(total) * gain + shift,
+        total,
+        rms_normalized(total) * gain,
+    ]
     inputs = Fed(words), None, table, table / 2, None, gain, shift, Fed(np.int32([[1, 1, 0], [1, 1, 1]]))
     b.add("ms.EmbedLayerNormalization", *inputs, results=(0, 1), epsilon=0.1)
     expected += [normalized(table[words] + table[:3] / 2) * gain + shift, np.int32([2, 3])]
@@ -48,7 +53,9 @@ def test_layers(tmp_path):
     clipped = {"activation": "Clip", "activation_params": [-1.0, 2.0]}
     b.add("ms.FusedConv", Fed(x), table[:3, :3, None], None, Fed(skip), **clipped)
     y = x @ table.T
-    check(b, tmp_path, [*expected, y / 2, np.maximum(y[0], y[0] / 2), np.clip(table[:3, :3] @ x + skip, -1, 2)])
+    check(
+        b, tmp_path, [*expected, y / 2, np.maximum(y[0], y[0] / 2), np.clip(table[:3, :3] @ x + skip, -1, 2)]
+    )
 
 
 def heads(x, count):
@@ -109,6 +116,7 @@ GROUP = [X, X, X, None, None, np.int32([1]), np.int32(2)]
         ("MultiHeadAttention", [X, X, X], {"results": (0, 3)}, "its output qk"),
         ("GroupQueryAttention", GROUP, {"kv_num_heads": 2, "smooth_softmax": 1}, "smooth_softmax"),
         ("GroupQueryAttention", [*GROUP, *[None] * 4, WEIGHTS[0]], {"kv_num_heads": 2}, "head_sink"),
+        ("RotaryEmbedding", [X, X, X, X, X], {}, "its input 4 ('x4') is not supported"),
         ("RotaryEmbedding", [X], {"is_packed_batching": 1}, "is_packed_batching"),
     ],
 )

@@ -63,7 +63,9 @@ def test_weights_in_blocks(tmp_path):
         weights = real(steps, scales.repeat(16, 1), zeros.repeat(16, 1))
         x, bias, form = b.normal(2, 3, 40), b.normal(6), {"bits": bits, "block_size": 16}
         blocks = pack(steps).reshape(6, 3, -1)
-        b.add("ms.MatMulNBits", Fed(x), blocks, scales, given, None, bias, K=40, N=6, accuracy_level=4, **form)
+        b.add(
+            "ms.MatMulNBits", Fed(x), blocks, scales, given, None, bias, K=40, N=6, accuracy_level=4, **form
+        )
         expected.append(x @ weights[:, :40].T + bias)
         if kind != "floats":
             b.add("ms.GatherBlockQuantized", pack(steps), Fed([[5, -2]]), scales, given, **form)
@@ -136,10 +138,25 @@ def ones(*shape, dtype=F32):
 
 # The operator, its inputs and attributes, and what the refusal says.
 REFUSALS = [
-    ("DequantizeLinear", [STEPS, ones(5)], {"axis": 0}, "'w1' is f32[5], but must have the shape [4] for axis 0"),
-    ("DequantizeLinear", [STEPS, ONE, ones(3, dtype=np.int8)], {}, "'w2' is i8[3], but must have the shape [32]"),
+    (
+        "DequantizeLinear",
+        [STEPS, ones(5)],
+        {"axis": 0},
+        "'w1' is f32[5], but must have the shape [4] for axis 0",
+    ),
+    (
+        "DequantizeLinear",
+        [STEPS, ONE, ones(3, dtype=np.int8)],
+        {},
+        "'w2' is i8[3], but must have the shape [32]",
+    ),
     ("DequantizeLinear", [STEPS, ones(4, 3)], {"block_size": 16}, "[4,2] for blocks of 16 along axis 1"),
-    ("DequantizeLinear", [STEPS, ones(4, 1)], {"block_size": 16}, "'w1' is f32[4,1], but must have the shape"),
+    (
+        "DequantizeLinear",
+        [STEPS, ones(4, 1)],
+        {"block_size": 16},
+        "'w1' is f32[4,1], but must have the shape",
+    ),
     ("DequantizeLinear", [STEPS, ones(4, 2)], {"block_size": -16}, "block_size must be positive"),
     ("QuantizeLinear", [X, ones(2, 2)], {}, "'w0' is f32[2,2], but must have the shape [2,32]"),
     ("QuantizeLinear", [X, ONE, ones(dtype=INT4)], {}, "the output 'y0_0' has 4 bits"),

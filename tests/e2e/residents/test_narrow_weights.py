@@ -23,7 +23,9 @@ def quantized_model(folder):
 
 def check(package, folder, w):
     (y,) = call(package, folder, x0=[2, 0]).values()
-    expected = (w["w0"][[2, 0]] - float(w["w2"])) * w["w1"] + w["w3"].astype(int) * w["w4"] + w["w5"] * w["w6"]
+    expected = (
+        (w["w0"][[2, 0]] - float(w["w2"])) * w["w1"] + w["w3"].astype(int) * w["w4"] + w["w5"] * w["w6"]
+    )
     np.testing.assert_allclose(y, expected.ravel(), 1e-5, 1e-6)
 
 
@@ -34,7 +36,9 @@ def test_steps_zero_points_and_biases_can_be_replaced(tmp_path):
     stored = read_safetensors(package / "params.safetensors")
     assert stored.keys() == weights.keys() - {"w7"}
     for name, array in stored.items():
-        np.testing.assert_array_equal(array, packed(weights[name]) if name == "w3" else weights[name], strict=True)
+        np.testing.assert_array_equal(
+            array, packed(weights[name]) if name == "w3" else weights[name], strict=True
+        )
     others = {"w0": 255 - weights["w0"], "w2": np.uint8(200), "w3": weights["w3"][::-1], "w5": -weights["w5"]}
     given = others | {"w3": packed(others["w3"])}
     (package / "params.safetensors").write_bytes(safetensors(stored | given))
