@@ -4,11 +4,11 @@ import layers  # noqa: F401
 import meanings  # noqa: F401
 import numerics  # noqa: F401
 import pytest
-import quantized  # noqa: F401
+import quantized
 import torch
-from harness import PROGRAMS, SIZES
+from harness import PROGRAMS, SIZES, Wrapper
 
-from support import check_results, ferrule
+from support import check_results, ferrule, refusal
 
 
 def save(program, form, folder):
@@ -41,6 +41,23 @@ CASES = [
 @pytest.mark.parametrize(("name", "form"), CASES)
 def test_program(name, form, tmp_path):
     check_package(PROGRAMS[name], save(PROGRAMS[name], form, tmp_path), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "rest", "cause"),
+    [
+        ("dequantize_per_channel", (1, *quantized.INT8), "[8] for axis 1 of [4,8]"),
+        ("dequantize_per_token", (*quantized.INT8, torch.float32), "[4,1] for the rows"),
+    ],
+)
+def test_scales_that_do_not_fit_are_named(name, rest, cause, tmp_path):
+    """The export does not look at them."""
+    module = Wrapper(lambda *x: getattr(quantized.Q, name)(*x, *rest), [])
+    inputs = torch.ones(4, 8, dtype=torch.int8), torch.ones(3), torch.zeros(3, dtype=torch.int64)
+    torch.export.save(torch.export.export(module, inputs), tmp_path / "model.pt2")
+    message = refusal("inspect", tmp_path / "model.pt2")
+    assert f"its argument 'scales' is f32[3], but must have the shape {cause}" in message
+    assert name in message
 
 
 # These use only what the older exporter, which traces to TorchScript, can write.
