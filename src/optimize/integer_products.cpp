@@ -57,9 +57,8 @@ std::optional<Factor> factor_of(const Scaled& x, const Shape& shape, const Axes&
 }
 
 bool is_zero(Value x) {
-  const std::optional<Sources> sources = sources_of(x);
-  return sources && !sources->has_weight &&
-         std::ranges::all_of(evaluated(x).integers(), [](int64_t each) { return each == 0; });
+  const std::optional<Tensor> known = known_elements(x);
+  return known && *known == Tensor(known->type(), known->dims());
 }
 
 Value transposed_beneath_pad(Value x, const Axes& order) {

@@ -62,15 +62,13 @@ Value as_narrow_panel(const Product& product, const Scaled& right) {
   const std::optional<Runs> scale = apply_views(views, right.scale);
   if (zero.has_value() != right.zero.has_value() || scale.has_value() != right.scale.has_value()) return {};
 
-  Value panel = has_nibbles(steps) ? from_packed(steps, last - 1) : steps;
-  if (zero) {
-    const ElementType type = zero->values.element();
-    if (const Value packed = converted_from_nibbles(zero->values); packed && zero->varies_along({last - 1}))
-      zero->values = convert(from_packed(convert(zero->values, packed.element()), last - 1), type);
-    panel = convert(panel, type) - zero->expanded(panel.shape());
-  }
-  if (scale) panel = convert(panel, scale->values.element()) * scale->expanded(panel.shape());
-  panel = convert(panel, product.right.element());
+  if (const Value packed = zero ? converted_from_nibbles(zero->values) : Value{};
+      packed && zero->varies_along({last - 1}))
+    zero->values =
+        convert(from_packed(convert(zero->values, packed.element()), last - 1), zero->values.element());
+  const Value panel =
+      convert(dequantized(has_nibbles(steps) ? from_packed(steps, last - 1) : steps, zero, scale),
+              product.right.element());
   return transpose(reshape(move_axis(panel, last, at + 1), ordered), inverse_permutation(order));
 }
 

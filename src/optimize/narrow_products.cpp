@@ -1,4 +1,6 @@
 // Gives products their operands as narrow as they are stored, and sums of a type of their own.
+#include <cmath>
+
 #include "ir/rewriter.hpp"
 #include "optimize/folder.hpp"
 #include "optimize/narrow_forms.hpp"
@@ -11,6 +13,36 @@ namespace {
 
 using namespace ir;
 
+/// False if some window might hold only padding.
+bool has_no_empty_window(const Windows& op, Value image) {
+  const auto* padding = image.as<Pad>();
+  if (padding == nullptr) return true;
+  Shape reach(image.rank(), 0);
+  for (size_t k = 0; k < op.axes.size(); ++k) reach[op.axes[k]] = op.dilations[k] == 1 ? op.window[k] - 1 : 0;
+  return std::ranges::all_of(axis_range(0, image.rank()), [&](int k) {
+    return padding->interior[k] == 0 && provably_at_most(max(padding->low[k], padding->high[k]), reach[k]) &&
+           (reach[k] == 0 || provably_at_most(1, image.operand(0).extent(k)));
+  });
+}
+
+/// With a positive scale, the highest step is the highest number.
+Value pooled(const Reduce& op, Value patches) {
+  if (!patches.as<Windows>() || !has_no_empty_window(*patches.as<Windows>(), patches.operand(0))) return {};
+  std::optional<Scaled> x = as_scaled(patches, -INFINITY);
+  const auto is_scalar = [](const Runs& runs) { return element_count(runs.values.shape()) == 1; };
+  if (!x || !x->scale || !is_scalar(*x->scale) || !whole_zero(*x) || (x->zero && !is_scalar(*x->zero)) ||
+      std::ranges::any_of(
+          x->views, [&](const Node* view) { return view->as<Pad>() && view != patches.operand(0).node; }))
+    return {};
+  const std::optional<Tensor> scale = known_elements(x->scale->values);
+  if (!scale || !(scale->double_at(0) > 0) || std::isinf(scale->double_at(0))) return {};
+  const Value lowest = constant(patches.graph(), identity_of(op.op, x->steps.element()));
+  const Value steps = reduce(op.op, apply_views(x->views, x->steps, lowest), op.axes);
+  return convert(
+      dequantized(steps, x->zero ? x->zero->through(*steps.node) : x->zero, x->scale->through(*steps.node)),
+      patches.element());
+}
+
 class Narrower : public Rewriter {
  public:
   Narrower(const Function& function, const NarrowForms& forms) : forms_(forms) {
@@ -21,6 +53,7 @@ class Narrower : public Rewriter {
   Values rewrite(const Node& node, const Values& operands) override {
     Value better;
     if (const auto* op = node.as<Dot>()) better = narrowed({operands[0], operands[1], *op});
+    if (const auto* op = node.as<Reduce>(); op && op->op == BinaryOp::Max) better = pooled(*op, operands[0]);
     if (node.as<Unary>() && is_unary(node.result(), UnaryOp::RoundEven))
       better = requantized(node.operands[0]);
     return better ? Values{better} : copy(node, operands);

@@ -16,8 +16,10 @@ bool only_rearranges(Value x) {
 
 bool is_narrow(ElementType type) { return byte_width(type) <= 2 && type != ElementType::Bool; }
 
-bool is_whole_zero(const Tensor* number) {
-  return number != nullptr && number->double_at(0) == 0 && !std::signbit(number->double_at(0));
+bool pads_with(Value x, double fill) {
+  const Tensor* number = x.as<Pad>() ? splat_of(x.operand(1)) : nullptr;
+  return number != nullptr && number->double_at(0) == fill &&
+         std::signbit(number->double_at(0)) == std::signbit(fill);
 }
 
 /// In row-major order, an index is a row of digits, of which only some choose among the values.
@@ -178,10 +180,14 @@ std::optional<Runs> apply_views(const Views& views, std::optional<Runs> runs) {
   return runs;
 }
 
-std::optional<Scaled> as_scaled(Value operand) {
+Value dequantized(Value steps, const std::optional<Runs>& zero, const std::optional<Runs>& scale) {
+  if (zero) steps = convert(steps, zero->values.element()) - zero->expanded(steps.shape());
+  return scale ? convert(steps, scale->values.element()) * scale->expanded(steps.shape()) : steps;
+}
+
+std::optional<Scaled> as_scaled(Value operand, double fill) {
   Views views;
-  for (; only_rearranges(operand) || operand.as<Windows>() ||
-         (operand.as<Pad>() && is_whole_zero(splat_of(operand.operand(1))));
+  for (; only_rearranges(operand) || operand.as<Windows>() || pads_with(operand, fill);
        operand = operand.operand(0))
     views.insert(views.begin(), operand.node);
   std::optional<Scaled> scaled = contains(operand.shape(), 0) ? std::nullopt : as_formula(operand);

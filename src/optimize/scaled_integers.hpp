@@ -15,12 +15,13 @@ struct Runs {
 
   bool varies_along(const ir::Axes& axes) const;
   /// Those of the result of a view of this array, if they are runs still. A Pad's fill counts as any number.
+  /// A single value goes through any node.
   std::optional<Runs> through(const ir::Node& view) const;
   ir::Value expanded(const ir::Shape& shape) const;
 };
 Runs runs_of(ir::Value x);
 
-/// Views, outermost last, in which any Pad adds zeros.
+/// Outermost last.
 using Views = std::vector<const ir::Node*>;
 /// `views` of another operand of the same shape. Without a `fill`, padding is 0.
 ir::Value apply_views(const Views& views, ir::Value x, ir::Value fill = {});
@@ -35,7 +36,10 @@ struct Scaled {
 
   bool is_exact() const { return !zero && !scale; }
 };
-std::optional<Scaled> as_scaled(ir::Value operand);
+/// Its views may pad it, but only with `fill`.
+std::optional<Scaled> as_scaled(ir::Value operand, double fill = 0);
+/// `(steps - zero) * scale`, each step in the type of its second operand.
+ir::Value dequantized(ir::Value steps, const std::optional<Runs>& zero, const std::optional<Runs>& scale);
 
 /// The zero point as I32, if the steps are bytes and it is sure to lie in their range.
 std::optional<Runs> whole_zero(const Scaled& scaled);

@@ -58,6 +58,11 @@ Tensor evaluated(Value value) {
   return interpreter::evaluate(*value.node, map_each(value.node->operands, evaluated))[0];
 }
 
+std::optional<Tensor> known_elements(Value value) {
+  const std::optional<Sources> sources = sources_of(value);
+  return sources && !sources->has_weight ? std::optional(evaluated(value)) : std::nullopt;
+}
+
 bool widens_weights(const Op& op, const Values& operands, const Type& result) {
   if (!is_cheap(op) || !is_static(result.shape) || is_complex(result.element)) return false;
   Sources sources;

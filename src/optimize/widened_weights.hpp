@@ -21,6 +21,8 @@ std::optional<Sources> sources_of(ir::Value value);
 
 /// The elements of a formula of constants.
 Tensor evaluated(ir::Value value);
+/// Likewise, if it is a short and cheap one.
+std::optional<Tensor> known_elements(ir::Value value);
 
 /// True if `op` on these operands is such a formula, with a result of this type that would take more room.
 bool widens_weights(const ir::Op& op, const ir::Values& operands, const ir::Type& result);

@@ -167,12 +167,27 @@ TEST(NarrowProducts, WidenHalvesInRegisters) {
   }
 }
 
+TEST(Quantising, PoolsTheSteps) {
+  for (const uint32_t seed : test_seeds(12)) {
+    SCOPED_TRACE(seed);
+    QuantizedProgram p(seed);
+    const Value steps = p.bytes(p.any_byte(), {p.one_of({5, 8}), 40}, false);
+    const Value x = library::dequantize(steps, p.bytes(steps.element(), {}, true),
+                                        scalar(steps.graph(), F32, p.one_of({0.3, 0.3, -0.3})));
+    // Some windows hold nothing but padding.
+    const Value padded = pad(x, scalar(x.graph(), F32, -INFINITY), {1, 0}, {p.one_of({0, 2, 3}), 0});
+    p.function.add_output("y",
+                          reduce(BinaryOp::Max, windows(padded, {0}, {3}, {p.one_of({1, 2})}, {1}), {2}));
+    expect_exact(p, seed);
+  }
+}
+
 TEST(Quantising, RoundsTiesToEvenAndSaturates) {
   std::vector<double> numbers{NAN,     INFINITY, -INFINITY, 1e30,     -1e30,  0x1p23,
                               -0x1p31, -0.0,     32767.5,   -32768.5, 65534.5};
   for (int i = -1100; i <= 1100; ++i) numbers.push_back(i / 4.0);
   const Tensor x = Tensor::from_doubles(F32, {std::ssize(numbers)}, numbers);
-  Function function;
+  ir::Function function;
   const Value input = function.add_input("x", type_of(x));
   for (const ElementType type : {U8, I8, U16, I16}) {
     function.add_output("y", convert(input, type));

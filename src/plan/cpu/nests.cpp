@@ -31,6 +31,15 @@ bool pairs_vectors(const Survey& survey, const Vectorization& vectors, const tar
          (floor_mod(extent, 2 * vectors.lanes) == 0 || least(extent) >= kVectorsWorthPairing * vectors.lanes);
 }
 
+/// Lanes count as 32 bits wide at least, since narrower ones have neither masks nor gathers. These need none.
+bool fills_half(const Survey& survey, const Vectorization& vectors, const target::Target& target) {
+  const auto moves = [&](const Size& size) { return size.mentions(vectors.axis->variable); };
+  return survey.has_only_short_integers && vectors.lanes == target.lanes_of(4) &&
+         std::ranges::none_of(joined(survey.margins, survey.counters), moves) &&
+         cost_of_accesses(survey, vectors.axis->variable, vectors.lanes) == 0 &&
+         floor_mod(vectors.axis->extent, 2 * vectors.lanes) == 0;
+}
+
 }  // namespace
 
 Vectorization choose_vectors(const Domain& domain, const target::Target& target, const AxisCost& extra) {
@@ -50,7 +59,7 @@ Vectorization choose_vectors(const Domain& domain, const target::Target& target,
     // A masked gather is slower than the few scalar iterations that it stands for.
     best = {axis, lanes, target.has_masks && accesses == 0};
   }
-  if (best.axis && pairs_vectors(survey, best, target)) best.lanes *= 2;
+  if (best.axis && (pairs_vectors(survey, best, target) || fills_half(survey, best, target))) best.lanes *= 2;
   return best;
 }
 
