@@ -16,8 +16,8 @@ constexpr int64_t kFewestFeatures = 32;
 constexpr int64_t kFewestTiles = 16;
 /// With more, a sum that is halved might have overflowed.
 constexpr int64_t kMostFeatures = 1024;
-/// The weights of so many results lie together.
-constexpr int64_t kColumns = 32;
+/// The weights of so many results lie together: those of one register tile, which then reads whole lines.
+constexpr int64_t kColumns = 16;
 
 Values of_image(const Values& x) { return {x[0] - x[2], x[1] + x[2], x[2] - x[1], x[1] - x[3]}; }
 Values of_weights(const Values& w) { return {w[0], w[0] + w[2] + w[1], w[0] + w[2] - w[1], w[2]}; }

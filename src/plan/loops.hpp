@@ -142,6 +142,7 @@ struct ProductLoops {
   int64_t unrolled_terms = 0;   ///< An innermost sum this short has no loop,
   int doubled_vectors = 0;      ///< and a tile this small takes two terms in each turn.
   int most_finished = 0;        ///< Vectors whose results are computed straight from their registers.
+  bool finishes_pairs = false;  ///< Parked results are computed in vectors of two columns.
   int fewest_turned_lanes = 0;  ///< A narrower column is copied as it lies.
   /// By a tile's columns: how many tiles share the fetching of each.
   std::vector<int64_t> fetchers;

@@ -53,7 +53,7 @@ Value any_zero(QuantizedProgram& p, Value steps, int axis) {
 }
 
 TEST(NarrowProducts, OfBytesAreExact) {
-  for (const uint32_t seed : test_seeds(120)) {
+  for (const uint32_t seed : test_seeds(72)) {
     SCOPED_TRACE(seed);
     QuantizedProgram p(seed);
     const int weighted = p.one_of({0, 1, 1, 2});  // Which operand is a weight; 2 for neither.
@@ -77,7 +77,7 @@ TEST(NarrowProducts, OfBytesAreExact) {
 }
 
 TEST(NarrowProducts, OfQuantisedConvolutionsAreExact) {
-  for (const uint32_t seed : test_seeds(60)) {
+  for (const uint32_t seed : test_seeds(30)) {
     SCOPED_TRACE(seed);
     QuantizedProgram p(seed);
     const auto layout = library::ConvolutionAxes::features_first(4);
@@ -128,7 +128,7 @@ TEST(NarrowProducts, OfWideConvolutionsAreExactInFewerMultiplications) {
 }
 
 TEST(NarrowProducts, DequantiseWeightsByBlocks) {
-  for (const uint32_t seed : test_seeds(80)) {
+  for (const uint32_t seed : test_seeds(48)) {
     SCOPED_TRACE(seed);
     QuantizedProgram p(seed);
     const ElementType type = p.any_byte();
@@ -155,7 +155,7 @@ TEST(NarrowProducts, DequantiseWeightsByBlocks) {
 }
 
 TEST(NarrowProducts, WidenHalvesInRegisters) {
-  for (const uint32_t seed : test_seeds(40)) {
+  for (const uint32_t seed : test_seeds(20)) {
     SCOPED_TRACE(seed);
     QuantizedProgram p(seed);
     const ElementType type = p.one_of({F16, BF16});

@@ -20,13 +20,9 @@ Cost cost_of_accesses(const Survey& survey, const Size& variable, int lanes) {
   return cost + (std::ranges::any_of(survey.scattered, moves) ? target::cost_of_scattering(lanes) : 0);
 }
 
-/// An inline function is a long chain of steps that each wait for the last, and a core does not look far
-/// enough ahead to overlap many turns of it. Vectors of twice the registers' width make two chains side by
-/// side.
 bool pairs_vectors(const Survey& survey, const Vectorization& vectors, const target::Target& target) {
   const Size& extent = vectors.axis->extent;
-  return target.splits_vectors && target.vector_bytes == 32 && survey.longest_op >= kLongChain &&
-         survey.cost <= kLongestPaired && survey.margins.empty() &&
+  return has_chain_to_pair(survey, target) &&
          cost_of_accesses(survey, vectors.axis->variable, vectors.lanes) == 0 &&
          (floor_mod(extent, 2 * vectors.lanes) == 0 || least(extent) >= kVectorsWorthPairing * vectors.lanes);
 }
@@ -41,6 +37,11 @@ bool fills_half(const Survey& survey, const Vectorization& vectors, const target
 }
 
 }  // namespace
+
+bool has_chain_to_pair(const Survey& survey, const target::Target& target) {
+  return target.splits_vectors && target.vector_bytes == 32 && survey.longest_op >= kLongChain &&
+         survey.cost <= kLongestPaired && survey.margins.empty();
+}
 
 Vectorization choose_vectors(const Domain& domain, const target::Target& target, const AxisCost& extra) {
   const Survey& survey = domain.survey();

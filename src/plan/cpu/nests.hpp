@@ -18,6 +18,11 @@ using AxisCost = std::function<std::optional<target::Cost>(const LoopAxis&)>;
 /// The axis along which vectors do the most work for each instruction.
 Vectorization choose_vectors(const Domain& domain, const target::Target& target, const AxisCost& extra = {});
 
+/// An inline function is a long chain of steps that each wait for the last, and a core does not look far
+/// enough ahead to overlap many turns of it. Vectors of twice the registers' width make two chains side by
+/// side.
+bool has_chain_to_pair(const Survey& survey, const target::Target& target);
+
 /// Loops over `axes`, with vectors if the chosen axis is among them, and short trailing axes unrolled.
 Nest nest_of(const LoopAxes& axes, const Vectorization& vectors, int interleave);
 

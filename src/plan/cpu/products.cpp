@@ -334,6 +334,7 @@ class ProductChooser {
     p_.unrolled_terms = kShortAxis;
     p_.doubled_vectors = kSmallTile;
     p_.most_finished = static_cast<int>(kLargestEpilogue / domain_.survey().cost);
+    p_.finishes_pairs = has_chain_to_pair(domain_.survey(), target_);
     p_.fewest_turned_lanes = kFewestLanes;
     const double tiles =
         typical(element_count(extents_of(p_.lines.outer)) * ceil_div(p_.down.extent, p_.height));

@@ -16,6 +16,18 @@ Reg unfolded(Reg sums, int fold) {
   return sums;
 }
 
+/// Each two whole neighbours as one column.
+Columns in_pairs(const Columns& columns) {
+  Columns result;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    Lanes& lanes = result.emplace_back(columns[i]).lanes;
+    if (i + 1 == columns.size() || columns[i + 1].lanes.active != lanes.count) continue;
+    lanes = Lanes::first(2 * lanes.count, 2 * lanes.count);
+    ++i;
+  }
+  return result;
+}
+
 }  // namespace
 
 RegisterTiles::RegisterTiles(const Contraction& product, const Panel& panel)
@@ -144,10 +156,12 @@ void RegisterTiles::emit_parked(const Tile& tile, const Fetch& fetch) {
       done = frame_.name(frame_.evaluate(done) + select(fits, b.index(height), 0), p_.height);
     }
   }
+  const Columns finished = p_.finishes_pairs ? in_pairs(tile.columns) : tile.columns;
   const auto finish = [&] {
     frame_.loop(rows.count, [&](const Size& row) {
-      finish_row(tile, row, map_each(ir::axis_range(0, width), [&](int i) {
-                   return b.load({p_.type, tile.columns[i].lanes.count}, parked(row * width + i));
+      finish_row({rows, finished, tile.block}, row, map_each(finished, [&](const Column& column) {
+                   return b.load({p_.type, column.lanes.count},
+                                 parked(row * width + column.number - finished[0].number));
                  }));
     });
   };
