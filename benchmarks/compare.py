@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from contestants import BIN, Contestant, ferrule, time_in_turn
 from report import Row, draw, machine, summary, table
-from workloads import NETWORKS_AND_LOOPS, Workload, all_in, find_case, model_in
+from workloads import NARROW_MODELS, NETWORKS_AND_LOOPS, Workload, all_in, found, model_in
 
 HERE = Path(__file__).resolve().parent
 SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000"
@@ -109,10 +109,8 @@ def find_groups(cases: list[Path], scratch: Path, only: str) -> Iterator[Group]:
     """The programs, the kernels and the script for the idioms lie beside the first folder of cases."""
     shared = cases[0].parent
     yield Group("Real programs", all_in(shared / "programs"))
-    found = ((workload, find_case(cases, workload.case)) for workload in NETWORKS_AND_LOOPS)
-    yield Group(
-        "Networks and loops", [(workload, folder) for workload, folder in found if folder], tries_all=True
-    )
+    yield Group("Networks and loops", found(cases, NETWORKS_AND_LOOPS), tries_all=True)
+    yield Group("Narrow numbers", found(cases, NARROW_MODELS))
     if (shared / "idioms.py").exists():
         subprocess.run([sys.executable, shared / "idioms.py", scratch], check=True)
     kernels = all_in(shared / "kernels") + all_in(scratch)

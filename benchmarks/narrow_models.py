@@ -40,8 +40,6 @@ def result_of(model: Path, feeds: Feeds) -> Any:
 
 def write_case(folder: Path, source: Path, feeds: Feeds, narrow: Callable[[Path, Path], Any]) -> None:
     """One rounding that falls the other way spreads, so the tolerance is what narrowing itself changed."""
-    if (folder / "case.json").exists():
-        return
     folder.mkdir(parents=True, exist_ok=True)
     narrow(source, folder / "model.onnx")
     expected = result_of(folder / "model.onnx", feeds)
@@ -73,11 +71,14 @@ def write_minilm(cases: Path) -> None:
         "minilm_4_bits": to_four_bits,
     }
     for name, narrow in ways.items():
-        write_case(cases / name, published("model"), feeds, narrow)
+        if not (cases / name / "case.json").exists():
+            write_case(cases / name, published("model"), feeds, narrow)
 
 
-def write_resnet(cases: Path, scratch: Path) -> None:
+def write_resnet(folder: Path, scratch: Path) -> None:
     """ResNet-18, with random weights."""
+    if (folder / "case.json").exists():
+        return
     torch.manual_seed(0)
     form = transformers.ResNetConfig(
         depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512], layer_type="basic", num_labels=1000
@@ -91,7 +92,7 @@ def write_resnet(cases: Path, scratch: Path) -> None:
         unsigned = quantization.QuantType.QUInt8
         quantization.quantize_static(source, file, Samples(feeds), per_channel=True, activation_type=unsigned)
 
-    write_case(cases / "resnet18_int8", scratch / "resnet.onnx", feeds, narrow)
+    write_case(folder, scratch / "resnet.onnx", feeds, narrow)
 
 
 class DecodingStep(torch.nn.Module):  # type: ignore[misc]
@@ -143,7 +144,7 @@ def main() -> None:
     write_decoder(Path(sys.argv[1], "decoder_bf16"), torch.bfloat16, 0.05)
     write_minilm(Path(sys.argv[1]))
     with tempfile.TemporaryDirectory() as scratch:
-        write_resnet(Path(sys.argv[1]), Path(scratch))
+        write_resnet(Path(sys.argv[1], "resnet18_int8"), Path(scratch))
 
 
 if __name__ == "__main__":

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import onnx
-from contestants import BIN, Contestant, ferrule, time_in_turn
+from contestants import BIN, Contestant, compile_model, ferrule, time_in_turn
 from onnx import helper, numpy_helper
 from report import figure, markdown
-from workloads import Workload, find_case, model_in
+from workloads import NARROW_MODELS, Workload, find_case, found, model_in
 
 Lines = Iterator[list[str]]
 RANDOM = np.random.default_rng(0)
@@ -138,6 +138,22 @@ def tiers(cases: list[Path], scratch: Path) -> Lines:
             )
 
 
+def narrow(cases: list[Path], scratch: Path) -> Lines:
+    yield ["Model", "File, MB", "Library, MB"]
+    for workload, folder in found(cases, NARROW_MODELS):
+        compile_model(model_in(folder), scratch / "sized")
+        files = (model_in(folder), scratch / "sized/libsized.so")
+        yield [workload.case, *(figure(file.stat().st_size / 1e6) for file in files)]
+
+
+def decoding(cases: list[Path], scratch: Path) -> Lines:
+    yield ["One token of SmolLM2-135M-Instruct", "Milliseconds", "Speed over f32"]
+    steps = found(cases, [Workload("decoder_f32"), Workload("decoder_bf16")])
+    times = time_in_turn([start(workload, folder, scratch) for workload, folder in steps])
+    for (workload, _), time in zip(steps, times, strict=True):
+        yield [workload.case.removeprefix("decoder_"), figure(time / 1000), figure(times[0] / time)]
+
+
 def source(cases: list[Path], scratch: Path) -> Lines:
     forms = [(target, compiler) for target in ("native", "portable") for compiler in ("gcc", "clang-19")]
     yield ["Workload", *(f"`{target}`, {compiler}" for target, compiler in forms)]
@@ -218,7 +234,8 @@ def is_plain(model: Path) -> bool:
 
 
 PARTS: dict[str, Callable[[list[Path], Path], Lines]] = {
-    part.__name__: part for part in (products, sizes, threads, weights, tiers, source, derivatives, compiling)
+    part.__name__: part
+    for part in (products, sizes, threads, weights, tiers, narrow, decoding, source, derivatives, compiling)
 }
 
 

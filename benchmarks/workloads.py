@@ -47,9 +47,15 @@ def find_case(cases: list[Path], name: str) -> Path | None:
     return found
 
 
+def found(cases: list[Path], workloads: list[Workload]) -> list[tuple[Workload, Path]]:
+    return [(workload, folder) for workload in workloads if (folder := find_case(cases, workload.case))]
+
+
 def model_in(folder: Path) -> Path:
     return next(
-        path for pattern in ("model.jaxexport", "model.onnx", "*.onnx") for path in folder.glob(pattern)
+        path
+        for pattern in ("model.jaxexport", "model.onnx", "*.onnx", "*.pt2")
+        for path in folder.glob(pattern)
     )
 
 
@@ -60,6 +66,15 @@ def all_in(folder: Path) -> list[tuple[Workload, Path]]:
 def batches(case: str) -> list[Workload]:
     return [Workload(case, "batch 1", "_1"), Workload(case, "batch 25"), Workload(case, "batch 1,024", "_2")]
 
+
+NARROW_MODELS = [
+    Workload("resnet18_int8", "batch 1"),
+    Workload("mobilenetv2_qdq_int8", "batch 1"),
+    Workload("int8_dynamic_mlp", "batch 128"),
+    Workload("minilm_int8", "128 tokens"),
+    Workload("minilm_f16", "128 tokens"),
+    Workload("minilm_4_bits", "128 tokens"),
+]
 
 NETWORKS_AND_LOOPS = [
     *batches("mlp_tiny"),

@@ -212,11 +212,12 @@ class Fusion::Decisions {
     return evaluations >= kReadsWorthCopying * typical_count(node.types[0].shape);
   }
 
-  /// Quantised results are stored as bytes, unless they only lead to other bytes.
+  /// Quantised results are stored as bytes, unless the same kernel can go on to other bytes.
   bool is_worth_keeping_narrow(const Node& node, const std::vector<Use>& uses) const {
     if (!is_quantization(node.result()) || !epilogues_.contains(&node)) return false;
-    return std::ranges::any_of(
-        uses, [&](const Use& use) { return byte_width(groups_[use.group].results[0].element()) > 1; });
+    const Group& group = groups_[uses[0].group];
+    return uses.size() > 1 || !uses[0].views || !group.anchors.empty() ||
+           byte_width(group.results[0].element()) > 1;
   }
 
   void decide(const Node& node) {

@@ -124,6 +124,8 @@ constexpr Cost kCheapestCopiedPanel = 4;
 /// On a Cortex-M, what the addresses leave of the registers for integers, and the columns of a lone row.
 constexpr int kIntegerRegisters = 8;
 constexpr int kMostIntegerColumns = 4;
+/// The second halves of four columns and of a row, and the products on their way to the sums.
+constexpr int kRegistersForHalves = 8;
 /// Tiles with no more multiply-adds than this take two terms in each turn of their loop.
 constexpr int kSmallTile = 12;
 /// Beyond this, the results of a tile's rows are computed in a loop, which leaves registers for constants.

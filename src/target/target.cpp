@@ -66,8 +66,8 @@ std::optional<ShortDot> Target::own_short_dot() const {
   using enum ElementType;
   // Without VNNI, the product of bytes saturates, so that of pairs of 16 bits stands in for it.
   if (architecture == Architecture::X86) return has_extension ? ShortDot{U8, I8} : ShortDot{I16, I16};
-  // A Cortex-M takes the four bytes as two pairs.
-  return has_extension || is_bare_metal() ? std::optional(ShortDot{I8, I8}) : std::nullopt;
+  // Plain NEON and a Cortex-M take the four bytes as two pairs.
+  return architecture != Architecture::Any ? std::optional(ShortDot{I8, I8}) : std::nullopt;
 }
 
 std::optional<ShortDot> Target::small_short_dot() const {

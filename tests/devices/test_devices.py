@@ -13,7 +13,7 @@ from device_support import on_device, under_oclgrind
 from support import FERRULE, ROOT, SHARED, execute, ferrule, needs_shared
 
 PTXAS = Path(os.environ.get("FERRULE_PTXAS", "ptxas"))
-CASES = sorted(path.parent for path in SHARED.glob("cases/*/case.json"))
+CASES = sorted(path.parent for kind in ("cases", "quantised") for path in SHARED.glob(f"{kind}/*/case.json"))
 OTHERS = sorted(
     path.parent for kind in ("wrong", "refused", "programs") for path in SHARED.glob(f"{kind}/*/case.json")
 )

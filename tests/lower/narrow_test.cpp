@@ -19,7 +19,7 @@ using library::along;
 std::vector<target::Target> targets() {
   std::vector<target::Target> all = map_each(runnable_targets(), target_named);
   if (all[0].gpu) return all;
-  for (const char* name : {"x86-64-v3+vnni", "aarch64+dotprod", "aarch64"}) {
+  for (const char* name : {"x86-64-v3+vnni", "aarch64", "portable"}) {
     target::Target other = all[0];
     other.short_dot = target::find_target(name).short_dot;
     all.push_back(other);

@@ -137,7 +137,11 @@ constexpr auto kRows = std::to_array<Row>({
      "c);\n#endif"},
     {"dot_i8", For::Integers, kTernary,
      "#if defined(__ARM_FEATURE_DOTPROD)\nreturn ($T)vdotq_s32((int32x4_t)c, (int8x16_t)a, "
-     "(int8x16_t)b);\n#else\n"
+     "(int8x16_t)b);\n"
+     "#elif defined(__aarch64__)\nconst int16x8_t low = vmull_s8(vget_low_s8((int8x16_t)a), "
+     "vget_low_s8((int8x16_t)b));\n"
+     "return c + ($T)vpaddq_s32(vpaddlq_s16(low), vpaddlq_s16(vmull_high_s8((int8x16_t)a, "
+     "(int8x16_t)b)));\n#else\n"
      "for (int i = 0; i < 32; i += 8) c += ($T)(($I)(a << i) >> 24) * ($T)(($I)(b << i) >> 24);\nreturn "
      "c;\n#endif"},
 });

@@ -45,9 +45,23 @@ Value* emit_short_dot(const target::Target& target, llvm::IRBuilder<>& b, const 
   const auto parts = [&](Value* words, unsigned width) {
     return b.CreateBitCast(words, llvm::FixedVectorType::get(b.getIntNTy(width), bits / width));
   };
-  if (target.architecture == target::Architecture::Arm64)
+  if (target.architecture == target::Architecture::Arm64 && target.has_extension)
     return b.CreateIntrinsic(totals->getType(), intrinsic::aarch64_neon_sdot,
                              {totals, parts(left, 8), parts(right, 8)});
+  if (target.architecture == target::Architecture::Arm64) {
+    for (const int first : {0, 1}) {
+      const auto pairs = [&](Value* words) {
+        Value* chosen =
+            b.CreateShuffleVector(parts(words, 16), std::array{first, first + 2, first + 4, first + 6});
+        return b.CreateBitCast(chosen, llvm::FixedVectorType::get(b.getInt8Ty(), 8));
+      };
+      Value* products = b.CreateIntrinsic(llvm::FixedVectorType::get(b.getInt16Ty(), 8),
+                                          intrinsic::aarch64_neon_smull, {pairs(left), pairs(right)});
+      totals = b.CreateAdd(totals,
+                           b.CreateIntrinsic(totals->getType(), intrinsic::aarch64_neon_saddlp, {products}));
+    }
+    return totals;
+  }
   static constexpr std::array kBytes{intrinsic::x86_avx512_vpdpbusd_128, intrinsic::x86_avx512_vpdpbusd_256,
                                      intrinsic::x86_avx512_vpdpbusd_512};
   static constexpr std::array kPairs{intrinsic::x86_sse2_pmadd_wd, intrinsic::x86_avx2_pmadd_wd,

@@ -236,11 +236,15 @@ class Translator {
     llvm::BasicBlock* after = new_block();
     b_.CreateCondBr(b_.CreateICmpSGT(count, b_.getInt64(0)), head, after);
     b_.SetInsertPoint(head);
-    llvm::PHINode* index = b_.CreatePHI(b_.getInt64Ty(), 2);
-    values_[id] = index;
+    // A Cortex-M would count 64 bits in two of its few registers.
+    const auto* known = llvm::dyn_cast<llvm::ConstantInt>(count);
+    if (target_.is_bare_metal() && known != nullptr && known->getValue().isIntN(31))
+      count = b_.CreateTrunc(count, b_.getInt32Ty());
+    llvm::PHINode* index = b_.CreatePHI(count->getType(), 2);
+    values_[id] = b_.CreateZExt(index, b_.getInt64Ty());
     translate(body);
-    Value* next = b_.CreateAdd(index, b_.getInt64(1), "", true, true);
-    index->addIncoming(b_.getInt64(0), before);
+    Value* next = b_.CreateAdd(index, llvm::ConstantInt::get(count->getType(), 1), "", true, true);
+    index->addIncoming(llvm::ConstantInt::get(count->getType(), 0), before);
     index->addIncoming(next, b_.GetInsertBlock());
     llvm::BranchInst* again = b_.CreateCondBr(b_.CreateICmpNE(next, count), head, after);
     if (b_.GetInsertBlock() == head && repays_alignment(count)) align_loop(*again);

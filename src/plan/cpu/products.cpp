@@ -163,8 +163,11 @@ class ProductChooser {
   bool has_few_registers() const { return target_.is_bare_metal() && is_integer(p_.type); }
   int registers() const {
     if (has_few_registers()) return kIntegerRegisters;
-    // The product for small weights keeps a vector of ones.
-    return target_.vector_registers - (p_.short_dot && p_.short_dot == target_.small_short_dot() ? 1 : 0);
+    // The product for small weights keeps a vector of ones, and plain NEON's has each operand in two halves.
+    if (p_.short_dot && p_.short_dot == target_.small_short_dot()) return target_.vector_registers - 1;
+    const bool has_halves =
+        p_.short_dot && target_.architecture == target::Architecture::Arm64 && !target_.has_extension;
+    return target_.vector_registers - (has_halves ? kRegistersForHalves : 0);
   }
   int most_columns() const { return has_few_registers() ? kMostIntegerColumns : kMostColumns; }
 
@@ -332,7 +335,7 @@ class ProductChooser {
     for (int rows = 1; rows <= p_.height; ++rows)
       p_.splits[rows] = {sums_for(rows, p_.width), sums_for(rows, 1), sums_for(std::max(rows, 2), 1)};
     p_.unrolled_terms = kShortAxis;
-    p_.doubled_vectors = kSmallTile;
+    p_.doubled_vectors = has_few_registers() ? 0 : kSmallTile;
     p_.most_finished = static_cast<int>(kLargestEpilogue / domain_.survey().cost);
     p_.finishes_pairs = has_chain_to_pair(domain_.survey(), target_);
     p_.fewest_turned_lanes = kFewestLanes;

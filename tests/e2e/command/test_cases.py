@@ -25,7 +25,11 @@ def test_case_gives_its_framework_results(case, model):
     assert " 0 failed" in done.stdout
 
 
-FAULTS = [path.parent for kind in ["wrong", "refused"] for path in sorted(SHARED.glob(f"{kind}/*/case.json"))]
+FAULTS = [
+    path.parent
+    for kind in ["wrong", "refused", "quantised"]
+    for path in sorted(SHARED.glob(f"{kind}/*/case.json"))
+]
 
 
 @needs_shared

@@ -1,5 +1,5 @@
-/* A Cortex-M image that calls a package named `model` on the rows of input.h, and writes the result's bytes
- * to out.bin by semihosting. It has no heap and no C library. */
+/* A Cortex-M image that calls a package named `model` on the sizes and numbers of input.h, and writes the
+ * result's bytes to out.bin by semihosting. It has no heap and no C library. */
 #include "input.h"
 #include "model.h"
 
@@ -26,7 +26,7 @@ void reset(void) {
   *(volatile uint32_t*)0xe000ed88 |= 0xf << 20; /* Switches the floating-point unit on. */
   __asm__ volatile("dsb\n isb");
   ferrule_context_init(&context, workspace, sizeof workspace);
-  if (model_main(&context, ROWS, INPUT, output) != FERRULE_OK) stop();
+  if (model_main(&context, SIZES INPUT, output) != FERRULE_OK) stop();
   const uintptr_t name[] = {(uintptr_t)"out.bin", WRITE_BINARY, 7};
   const uintptr_t block[] = {ask_host(OPEN, (uintptr_t)name), (uintptr_t)output, sizeof output};
   ask_host(WRITE, (uintptr_t)block);

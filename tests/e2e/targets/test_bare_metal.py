@@ -1,8 +1,12 @@
 """Cortex-M images under QEMU, and the bound on loops that hard deadlines need."""
 
+import json
+import re
+
 import jax
 import numpy as np
 import pytest
+from quantized_support import save_small_network
 from routine_support import save_routines
 
 from support import EXAMPLE, ROOT, SHARED, call, execute, ferrule, needs_shared, refusal
@@ -15,12 +19,13 @@ LAYOUT = """SECTIONS {
 BOARDS = [("cortex-m4f", "mps2-an386"), ("cortex-m7", "mps2-an500")]
 
 
-def run_image(folder, model, target, board, x, want):
+def run_image(folder, model, target, board, x, want, has_rows=True):
     ferrule("compile", model, "-o", folder / "model", "--name", "model", "--target", target)
     assert not (folder / "model/libmodel.so").exists()
     numbers = ", ".join(float(number).hex() for number in x.ravel())
+    sizes = f"{len(x)}," if has_rows else ""
     (folder / "input.h").write_text(
-        f"#define ROWS {len(x)}\n#define OUTPUT_COUNT {want.size}\n"
+        f"#define SIZES {sizes}\n#define OUTPUT_COUNT {want.size}\n"
         f"static const float INPUT[] = {{{numbers}}};\n"
     )
     (folder / "layout.ld").write_text(LAYOUT)
@@ -71,6 +76,22 @@ def test_a_softmax_layer(tmp_path, target, board):
     spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 7"), np.float32)
     (tmp_path / "f").write_bytes(jax.export.export(function)(spec).serialize())
     run_image(tmp_path, tmp_path / "f", target, board, x, np.asarray(function(x)))
+
+
+def test_a_quantised_network_has_the_flash_and_ram_that_the_manual_gives(tmp_path):
+    model, image, want = save_small_network(tmp_path)
+    run_image(tmp_path, model, *BOARDS[0], image, want, has_rows=False)
+    sizes = execute("size", "--totals", tmp_path / "model/libmodel.a").stdout.splitlines()[-1].split()
+    (function,) = json.loads((tmp_path / "model/manifest.json").read_text())["functions"]
+    found = {
+        "Flash": int(sizes[0]),
+        "Workspace": int(function["workspace_bytes"]),
+        "Stack": function["stack_bytes"],
+    }
+    manual = (ROOT / "docs/deploying.md").read_text()
+    for name, size in found.items():
+        assert 0.9 < size / 1000 / float(re.search(rf"\| {name}.*\| ([\d.]+) KB \|", manual)[1]) < 1.1, found
+    assert sizes[1] == "0"
 
 
 def test_routines(tmp_path):

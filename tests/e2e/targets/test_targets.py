@@ -3,30 +3,15 @@
 import json
 import platform
 import re
-import subprocess
 
 import numpy as np
 import pytest
+from emulation_support import emulate, inner_loops
 from routine_support import save_routines
 
 from support import EXAMPLE, ROOT, SHARED, call, execute, ferrule, needs_shared, node, refusal, save_model
 
-CASES = sorted(path.parent for path in SHARED.glob("cases/*/case.json"))
-
-
-def emulate(folder, model, target, inputs, *qemu_flags, options=()):
-    architecture = "x86_64" if target.startswith("x86") else "aarch64"
-    package, program = folder / "model", folder / "program"
-    ferrule("compile", model, "-o", package, "--name", "model", "--target", target, *options)
-    flags = f"--target={architecture}-linux-gnu -ffreestanding -nostdlib -static"
-    flags += " -fuse-ld=lld -Wl,-e,start -mstackrealign"
-    caller = ROOT / "tests/e2e/targets/freestanding_caller.c"
-    execute("clang-19", *flags.split(), "-I", package, caller, package / "libmodel.a", "-o", program)
-    extents = np.array([extent for array in inputs for extent in array.shape], np.int64)
-    message = b"".join(array.tobytes() for array in [extents, *inputs])
-    return subprocess.run(
-        [f"qemu-{architecture}", *qemu_flags, program], input=message, capture_output=True, timeout=120
-    )
+CASES = sorted(path.parent for kind in ("cases", "quantised") for path in SHARED.glob(f"{kind}/*/case.json"))
 
 
 def check_output(done, case, expected):
@@ -135,12 +120,7 @@ def test_inner_loops_of_products_are_vectorised_with_no_spills(tmp_path, target,
     weights = {"w": np.random.default_rng(0).normal(size=(100, width)).astype(np.float32)}
     model = save_model(tmp_path / "layer.onnx", nodes, {"x": ["b", 100]}, ["y"], weights)
     text = ferrule("inspect", model, "--after", "codegen", "--target", target).stdout
-    blocks = re.split(r"^(\.LBB\w+):.*$", text, flags=re.MULTILINE)
-    loops = [
-        body[: body.index(label)]
-        for label, body in zip(blocks[1::2], blocks[2::2], strict=True)
-        if label in body
-    ]
+    loops = inner_loops(text)
     products = [body for body in loops if len(re.findall(multiply_add, body)) >= 12 and "div" not in body]
     assert products
     assert not [body for body in products if re.search(r"%rsp|\[sp", body)]
