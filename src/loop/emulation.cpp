@@ -76,10 +76,13 @@ bool is_missing(const Instruction& instruction, const target::Target& target) {
     case Opcode::Fma: return !target.has_fma(type.element == ElementType::F64);
     // Only AVX-512 has it, and it is used on whole vectors alone.
     case Opcode::Scale: return target.vector_bytes != 64 || bytes != 64;
-    case Opcode::ShortDot:
-      return (target.own_short_dot() != kind_of(instruction) &&
-              target.small_short_dot() != kind_of(instruction)) ||
-             (target.has_vectors() && bytes < 16);
+    case Opcode::ShortDot: {
+      const target::ShortDot kind = kind_of(instruction);
+      const bool is_known =
+          target.own_short_dot() == kind ||
+          (target.architecture == target::Architecture::X86 && kind.largest_right < INT8_MAX);
+      return !is_known || (target.has_vectors() && bytes < 16);
+    }
     case Opcode::Half: return !target.converts_halves;
     default: return false;
   }

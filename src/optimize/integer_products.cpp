@@ -56,11 +56,6 @@ std::optional<Factor> factor_of(const Scaled& x, const Shape& shape, const Axes&
                 *kept, *scale};
 }
 
-bool is_zero(Value x) {
-  const std::optional<Tensor> known = known_elements(x);
-  return known && *known == Tensor(known->type(), known->dims());
-}
-
 Value transposed_beneath_pad(Value x, const Axes& order) {
   const auto* op = x.as<Pad>();
   if (op == nullptr) return transpose(x, order);
@@ -103,22 +98,30 @@ Value as_integer_product(const Product& product, const Scaled& left, const Scale
   const auto rows_as = [&](ElementType steps) {
     return factor_of(left, product.left.shape(), form.left_contracted, steps);
   };
-  const bool is_small =
-      forms.largest_small_weight && is_small_bytes(right.steps, *forms.largest_small_weight);
-  std::optional<Factor> a = rows_as(!has_short_dot ? left.steps.element() : is_small ? U8 : *forms.row_type);
+  const Value nibbles = has_short_dot
+                            ? nibbles_in_groups(apply_views(right.views, right.steps), form.right_contracted)
+                            : Value{};
+  std::optional<Factor> a = rows_as(nibbles ? I8 : has_short_dot ? *forms.row_type : left.steps.element());
   if (!a) a = rows_as(I16);
-  const std::optional<Factor> b = factor_of(right, product.right.shape(), form.right_contracted,
-                                            has_short_dot ? I8 : right.steps.element());
+  std::optional<Factor> b = factor_of(right, product.right.shape(), form.right_contracted,
+                                      has_short_dot && !nibbles ? I8 : right.steps.element());
   if (!a || !b) return {};
+  if (nibbles) b = {nibbles, b->zero + (is_signed(right.steps.element()) ? 8 : 0), b->scale};
 
-  Product exact{a->steps, b->steps, form};
   const bool suits_floats = forms.prefers_floats && product.is_depthwise() && is_float(type) &&
                             provably_at_most(element_count(terms), kMostTermsInFloats / 2);
   const ElementType sums = suits_floats ? F32 : I32;
-  exact.form.accumulator = sums;
-  if (has_short_dot) exact = with_features_last(exact);
-  Value total = has_short_dot && forms.row_type == I16 ? by_winograd(exact) : Value{};
-  if (!total) total = exact.result();
+  const auto of_steps = [&] {
+    Product exact{a->steps, b->steps, form};
+    exact.form.accumulator = sums;
+    return has_short_dot ? with_features_last(exact) : exact;
+  };
+  Value total = has_short_dot && forms.row_type == I16 ? by_winograd(of_steps()) : Value{};
+  if (!total && has_short_dot && forms.largest_small_weight &&
+      is_small_bytes(right.steps, *forms.largest_small_weight)) {
+    if (const std::optional<Factor> bytes = rows_as(U8)) a = bytes;
+  }
+  if (!total) total = of_steps().result();
 
   const auto batch = static_cast<int>(form.left_batch.size());
   const int middle = product.left.rank() - static_cast<int>(terms.size());

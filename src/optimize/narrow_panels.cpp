@@ -26,12 +26,17 @@ Value from_packed(Value x, int axis) {
   return slice_axis(library::regroup(halves, axis, axis + 2, {2 * shape[axis]}), axis, 0, x.extent(axis));
 }
 
-Value converted_from_nibbles(Value x) {
-  while (x.as<Reshape>() || x.as<Transpose>() || x.as<Slice>() || x.as<Convert>()) x = x.operand(0);
-  return has_nibbles(x) ? x : Value{};
+}  // namespace
+
+int64_t tile_width(int64_t columns) {
+  const auto width = std::ranges::find_if(kTileWidths, [&](int64_t each) { return columns % each == 0; });
+  return width == kTileWidths.end() ? columns : *width;
 }
 
-}  // namespace
+Value repacked(Value zero, int axis) {
+  const Value own = zero.as<Convert>() ? zero.operand(0) : zero;
+  return has_nibbles(own) && own.extent(axis) != 1 ? convert(from_packed(own, axis), zero.element()) : zero;
+}
 
 Value as_narrow_panel(const Product& product, const Scaled& right) {
   const Dot& form = product.form;
@@ -52,9 +57,7 @@ Value as_narrow_panel(const Product& product, const Scaled& right) {
   add_view(transpose(steps, order));
   const Shape ordered = steps.shape();
   const int64_t columns = ordered[at].constant();
-  const auto width = std::ranges::find_if(kTileWidths, [&](int64_t each) { return columns % each == 0; });
-  const int64_t tiles = width == kTileWidths.end() ? 1 : columns / *width;
-  add_view(library::regroup(steps, at, at + 1, {tiles, columns / tiles}));
+  add_view(library::regroup(steps, at, at + 1, {columns / tile_width(columns), tile_width(columns)}));
   const int last = steps.rank() - 1;
   add_view(move_axis(steps, at + 1, last));
 
@@ -62,10 +65,7 @@ Value as_narrow_panel(const Product& product, const Scaled& right) {
   const std::optional<Runs> scale = apply_views(views, right.scale);
   if (zero.has_value() != right.zero.has_value() || scale.has_value() != right.scale.has_value()) return {};
 
-  if (const Value packed = zero ? converted_from_nibbles(zero->values) : Value{};
-      packed && zero->varies_along({last - 1}))
-    zero->values =
-        convert(from_packed(convert(zero->values, packed.element()), last - 1), zero->values.element());
+  if (zero) zero->values = repacked(zero->values, last - 1);
   const Value panel =
       convert(dequantized(has_nibbles(steps) ? from_packed(steps, last - 1) : steps, zero, scale),
               product.right.element());

@@ -77,6 +77,9 @@ class Narrower : public Rewriter {
       if (is_binary(exact, BinaryOp::Multiply)) scaled_sums_.insert(exact);
       return exact;
     }
+    if (const Value blocks =
+            left && right && forms_.row_type ? as_block_products(product, *left, *right) : Value{})
+      return blocks;
     const ElementType type = product.left.element();
     if (!right || is_complex(type)) return is_half(type) ? in_singles(product) : Value{};
     if (right->is_exact() && !has_nibbles(right->steps)) {

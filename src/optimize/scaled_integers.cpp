@@ -127,6 +127,12 @@ std::optional<Scaled> as_formula(Value x) {
 bool Runs::varies_along(const Axes& axes) const { return !long_axes(pick(values.shape(), axes)).empty(); }
 
 std::optional<Runs> Runs::through(const Node& view) const {
+  // So a view of narrow constants is folded, and only the conversion is left to the call.
+  if (values.as<Convert>()) {
+    std::optional<Runs> own = Runs{values.operand(0), lengths}.through(view);
+    if (own) own->values = convert(own->values, values.element());
+    return own;
+  }
   const Shape& shape = view.types[0].shape;
   if (const auto* op = view.as<Transpose>())
     return Runs{transpose(values, op->permutation), pick(lengths, op->permutation)};

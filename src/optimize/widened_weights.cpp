@@ -63,6 +63,11 @@ std::optional<Tensor> known_elements(Value value) {
   return sources && !sources->has_weight ? std::optional(evaluated(value)) : std::nullopt;
 }
 
+bool is_zero(Value value) {
+  const std::optional<Tensor> known = known_elements(value);
+  return known && *known == Tensor(known->type(), known->dims());
+}
+
 bool widens_weights(const Op& op, const Values& operands, const Type& result) {
   if (!is_cheap(op) || !is_static(result.shape) || is_complex(result.element)) return false;
   Sources sources;

@@ -24,6 +24,9 @@ Tensor evaluated(ir::Value value);
 /// Likewise, if it is a short and cheap one.
 std::optional<Tensor> known_elements(ir::Value value);
 
+/// True if those are known, and have no bit set.
+bool is_zero(ir::Value value);
+
 /// True if `op` on these operands is such a formula, with a result of this type that would take more room.
 bool widens_weights(const ir::Op& op, const ir::Values& operands, const ir::Type& result);
 inline bool is_widened_weight(ir::Value value) {

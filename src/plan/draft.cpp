@@ -1,6 +1,5 @@
 #include "plan/draft.hpp"
 
-#include "optimize/queries.hpp"
 #include "plan/cpu/choices.hpp"
 #include "plan/device/choices.hpp"
 #include "plan/profile.hpp"
@@ -212,9 +211,7 @@ Step Draft::call_for(const Task& task) {
     outlined.kernel.apart_axes = device::apart_axes(*task.work.node);
   outlined.kernel.has_far_weights =
       !outlined.kernel.known.empty() && fusion.constant_bytes() > target.l2_bytes;
-  if (const auto small = target.small_short_dot(); small && task.work.product())
-    outlined.kernel.has_small_weights =
-        optimize::is_small_bytes(task.work.anchors[0]->operands[1], small->largest_right);
+  if (task.work.product()) outlined.kernel.short_dot = cpu::short_dot_by_range(*task.work.anchors[0], target);
   const std::shared_ptr<const Graph> own_graph = outlined.kernel.graph;  // The leaves point into it.
   Call call{kernels_.add(std::move(outlined.kernel), target, options), {}, outlined.indices};
   const Kernel& kernel = kernels_[call.kernel];

@@ -21,8 +21,8 @@ struct Kernel {
   Index indices;  ///< The variables that stand for indices of the caller's loops.
   /// The operands of its product that are there before any call. Each has an argument to itself.
   std::unordered_set<ir::Value> known;
-  /// No element of its product's right operand is beyond what the target's `small_short_dot` takes.
-  bool has_small_weights = false;
+  /// For its product, where the range of the right operand allows another than the target's usual one.
+  std::optional<target::ShortDot> short_dot;
   int array_count = 0;  ///< The arguments for leaves and outputs. Scratch follows them.
 
   // Where it runs.

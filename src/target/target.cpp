@@ -75,6 +75,11 @@ std::optional<ShortDot> Target::small_short_dot() const {
   return ShortDot{ElementType::U8, ElementType::I8, INT16_MAX / (2 * UINT8_MAX)};
 }
 
+std::optional<ShortDot> Target::nibble_short_dot() const {
+  if (!short_dot || short_dot->left == ElementType::I8) return short_dot;
+  return ShortDot{ElementType::I8, ElementType::U8, 15};
+}
+
 std::vector<Target> Target::tiers() const {
   std::vector<Target> all{*this};
   for (const Target& known : known_targets()) {

@@ -90,6 +90,8 @@ struct Target {
   std::optional<ShortDot> own_short_dot() const;
   /// A faster one for small weights, where the usual one takes only two terms.
   std::optional<ShortDot> small_short_dot() const;
+  /// One for I8 by numbers from 0 to 15.
+  std::optional<ShortDot> nibble_short_dot() const;
   /// "vnni" or "dotprod"
   std::string_view extension_name() const { return architecture == Architecture::X86 ? "vnni" : "dotprod"; }
 

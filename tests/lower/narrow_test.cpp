@@ -154,6 +154,28 @@ TEST(NarrowProducts, DequantiseWeightsByBlocks) {
   }
 }
 
+TEST(NarrowProducts, OfBytesAndBlocksOfFourBitsAreExact) {
+  for (const uint32_t seed : test_seeds(25)) {
+    SCOPED_TRACE(seed);
+    QuantizedProgram p(seed);
+    const int64_t block = p.one_of({16, 32});
+    const int64_t blocks = p.one_of({1, 2, 3});
+    const int64_t n = p.one_of({5, 40, 48, 128});
+    const Size m = p.size(p.one_of({1, 4, 29}), true);
+    const auto spread = [&](Value x) { return library::repeat_each(x, 1, block); };
+    const ElementType type = p.any_byte();
+    const Value zero = p.chance(2) ? Value{} : spread(p.nibbles(type, {n, blocks}));
+    const Value steps = p.nibbles(type, {n, blocks * block});
+    const Value weights = library::dequantize(steps, zero, spread(p.scales({n, blocks}, true)));
+    const Value rows = p.bytes(p.any_byte(), {m, blocks * block}, false);
+    const Value scale =
+        p.chance(2) ? spread(p.scales({m, blocks}, false)) : along(p.scales({m}, false), rows, {0});
+    p.function.add_output("y",
+                          dot(library::dequantize(rows, any_zero(p, rows, 0), scale), weights, {{1}, {1}}));
+    expect_exact(p, seed);
+  }
+}
+
 TEST(NarrowProducts, WidenHalvesInRegisters) {
   for (const uint32_t seed : test_seeds(20)) {
     SCOPED_TRACE(seed);

@@ -132,7 +132,8 @@ constexpr auto kRows = std::to_array<Row>({
      "#elif defined(__AVXVNNI__) && $W < 64\nreturn ($T)$mm_dpbusd_avx_epi32(($Z)c, ($Z)a, ($Z)b);\n#else\n"
      "for (int i = 0; i < 32; i += 8) c += (a << i >> 24) * ($T)(($I)(b << i) >> 24);\nreturn c;\n#endif"},
     {"dot_u8_small", For::Integers, kTernary,
-     "#if ($W == 16 && defined(__SSE4_1__)) || ($W == 32 && defined(__AVX2__)) || defined(__AVX512BW__)\n"
+     "#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)\nreturn $dot_u8(a, b, c);\n"
+     "#elif ($W == 16 && defined(__SSE4_1__)) || ($W == 32 && defined(__AVX2__)) || defined(__AVX512BW__)\n"
      "return $dot_i16(($T)$mm_maddubs_epi16(($Z)a, ($Z)b), $splat(0x10001), c);\n#else\nreturn $dot_u8(a, b, "
      "c);\n#endif"},
     {"dot_i8", For::Integers, kTernary,

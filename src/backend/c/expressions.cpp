@@ -169,8 +169,10 @@ Expressions::Text Expressions::make(Id id) {
     case Opcode::Fma: return {call(immediate != 0 ? "multiply_add" : "fma", type, each())};
     case Opcode::ShortDot: {
       const target::ShortDot kind = kind_of(instruction);
-      return {call(format("dot_{}{}", to_string(kind.left), kind.largest_right < INT8_MAX ? "_small" : ""),
-                   type, each())};
+      std::vector<std::string> operands = each();
+      if (kind.right == ElementType::U8) std::swap(operands[0], operands[1]);
+      return {call(kind.largest_right < INT8_MAX ? "dot_u8_small" : format("dot_{}", to_string(kind.left)),
+                   type, operands)};
     }
     case Opcode::Splat:
       if (!is_mask(instruction.type)) return {call("splat", type, each())};

@@ -70,8 +70,9 @@ Value* emit_short_dot(const target::Target& target, llvm::IRBuilder<>& b, const 
                                          intrinsic::x86_avx2_pmadd_ub_sw,
                                          intrinsic::x86_avx512_pmaddubs_w_512};
   const size_t width = bits / 256;
+  if (kind.right == ElementType::U8) std::swap(left, right);
   if (target.has_extension) return b.CreateIntrinsic(kBytes.at(width), {}, {totals, left, right});
-  if (kind.left == ElementType::U8) {
+  if (kind.terms() == 4) {
     left = b.CreateIntrinsic(kBytePairs.at(width), {}, {parts(left, 8), parts(right, 8)});
     right = llvm::ConstantInt::get(left->getType(), 1);
   }

@@ -5,6 +5,7 @@
 #include "library/indexing.hpp"
 #include "library/precision.hpp"
 #include "library/quantization.hpp"
+#include "library/slopes.hpp"
 
 namespace ferrule::import::onnx {
 namespace {
@@ -71,8 +72,19 @@ Shape packed_shape(Shape shape, int64_t bits) {
 
 Value middle_step(const Node& node, int64_t bits) { return integer(node.graph(), U8, 1 << (bits - 1)); }
 
+/// As bytes with a scale for each block of its last axis. Its derivative is that of `x` itself.
+Value in_blocks_of_bytes(Value x, int64_t block) {
+  const int last = x.rank() - 1;
+  const Value blocks = library::regroup(x, last, last + 1, {floor_div(x.extent(last), block), block});
+  const Value peak = reduce(ir::BinaryOp::Max, abs(blocks), {last + 1});
+  const auto spread = [&](Value y) { return library::repeat_each(y, last, block); };
+  const Value steps = library::quantize(x * spread(select(equal(peak, 0), 0, INT8_MAX / peak)), {}, I8);
+  return library::with_slope_of(library::dequantize(steps, {}, spread(peak / INT8_MAX)), x);
+}
+
 Value product_with_blocks(Node& node) {
-  node.ignore({"accuracy_level"});  // It allows less precision, and never asks for that.
+  constexpr int64_t kInputOfBytes = 4;
+  const bool allows_bytes = node.integer("accuracy_level", 0) == kInputOfBytes;
   node.allow_only("weight_prepacked", 0);
   node.refuse_input(4, "g_idx");
   const int64_t bits = bit_count(node);
@@ -98,7 +110,10 @@ Value product_with_blocks(Node& node) {
                           ? table(3, blocks)
                           : unpacked(table(3, packed_shape(blocks, bits)), bits, blocks[1]));
   }
-  const Value x = widened(node.input(0));
+  Value x = widened(node.input(0));
+  if (allows_bytes && bits == 4 && is_integer(zero.element()) && x.rank() > 0 &&
+      x.shape().back() == blocks[1] * block)
+    x = in_blocks_of_bytes(x, block);
   const Value y = dot(x, library::dequantize(steps, zero, scale), {{to_axis(-1, x.rank())}, {1}});
   return convert(with_bias(node, y, 5), node.input(0).element());
 }

@@ -22,6 +22,8 @@ void choose_map(Kernel& kernel, const target::Target& target);
 void choose_scatter(Kernel& kernel, const target::Target& target);
 void choose_cumulative(Kernel& kernel, const target::Target& target);
 void choose_reduction(Kernel& kernel, const target::Target& target, const Options& options);
+/// An instruction that is exact for this Dot only because of what its right operand holds.
+std::optional<target::ShortDot> short_dot_by_range(const ir::Node& product, const target::Target& target);
 /// False if the product's shape leaves register tiles nothing to reuse.
 bool choose_product(Kernel& kernel, const target::Target& target, const Options& options);
 

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cmath>
 
+#include "optimize/queries.hpp"
+#include "optimize/scaled_integers.hpp"
 #include "plan/cpu/choices.hpp"
 #include "plan/cpu/nests.hpp"
 #include "plan/tuning.hpp"
@@ -145,15 +147,15 @@ class ProductChooser {
   }
   /// Where its factors hold the operands as they are.
   void choose_short_dot() {
-    const bool is_small =
-        kernel_.has_small_weights && p_.panel == 1 && node_.operands[0].element() == ElementType::U8;
-    const std::optional<target::ShortDot> kind = is_small ? target_.small_short_dot() : target_.short_dot;
+    const bool is_chosen = kernel_.short_dot && p_.panel == 1;
+    const std::optional<target::ShortDot> kind = is_chosen ? kernel_.short_dot : target_.short_dot;
     const auto holds = [&](ElementType factor, int position) {
       const ElementType own = node_.operands[position].element();
       return own == factor || byte_width(own) < byte_width(factor);
     };
-    if (p_.type != ElementType::I32 || !kind || !holds(kind->left, 1 - p_.panel) ||
-        !holds(kind->right, p_.panel) || provably_at_most(p_.summed.back().extent, 1))
+    if (p_.type != ElementType::I32 || !kind ||
+        (!is_chosen && !(holds(kind->left, 1 - p_.panel) && holds(kind->right, p_.panel))) ||
+        provably_at_most(p_.summed.back().extent, 1))
       return;
     p_.short_dot = kind;
     element_bytes_ = byte_width(kind->right);
@@ -164,7 +166,8 @@ class ProductChooser {
   int registers() const {
     if (has_few_registers()) return kIntegerRegisters;
     // The product for small weights keeps a vector of ones, and plain NEON's has each operand in two halves.
-    if (p_.short_dot && p_.short_dot == target_.small_short_dot()) return target_.vector_registers - 1;
+    if (p_.short_dot && p_.short_dot->largest_right < INT8_MAX && !target_.has_extension)
+      return target_.vector_registers - 1;
     const bool has_halves =
         p_.short_dot && target_.architecture == target::Architecture::Arm64 && !target_.has_extension;
     return target_.vector_registers - (has_halves ? kRegistersForHalves : 0);
@@ -266,9 +269,11 @@ class ProductChooser {
     if ((across && *across <= 1) || p_.lies_folded) {
       const bool is_far =
           reuse > kRowsThatRepayCopying && !fits(p_.length() * p_.across.extent, target_.l1_bytes);
+      const bool is_widened = p_.lies_folded && element_bytes_ > 1;
       // Each tile would work the same vectors out again.
       const bool is_dear = !target_.is_bare_metal() && reuse > p_.height &&
-                           (p_.short_dot || survey_of(p_.panel).cost > kCheapestCopiedPanel);
+                           ((p_.short_dot && !p_.lies_folded) || is_widened ||
+                            survey_of(p_.panel).cost > kCheapestCopiedPanel);
       if (is_far || is_dear) p_.source = Source::Copied;
       return true;
     }
@@ -375,6 +380,16 @@ class ProductChooser {
 };
 
 }  // namespace
+
+std::optional<target::ShortDot> short_dot_by_range(const ir::Node& product, const target::Target& target) {
+  const ElementType rows = product.operands[0].element();
+  const ir::Value right = product.operands[1];
+  if (rows == ElementType::I8 && right.element() == ElementType::U8 && optimize::has_nibbles(right))
+    return target.nibble_short_dot();
+  const std::optional<target::ShortDot> small = target.small_short_dot();
+  return small && rows == small->left && optimize::is_small_bytes(right, small->largest_right) ? small
+                                                                                               : std::nullopt;
+}
 
 bool choose_product(Kernel& kernel, const target::Target& target, const Options& options) {
   return ProductChooser(kernel, target, options).run();

@@ -53,6 +53,17 @@ def test_narrow_types(dtype, is_external, tmp_path):
     check(b, tmp_path, expected, save_as_external_data=is_external, size_threshold=0)
 
 
+def test_an_input_is_quantised_by_blocks_where_the_accuracy_level_allows_it(tmp_path):
+    b = Builder()
+    steps, scales, x = b.steps(32, 64) >> 4, b.scales(32, 2), b.normal(3, 2, 32)
+    x[1, 0] = 0
+    form = {"K": 64, "N": 32, "block_size": 32, "accuracy_level": 4}
+    b.add("ms.MatMulNBits", Fed(x.reshape(3, 64)), packed(steps).reshape(32, 2, 16), scales, **form)
+    step = np.maximum(np.abs(x).max(-1, keepdims=True), 1e-30) / 127
+    rounded = (np.round(x / step) * step).reshape(3, 64)
+    check(b, tmp_path, [rounded @ real(steps, scales.repeat(32, 1), 8).T])
+
+
 def test_weights_in_blocks(tmp_path):
     b, expected = Builder(), []
     for bits, kind in [(4, "none"), (4, "packed"), (4, "floats"), (8, "none"), (8, "packed")]:
