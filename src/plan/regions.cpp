@@ -69,12 +69,14 @@ class RegionPlanner {
     }
     for (const Chain& chain : find_chains(groups_, draft_.target, !draft_.is_in_row)) {
       now_ = chain.first;
-      if (chain.tile_rows > 0) {
+      if (chain.tile_rows > 0 && !only_feeds_update(chain)) {
         plan_tiles(chain);
-      } else {
-        groups_[now_].node ? plan_node(*groups_[now_].node) : plan_nest(groups_[now_]);
+        continue;
       }
+      for (; now_ <= chain.last; ++now_)
+        groups_[now_].node ? plan_node(*groups_[now_].node) : plan_nest(groups_[now_]);
     }
+    now_ = static_cast<int>(groups_.size()) - 1;
     deliver_results();
     return std::move(block_);
   }
@@ -195,6 +197,19 @@ class RegionPlanner {
   Place choose_place(Value value, bool overwriting = false) {
     owned_.insert(value);
     return Place::dense(choose_buffer(value, overwriting), value.shape());
+  }
+
+  /// True for a map, and a product that adds to its loop's state. A stage could not do that in place, and the
+  /// copy would cost more than its tiles save.
+  bool only_feeds_update(const Chain& chain) const {
+    const Group& last = groups_[chain.last];
+    if (draft_.target.gpu || chain.last != chain.first + 1 || !groups_[chain.first].anchors.empty() ||
+        !last.product())
+      return false;
+    const auto state = preferred_.find(last.results[0]);
+    return state != preferred_.end() && std::ranges::any_of(last.reads, [&](const Read& read) {
+             return read.pointwise && places_.contains(read.value) && buffer_of(read.value) == state->second;
+           });
   }
 
   void plan_tiles(const Chain& chain) {

@@ -27,10 +27,11 @@ void Surveyor::compute(Value value, const Index& index, bool is_guarded) {
   const auto [element, is_new] = seen_.emplace(value, index);
   if (!is_new || finished_anchors_.contains(value.node)) return;
   const Index& own = element->index;
-  if (value.rank() > 0)
-    survey_.widest_element = std::max(survey_.widest_element, byte_width(value.element()));
-  survey_.has_only_short_integers &=
-      value.rank() == 0 || (is_integer(value.element()) && byte_width(value.element()) <= 2);
+  if (value.rank() > 0) {
+    const int bytes = byte_width(value.element());
+    survey_.widest_element = std::max(survey_.widest_element, bytes);
+    survey_.widest_lane = std::max({survey_.widest_lane, bytes, is_integer(value.element()) ? 1 : 4});
+  }
   if (is_empty(value.shape()) || leaves_.sizes.contains(value)) return;
   if (value.as<Constant>() && flatten(own, value.shape()).is_constant()) return;
   if (const auto place = leaves_.places.find(value); place != leaves_.places.end()) {

@@ -26,16 +26,16 @@ struct Row {
 };
 
 struct Survey {
-  std::vector<Size> loads;              ///< Addresses.
-  std::vector<Size> stores;             ///< Likewise.
-  std::vector<Size> scattered;          ///< Indices that decide an address by way of data.
-  std::vector<Size> counters;           ///< Indices that are values.
-  std::vector<Size> choices;            ///< Indices that choose between the pieces of a concatenation.
-  std::vector<Size> margins;            ///< Sizes that are negative outside a piece.
-  int widest_element = 4;               ///< In bytes.
-  bool has_only_short_integers = true;  ///< Of 16 bits at most.
-  target::Cost cost = 1;                ///< With the loop's own counting.
-  target::Cost longest_op = 0;          ///< The cost of the dearest unary operation.
+  std::vector<Size> loads;      ///< Addresses.
+  std::vector<Size> stores;     ///< Likewise.
+  std::vector<Size> scattered;  ///< Indices that decide an address by way of data.
+  std::vector<Size> counters;   ///< Indices that are values.
+  std::vector<Size> choices;    ///< Indices that choose between the pieces of a concatenation.
+  std::vector<Size> margins;    ///< Sizes that are negative outside a piece.
+  int widest_element = 4;       ///< In bytes.
+  int widest_lane = 1;          ///< Likewise, but only a float or a condition counts as 4 at least.
+  target::Cost cost = 1;        ///< With the loop's own counting.
+  target::Cost longest_op = 0;  ///< The cost of the dearest unary operation.
   Locality locality;
 
   std::vector<Size> addresses() const;

@@ -27,13 +27,17 @@ bool pairs_vectors(const Survey& survey, const Vectorization& vectors, const tar
          (floor_mod(extent, 2 * vectors.lanes) == 0 || least(extent) >= kVectorsWorthPairing * vectors.lanes);
 }
 
-/// Lanes count as 32 bits wide at least, since narrower ones have neither masks nor gathers. These need none.
-bool fills_half(const Survey& survey, const Vectorization& vectors, const target::Target& target) {
-  const auto moves = [&](const Size& size) { return size.mentions(vectors.axis->variable); };
-  return survey.has_only_short_integers && vectors.lanes == target.lanes_of(4) &&
-         std::ranges::none_of(joined(survey.margins, survey.counters), moves) &&
-         cost_of_accesses(survey, vectors.axis->variable, vectors.lanes) == 0 &&
-         floor_mod(vectors.axis->extent, 2 * vectors.lanes) == 0;
+/// Lanes count as 32 bits wide at least, since narrower ones have neither masks nor gathers. Where none is
+/// needed, narrow integers fill the register.
+int lanes_for_narrow(const Survey& survey, const Vectorization& vectors, const target::Target& target) {
+  const LoopAxis& axis = *vectors.axis;
+  const auto moves = [&](const Size& size) { return size.mentions(axis.variable); };
+  int lanes = vectors.lanes;
+  if (std::ranges::any_of(joined(survey.margins, survey.counters), moves) ||
+      cost_of_accesses(survey, axis.variable, lanes) > 0)
+    return lanes;
+  while (lanes < target.lanes_of(survey.widest_lane) && floor_mod(axis.extent, 2 * lanes) == 0) lanes *= 2;
+  return lanes;
 }
 
 }  // namespace
@@ -60,7 +64,9 @@ Vectorization choose_vectors(const Domain& domain, const target::Target& target,
     // A masked gather is slower than the few scalar iterations that it stands for.
     best = {axis, lanes, target.has_masks && accesses == 0};
   }
-  if (best.axis && (pairs_vectors(survey, best, target) || fills_half(survey, best, target))) best.lanes *= 2;
+  if (best.axis)
+    best.lanes =
+        pairs_vectors(survey, best, target) ? 2 * best.lanes : lanes_for_narrow(survey, best, target);
   return best;
 }
 
