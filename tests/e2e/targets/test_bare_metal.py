@@ -88,7 +88,7 @@ def test_a_quantised_network_has_the_flash_and_ram_that_the_manual_gives(tmp_pat
         "Workspace": int(function["workspace_bytes"]),
         "Stack": function["stack_bytes"],
     }
-    manual = (ROOT / "docs/deploying.md").read_text()
+    manual = (ROOT / "docs/narrow.md").read_text()
     for name, size in found.items():
         assert 0.9 < size / 1000 / float(re.search(rf"\| {name}.*\| ([\d.]+) KB \|", manual)[1]) < 1.1, found
     assert sizes[1] == "0"
