@@ -127,9 +127,13 @@ static ferrule_status read_listed(const struct reader* reader, char* header) {
   if (json.is_damaged || json_peek(&json) != 0) return refuse_damage(reader);
   for (int64_t i = 0; i < reader->layout->count; ++i) {
     if (reader->found[i]) continue;
-    return ferrule_refuse(reader->context, FERRULE_BAD_FILE,
-                          "%.250s: the array '%.150s' is missing; save all of the model's arrays",
-                          reader->path, reader->layout->slots[i].info->name);
+    const ferrule_array_info* info = reader->layout->slots[i].info;
+    const char* type = ferrule_stored_type(info->type);
+    return ferrule_refuse(
+        reader->context, FERRULE_BAD_FILE,
+        "%.200s: the array '%.150s' is missing; save all of the model's arrays%s", reader->path, info->name,
+        *type == 'I' || *type == 'U' ? ". For weights without their integers, compile with --weights floats"
+                                     : "");
   }
   return FERRULE_OK;
 }

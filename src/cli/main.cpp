@@ -46,7 +46,8 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
   CompileOptions& options = arguments.options;
   add("--name", options.name, "NAME", "Names the files, symbols and namespace (default: after the folder)");
   add("--target", options.target, "TARGET",
-      "The CPU to compile for: native (default), x86-64 (any), x86-64-v2, -v3, -v4, aarch64, or an Arm core");
+      "The CPU to compile for: native (default), x86-64 (any), x86-64-v2, -v3, -v4, aarch64, or an Arm core. "
+      "For int8 models, add +vnni to -v3 or -v4, or +dotprod to aarch64");
   add("--emit", options.emit, "FORM",
       "Machine code (the default), or C source: strict C99 unless --target names a CPU")
       ->check(CLI::IsMember({"library", "c"}));

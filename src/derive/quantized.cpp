@@ -84,6 +84,11 @@ class Search {
     }
   }
 
+  /// Unlike the steps that an index chooses from a table.
+  bool is_cast(Value x) const {
+    return x.as<Convert>() && is_inexact(x.operand(0).element()) && state_of(x).stage != Stage::Fixed;
+  }
+
   void visit_plain(const Node& node) {
     State state;
     for (const Value source : sources_of(node)) {
@@ -94,8 +99,9 @@ class Search {
       state.stage = Stage::Narrowed;
     } else if (state.stage == Stage::Quantized) {
       if (node.as<Convert>() && is_inexact(type)) found_.emplace(&node, state.quantizer);
-    } else if ((state.stage != Stage::Fixed && library::is_marked_as_steps(node)) ||
-               (state.stage == Stage::Narrowed && is_integer_product(node))) {
+    } else if (library::is_marked_as_steps(node)
+                   ? state.stage == Stage::Narrowed || is_cast(node.operands[0])
+                   : state.stage == Stage::Narrowed && is_integer_product(node)) {
       state = {Stage::Quantized, &node};
     }
     for (const Value result : node.results()) raise(result, state);

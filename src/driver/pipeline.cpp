@@ -114,7 +114,8 @@ void arrange(Compilation& c) {
   if (c.separates_weights())
     c.rewrite(always, [&](const Function& f) { return c.preparation.hoist_from(f); });
   const target::Target machine = c.job.uses_gpu() ? target::find_gpu(c.job.device) : c.target;
-  optimize::NarrowForms forms{.prefers_floats = !machine.gpu && !machine.is_bare_metal()};
+  optimize::NarrowForms forms{.prefers_floats = !machine.gpu && !machine.is_bare_metal(),
+                              .allows_loops = !machine.gpu || c.job.reproducible};
   if (machine.short_dot) forms.row_type = machine.short_dot->left;
   if (const auto small = machine.small_short_dot()) forms.largest_small_weight = small->largest_right;
   c.rewrite(optimize::has_narrow_products, [&](const Function& f) {
@@ -123,6 +124,7 @@ void arrange(Compilation& c) {
   c.rewrite(always, [&](const Function& f) {
     return hoisted(c.program.is_for_xla ? in_form(optimize::multiply_by_reciprocals(f)) : in_form(f));
   });
+  if (machine.short_dot) c.rewrite(optimize::has_integer_products, optimize::put_terms_last);
 }
 
 void make_plan(Compilation& c) {

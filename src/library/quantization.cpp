@@ -31,6 +31,7 @@ Value centred(Value steps, Value zero) {
 }
 
 Value dequantize(Value steps, Value zero, Value scale) {
+  steps = mark_as_steps(steps);
   const Value factor = widened(scale);
   const ElementType type = factor.element();
   if (zero && is_float(zero.element())) return (convert(steps, type) - convert(zero, type)) * factor;

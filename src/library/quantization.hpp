@@ -22,8 +22,8 @@ ir::Value quantize(ir::Value scaled, ir::Value zero, ElementType type);
 /// For a range that may be narrower than the type's.
 ir::Value clamp_steps(ir::Value steps, int64_t low, int64_t high);
 
-/// The identity, as the Composite that `quantize` ends with, so that derivatives can tell steps from other
-/// integers.
+/// The identity, as the Composite that `quantize` ends with and `dequantize` begins with, so that derivatives
+/// can tell steps from other integers.
 ir::Value mark_as_steps(ir::Value x);
 bool is_marked_as_steps(const ir::Node& node);
 

@@ -73,11 +73,14 @@ Value unpacked_block(Value bytes) {
 }  // namespace
 
 Value nibbles_in_groups(Value steps, const Axes& summed) {
-  if (!has_nibbles(steps) || !sources_of(steps) || steps.rank() != 2 || summed.size() != 1 ||
-      floor_mod(steps.extent(summed[0]), 2 * kGroup) != 0)
+  if (!has_nibbles(steps) || !sources_of(steps) || summed.empty() || steps.rank() != summed.size() + 1 ||
+      floor_mod(steps.extent(summed.back()), 2 * kGroup) != 0)
     return {};
-  const Value bytes = packed_weights(move_axis(steps, summed[0], 1), steps.extent(summed[0]));
-  return move_axis(unpacked_block(squeeze(bytes, {0})), 1, summed[0]);
+  const Axes order = joined(other_axes(steps.rank(), summed), summed);
+  const Value ordered = transpose(steps, order);
+  const Size terms = element_count(pick(steps.shape(), summed));
+  const Value bytes = packed_weights(reshape(ordered, {ordered.extent(0), terms}), terms);
+  return transpose(reshape(unpacked_block(squeeze(bytes, {0})), ordered.shape()), inverse_permutation(order));
 }
 
 Value as_block_products(const Product& product, const Scaled& left, const Scaled& right) {

@@ -24,24 +24,18 @@ struct Factor {
   Value scale;  ///< Likewise. Null if there is none.
 };
 
-/// Along the axes that are not summed, in full.
-std::optional<Value> beside_sums(const std::optional<Runs>& runs, Shape shape, const Axes& summed) {
-  if (!runs || runs->varies_along(summed)) return std::nullopt;
-  for (int k = 0; k < shape.size(); ++k) {
-    if (!runs->varies_along({k})) shape[k] = 1;
-  }
-  return runs->expanded(shape);
-}
-
 /// As steps of `type`: bytes of either sign, or I16, which has room for the zero point to be subtracted.
 std::optional<Factor> factor_of(const Scaled& x, const Shape& shape, const Axes& summed, ElementType type) {
   std::optional<Runs> zero = whole_zero(x);
-  const std::optional<Value> scale =
-      x.scale ? beside_sums(apply_views(x.views, x.scale), shape, summed) : Value{};
-  if (!zero || !scale) return std::nullopt;
+  const auto beside_sums = [&](const std::optional<Runs>& own) {
+    const std::optional<Runs> runs = apply_views(x.views, own);
+    return runs ? runs->beside_sums(shape, summed) : Value{};
+  };
+  const Value scale = beside_sums(x.scale);
+  if (!zero || (x.scale && !scale)) return std::nullopt;
   if (type == I16) {
     zero->values = convert(zero->values, I16);
-    return Factor{apply_views(x.views, convert(x.steps, I16) - zero->expanded(x.steps.shape())), {}, *scale};
+    return Factor{apply_views(x.views, convert(x.steps, I16) - zero->expanded(x.steps.shape())), {}, scale};
   }
   Value steps = x.steps;
   if (steps.element() != type) {
@@ -50,10 +44,10 @@ std::optional<Factor> factor_of(const Scaled& x, const Shape& shape, const Axes&
   }
   const bool is_padded =
       std::ranges::any_of(x.views, [](const Node* view) { return view->as<Pad>() != nullptr; });
-  const std::optional<Value> kept = beside_sums(apply_views(x.views, zero), shape, summed);
+  const Value kept = beside_sums(zero);
   if (!kept || (is_padded && element_count(zero->values.shape()) != 1)) return std::nullopt;
   return Factor{apply_views(x.views, steps, is_padded ? convert(reshape(zero->values, {}), type) : Value{}),
-                *kept, *scale};
+                kept, scale};
 }
 
 Value transposed_beneath_pad(Value x, const Axes& order) {
@@ -92,13 +86,16 @@ Value as_integer_product(const Product& product, const Scaled& left, const Scale
   const Shape terms = pick(product.left.shape(), form.left_contracted);
   const bool wraps = is_integer(type) && byte_width(type) <= 4;
   if (!wraps && !provably_at_most(element_count(terms), kMostExactTerms)) return {};
+  // Doubles would show that each term was not rounded to a narrower type.
+  const auto is_rounded = [](const Scaled& x) { return x.scale && x.scale->values.element() != F64; };
+  if (type == F64 && (is_rounded(left) || is_rounded(right))) return {};
 
   // A depthwise convolution uses each element only a few times, in no such instruction.
   const bool has_short_dot = forms.row_type && !product.is_depthwise();
   const auto rows_as = [&](ElementType steps) {
     return factor_of(left, product.left.shape(), form.left_contracted, steps);
   };
-  const Value nibbles = has_short_dot
+  const Value nibbles = has_short_dot && form.right_batch.empty()
                             ? nibbles_in_groups(apply_views(right.views, right.steps), form.right_contracted)
                             : Value{};
   std::optional<Factor> a = rows_as(nibbles ? I8 : has_short_dot ? *forms.row_type : left.steps.element());
@@ -123,35 +120,24 @@ Value as_integer_product(const Product& product, const Scaled& left, const Scale
   }
   if (!total) total = of_steps().result();
 
-  const auto batch = static_cast<int>(form.left_batch.size());
-  const int middle = product.left.rank() - static_cast<int>(terms.size());
-  // From the rank of an operand, with its summed axes of extent 1, to the result's shape.
-  const auto of_left = [&](Value x) {
-    const Axes order = joined(joined(form.left_batch, product.left_free()), form.left_contracted);
-    return broadcast(squeeze(transpose(x, order), axis_range(middle, x.rank())), total.shape(),
-                     axis_range(0, middle));
-  };
-  const Axes right_axes = joined(axis_range(0, batch), axis_range(middle, total.rank()));
-  const auto of_right = [&](Value x) {
-    const Axes order = joined(joined(form.right_batch, product.right_free()), form.right_contracted);
-    return broadcast(squeeze(transpose(x, order), axis_range(static_cast<int>(right_axes.size()), x.rank())),
-                     total.shape(), right_axes);
-  };
   const auto sums_of = [&](Value x, const Axes& axes) {
     return expand_axes(sum(convert(x, sums), axes), axes);
   };
-  Value row_sums = of_left(sums_of(a->steps, form.left_contracted));
+  Value row_sums = product.for_rows(sums_of(a->steps, form.left_contracted));
   if (a->zero) {
     const Value zero = convert(a->zero, sums);
-    if (!is_zero(a->zero)) total = total - of_left(zero) * of_right(sums_of(b->steps, form.right_contracted));
-    row_sums = row_sums - of_left(zero * size_value(total.graph(), element_count(terms), sums));
+    if (!is_zero(a->zero))
+      total = total - product.for_rows(zero) * product.for_columns(sums_of(b->steps, form.right_contracted));
+    row_sums = row_sums - product.for_rows(zero * size_value(total.graph(), element_count(terms), sums));
   }
-  if (!is_zero(b->zero)) total = total - row_sums * of_right(convert(b->zero, sums));
+  if (!is_zero(b->zero)) total = total - row_sums * product.for_columns(convert(b->zero, sums));
   if (!a->scale && !b->scale) return convert(total, type);
 
   const ElementType real = is_half(type) ? F32 : type;
-  Value scale = a->scale ? of_left(convert(a->scale, real)) : Value{};
-  if (b->scale) scale = scale ? scale * of_right(convert(b->scale, real)) : of_right(convert(b->scale, real));
+  Value scale = a->scale ? product.for_rows(convert(a->scale, real)) : Value{};
+  if (b->scale)
+    scale = scale ? scale * product.for_columns(convert(b->scale, real))
+                  : product.for_columns(convert(b->scale, real));
   return convert(convert(total, real) * scale, type);
 }
 

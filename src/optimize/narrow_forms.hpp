@@ -20,8 +20,8 @@ ir::Value as_block_products(const Product& product, const Scaled& left, const Sc
 /// For quantised weights beside floats: the same right operand, from arrays that a kernel reads in order.
 ir::Value as_narrow_panel(const Product& product, const Scaled& right);
 
-/// A matrix of four-bit weights as U8, with 8 added to signed ones, from bytes that lie as a product of
-/// integers reads them. None for any other array.
+/// Four-bit weights with one axis of columns, as U8, with 8 added to signed ones, from bytes that lie as a
+/// product of integers reads them. None for any other array.
 ir::Value nibbles_in_groups(ir::Value steps, const ir::Axes& summed);
 /// How many of these columns of such weights lie together.
 int64_t tile_width(int64_t columns);

@@ -13,6 +13,9 @@ namespace {
 
 using namespace ir;
 
+/// A divisor further from 1 than this might overflow a scale and a bias, though not their sum.
+constexpr double kMostDoublings = 60;
+
 /// False if some window might hold only padding.
 bool has_no_empty_window(const Windows& op, Value image) {
   const auto* padding = image.as<Pad>();
@@ -41,6 +44,21 @@ Value pooled(const Reduce& op, Value patches) {
   return convert(
       dequantized(steps, x->zero ? x->zero->through(*steps.node) : x->zero, x->scale->through(*steps.node)),
       patches.element());
+}
+
+/// Weights that have no zero point, and one scale for all the terms of a sum, are only converted.
+Value with_scaled_sums(Product product, const Scaled& right) {
+  const ElementType type = product.left.element();
+  const std::optional<Runs> runs = apply_views(right.views, right.scale);
+  if (!runs || runs->values.element() != type || is_half(type) ||
+      (right.zero && !is_zero(right.zero->values)) || has_nibbles(right.steps) ||
+      !is_widened_weight(product.right) || product.is_depthwise())
+    return {};
+  const Value scale = runs->beside_sums(product.right.shape(), product.form.right_contracted);
+  if (!scale) return {};
+  product.right = apply_views(right.views, right.steps);
+  product.form.accumulator = type;
+  return product.result() * product.for_columns(scale);
 }
 
 class Narrower : public Rewriter {
@@ -78,10 +96,11 @@ class Narrower : public Rewriter {
       return exact;
     }
     if (const Value blocks =
-            left && right && forms_.row_type ? as_block_products(product, *left, *right) : Value{})
+            left && right && forms_.allows_loops ? as_block_products(product, *left, *right) : Value{})
       return blocks;
     const ElementType type = product.left.element();
     if (!right || is_complex(type)) return is_half(type) ? in_singles(product) : Value{};
+    if (const Value scaled = with_scaled_sums(product, *right)) return scaled;
     if (right->is_exact() && !has_nibbles(right->steps)) {
       product.right = apply_views(right->views, right->steps);
     } else if (const Value panel = is_widened_weight(product.right) && !product.is_depthwise()
@@ -112,7 +131,9 @@ class Narrower : public Rewriter {
     if (!is_binary(quotient, BinaryOp::Divide) || uses_[quotient] != 1) return {};
     const Value divisor = runs_of(mapped(quotient.operand(1))).values;
     if (element_count(divisor.shape()) != 1 || !sources_of(divisor)) return {};
-    const Value scaled = divided(quotient.operand(0), reshape(divisor, {}), splat_of(quotient.operand(1)));
+    const Tensor* number = splat_of(quotient.operand(1));
+    if (number && !(std::abs(std::log2(std::abs(number->double_at(0)))) < kMostDoublings)) return {};
+    const Value scaled = divided(quotient.operand(0), reshape(divisor, {}), number);
     return scaled ? unary(UnaryOp::RoundEven, scaled) : scaled;
   }
 
@@ -140,12 +161,10 @@ class Narrower : public Rewriter {
 }  // namespace
 
 bool has_narrow_products(const Function& function) {
-  const auto is_narrow = [](Value x) {
-    return byte_width(x.element()) <= 2 && x.element() != ElementType::Bool;
-  };
   return find_node(function.body(), [](const Node& node) { return node.as<Dot>() != nullptr; }) &&
-         find_node(function.body(),
-                   [&](const Node& node) { return std::ranges::any_of(node.operands, is_narrow); });
+         find_node(function.body(), [&](const Node& node) {
+           return std::ranges::any_of(node.operands, is_narrow, &Value::element);
+         });
 }
 
 Function narrow_products(const Function& function, const NarrowForms& forms) {

@@ -54,6 +54,8 @@ struct NarrowForms {
   std::optional<int> largest_small_weight;
   /// It has room for rows of F32, and multiplies floats faster than single integers.
   bool prefers_floats = true;
+  /// A product may become a loop of many small ones.
+  bool allows_loops = true;
 };
 /// False if the next would only copy the function.
 bool has_narrow_products(const ir::Function& function);
@@ -65,5 +67,10 @@ ir::Function narrow_products(const ir::Function& function, const NarrowForms& fo
 /// For a simplified function: chooses the layouts and the forms of products and stencils that run fastest.
 /// With `keeps_arithmetic`, no choice that depends on the size of a batch changes how a row is rounded.
 ir::Function arrange(const ir::Function& function, bool keeps_arithmetic = false);
+
+/// False if the next would only copy the function.
+bool has_integer_products(const ir::Function& function);
+/// For an arranged function, and a CPU that takes several terms at once. Nothing may simplify the result.
+ir::Function put_terms_last(const ir::Function& function);
 
 }  // namespace ferrule::optimize

@@ -8,6 +8,18 @@ namespace ferrule::optimize {
 
 using namespace ir;
 
+namespace {
+
+/// `axes` of `x` become `places` of the result; its other axes have the extent 1.
+Value spread(const Product& product, Value x, const Axes& axes, const Axes& places) {
+  const Shape shape = joined(pick(product.left.shape(), joined(product.form.left_batch, product.left_free())),
+                             pick(product.right.shape(), product.right_free()));
+  const Value ordered = transpose(x, joined(axes, other_axes(x.rank(), axes)));
+  return broadcast(squeeze(ordered, axis_range(static_cast<int>(axes.size()), x.rank())), shape, places);
+}
+
+}  // namespace
+
 bool is_fixed(Value x) { return is_known_beforehand(x) || is_widened_weight(x); }
 
 Axes Product::left_free() const {
@@ -29,6 +41,16 @@ Axes Product::swap() const {
   return joined(
       joined(axis_range(0, batch), axis_range(middle, middle + static_cast<int>(right_free().size()))),
       axis_range(batch, middle));
+}
+
+Value Product::for_rows(Value x) const {
+  const Axes axes = joined(form.left_batch, left_free());
+  return spread(*this, x, axes, axis_range(0, static_cast<int>(axes.size())));
+}
+
+Value Product::for_columns(Value x) const {
+  const Axes axes = joined(form.right_batch, right_free());
+  return spread(*this, x, axes, subrange(swap(), 0, axes.size()));
 }
 
 int Product::panel_quality() const {

@@ -23,6 +23,9 @@ struct Product {
   bool is_better_swapped() const;
   /// True for a convolution whose groups have one result each, or one feature and very few results.
   bool is_depthwise() const;
+  /// In the shape of the result, from the rank of that operand, with summed axes of extent 1.
+  ir::Value for_rows(ir::Value x) const;
+  ir::Value for_columns(ir::Value x) const;
   ir::Value result() const { return dot(left, right, form); }
 };
 

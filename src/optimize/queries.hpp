@@ -13,6 +13,8 @@ inline bool is_binary(ir::Value x, ir::BinaryOp op) {
   return x.as<ir::Binary>() && x.as<ir::Binary>()->op == op;
 }
 
+inline bool is_narrow(ElementType type) { return byte_width(type) <= 2 && type != ElementType::Bool; }
+
 /// True if `to` holds every value of `from`.
 bool is_lossless(ElementType from, ElementType to);
 

@@ -14,8 +14,6 @@ bool only_rearranges(Value x) {
   return x.as<Broadcast>() || x.as<Reshape>() || x.as<Transpose>() || x.as<Slice>();
 }
 
-bool is_narrow(ElementType type) { return byte_width(type) <= 2 && type != ElementType::Bool; }
-
 bool pads_with(Value x, double fill) {
   const Tensor* number = x.as<Pad>() ? splat_of(x.operand(1)) : nullptr;
   return number != nullptr && number->double_at(0) == fill &&
@@ -158,6 +156,14 @@ Value Runs::expanded(const Shape& shape) const {
     if (lengths[k] != 1) all = slice_axis(library::repeat_each(all, k, lengths[k]), k, 0, shape[k]);
   }
   return broadcast_to(all, shape);
+}
+
+Value Runs::beside_sums(Shape shape, const Axes& summed) const {
+  if (varies_along(summed)) return {};
+  for (int k = 0; k < shape.size(); ++k) {
+    if (!varies_along({k})) shape[k] = 1;
+  }
+  return expanded(shape);
 }
 
 Runs runs_of(Value x) {

@@ -18,6 +18,8 @@ struct Runs {
   /// A single value goes through any node.
   std::optional<Runs> through(const ir::Node& view) const;
   ir::Value expanded(const ir::Shape& shape) const;
+  /// Only along the axes along which it varies. None if one of those is summed.
+  ir::Value beside_sums(ir::Shape shape, const ir::Axes& summed) const;
 };
 Runs runs_of(ir::Value x);
 

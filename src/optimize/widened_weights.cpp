@@ -15,15 +15,21 @@ constexpr int kMostNodes = 64;
 constexpr int64_t kFewBytes = 16;
 constexpr int64_t kFewHalves = 1024;
 
+/// A weight may be used in so many parts, as for the phases of a transposed convolution.
+constexpr int64_t kMostParts = 8;
+
+bool is_view(const Op& op) {
+  return std::visit([]<class Kind>(const Kind&) { return OneOf<Kind, Reshape, Transpose, Slice, Windows>; },
+                    op);
+}
+
 bool is_cheap(const Op& op) {
   using enum BinaryOp;
   if (const auto* binary = std::get_if<Binary>(&op))
     return !contains(std::array{Remainder, Power, Atan2, Complex}, binary->op);
-  return std::visit(
-      []<class Kind>(const Kind&) {
-        return OneOf<Kind, Convert, Bitcast, Broadcast, Reshape, Transpose, Slice, Pad>;
-      },
-      op);
+  return is_view(op) ||
+         std::visit([]<class Kind>(const Kind&) { return OneOf<Kind, Convert, Bitcast, Broadcast, Pad>; },
+                    op);
 }
 
 bool add_sources(Value value, Sources& sources, int& nodes_left) {
@@ -42,6 +48,7 @@ bool add_sources(Value value, Sources& sources, int& nodes_left) {
   // Of a separate zero point, only the type tells the range.
   if (width == 1)
     sources.has_narrow |= is_integer(value.element()) && (count > kFewBytes || value.as<Weight>());
+  if (width == 2) sources.half_bytes += count * width;
   if (width == 2) sources.has_narrow |= count > kFewHalves;
   return true;
 }
@@ -77,8 +84,11 @@ bool widens_weights(const Op& op, const Values& operands, const Type& result) {
     return false;
   // A byte holds two weights at most. Beyond that, and some padding, the formula repeats them.
   const int64_t count = element_count(result.shape).constant();
-  return sources.has_narrow && count <= 3 * sources.count &&
-         count * byte_width(result.element) > sources.largest_bytes;
+  if (!sources.has_narrow || count > 3 * sources.count) return false;
+  const int64_t bytes = count * byte_width(result.element);
+  const int64_t stored = std::max(sources.largest_bytes, sources.half_bytes);
+  // The other parts are likely to be used too.
+  return bytes > stored || (bytes * kMostParts > stored && is_view(op) && is_widened_weight(operands[0]));
 }
 
 }  // namespace ferrule::optimize

@@ -12,6 +12,7 @@ namespace ferrule::optimize {
 struct Sources {
   int64_t count = 0;
   int64_t largest_bytes = 0;  ///< Of one of them.
+  int64_t half_bytes = 0;     ///< Of all those of 16 bits.
   bool has_narrow = false;
   bool has_weight = false;
 };

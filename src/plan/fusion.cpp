@@ -64,7 +64,7 @@ bool is_dequantization(Value product) {
 
 /// True for a transpose that brings another axis last, and for a reshape that repeats each element a few
 /// times along its last.
-bool scatters_last_axis(const Node& node) {
+bool scatters_last_axis(const Node& node, double shortest = kFewestLanes) {
   if (!node.as<Transpose>() && !node.as<Reshape>()) return false;
   const Value x = node.operands[0];
   const Shape& shape = node.types[0].shape;
@@ -72,7 +72,7 @@ bool scatters_last_axis(const Node& node) {
   const int last = long_axes(shape).back();
   const int own = long_axes(x.shape()).back();
   if (const auto* op = node.as<Transpose>())
-    return op->permutation[last] != own && !is_tiny(shape) && typical(shape[last]) >= kFewestLanes;
+    return op->permutation[last] != own && !is_tiny(shape) && typical(shape[last]) >= shortest;
   return x.as<Broadcast>() && !contains(x.as<Broadcast>()->axes, own) &&
          typical(x.extent(own)) < kTinyElements && typical(shape[last]) >= kTinyElements;
 }
@@ -201,6 +201,18 @@ class Fusion::Decisions {
       masked_.insert(image);
   }
 
+  /// Each register tile reads the rows of an integer product, several neighbouring terms at once.
+  void note_product(const Node& node) {
+    if (!fusion_.target_.short_dot || node.as<Dot>()->accumulator != ElementType::I32) return;
+    Value rows = node.operands[0];
+    while (rows.as<Windows>() || rows.as<Reshape>()) rows = rows.operand(0);
+    for (Value x = rows; is_elementwise(*x.node) || is_plain_view(*x.node); x = x.operand(0)) {
+      if (!scatters_last_axis(*x.node, 2)) continue;
+      if (!optimize::sources_of(rows)) wanted_.insert(rows);
+      return;
+    }
+  }
+
   /// Such a view is gathered anew each time that it is read. Products copy what they need for themselves.
   bool is_gathered_often(const Node& node, const std::vector<Use>& uses) const {
     if (!scatters_last_axis(node)) return false;
@@ -210,6 +222,17 @@ class Fusion::Decisions {
       if (!group.product() && !group.node) evaluations += use.evaluations;
     }
     return evaluations >= kReadsWorthCopying * typical_count(node.types[0].shape);
+  }
+
+  /// As the weights of a depthwise convolution are. Products copy what they need for themselves.
+  bool is_widened_often(Value weights, const std::vector<Use>& uses) const {
+    const double count = typical_count(weights.shape());
+    const auto is_often = [&](const Use& use) {
+      return !groups_[use.group].product() && use.evaluations >= kReadsWorthWidening * count &&
+             use.evaluations < kUnbounded;
+    };
+    return fusion_.target_.has_vectors() && !fusion_.target_.gpu && is_float(weights.element()) &&
+           count <= kMostStoredWidened && std::ranges::all_of(uses, is_often);
   }
 
   /// Quantised results are stored as bytes, unless the same kernel can go on to other bytes.
@@ -222,6 +245,7 @@ class Fusion::Decisions {
 
   void decide(const Node& node) {
     if (node.as<Scatter>()) note_scatter(node);
+    if (node.as<Dot>() && !is_written_out(node)) note_product(node);
     if (node.types.empty() && !is_control(node)) return;
     if (is_always_a_group(node)) {
       add_group(node, true);
@@ -237,7 +261,11 @@ class Fusion::Decisions {
       return;
     } else if (in_registers_.contains(value) || optimize::is_widened_weight(value)) {
       in_registers_.insert(node.operands.begin(), node.operands.end());
-      pass_on(node, uses);
+      if (!in_registers_.contains(value) && is_widened_often(value, uses)) {
+        add_group(node, false);
+      } else {
+        pass_on(node, uses);
+      }
     } else if (is_part_of_updated(node) || is_gathered_often(node, uses) ||
                is_worth_keeping_narrow(node, uses)) {
       add_group(node, false);

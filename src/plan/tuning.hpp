@@ -119,13 +119,18 @@ constexpr int64_t kSumWorthLanes = 16;
 constexpr int kRowsThatRepayCopying = 24;
 /// or by this many, if it would otherwise be gathered.
 constexpr int kRowsThatRepayGathering = 4;
+/// Groups of terms are gathered one by one, which takes so many rows to beat transposing whole vectors.
+constexpr int kRowsThatRepayFolding = 8;
+/// A widened weight of up to so many elements is stored, where each is read so often.
+constexpr int kMostStoredWidened = 1 << 14;
+constexpr int kReadsWorthWidening = 32;
 /// A panel that is a dearer formula than this, as a dequantised one is, repays a copy with a second tile.
 constexpr Cost kCheapestCopiedPanel = 4;
 /// On a Cortex-M, what the addresses leave of the registers for integers, and the columns of a lone row.
 constexpr int kIntegerRegisters = 8;
 constexpr int kMostIntegerColumns = 4;
 /// The second halves of four columns and of a row, and the products on their way to the sums.
-constexpr int kRegistersForHalves = 8;
+constexpr int kRegistersForHalves = 10;
 /// Tiles with no more multiply-adds than this take two terms in each turn of their loop.
 constexpr int kSmallTile = 12;
 /// Beyond this, the results of a tile's rows are computed in a loop, which leaves registers for constants.

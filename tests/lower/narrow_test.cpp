@@ -127,6 +127,39 @@ TEST(NarrowProducts, OfWideConvolutionsAreExactInFewerMultiplications) {
   }
 }
 
+TEST(NarrowProducts, OfConvolutionsByPatchesAndOfFourBitsAreExact) {
+  for (const uint32_t seed : test_seeds(20)) {
+    SCOPED_TRACE(seed);
+    QuantizedProgram p(seed);
+    const auto layout = library::ConvolutionAxes::features_first(4);
+    const int64_t features = p.one_of({3, 8, 32});
+    const int64_t groups = p.chance(4) ? features : 1;
+    const int64_t taps = p.one_of({1, 3, 8});
+    const Dims strides(2, p.chance(2) ? taps : 1);
+    const Shape shape{groups == 1 ? p.one_of({12, 32}) : groups, features / groups, taps, taps};
+    const Value kernel = p.chance(2) ? p.nibbles(p.any_byte(), shape) : p.bytes(I8, shape, true);
+    const Value weights = library::dequantize(kernel, {}, along(p.scales({shape[0]}, true), kernel, {0}));
+    const Shape image{1, features, 16, 24};
+    const Value x = p.chance(3)
+                        ? p.array(F32, image, false, -8, 8)
+                        : library::dequantize(p.array(I8, image, false, -30, 30), {}, p.scales({}, true));
+    p.function.add_output(
+        "y", library::convolution(x, weights, {layout, layout, layout, strides, {}, {}, {}, {}, groups}));
+    expect_exact(p, seed);
+  }
+}
+
+TEST(NarrowProducts, OfDoublesKeepTheRoundingOfSingles) {
+  QuantizedProgram p(0);
+  const auto operand = [&](const Shape& shape, bool is_weight) {
+    const Value steps = p.array(I8, shape, is_weight, 1, 127);
+    return convert(library::dequantize(steps, {}, scalar(steps.graph(), F32, 0.3)), F64);
+  };
+  const Value left = operand({9, 2}, false);
+  p.function.add_output("y", matmul(left, operand({2, 16}, true)));
+  expect_exact(p, 1, targets()[0]);
+}
+
 TEST(NarrowProducts, DequantiseWeightsByBlocks) {
   for (const uint32_t seed : test_seeds(48)) {
     SCOPED_TRACE(seed);

@@ -54,8 +54,9 @@ TEST(NarrowPlans, QuantisedLayersAreOneKernelEachWithBytesBetweenThem) {
     const plan::Plan plan = plan_for(p, target);
     EXPECT_EQ(loops_of<plan::ProductLoops>(plan).size(), 2);
     EXPECT_EQ(loops_of<plan::ReductionLoops>(plan).size(), 1);
-    EXPECT_LE(loops_of<plan::MapLoops>(plan).size(), 2);  // The padding, and a change of the input's sign.
-    EXPECT_EQ(bytes_in(plan, Buffer::Residence::Workspace, 2), 0);
+    // The padding, a change of the input's sign, and the depthwise weights as floats.
+    EXPECT_LE(loops_of<plan::MapLoops>(plan).size(), 3);
+    EXPECT_LE(bytes_in(plan, Buffer::Residence::Workspace, 2), 9 * 32 * 4);
     EXPECT_LT(bytes_in(plan, Buffer::Residence::Library), 2 * 32 * 32 + 9 * 32 + 3 * 3 * 32 * 4 + 1);
   }
 }
@@ -68,6 +69,35 @@ TEST(NarrowPlans, TakeTheInstructionThatSaturatesOnlyWhereItCannot) {
     EXPECT_EQ(loops_of<plan::ProductLoops>(plan_for(p, "x86-64-v3", {.weights = "separate"})).at(0).fold(),
               2);
   }
+}
+
+TEST(NarrowPlans, RowsThatLieAcrossTheTermsAreTransposedOnce) {
+  QuantizedProgram p(0);
+  const Value image = convert(p.bytes(I8, {64, 200}, false), I32);
+  p.function.add_output("y", dot(image, convert(p.bytes(I8, {64, 96}, true), I32), {{0}, {0}}));
+  const plan::Plan plan = plan_for(p, "aarch64+dotprod");
+  const auto is_transposed = [](const Buffer& buffer) {
+    return buffer.residence == Buffer::Residence::Workspace && buffer.type.element == I8 &&
+           buffer.type.shape.back() == 64;
+  };
+  EXPECT_EQ(std::ranges::count_if(plan.entries[0][0].buffers, is_transposed), 1) << to_string(plan);
+}
+
+TEST(NarrowPlans, WeightsWithAScaleForEachColumnArePackedAsBytes) {
+  QuantizedProgram p(0);
+  const Value steps = p.bytes(I8, {64, 96}, true);
+  const Value weights = library::dequantize(steps, {}, along(p.scales({96}, true), steps, {1}));
+  p.function.add_output("y", matmul(p.array(F32, {4, 64}, false, 0, 1), weights));
+  EXPECT_TRUE(loops_of<plan::ProductLoops>(plan_for(p, "x86-64-v3")).at(0).packing.has_value());
+}
+
+TEST(NarrowPlans, PartsOfAWeightStayNarrow) {
+  QuantizedProgram p(0);
+  const Value weights = convert(p.array(F16, {2, 64, 96}, true, -9, 9), F32);
+  for (const int half : {0, 1})
+    p.function.add_output(
+        "y", matmul(p.array(F32, {4, 64}, false, 0, 1), squeeze(slice_axis(weights, 0, half, 1), {0})));
+  EXPECT_EQ(bytes_in(plan_for(p, "x86-64-v3"), Buffer::Residence::Library, 4), 0);
 }
 
 TEST(NarrowPlans, NoWeightIsWidenedBeforehandOrStored) {

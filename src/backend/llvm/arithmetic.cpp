@@ -1,4 +1,5 @@
 // Operations for which a CPU has an instruction that LLVM would not choose.
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/IntrinsicsARM.h>
 #include <llvm/IR/IntrinsicsX86.h>
@@ -51,8 +52,12 @@ Value* emit_short_dot(const target::Target& target, llvm::IRBuilder<>& b, const 
   if (target.architecture == target::Architecture::Arm64) {
     for (const int first : {0, 1}) {
       const auto pairs = [&](Value* words) {
+        Value* word = llvm::getSplatValue(words);
         Value* chosen =
-            b.CreateShuffleVector(parts(words, 16), std::array{first, first + 2, first + 4, first + 6});
+            word
+                ? b.CreateVectorSplat(
+                      4, b.CreateTrunc(b.CreateLShr(word, 16 * static_cast<uint64_t>(first)), b.getInt16Ty()))
+                : b.CreateShuffleVector(parts(words, 16), std::array{first, first + 2, first + 4, first + 6});
         return b.CreateBitCast(chosen, llvm::FixedVectorType::get(b.getInt8Ty(), 8));
       };
       Value* products = b.CreateIntrinsic(llvm::FixedVectorType::get(b.getInt16Ty(), 8),

@@ -278,11 +278,10 @@ class ProductChooser {
       return true;
     }
     const LoopAxis& inner = p_.summed.back();
-    const bool runs_along_sum =
-        !p_.short_dot && stride(p_.panel, inner) == 1 && 2 * typical(inner.extent) >= p_.lanes;
-    p_.source = runs_along_sum ? Source::CopiedTransposed : Source::Copied;
+    const bool runs_along_sum = stride(p_.panel, inner) == 1 && 2 * typical(inner.extent) >= p_.lanes;
+    p_.source = runs_along_sum && !p_.short_dot ? Source::CopiedTransposed : Source::Copied;
     p_.lone_row_copies = true;
-    return reuse >= kRowsThatRepayGathering;
+    return reuse >= (runs_along_sum && p_.short_dot ? kRowsThatRepayFolding : kRowsThatRepayGathering);
   }
 
   void choose_order() {

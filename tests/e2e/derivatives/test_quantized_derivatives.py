@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from derivative_support import check_derivatives, save_export
+from onnx import TensorProto
 from quantized_support import Builder, Fed, packed
 
 from support import ROOT, call, refusal
@@ -25,6 +26,24 @@ def test_a_round_trip_is_refused(kind, tmp_path):
     steps = b.add("QuantizeLinear", Fed(b.normal(3)), b.scales(), is_output=False, name="narrow")
     b.add("Mul", b.add("DequantizeLinear", steps, b.scales(), is_output=False), "x0")
     assert "node 'narrow' (QuantizeLinear)" in refused(b.save(tmp_path), tmp_path, kind)
+
+
+@pytest.mark.parametrize("to", [TensorProto.INT8, TensorProto.INT16])
+def test_a_cast_before_a_dequantization_is_refused(to, tmp_path):
+    b = Builder()
+    steps = b.add("Cast", b.add("Round", Fed(b.normal(3)), is_output=False), to=to, is_output=False)
+    b.add("DequantizeLinear", steps, b.scales(), name="widen")
+    assert "node 'widen'" in refused(b.save(tmp_path), tmp_path)
+
+
+def test_an_index_into_a_quantised_table_has_no_slope(tmp_path):
+    b = Builder()
+    x, table, scale = b.normal(3), b.steps(3, 3), b.scales()
+    index = b.add("ArgMax", Fed(x), keepdims=0, is_output=False)
+    row = b.add("DequantizeLinear", b.add("Gather", table, index, is_output=False), scale, is_output=False)
+    b.add("Mul", row, "x0")
+    got = call(b.save(tmp_path), tmp_path, "--function", "vjp", x0=x, y3_0_cotangent=np.ones_like(x))
+    np.testing.assert_allclose(got["x0_cotangent"], table[x.argmax()] * scale, 1e-6)
 
 
 def test_a_dynamic_scale_does_not_stand_for_the_whole_derivative(tmp_path):

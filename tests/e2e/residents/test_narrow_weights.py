@@ -57,7 +57,9 @@ def test_a_file_of_the_floats_alone(tmp_path):
         ferrule("compile", model, "-o", tmp_path / place, "--weights", place)
         (tmp_path / place / "params.safetensors").write_bytes(safetensors(floats))
     check(tmp_path / "floats", tmp_path, weights | floats)
-    assert "is missing" in refusal("run", tmp_path / "separate", "--inputs", tmp_path / "in.npz")
+    assert "compile with --weights floats" in refusal(
+        "run", tmp_path / "separate", "--inputs", tmp_path / "in.npz"
+    )
     flags = ["--weights", "separate", "--params", tmp_path / "floats.safetensors"]
     ferrule("compile", model, "-o", tmp_path / "separate", *flags)
     check(tmp_path / "separate", tmp_path, weights | floats)
