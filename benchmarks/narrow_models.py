@@ -1,6 +1,7 @@
 """Makes case folders of quantised and 16-bit models, by ONNX Runtime's own tools: narrow_models.py FOLDER."""
 
 import json
+import logging
 import shutil
 import sys
 import tempfile
@@ -140,6 +141,7 @@ def write_decoder(folder: Path, dtype: Any, tolerance: float) -> None:
 
 
 def main() -> None:
+    logging.disable(logging.WARNING)  # The quantisers report each node.
     write_decoder(Path(sys.argv[1], "decoder_f32"), torch.float32, 1e-4)
     write_decoder(Path(sys.argv[1], "decoder_bf16"), torch.bfloat16, 0.05)
     write_minilm(Path(sys.argv[1]))

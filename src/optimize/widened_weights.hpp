@@ -1,5 +1,5 @@
 // A weight of 16 bits or fewer stays that narrow. A short formula that widens it, as a dequantisation does,
-// is neither folded nor stored, but worked out in registers wherever it is used.
+// is not folded, but worked out in registers wherever it is used.
 #pragma once
 
 #include <optional>
