@@ -39,6 +39,8 @@ class Group:
     """Whether XLA is also timed inside a compiled loop, and the further peers run."""
     seconds_each: float = 1.5
     report: Callable[[list[Row]], str] = table
+    may_saturate: bool = False
+    """Whether ONNX Runtime is timed even if its results are wrong, as its default sums of bytes can be."""
 
 
 def onnx_runtime_library() -> Path:
@@ -85,6 +87,9 @@ def measure(
 
     def enter(column: str, contestant: Contestant) -> None:
         fault = contestant.failure or workload.fault(folder, scratch / "out.npz")
+        if fault and group.may_saturate and column == "ONNX Runtime" and not contestant.failure:
+            print(f"{workload.label}: {column} is timed, though {fault}", file=sys.stderr)
+            fault = ""
         if not fault:
             running.append((column, contestant))
             versions[column] = contestant.version
@@ -110,7 +115,7 @@ def find_groups(cases: list[Path], scratch: Path, only: str) -> Iterator[Group]:
     shared = cases[0].parent
     yield Group("Real programs", all_in(shared / "programs"))
     yield Group("Networks and loops", found(cases, NETWORKS_AND_LOOPS), tries_all=True)
-    yield Group("Narrow numbers", found(cases, NARROW_MODELS))
+    yield Group("Narrow numbers", found(cases, NARROW_MODELS), may_saturate=True)
     if (shared / "idioms.py").exists():
         subprocess.run([sys.executable, shared / "idioms.py", scratch], check=True)
     kernels = all_in(shared / "kernels") + all_in(scratch)
