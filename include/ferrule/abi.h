@@ -52,7 +52,8 @@ enum {
   FERRULE_SMALL_WORKSPACE = 5,      /* shorter than NAME_F_workspace_bytes() */
   FERRULE_UNSUPPORTED_CPU = 6,      /* this CPU lacks instructions that the library uses */
   FERRULE_TOO_MANY_ITERATIONS = 16, /* a loop reached the bound that the library was compiled with */
-  FERRULE_CANCELLED = 17            /* by the context's `cancel` */
+  FERRULE_CANCELLED = 17,           /* by the context's `cancel` */
+  FERRULE_CHECK_FAILED = 18         /* the model's own check of its data; the message is the model's */
 };
 
 typedef int32_t ferrule_type;

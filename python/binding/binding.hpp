@@ -60,7 +60,10 @@ class Borrowed {
 };
 
 void bind_device_array(nb::module_& module);
+void bind_leaves(nb::module_& module);
 void bind_library(nb::module_& module);
 void bind_program(nb::module_& module);
+void bind_trees(nb::module_& module);
+void bind_xla_calls(nb::module_& module);
 
 }  // namespace ferrule::python

@@ -1,31 +1,20 @@
-// A loaded package, and the path of a call.
+// The members of a loaded package, and the path of a call.
+#include "library.hpp"
+
 #include <algorithm>
 #include <functional>
 #include <mutex>
 #include <shared_mutex>
 
 #include "binding.hpp"
-#include "device_arrays.hpp"
-#include "ferrule/model.hpp"
 #include "interrupts.hpp"
+#include "numbers.hpp"
 #include "support/error.hpp"
 #include "support/names.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::python {
 namespace {
-
-/// The interpreter's lock guards `model`, and `state_lock` the memory of its state.
-struct Library {
-  /// With `is_for_gpu`, it has neither weights nor state yet, and so needs no driver.
-  Library(const std::filesystem::path& folder, bool is_for_gpu)
-      : model(is_for_gpu ? Model::load_code(folder) : Model::load(folder)),
-        queue(is_for_gpu ? std::make_shared<Queue>(model.device()) : nullptr) {}
-
-  Model model;
-  std::shared_ptr<Queue> queue;
-  std::mutex state_lock;
-};
 
 /// A fork takes this for itself, so that the child finds each state whole and unlocked. Since sharing has
 /// priority, it first closes `fork_gate` to further calls.
@@ -64,18 +53,41 @@ void wait_for_states_in_forks() {
       nb::arg("after_in_child") = nb::cpp_function(in_child));
 }
 
+/// An input of a call: a Python number, or else an array.
+class Argument {
+ public:
+  Argument(nb::handle value, ferrule_type type) {
+    // A buffer of u16 must not pass for one of bf16.
+    if (!write_number(value, type, &number_))
+      array_.emplace(type == FERRULE_BF16 ? nb::handle(Py_None) : value, type);
+  }
+  explicit Argument(Borrowed array) : array_(std::move(array)) {}
+
+  explicit operator bool() const { return !array_ || *array_; }
+  const void* data() const { return array_ ? array_->data() : &number_; }
+  bool has_shape(const Extents& shape) const { return array_ ? array_->has_shape(shape) : shape.empty(); }
+  Input as_input(ferrule_type type) const {
+    return array_ ? array_->as_input(type) : Input{type, data(), {}};
+  }
+
+ private:
+  std::optional<Borrowed> array_;
+  uint64_t number_ = 0;
+};
+
 /// All that a call needs for one set of input shapes, so that only the first such call checks and allocates.
 struct Plan {
   Plan(const Function& function, const std::vector<Input>& arrays)
       : Plan(function, arrays, function.make_outputs(arrays)) {}
 
-  bool suits(const std::vector<Borrowed>& arrays) const {
-    return std::ranges::equal(arrays, input_shapes, std::mem_fn(&Borrowed::has_shape));
+  bool suits(const std::vector<Argument>& arrays) const {
+    return std::ranges::equal(arrays, input_shapes, std::mem_fn(&Argument::has_shape));
   }
 
   Call call;  ///< For its context and workspace; the arrays differ from call to call.
   Extents sizes;
   std::vector<Extents> input_shapes;
+  std::vector<Extents> output_shapes;  ///< Of the last call.
   std::vector<size_t> output_bytes;
   std::vector<const void*> inputs;
   std::vector<void*> outputs;
@@ -92,8 +104,10 @@ struct Plan {
       dims.insert(dims.end(), array.shape.begin(), array.shape.end());
     }
     function.info().sizes_from_dims(dims.data(), sizes.data());
-    for (const Array& result : results)
+    for (const Array& result : results) {
+      output_shapes.push_back(result.shape());
       output_bytes.push_back(result.size() * detail::type_info(result.type()).bytes);
+    }
   }
 };
 
@@ -105,16 +119,19 @@ class Entry {
 
   nb::list call(const nb::list& values, nb::handle convert) {
     const ferrule_function_info& info = function_.info();
-    const std::vector<Borrowed> arrays = borrow(values, convert);
+    const std::vector<Argument> arrays = borrow(values, convert);
     std::unique_ptr<Plan> plan = take_plan(arrays);
     std::vector<Block> blocks(plan->output_bytes.begin(), plan->output_bytes.end());
     for (size_t i = 0; i < arrays.size(); ++i) plan->inputs[i] = arrays[i].data();
     for (size_t i = 0; i < blocks.size(); ++i) plan->outputs[i] = blocks[i].data;
     run(plan->call.context(), {plan->sizes.data(), plan->inputs.data(), plan->outputs.data()});
     nb::list results;
-    for (size_t i = 0; i < blocks.size(); ++i)
+    const bool has_found_sizes = plan->call.context().output_sizes_count > 0;
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      if (has_found_sizes) plan->output_shapes[i] = plan->call.output_shape(i);
       results.append(
-          to_numpy(info.outputs[i]->type, plan->call.output_shape(i), blocks[i].data, blocks[i].owner));
+          to_numpy(info.outputs[i]->type, plan->output_shapes[i], blocks[i].data, blocks[i].owner));
+    }
     idle_plans_.push_back(std::move(plan));
     return results;
   }
@@ -174,15 +191,14 @@ class Entry {
     void* const* outputs;
   };
 
-  std::vector<Borrowed> borrow(const nb::list& values, nb::handle convert) const {
+  std::vector<Argument> borrow(const nb::list& values, nb::handle convert) const {
     FERRULE_CHECK(values.size() == function_.info().input_count);
-    std::vector<Borrowed> arrays;
+    std::vector<Argument> arrays;
     arrays.reserve(values.size());
     for (const nb::handle value : values) {
       const ferrule_type type = function_.info().inputs[arrays.size()]->type;
-      // A buffer of u16 must not pass for one of bf16 unless `convert` made it.
-      Borrowed array(type == FERRULE_BF16 ? nb::handle(Py_None) : value, type);
-      if (!array) array = Borrowed(convert(arrays.size(), value), type);
+      Argument array(value, type);
+      if (!array) array = Argument(Borrowed(convert(arrays.size(), value), type));
       FERRULE_CHECK(array);
       arrays.push_back(std::move(array));
     }
@@ -190,14 +206,14 @@ class Entry {
   }
 
   /// There are never more plans than threads that have called at once.
-  std::unique_ptr<Plan> take_plan(const std::vector<Borrowed>& arrays) {
+  std::unique_ptr<Plan> take_plan(const std::vector<Argument>& arrays) {
     if (!idle_plans_.empty()) {
       std::unique_ptr<Plan> plan = std::move(idle_plans_.back());
       idle_plans_.pop_back();
       if (plan->suits(arrays)) return plan;
     }
     std::vector<Input> inputs;
-    for (const Borrowed& array : arrays)
+    for (const Argument& array : arrays)
       inputs.push_back(array.as_input(function_.info().inputs[inputs.size()]->type));
     return std::make_unique<Plan>(function_, inputs);
   }
@@ -298,7 +314,9 @@ void set_weights(Library& library, const nb::list& values) {
     FERRULE_CHECK(arrays.emplace_back(value, type));
     inputs.push_back(arrays.back().as_input(type));
   }
-  library.model.set_weights(library.model.make_weights(inputs));
+  Weights weights = library.model.make_weights(inputs);
+  const std::scoped_lock lock(library.weights_lock);
+  library.model.set_weights(std::move(weights));
 }
 
 }  // namespace

@@ -113,6 +113,9 @@ NB_MODULE(_core, module) {
   bind_device_array(module);
   bind_library(module);
   bind_program(module);
+  bind_trees(module);
+  bind_leaves(module);
+  bind_xla_calls(module);
   module.def("compile_into", compile_into, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("compiler_file", compiler_file);
   module.def("map_file", map_file);

@@ -128,6 +128,7 @@ void add_fields(const Op& op, nb::dict& node) {
                  [&](const Require& o) {
                    set("condition", o.condition);
                    set("message", failure_message(o));
+                   set("is_check", o.is_check);
                  },
                  // The node's name and types say all of these.
                  [](const ElementwiseOp auto&) {},

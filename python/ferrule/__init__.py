@@ -9,6 +9,7 @@ from ferrule._convert import to_flax, to_jax, to_saved_model
 from ferrule._core import DeviceArray, Error, InternalError
 from ferrule._core import version as __version__
 from ferrule._export import export
+from ferrule._jit import jit
 from ferrule._model import Function, Model, load
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "__version__",
     "compile",
     "export",
+    "jit",
     "load",
     "nnx",
     "to_flax",

@@ -1,6 +1,6 @@
 """The native module, whose sources are in python/binding."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 version: str
+xla_handler: object
+APART: int
+FIXED: int
 
 class Error(ValueError): ...
 class InternalError(RuntimeError): ...
@@ -44,6 +47,12 @@ class Entry:
     def call(self, inputs: list[Any], convert: Callable[[int, Any], Any], /) -> list[NDArray[Any]]: ...
     def call_on_device(self, inputs: list[Any], /) -> list[DeviceArray]: ...
 
+class Walker:
+    def __init__(self, tree: Any, place: str | None, /) -> None: ...
+    def flatten(self, value: Any, /) -> list[Any]: ...
+    def flatten_parts(self, parts: Sequence[Any], /) -> list[Any]: ...
+    def unflatten(self, leaves: Iterable[Any], /) -> Any: ...
+
 class Program:
     def __init__(
         self, file: Path, constants: Path | None, params: Path | None, precision: str, /
@@ -62,3 +71,15 @@ def read_manifest(folder: Path, /) -> str: ...
 def check_destination(folder: Path, /) -> None: ...
 def replace_folder(folder: Path, fill: Callable[[Path], None], /) -> None: ...
 def to_package_name(text: str, /) -> str: ...
+def sort_leaves(
+    leaves: list[Any], kinds: Mapping[type, int], fixes_number: bytes, has_64_bits: bool, /
+) -> tuple[bytes, bytes, tuple[tuple[type, Any], ...], bytes, list[Any]]:
+    """Returns each leaf's place as an int64, a key to the packed ones' types, the fixed ones with their types,
+    the packed bytes, and the leaves that stay apart."""
+
+def add_callee(
+    library: Library, name: str, shapes: Sequence[Sequence[int]], offsets: Sequence[int], /
+) -> int:
+    """Returns the number by which a call of `xla_handler` names that function."""
+
+def output_shapes(library: Library, name: str, shapes: Sequence[Sequence[int]], /) -> list[list[int]]: ...

@@ -12,7 +12,8 @@ import numpy as np
 from ferrule._arrays import write_npz
 from ferrule._core import Error
 from ferrule._interface import Interface
-from ferrule._jax_trees import tree_of
+from ferrule._jax_export import serialize
+from ferrule._jax_trees import is_array, tree_of, with_arrays
 from ferrule._sources import Source, is_instance
 from ferrule._trees import Tree, unique
 
@@ -74,6 +75,12 @@ def specs_of(examples: Sequence[Any], polymorphic_shapes: Any) -> tuple[Any, ...
         ) from None
 
 
+def _plain_spec(value: Any) -> Any:
+    """`value` may hold what JAX cannot trace, and leaves that are only a shape and a type."""
+    arrays = [leaf for leaf in jax.tree.leaves(value) if is_array(leaf)]
+    return jax.eval_shape(lambda leaves: to_plain(with_arrays(value, leaves)), arrays)
+
+
 def write_export(
     fn: Callable[..., Any],
     arguments: dict[str, Any],
@@ -92,16 +99,8 @@ def write_export(
 
     parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in arguments]
     plain_function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    specs = [jax.eval_shape(to_plain, value) for value in arguments.values()]
-    jitted = jax.jit(plain_function, keep_unused=True, donate_argnums=donated)
-    exported = jax.export.export(jitted, platforms=["cpu"])(*specs)
-    try:
-        file.write_bytes(exported.serialize(vjp_order=vjp_order))
-    except ValueError as error:
-        # JAX cannot run a while loop backwards, but Ferrule can derive it, and then gives a note.
-        if "Reverse-mode differentiation does not work" not in str(error):
-            raise
-        file.write_bytes(exported.serialize())
+    specs = [_plain_spec(value) for value in arguments.values()]
+    file.write_bytes(serialize(plain_function, specs, vjp_order, donated))
     return trees, results[0]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ferrule._core import Error
+from ferrule._core import Error, Walker
 from ferrule._trees import ARRAY, NONE, Tree, dict_of, from_names, tuple_of
 
 DERIVATIVES = ("batch_jacobian", "batch_hessian", "jacobian", "hessian", "jvp", "vjp", "hvp")
@@ -21,18 +21,17 @@ class Interface:
     narrows: bool = False
     """64-bit inputs are taken for 32-bit ones, as JAX does unless x64 is enabled."""
 
-    def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    def in_order(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         names = self.arguments.keys
         if len(args) > len(names) or kwargs.keys() != set(names[len(args) :]):
             given = "".join(f", '{name}'" for name in kwargs)
             raise Error(
                 f"the arguments are ({', '.join(names)}), but {len(args)} by position{given} were given"
             )
-        leaves: list[Any] = []
-        values = [*args, *(kwargs[name] for name in names[len(args) :])]
-        for name, tree, value in zip(names, self.arguments.children, values, strict=True):
-            tree.flatten(value, leaves, name)
-        return leaves
+        return [*args, *(kwargs[name] for name in names[len(args) :])]
+
+    def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        return Walker(self.arguments, None).flatten_parts(self.in_order(args, kwargs))
 
     def with_argument(self, name: str) -> Interface:
         arguments = Tree("dict", (*self.arguments.children, ARRAY), (*self.arguments.keys, name))

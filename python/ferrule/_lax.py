@@ -112,6 +112,11 @@ def _check_bits_are_kept(type_names: Sequence[str]) -> None:
 
 
 def _require(scope: Scope, node: Node, x: list[Any]) -> list[Any]:
+    if node.fields["is_check"]:
+        raise Error(
+            f"JAX's own operations cannot raise the error {node.fields['message']!r}; remove that check, "
+            "or call the model through ferrule.jit"
+        )
     condition = scope.size(node.fields["condition"])
     if jax.export.is_symbolic_dim(condition):
         raise Error(

@@ -25,8 +25,9 @@ from ferrule._core import DeviceArray, Error
 from ferrule._gpu import Gpu
 from ferrule._interface import DERIVATIVES, Interface, from_ports, of_derivative
 from ferrule._paths import by_path
+from ferrule._sources import is_instance
 from ferrule._state import State
-from ferrule._trees import ARRAY, normal_path, unique
+from ferrule._trees import normal_path, unique
 
 StrPath = str | os.PathLike[str]
 
@@ -43,28 +44,43 @@ class Function:
     """
 
     def __init__(
-        self, library: _core.Library, gpu: Gpu | None, entry: Mapping[str, Any], interface: Interface
+        self,
+        library: _core.Library,
+        gpu: Gpu | None,
+        manifest: Mapping[str, Any],
+        entry: Mapping[str, Any],
+        interface: Interface,
     ) -> None:
         native = _core.Entry(library, entry["name"])
         self._call: Callable[[list[Any], Any], list[Any]] = (
             functools.partial(gpu.call, native, entry["inputs"]) if gpu else native.call
         )
-        self._entry = entry
-        self._interface = interface
-        children = interface.arguments.children
-        self._flat_count = len(children) if all(child == ARRAY for child in children) else -1
-        self._gives_one = interface.result == ARRAY
+        self._library, self._manifest, self._entry, self._interface = library, manifest, entry, interface
+        self._count = len(interface.arguments.children)
+        self._flatten = _core.Walker(interface.arguments, None).flatten_parts
+        self._unflatten = _core.Walker(interface.result, "").unflatten
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        is_flat = len(args) == self._flat_count and not kwargs
-        outputs = self._call(list(args) if is_flat else self._interface.flatten(args, kwargs), self._convert)
-        return outputs[0] if self._gives_one else self._interface.result.unflatten(iter(outputs))
+        values = self._interface.in_order(args, kwargs) if kwargs or len(args) != self._count else args
+        return self._unflatten(self._run(self._flatten(values)))
 
     def flat(self, *inputs: Any) -> list[Any]:
         """Takes and returns the arrays one by one, as C does."""
         if len(inputs) != len(self._entry["inputs"]):
             raise Error(f"{len(inputs)} arrays were given to {self!r}")
-        return self._call(list(inputs), self._convert)
+        return self._run(list(inputs))
+
+    def _run(self, inputs: list[Any]) -> list[Any]:
+        try:
+            return self._call(inputs, self._convert)
+        except (Error, TypeError):
+            if not any(is_instance(value, "jax.core", "Tracer") for value in inputs):
+                raise
+        from ferrule import _jax_packages
+
+        return _jax_packages.call(
+            _jax_packages.Entry(self._library, self._manifest, self._entry["name"]), inputs
+        )
 
     def _convert(self, position: int, value: Any) -> Array:
         port = self._entry["inputs"][position]
@@ -107,10 +123,10 @@ class Model(Function):
         self._functions: dict[str, Function] = {}
         for entry in self._manifest["functions"]:
             self._functions[entry["name"]] = Function(
-                self._library, self._gpu, entry, self._interface_of(entry)
+                self._library, self._gpu, self._manifest, entry, self._interface_of(entry)
             )
         main = self._functions["main"]
-        super().__init__(self._library, self._gpu, main._entry, main._interface)
+        super().__init__(self._library, self._gpu, self._manifest, main._entry, main._interface)
 
     def _interface_of(self, entry: Mapping[str, Any]) -> Interface:
         inputs, outputs = ([port["name"] for port in entry[role]] for role in ("inputs", "outputs"))

@@ -42,7 +42,7 @@ class JaxFunction:
     def __call__(self, params: Mapping[str, Any], /, *args: Any, **kwargs: Any) -> Any:
         leaves = self.interface.flatten(args, kwargs)
         inputs = [
-            _typed(x, DTYPES[port[0]], f"input '{name}'")
+            typed(x, DTYPES[port[0]], f"input '{name}'")
             for x, (name, port) in zip(leaves, self._inputs, strict=True)
         ]
         sizes = self._sizes_of(inputs)
@@ -62,7 +62,7 @@ class JaxFunction:
         weights = {name: as_jax(array) for name, array in self._fixed.items()}
         for name, value in params.items():
             shape, dtype = self._weights[name]
-            weights[name] = _typed(value, dtype, f"the parameter '{name}'")
+            weights[name] = typed(value, dtype, f"the parameter '{name}'")
             if weights[name].shape != shape:
                 raise Error(
                     f"the parameter '{name}' must have the shape {shape}, but has {weights[name].shape}"
@@ -99,7 +99,7 @@ def _has_floats(array: Any) -> bool:
     return bool(jnp.issubdtype(array.dtype, jnp.inexact))
 
 
-def _typed(value: Any, dtype: Any, role: str) -> Any:
+def typed(value: Any, dtype: Any, role: str) -> Any:
     array = (
         value
         if isinstance(value, jax.Array)

@@ -8,39 +8,57 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ferrule._core import DeviceArray, Error
+from ferrule._core import DeviceArray, Error, Walker
 
 
 @dataclass(frozen=True, slots=True)
 class Tree:
-    """An "array" and a "key" are one leaf each. A "fixed" value, such as None, is no leaf."""
+    """An "array" and a "key" are one leaf each. A "fixed" value, such as None, is no leaf; nor is a
+    "described" one, which a package could store only as text.
 
-    kind: Literal["array", "key", "fixed", "tuple", "list", "dict"]
+    The native `Walker` goes through a value, and asks the public methods here about all that is unusual.
+    """
+
+    kind: Literal["array", "key", "fixed", "described", "tuple", "list", "dict"]
     children: tuple[Tree, ...] = ()
     keys: tuple[Any, ...] = ()
     value: Any = None
-    """The fixed value, or the name of a JAX key's generator."""
+    """The fixed value, its description, or the name of a JAX key's generator."""
     node: Any = field(default=None, compare=False)
     """For a class of the user's: its framework's description of this one level. It is not stored."""
 
-    def flatten(self, value: Any, leaves: list[Any], place: str) -> None:
-        if self.kind == "array":
-            leaves.append(value)
-        elif self.kind == "key":
-            leaves.append(_key_data(value, self.value, place))
-        elif self.kind == "fixed":
-            if type(value) is not type(self.value) or value != self.value:
-                raise Error(f"{place} was {self.value!r} when the model was compiled, and must stay so")
-        else:
-            for key, child, part in zip(
-                self._labels(), self.children, self._parts(value, place), strict=True
-            ):
-                child.flatten(part, leaves, f"{place}[{key!r}]")
+    def leaves_of(self, value: Any, place: str) -> list[Any]:
+        return Walker(self, place).flatten(value)
+
+    def unflatten(self, leaves: Iterator[Any]) -> Any:
+        return Walker(self, "").unflatten(leaves)
+
+    def check_fixed(self, value: Any, place: str) -> None:
+        found = _description(value) if self.kind == "described" and not isinstance(value, str) else value
+        if type(found) is not type(self.value) or found != self.value:
+            raise Error(f"{place} was {self.value!r} when the model was compiled, and must stay so")
+
+    def key_data(self, value: Any, place: str) -> Any:
+        if not is_key(value):
+            return value
+        random = sys.modules["jax"].random
+        if str(random.key_impl(value)) != self.value:
+            raise Error(f"{place} must be a key of {self.value}, but is one of {random.key_impl(value)}")
+        return random.key_data(value)
+
+    def as_key(self, data: Any) -> Any:
+        jax = sys.modules.get("jax")
+        if not jax:
+            return data
+        # JAX need not know the GPU.
+        return jax.random.wrap_key_data(
+            data.__array__() if isinstance(data, DeviceArray) else data, impl=self.value
+        )
 
     def _labels(self) -> Sequence[Any]:
         return self.keys if self.kind == "dict" else range(len(self.children))
 
-    def _parts(self, value: Any, place: str) -> Sequence[Any]:
+    def parts(self, value: Any, place: str) -> Sequence[Any]:
         found = f"a {type(value).__name__}"
         if isinstance(value, Mapping):
             if self.kind == "dict" and value.keys() == set(self.keys):
@@ -61,31 +79,6 @@ class Tree:
         wanted = f"with the keys {list(self.keys)}" if self.kind == "dict" else f"of {len(self.children)}"
         raise Error(f"{place} must be a {self.kind} {wanted}, but is {found}")
 
-    def unflatten(self, leaves: Iterator[Any]) -> Any:
-        if self.kind == "array":
-            return next(leaves)
-        if self.kind == "fixed":
-            return self.value
-        if self.kind == "key":
-            jax, data = sys.modules.get("jax"), next(leaves)
-            if not jax:
-                return data
-            # JAX need not know the GPU.
-            return jax.random.wrap_key_data(
-                data.__array__() if isinstance(data, DeviceArray) else data, impl=self.value
-            )
-        parts = [child.unflatten(leaves) for child in self.children]
-        if self.node is not None:
-            return self.node.unflatten(parts)
-        if self.kind == "dict":
-            return dict(zip(self.keys, parts, strict=True))
-        return parts if self.kind == "list" else tuple(parts)
-
-    def leaves_of(self, value: Any, place: str) -> list[Any]:
-        leaves: list[Any] = []
-        self.flatten(value, leaves, place)
-        return leaves
-
     def paths(self) -> list[str]:
         """For each leaf, "dense.0.kernel"."""
         if self.kind in ("array", "key"):
@@ -100,6 +93,8 @@ class Tree:
         return Tree(self.kind, children, self.keys, self.value, self.node)
 
     def to_json(self) -> dict[str, Any]:
+        if self.kind == "fixed" and type(self.value) not in (type(None), bool, int, float, str):
+            return Tree("described", value=_description(self.value)).to_json()
         keys = [key if isinstance(key, str | int) else str(key) for key in self.keys]
         children = [child.to_json() for child in self.children]
         return {"kind": self.kind, "children": children, "keys": keys, "value": self.value}
@@ -135,13 +130,9 @@ def is_key(value: Any) -> bool:
     return bool(jax and str(getattr(value, "dtype", "")).startswith("key<"))
 
 
-def _key_data(value: Any, generator: str, place: str) -> Any:
-    if not is_key(value):
-        return value
-    random = sys.modules["jax"].random
-    if str(random.key_impl(value)) != generator:
-        raise Error(f"{place} must be a key of {generator}, but is one of {random.key_impl(value)}")
-    return random.key_data(value)
+def _description(value: Any) -> str:
+    """The same in every process."""
+    return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
 
 
 def from_names(names: Sequence[str]) -> Tree | None:

@@ -251,6 +251,8 @@ struct Require {
   Size condition;
   std::string message;
   std::vector<Size> details;
+  /// The model's own check of its data, which has a status of its own. It stands in a Branch on that data.
+  bool is_check = false;
   bool operator==(const Require&) const = default;
 };
 

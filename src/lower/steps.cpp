@@ -107,7 +107,9 @@ void StepEmitter::leave_unless_ok(Reg status) {
 
 // Control flow.
 
-void StepEmitter::emit(const plan::Check& action, const Step& /*step*/) { check(action.constraint); }
+void StepEmitter::emit(const plan::Check& action, const Step& /*step*/) {
+  check(action.constraint, action.constraint.is_check ? std::optional(FERRULE_CHECK_FAILED) : std::nullopt);
+}
 
 void StepEmitter::check(const ir::Require& constraint, std::optional<ferrule_status> status) {
   b_.if_rarely(equal(frame_.evaluate(constraint.condition), 0), [&] {

@@ -56,6 +56,15 @@ Values lower_shape_assertion(Site& site) {
   return {};
 }
 
+/// What the Python package makes of Equinox's and checkify's checks. Its operand is true if the check fails.
+Values lower_check(Site& site) {
+  if (site.operands.size() != 1 || site.operand(0).type() != Type{ElementType::Bool, {}})
+    fail("it needs one operand, a boolean scalar");
+  const Require failure{.condition = 0, .message = site.text("error_message"), .is_check = true};
+  return if_else(
+      site.operand(0), [&] { return site.graph().add(failure).results(); }, [] { return Values{}; });
+}
+
 }  // namespace
 
 void add_control_ops(OpTable& table) {
@@ -86,6 +95,7 @@ void add_control_ops(OpTable& table) {
   });
   table.custom_calls.insert({
       {"shape_assertion", lower_shape_assertion},
+      {"ferrule.check", lower_check},
       {"Sharding", pass_on},
       {"annotate_device_placement", pass_on},
       {"LayoutConstraint", pass_on},

@@ -1,0 +1,147 @@
+"""Checks `ferrule.jit` against `jax.jit` on other people's simulators, and times both from Python.
+
+simulators.py [PATTERN]
+"""
+
+import logging
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import ferrule
+
+ROUNDS, SECONDS_IN_TURN = 15, 0.05
+
+Case = tuple[str, Callable[..., Any], tuple[Any, ...], float]
+"""A label, a function, its arguments, and a tolerance as a share of each result's largest value."""
+
+
+def diffrax_cases() -> Iterator[Case]:
+    import diffrax
+
+    def solve(start: Any, rates: Any) -> Any:
+        """Robertson's stiff kinetics."""
+
+        def change(_t: Any, y: Any, k: Any) -> Any:
+            flows = k * jnp.array([y[0], y[1] ** 2, y[1] * y[2]])
+            return jnp.array([flows[2] - flows[0], flows[0] - flows[1] - flows[2], flows[1]])
+
+        steps = diffrax.PIDController(rtol=1e-8, atol=1e-8)
+        term, solver = diffrax.ODETerm(change), diffrax.Kvaerno5()
+        return diffrax.diffeqsolve(term, solver, 0, 100, 2e-4, start, rates, stepsize_controller=steps).ys
+
+    with jax.enable_x64(True):
+        arguments = (jnp.array([1.0, 0, 0]), jnp.array([0.04, 3e7, 1e4]))
+        yield "Diffrax, a stiff solve", solve, arguments, 1e-7
+        yield "Diffrax, its gradient", jax.grad(lambda y, k: solve(y, k)[0, 0], 1), arguments, 1e-5
+
+
+def mjx_cases() -> Iterator[Case]:
+    import mujoco
+    from mujoco import mjx
+
+    file = Path(mjx.__file__).parent / "test_data/humanoid/humanoid.xml"
+    model = mjx.put_model(mujoco.MjModel.from_xml_path(str(file)))
+    data, step = mjx.make_data(model), jax.jit(mjx.step)
+    for _ in range(10):
+        data = step(model, data)
+    yield "`mjx.step` of the humanoid", mjx.step, (model, data), 1e-3
+
+
+def numpyro_cases() -> Iterator[Case]:
+    import numpyro
+    from numpyro import distributions
+
+    rng = np.random.default_rng(0)
+    group, x = rng.integers(0, 50, 1000), rng.normal(size=1000)
+    y = rng.normal(size=50)[group] + 2 * x + rng.normal(size=1000)
+
+    def regression() -> None:
+        spread = numpyro.sample("spread", distributions.HalfNormal())
+        level = numpyro.sample("level", distributions.Normal(jnp.zeros(50), spread))
+        slope = numpyro.sample("slope", distributions.Normal(0, 5))
+        noise = numpyro.sample("noise", distributions.HalfNormal())
+        numpyro.sample("y", distributions.Normal(level[group] + slope * x, noise), obs=y)
+
+    with jax.enable_x64(True):
+        sampler = numpyro.infer.NUTS(
+            regression, step_size=0.01, adapt_step_size=False, adapt_mass_matrix=False
+        )
+        start = sampler.init(jax.random.key(0), 0, None, (), {})
+
+        def sample(state: Any) -> Any:
+            return jax.lax.scan(lambda s, _: (sampler.sample(s, (), {}), s.z), state, length=20)[1]
+
+        yield "NumPyro, 20 samples of NUTS", sample, (start,), 1e-6
+
+
+def torax_cases() -> Iterator[Case]:
+    import torax  # It turns 64 bits on for good.
+    from torax import experimental
+    from torax.examples import iterhybrid_predictor_corrector
+
+    step = experimental.make_step_fn(torax.ToraxConfig.from_dict(iterhybrid_predictor_corrector.CONFIG))
+    start = experimental.get_initial_state_and_post_processed_outputs(step)
+    yield "TORAX, a step", type(step).__call__.__wrapped__, (step, *step(*start)), 1e-6
+
+
+def leaf_cases() -> Iterator[Case]:
+    def shifted(tree: Any) -> Any:
+        return jax.tree.map(lambda x: x + 1, tree)
+
+    def total(tree: Any) -> Any:
+        return sum(tree.values())
+
+    for kind, module in (("JAX", jnp), ("NumPy", np)):
+        tree = {f"leaf{i}": module.full(8, i, np.float32) for i in range(500)}
+        yield f"500 {kind} arrays in, 500 out", shifted, (tree,), 0
+        yield f"500 {kind} arrays in, 1 out", total, (tree,), 0
+
+
+def check(got: Any, want: Any, tolerance: float) -> None:
+    for (path, ours), theirs in zip(jax.tree.leaves_with_path(got), jax.tree.leaves(want), strict=True):
+        largest = np.abs(np.nan_to_num(np.float64(theirs), posinf=0, neginf=0)).max(initial=1e-3)
+        np.testing.assert_allclose(ours, theirs, 0, tolerance * largest, err_msg=jax.tree_util.keystr(path))
+
+
+def microseconds(call: Callable[..., Any], arguments: tuple[Any, ...]) -> float:
+    """Each call is waited for, by one of its results."""
+    first = call(*arguments)
+    leaf = {
+        "Data": lambda data: data.qpos,
+        "tuple": lambda pair: pair[0].t,
+        "dict": lambda d: next(iter(d.values())),
+    }
+    one = leaf.get(type(first).__name__, lambda array: array)
+    one(first).block_until_ready()
+    start, count = time.perf_counter(), 0
+    while count == 0 or time.perf_counter() - start < SECONDS_IN_TURN:
+        one(call(*arguments)).block_until_ready()
+        count += 1
+    return (time.perf_counter() - start) / count * 1e6
+
+
+def main() -> None:
+    logging.disable(logging.WARNING)
+    print("| Workload | Ratio | `ferrule.jit` | `jax.jit` |\n| --- | ---: | ---: | ---: |")
+    for cases in (leaf_cases, diffrax_cases, mjx_cases, numpyro_cases, torax_cases):
+        if not re.search("".join(sys.argv[1:]), cases.__name__):
+            continue
+        for label, fn, arguments, tolerance in cases():
+            calls = ferrule.jit(fn), jax.jit(fn)
+            check(calls[0](*arguments), calls[1](*arguments), tolerance)
+            rounds = [[microseconds(call, arguments) for call in calls] for _ in range(ROUNDS)]
+            ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
+            print(f"| {label} | {theirs / ours:.2f}x | {ours:,.0f} | {theirs:,.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

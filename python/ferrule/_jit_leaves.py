@@ -1,0 +1,59 @@
+"""The leaves of the arguments and the result of `ferrule.jit`: which are traced, and which are fixed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from ferrule._sources import is_instance
+
+JAX_ARRAY, HOST_ARRAY, NUMBER, OTHER = range(4)
+
+
+class _Kinds(dict[type, int]):
+    def __missing__(self, kind: type) -> int:
+        if kind is np.ndarray or issubclass(kind, np.number | np.bool_):
+            self[kind] = HOST_ARRAY
+        elif issubclass(kind, int | float | complex):
+            self[kind] = NUMBER
+        else:
+            is_array = any(hasattr(kind, name) for name in ("aval", "shape", "__jax_array__"))
+            self[kind] = JAX_ARRAY if is_array and not issubclass(kind, str | bytes) else OTHER
+        return self[kind]
+
+
+KINDS = _Kinds()
+"""By a leaf's type. JAX itself takes or refuses whatever looks like an array."""
+
+
+def in_modules(value: Any) -> Iterator[bool]:
+    """For each leaf, whether it lies in an Equinox module."""
+    for part in jax.tree.leaves(value, is_leaf=_is_module):
+        yield from [_is_module(part)] * len(jax.tree.leaves(part))
+
+
+def _is_module(value: Any) -> bool:
+    return is_instance(value, "equinox", "Module")
+
+
+@jax.tree_util.register_static
+class Outline:
+    """All of a result but its arrays."""
+
+    def __init__(self, result: Any) -> None:
+        leaves, self._structure = jax.tree.flatten(result)
+        self._fixed = [
+            (i, leaf)
+            for i, (leaf, is_inside) in enumerate(zip(leaves, in_modules(result), strict=True))
+            if KINDS[type(leaf)] == OTHER or (is_inside and KINDS[type(leaf)] == NUMBER)
+        ]
+
+    def arrays_of(self, result: Any) -> list[Any]:
+        fixed = dict(self._fixed)
+        return [leaf for i, leaf in enumerate(jax.tree.leaves(result)) if i not in fixed]
+
+    def filled(self, arrays: list[Any]) -> Any:
+        for i, leaf in self._fixed:
+            arrays.insert(i, leaf)
+        return self._structure.unflatten(arrays)

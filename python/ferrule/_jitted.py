@@ -1,0 +1,212 @@
+"""What `ferrule.jit` returns.
+
+Outside any trace, a call is a `jax.jit` of one native call, on leaves that native code has sorted. Inside one,
+it is a marked `jit`.
+"""
+
+import contextlib
+import functools
+import itertools
+import types
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax._src.core import trace_state_clean
+
+from ferrule._core import APART, FIXED, Error, sort_leaves
+from ferrule._frozen_trees import flatten
+from ferrule._jit_leaves import KINDS, NUMBER, Outline, in_modules
+from ferrule._jit_marks import marked
+from ferrule._xla_calls import PREFIX, program_of
+
+Key = int | str
+"""An argument's position or name."""
+
+_NEEDS_VALUE = (TypeError, IndexError)
+"""What JAX raises where a tracer stands for a condition, an extent or a slice's end."""
+
+
+class Jitted:
+    def __init__(self, fn: Callable[..., Any], static: Collection[Key], donated: Collection[Key]) -> None:
+        functools.update_wrapper(self, fn, updated=())
+        self._fn, self._static, self._donated = fn, frozenset(static), frozenset(donated)
+        self._counts_back = any(isinstance(key, int) and key < 0 for key in static)
+        self._signatures: dict[tuple[Any, ...], _Signature] = {}
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Jitted, (self._fn, self._static, self._donated)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if jax.config.jax_disable_jit:
+            return self._fn(*args, **kwargs)
+        static = _with_positions(self._static, len(args)) if self._counts_back else self._static
+        leaves: list[Any] = []
+        parts = []
+        for key, value in itertools.chain(enumerate(args), kwargs.items()) if kwargs else enumerate(args):
+            if key in static:
+                parts.append((key, type(value), value))
+            else:
+                own, structure = flatten(value)
+                leaves += own
+                parts.append((key, None, structure))
+        try:
+            signature = self._signatures.get(tuple(parts))
+        except TypeError:
+            _require_hashes([(f"the static argument {key!r}", value) for key, kind, value in parts if kind])
+            raise
+        if signature is None:
+            donated = _with_positions(self._donated, len(args))
+            signature = self._signatures[tuple(parts)] = _Signature(self._fn, parts, leaves, donated)
+        try:
+            return signature.call(leaves)
+        except _NEEDS_VALUE as error:
+            return signature.call_with_fixed_numbers(leaves, error)
+
+
+def _with_positions(keys: frozenset[Key], count: int) -> frozenset[Key]:
+    return frozenset(key + count if isinstance(key, int) and key < 0 else key for key in keys)
+
+
+def _require_hashes(values: Sequence[tuple[str, Any]]) -> None:
+    for role, value in values:
+        try:
+            hash(value)
+        except TypeError:
+            raise Error(
+                f"{role} is a {type(value).__name__}, which cannot be hashed; give a value that cannot change, "
+                "such as a tuple or a frozen dataclass"
+            ) from None
+
+
+class _Signature:
+    """The calls whose arguments have one structure, and the same static values."""
+
+    def __init__(
+        self, fn: Callable[..., Any], parts: Sequence[Any], leaves: Sequence[Any], donated: Collection[Key]
+    ) -> None:
+        self._fn, self._parts = fn, parts
+        self._name = getattr(fn, "__name__", type(fn).__name__)
+        keys = [key for key, kind, structure in parts if not kind for _ in range(structure.num_leaves)]
+        self._donated = {i for i, key in enumerate(keys) if key in donated}
+        trees = [value for (_, kind, _), value in zip(parts, self._values(leaves), strict=True) if not kind]
+        self._fixes_number = bytes(in_modules(trees))
+        self._functions: dict[Any, Any] = {}
+        self._calls: dict[Any, Any] = {}
+
+    def _values(self, leaves: Sequence[Any]) -> list[Any]:
+        rest = iter(leaves)
+        return [
+            value if kind else value.unflatten(itertools.islice(rest, value.num_leaves))
+            for _, kind, value in self._parts
+        ]
+
+    def _place(self, position: int) -> str:
+        """Of a leaf, for a message."""
+        places = [
+            f"{key}{jax.tree_util.keystr(path)}"
+            for key, kind, structure in self._parts
+            if not kind
+            for path, _ in jax.tree.leaves_with_path(structure.unflatten(range(structure.num_leaves)))
+        ]
+        return f"the argument {places[position]}"
+
+    def call(self, leaves: list[Any], fixes_number: bytes = b"") -> Any:
+        places, forms, fixed, packed, apart = sort_leaves(
+            leaves, KINDS, fixes_number or self._fixes_number, jax.config.jax_enable_x64
+        )
+        is_eager = trace_state_clean()
+        try:
+            call = self._calls.get((is_eager, places, forms, fixed))
+        except TypeError:
+            _require_hashes([(self._place(i), leaves[i]) for i in _where(places, FIXED)])
+            raise
+        if call is None:
+            call = self._calls[is_eager, places, forms, fixed] = self._make_call(
+                leaves, places, fixed, is_eager
+            )
+        if not is_eager:
+            arrays, outline = call(leaves)
+            return outline.filled(arrays)
+        try:
+            arrays, outline, *last = call(apart, np.frombuffer(packed, np.uint8) if packed else None)
+            (last or arrays)[0].block_until_ready()
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            _, is_status, message = str(error).partition(f"INVALID_ARGUMENT: {PREFIX}")
+            if is_status:
+                raise Error(message) from None
+            raise
+        return outline.filled(arrays)
+
+    def call_with_fixed_numbers(self, leaves: list[Any], error: Exception) -> Any:
+        """For a function that needs the values of Python's numbers, as `equinox.filter_jit` gives them."""
+        tried = [self._fixes_number]
+        for kinds in (int, int | float | complex):
+            numbers = (KINDS[type(leaf)] == NUMBER and isinstance(leaf, kinds) for leaf in leaves)
+            flags = bytes(map(max, tried[0], numbers))
+            if flags not in tried:
+                tried.append(flags)
+                with contextlib.suppress(*_NEEDS_VALUE):
+                    result = self.call(leaves, flags)
+                    self._fixes_number = flags
+                    return result
+        raise error
+
+    def _function(self, fixed: dict[int, Any]) -> Any:
+        """Of the leaves that are traced."""
+
+        def flat(*arrays: Any) -> tuple[list[Any], Outline]:
+            leaves = list(arrays)
+            for position, leaf in fixed.items():
+                leaves.insert(position, leaf)
+            arguments = dict(zip((key for key, _, _ in self._parts), self._values(leaves), strict=True))
+            args = [arguments.pop(key) for key in list(arguments) if isinstance(key, int)]
+            result = self._fn(*args, **arguments)
+            outline = Outline(result)
+            return outline.arrays_of(result), outline
+
+        return marked(flat, self._name)
+
+    def _make_call(self, leaves: Sequence[Any], places: bytes, fixed: Any, is_eager: bool) -> Any:
+        positions = tuple(_where(places, FIXED))
+        if (positions, fixed) not in self._functions:
+            self._functions[positions, fixed] = self._function({i: leaves[i] for i in positions})
+        function = self._functions[positions, fixed]
+        all_offsets = np.frombuffer(places, np.int64).tolist()
+        traced = [i for i, offset in enumerate(all_offsets) if offset != FIXED]
+        donated = {k for k, i in enumerate(traced) if i in self._donated}
+        if not is_eager:
+            outer = jax.jit(lambda *arrays: function(*arrays), donate_argnums=tuple(donated))
+            return lambda leaves: outer(*(leaves[i] for i in traced))
+        offsets = [all_offsets[i] for i in traced]
+        avals = [None if all_offsets[i] == APART else jax.typeof(leaves[i]) for i in traced]
+        return _eager_call(function, offsets, avals, donated)
+
+
+def _where(places: bytes, place: int) -> list[int]:
+    return [int(i) for i in np.flatnonzero(np.frombuffer(places, np.int64) == place)]
+
+
+def _eager_call(function: Any, offsets: list[int], avals: list[Any], donated: set[int]) -> Any:
+    """`avals` has the types of the packed leaves."""
+    apart = [i for i, offset in enumerate(offsets) if offset == APART]
+
+    def run(packed: Any, *arrays: Any) -> tuple[Any, ...]:
+        values: list[Any] = [None] * len(offsets)
+        for i, array in zip(apart, arrays, strict=True):
+            values[i] = array
+        kinds = [aval or jax.typeof(value) for aval, value in zip(avals, values, strict=True)]
+        traced = function.trace(*map(_spec_of, kinds))
+        results, first = program_of(traced.jaxpr)(values, offsets, packed, donated)
+        return results, traced.out_info[1], *([] if results else [first])
+
+    jitted = jax.jit(run, donate_argnums=tuple(1 + k for k, i in enumerate(apart) if i in donated))
+    return lambda arrays, packed: jitted(packed, *arrays)
+
+
+def _spec_of(aval: Any) -> Any:
+    return jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)
