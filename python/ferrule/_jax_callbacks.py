@@ -111,8 +111,8 @@ def _equations(jaxpr: Any, seen: set[int]) -> Iterator[Any]:
                     yield from _equations(inner, seen)
 
 
-def rules_for(jaxpr: Any) -> list[tuple[Any, Callable[..., Any]]]:
-    """A rule for lowering each kind of callback that `jaxpr` has. It warns of prints."""
+def survey(jaxpr: Any) -> bool:
+    """Warns of each print. Returns whether any callback is to be seen."""
     callbacks = [each for each in _equations(jaxpr, set()) if each.primitive.name in _RULES]
     for each in callbacks:
         if _RULES[each.primitive.name] is _drop:
@@ -120,4 +120,10 @@ def rules_for(jaxpr: Any) -> list[tuple[Any, Callable[..., Any]]]:
             warnings.warn(
                 f"compiled code prints nothing; jax.debug.print at {place} is dropped", stacklevel=2
             )
-    return [(primitive, _RULES[primitive.name]) for primitive in {each.primitive for each in callbacks}]
+    return bool(callbacks)
+
+
+def lowering_rules() -> tuple[tuple[Any, Callable[..., Any]], ...]:
+    """For all kinds of callback, since a library's primitive may make one only as it is lowered."""
+    primitives = {**mlir._lowerings, **mlir._platform_specific_lowerings["cpu"]}
+    return tuple((each, _RULES[each.name]) for each in primitives if each.name in _RULES)

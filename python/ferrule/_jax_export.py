@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 from jax.interpreters import partial_eval
 
-from ferrule._jax_callbacks import CHECK, rules_for
+from ferrule._jax_callbacks import CHECK, lowering_rules, survey
 
 
 def serialize(
@@ -28,12 +29,12 @@ def _export(fn: Callable[..., Any], specs: Sequence[Any], **jit_options: Any) ->
     jitted = jax.jit(fn, **jit_options)
     traced = jitted.trace(*specs)
     flat = functools.partial(jax.core.eval_jaxpr, traced.jaxpr.jaxpr, traced.jaxpr.consts)
-    options: dict[str, Any] = {}
-    if rules := rules_for(traced.jaxpr.jaxpr):
-        options["_override_lowering_rules"] = tuple(rules)
+    if survey(traced.jaxpr.jaxpr):
         jitted = jax.jit(_without_dead_code(fn, traced), **jit_options)
     # The compiler says which custom calls it does not know.
     unchecked = [jax.export.DisabledSafetyCheck.custom_call(name) for name in (CHECK, "ALL")]
+    has_rules = "_override_lowering_rules" in inspect.signature(jax.export.export).parameters
+    options: dict[str, Any] = {"_override_lowering_rules": lowering_rules()} if has_rules else {}
     exported = jax.export.export(jitted, platforms=["cpu"], disabled_checks=unchecked, **options)(*specs)
     # JAX's own export of the derivative would not have those rules, and it cannot store a callback's effects.
     return dataclasses.replace(

@@ -98,7 +98,7 @@ def test_the_message_is_that_of_the_first_check_to_fail():
         with pytest.raises(ferrule.Error, match=f"^{message}$"):
             call(x, index)
     assert thrown(GOOD, 2) == 9
-    assert ferrule.jit(both)(-GOOD, 0)[0].get() == both(-GOOD, 0)[0].get()
+    assert ferrule.jit(both)(-GOOD, 0)[0].get() == jax.jit(both)(-GOOD, 0)[0].get()
 
 
 def test_only_a_check_that_jax_would_run_fails():
