@@ -70,6 +70,8 @@ struct CompileOptions {
   std::string emit = "library";
   /// "cpu", or "cuda" or "opencl" for a library that runs on a GPU; `target` is then its host's CPU.
   std::string device = "cpu";
+  /// An npz or safetensors file of inputs, or a saved state. The state starts as its arrays.
+  std::filesystem::path initial_state{};
 };
 
 namespace package {

@@ -62,6 +62,8 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
       ->check(CLI::IsMember({"embedded", "separate", "floats"}));
   add("--state", options.state, "INPUT=OUTPUT",
       "Keeps a value between calls; 'donated' for JAX's donated arguments");
+  add("--initial-state", options.initial_state, "FILE",
+      "Starts the state as these inputs, or as a saved state, in place of zeros");
   add("--signature", arguments.signatures, "NAME=MODEL", "Adds a further model file as the function NAME");
   add("--dim", arguments.dims, "NAME=N,...", "Adds code for these values of a size; others still work");
   add("--outputs", options.outputs, "NAME,...", "Keeps only these outputs, and the work that they need")

@@ -129,6 +129,8 @@ Program read_program(const Job& job, std::vector<std::string>* free_inputs) {
   });
   if (!job.params.empty())
     program.given_weights = bind_params(program.functions, program.residents.state, job.params, job.on_note);
+  if (!job.initial_state.empty())
+    read_initial_state(program.residents.state, job.initial_state, reader.sources()[0].inputs, job.on_note);
   return program;
 }
 

@@ -56,6 +56,22 @@ Arrays match(const std::vector<NamedTensor>& given, const std::set<std::string>&
   return arrays;
 }
 
+std::vector<std::string> names_of(const std::vector<NamedTensor>& arrays,
+                                  const std::vector<std::string>& inputs) {
+  std::vector<std::string> names = map_each(arrays, std::mem_fn(&NamedTensor::name));
+  std::map<std::string, size_t> positions;
+  for (size_t i = 0; i < names.size(); ++i) positions.emplace(fmt::format("arr_{}", i), i);
+  if (!std::ranges::all_of(names, [&](const std::string& name) { return positions.contains(name); }))
+    return names;
+  if (names.size() != inputs.size()) {
+    fail("it has {} array(s) with no names, but the model has {} input(s); give them all, or name the arrays",
+         names.size(), inputs.size());
+  }
+  return map_each(names, [&](const std::string& name) { return inputs[positions.at(name)]; });
+}
+
+bool is_zeros(const Tensor& array) { return array == Tensor(array.type(), array.dims()); }
+
 class Binder : public ir::Rewriter {
  public:
   Binder(const Arrays& arrays, const ArraysByName& state, std::set<std::string>& bound, const Notes& notes)
@@ -140,6 +156,41 @@ std::set<std::string> bind_params(std::vector<ir::Function>& functions, std::vec
       notes(fmt::format("{} has no array for these, so they stay inputs: {}", file.string(),
                         some_of({left.begin(), left.end()})));
     return bound;
+  } catch (Error& error) {
+    add_place(error, file.string());
+    throw;
+  }
+}
+
+void read_initial_state(std::vector<NamedTensor>& state, const std::filesystem::path& file,
+                        const std::vector<std::string>& inputs, const Notes& notes) {
+  if (state.empty()) fail("--initial-state: the model has no state; say what to keep with --state");
+  const std::vector<NamedTensor> given = read_arrays(file);
+  try {
+    const NameIndex index(names_of(given, inputs));
+    std::vector<std::string> zeros;
+    bool has_any = false;
+    for (auto& [name, initial] : state) {
+      const std::optional<size_t> position = index.find(name);
+      if (!position) {
+        if (is_zeros(initial)) zeros.push_back(name);
+        continue;
+      }
+      const Tensor& value = given[*position].value;
+      if (value.dims() != initial.dims()) {
+        fail("'{}' is {}, but the state has it as {}; give an array of that shape", name, describe(value),
+             describe(initial));
+      }
+      initial = convert_input(value, name, initial.type(), {});
+      has_any = true;
+    }
+    if (!has_any) {
+      fail("it has no array of the state; name the arrays after these: {}",
+           some_of(map_each(state, std::mem_fn(&NamedTensor::name))));
+    }
+    if (notes && !zeros.empty())
+      notes(fmt::format("the initial state has no array for these, so they start as zeros: {}",
+                        some_of(zeros)));
   } catch (Error& error) {
     add_place(error, file.string());
     throw;

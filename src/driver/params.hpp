@@ -17,4 +17,9 @@ namespace ferrule::driver {
 std::set<std::string> bind_params(std::vector<ir::Function>& functions, std::vector<NamedTensor>& state,
                                   const std::filesystem::path& file, const Notes& notes);
 
+/// Gives each of `state` the array of its name in such a file, whose other arrays are passed over. Arrays
+/// called `arr_0`, `arr_1`, ... have the names of `inputs`.
+void read_initial_state(std::vector<NamedTensor>& state, const std::filesystem::path& file,
+                        const std::vector<std::string>& inputs, const Notes& notes);
+
 }  // namespace ferrule::driver

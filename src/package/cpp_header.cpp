@@ -41,6 +41,9 @@ struct Span {
   template <class Range, class = std::enable_if_t<std::is_convertible_v<decltype(std::data(std::declval<Range&>())), T*>>>
   Span(Range&& range) : Span(std::data(range), static_cast<std::size_t>(std::size(range))) {}
 
+  T* begin() const { return data; }
+  T* end() const { return data + size; }
+
   T* data;
   int64_t size;
 };
@@ -48,7 +51,9 @@ struct Span {
 /// The largest sizes that a Model will be called with.
 struct Limits {
 @LIMITS@};
-@CLASSES@
+
+// @NAME@_structs.hpp defines these, and the methods that take them.
+@STRUCTURES@@CLASSES@
 /// Holds a workspace, so each thread needs its own; copies are independent. @ALLOCATION@
 /// A call that fails throws ferrule::Error.
 class Model {
@@ -203,6 +208,11 @@ class MethodWriter {
                             {"ARGUMENTS", fmt::to_string(fmt::join(arguments, ", "))}});
   }
 
+  std::string structure_method() const {
+    return fmt::format("\n  inline void {0}(const {1}_inputs_& inputs_, {1}_outputs_& outputs_);\n", method_,
+                       signature_.name);
+  }
+
  private:
   std::string_view qualifier(int port) const { return port < signature_.inputs.size() ? "const " : ""; }
 
@@ -291,10 +301,17 @@ class MethodWriter {
 
 }  // namespace
 
+Strings cpp_method_names(const backend::Library& library) {
+  MethodNames names(library);
+  return map_each(library.functions,
+                  [&](const backend::CompiledFunction& function) { return names.claim(function.signature); });
+}
+
 std::string cpp_header(const backend::Library& library) {
   LimitNames limits;
   UniqueNames limit_names;
-  MethodNames method_names(library);
+  const Strings method_names = cpp_method_names(library);
+  std::string structures = library.residents.state.empty() ? "" : "struct state_values_;\n";
   std::string members;
   std::string reserve;
   std::string methods;
@@ -316,8 +333,9 @@ std::string cpp_header(const backend::Library& library) {
     for (const std::string& sizes : lower_corners(library.functions[index].workspace_bytes, largest, "0"))
       reserve +=
           fmt::format("    grow_(::{}_{}_workspace_bytes({}));\n", library.name, signature.name, sizes);
-    const MethodWriter writer(library, index, limits, method_names.claim(signature));
-    methods += writer.pointer_method() + writer.span_method();
+    const MethodWriter writer(library, index, limits, method_names[index]);
+    methods += writer.pointer_method() + writer.span_method() + writer.structure_method();
+    structures += fmt::format("struct {0}_inputs_;\nstruct {0}_outputs_;\n", signature.name);
   }
   const ResidentText resident = resident_text(library);
   return fill(kHeader,
@@ -326,6 +344,7 @@ std::string cpp_header(const backend::Library& library) {
                {"VERSION", FERRULE_VERSION},
                {"ERROR", std::string(embedded::error_header())},
                {"LIMITS", members},
+               {"STRUCTURES", structures},
                {"INCLUDES", resident.includes},
                {"CLASSES", resident.classes},
                {"PARAMETER", resident.parameter},

@@ -1,6 +1,4 @@
 // NAME.f90. Fortran sees each array's memory with the dimensions reversed.
-#include <array>
-
 #include "package/fortran_text.hpp"
 #include "package/interfaces.hpp"
 #include "package/source_text.hpp"
@@ -11,8 +9,6 @@ namespace ferrule::package {
 namespace {
 
 using Strings = std::vector<std::string>;
-
-constexpr int kHighestRank = 15;
 
 constexpr std::string_view kModule =
     R"f90(! @MODULE@, compiled by Ferrule @VERSION@. Fortran 2018. Generated: do not edit.
@@ -223,23 +219,6 @@ constexpr std::string_view kGrowHelper = R"(
   end subroutine
 )";
 
-constexpr std::string_view kFloorHelper = R"(
-  pure integer(c_int64_t) function ferrule_floor(ferrule_a, ferrule_b)
-    integer(c_int64_t), intent(in) :: ferrule_a, ferrule_b
-    ferrule_floor = 0
-    if (ferrule_b /= 0) ferrule_floor = (ferrule_a - modulo(ferrule_a, ferrule_b)) / ferrule_b
-  end function
-)";
-
-std::string_view fortran_type(ElementType type) {
-  static constexpr std::array<std::string_view, 15> kTypes{
-      "logical(c_bool)",    "integer(c_int8_t)",        "integer(c_int16_t)",       "integer(c_int32_t)",
-      "integer(c_int64_t)", "integer(c_int8_t)",        "integer(c_int16_t)",       "integer(c_int32_t)",
-      "integer(c_int64_t)", "integer(c_int16_t)",       "integer(c_int16_t)",       "real(c_float)",
-      "real(c_double)",     "complex(c_float_complex)", "complex(c_double_complex)"};
-  return kTypes.at(static_cast<int>(type) - FERRULE_BOOL);
-}
-
 std::string list(const Strings& items) { return fmt::to_string(fmt::join(items, ", ")); }
 
 std::string limit_value(const std::string& limit) { return fmt::format("ferrule_limit({})", limit); }
@@ -258,7 +237,8 @@ class FunctionWriter {
   }
 
   bool fits_fortran() const {
-    return std::ranges::all_of(ports_, [](const ir::Port& port) { return port.type.rank() <= kHighestRank; });
+    return std::ranges::all_of(ports_,
+                               [](const ir::Port& port) { return port.type.rank() <= kHighestFortranRank; });
   }
 
   std::string interface() const {
@@ -392,7 +372,7 @@ class FunctionWriter {
 
 }  // namespace
 
-std::string fortran_module(const backend::Library& library) {
+FortranModule fortran_module(const backend::Library& library) {
   FortranNames names;
   const std::string module = names.claim(library.name, "module");
   const std::string type = names.claim(module + "_model", "type");
@@ -407,8 +387,9 @@ std::string fortran_module(const backend::Library& library) {
        {"BINDINGS", "VARIABLES", "INTERFACES", "PROCEDURES", "NEEDS", "CORNERS", "HELPERS"})
     parts[part] = "";
   const auto bind = [&](const std::string& name, const std::string& procedure) {
-    parts["BINDINGS"] +=
-        fmt::format("    procedure :: {} => ferrule_{}\n", binding_names.claim(name, "call"), procedure);
+    std::string binding = binding_names.claim(name, "call");
+    parts["BINDINGS"] += fmt::format("    procedure :: {} => ferrule_{}\n", binding, procedure);
+    return binding;
   };
   const auto add = [&](const std::vector<FortranMethod>& methods) {
     for (const auto& [name, text] : methods) {
@@ -417,6 +398,7 @@ std::string fortran_module(const backend::Library& library) {
     }
   };
   add(resident_methods(library, type));
+  Strings bindings(library.functions.size());
   std::vector<size_t> on_device;
   size_t found = 1;
   for (size_t index = 0; index < library.functions.size(); ++index) {
@@ -443,7 +425,7 @@ std::string fortran_module(const backend::Library& library) {
           fmt::format("    ferrule_needs({0}) = max(ferrule_needs({0}), ferrule_bytes_{1}({2}))\n", index + 1,
                       index, sizes);
     }
-    bind(signature.name, fmt::format("run_{}", index));
+    bindings[index] = bind(signature.name, fmt::format("run_{}", index));
     parts["NEEDS"] +=
         fmt::format("    ferrule_needs({}) = ferrule_bytes_{}({})\n", index + 1, index, list(largest));
     parts["INTERFACES"] += writer.interface();
@@ -466,7 +448,7 @@ std::string fortran_module(const backend::Library& library) {
   if (!limits.empty()) parts["HELPERS"] += kLimitHelper;
   if (!parts["CORNERS"].empty() && !library.has_device())
     parts["HELPERS"] += fill(kGrowHelper, {{"TYPE", type}});
-  if (parts["PROCEDURES"].find("ferrule_floor(") != std::string::npos) parts["HELPERS"] += kFloorHelper;
+  parts["HELPERS"] += floor_helper_for(parts["PROCEDURES"]);
   parts.insert(
       {{"MODULE", module},
        {"TYPE", type},
@@ -480,7 +462,7 @@ std::string fortran_module(const backend::Library& library) {
        {"LIMIT_VALUES", list(map_each(limits, limit_value))},
        {"LIMIT_TYPES",
         limits.empty() ? "" : fmt::format("    integer, intent(in), optional :: {}\n", list(limits))}});
-  return with_continuations(fill(kModule, parts));
+  return {with_continuations(fill(kModule, parts)), module, type, bindings, names};
 }
 
 }  // namespace ferrule::package

@@ -1,17 +1,25 @@
 #include "package/fortran_text.hpp"
 
+#include <array>
+
 #include "support/error.hpp"
 #include "support/names.hpp"
 
 namespace ferrule::package {
 namespace {
 
-/// Of Fortran's 63 characters, a few are kept for a number that tells equal names apart.
-constexpr size_t kLongestName = 56;
 constexpr size_t kLongestLine = 130;
 
 constexpr std::string_view kUsedWords =
     " allocated any index iso_c_binding max maxval min modulo present self shape size status transfer trim ";
+
+constexpr std::string_view kFloorHelper = R"(
+  pure integer(c_int64_t) function ferrule_floor(ferrule_a, ferrule_b)
+    integer(c_int64_t), intent(in) :: ferrule_a, ferrule_b
+    ferrule_floor = 0
+    if (ferrule_b /= 0) ferrule_floor = (ferrule_a - modulo(ferrule_a, ferrule_b)) / ferrule_b
+  end function
+)";
 
 std::string atom_text(const ir::Atom& atom) {
   using Kind = ir::Atom::Kind;
@@ -42,7 +50,7 @@ std::string FortranNames::claim(std::string_view text, std::string_view prefix) 
   if (name.starts_with("ferrule_") || name.starts_with("c_") || has_word(kUsedWords, name)) {
     name = fmt::format("{}_{}", prefix, name);
   }
-  name.resize(std::min(name.size(), kLongestName));
+  name.resize(std::min(name.size(), kLongestFortranName));
   return unique_.claim(name);
 }
 
@@ -60,6 +68,19 @@ std::string fortran_expression(const ir::Size& size) {
   }
   if (size.constant_term() != 0 || text.empty()) add(size.constant_term(), {});
   return text;
+}
+
+std::string floor_helper_for(std::string_view procedures) {
+  return std::string(procedures.find("ferrule_floor(") == std::string_view::npos ? "" : kFloorHelper);
+}
+
+std::string_view fortran_type(ElementType type) {
+  static constexpr std::array<std::string_view, 15> kTypes{
+      "logical(c_bool)",    "integer(c_int8_t)",        "integer(c_int16_t)",       "integer(c_int32_t)",
+      "integer(c_int64_t)", "integer(c_int8_t)",        "integer(c_int16_t)",       "integer(c_int32_t)",
+      "integer(c_int64_t)", "integer(c_int16_t)",       "integer(c_int16_t)",       "real(c_float)",
+      "real(c_double)",     "complex(c_float_complex)", "complex(c_double_complex)"};
+  return kTypes.at(static_cast<int>(type) - FERRULE_BOOL);
 }
 
 std::string fortran_string(std::string_view text) { return fmt::format("\"{}\"", text); }

@@ -8,12 +8,21 @@
 
 namespace ferrule::package {
 
+struct FortranModule;
+struct Structures;
+
 /// NAME.h
 std::string c_header(const backend::Library& library);
 /// NAME.hpp
 std::string cpp_header(const backend::Library& library);
 /// NAME.f90
-std::string fortran_module(const backend::Library& library);
+FortranModule fortran_module(const backend::Library& library);
+/// NAME_structs.h, NAME_structs.hpp and NAME_structs.f90. They stand apart, so that their many short names
+/// reach only the programs that ask for them.
+std::string c_structures(const backend::Library& library, const Structures& structures);
+std::string cpp_structures(const backend::Library& library, const Structures& structures);
+std::string fortran_structures(const backend::Library& library, const Structures& structures,
+                               const FortranModule& base);
 /// NAME.pc
 std::string pkg_config(const backend::Library& library);
 /// NAMEConfig.cmake
@@ -70,6 +79,8 @@ bool may_shrink(const ir::Size& workspace);
 std::vector<std::string> lower_corners(const ir::Size& workspace, const std::vector<std::string>& limits,
                                        const std::string& zero);
 
+/// The method of the C++ Model for each function.
+std::vector<std::string> cpp_method_names(const backend::Library& library);
 std::string cpp_type(ElementType type);
 /// "const float* x", for each input and output.
 std::vector<std::string> array_parameters(const ir::Signature& signature);

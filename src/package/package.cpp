@@ -2,10 +2,12 @@
 
 #include <unistd.h>
 
+#include "package/fortran_text.hpp"
 #include "package/interfaces.hpp"
 #include "package/manifest.hpp"
 #include "package/staging.hpp"
 #include "package/stored.hpp"
+#include "package/structures.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/safetensors.hpp"
@@ -69,7 +71,12 @@ void write_files(const Contents& contents, const fs::path& folder) {
   }
   write_file(add(library.name + ".h"), c_header(library));
   write_file(add(library.name + ".hpp"), cpp_header(library));
-  write_file(add(library.name + ".f90"), fortran_module(library));
+  const FortranModule fortran = fortran_module(library);
+  write_file(add(library.name + ".f90"), fortran.text);
+  const Structures structures(library);
+  write_file(add(library.name + "_structs.h"), c_structures(library, structures));
+  write_file(add(library.name + "_structs.hpp"), cpp_structures(library, structures));
+  write_file(add(library.name + "_structs.f90"), fortran_structures(library, structures, fortran));
   write_file(add(library.name + "Config.cmake"), cmake_config(library));
   if (!library.is_source()) write_file(add(library.name + ".pc"), pkg_config(library));
   if (!library.residents.weights.empty()) write_safetensors(add(kWeightsName), library.residents.weights);

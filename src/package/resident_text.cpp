@@ -202,6 +202,9 @@ constexpr std::string_view kWeightsMethods = R"(  const Weights& weights() const
 
 constexpr std::string_view kStateMethods = R"(  State& state() { return state_; }
   const State& state() const { return state_; }
+  /// Copy the whole state to or from a structure.
+  inline void read_state(state_values_& values_);
+  inline void write_state(const state_values_& values_);
 )";
 
 std::string listed(const std::vector<NamedTensor>& arrays) {

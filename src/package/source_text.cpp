@@ -7,7 +7,8 @@
 namespace ferrule::package {
 namespace {
 
-/// The keywords of C and C++, macros of the C library that are not all capitals, and the headers' own words.
+/// The keywords of C and C++, macros of the C library that are not all capitals, and the types of the
+/// headers.
 constexpr std::string_view kReservedWords =
     " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t "
     "class"
@@ -20,8 +21,9 @@ constexpr std::string_view kReservedWords =
     "typename"
     " typeof typeof_unqual union unsigned using virtual void volatile wchar_t while xor xor_eq"
     " assert complex errno i386 imaginary linux math_errhandling noreturn stderr stdin stdout unix"
-    " int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t size_t"
-    " context Limits Model Span ";
+    " int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t size_t ";
+constexpr std::string_view kHeaderWords = " context Limits Model Span ";
+constexpr std::string_view kCapitalMacros = " EOF I INFINITY NAN NULL FILE DOMAIN DEBUG NDEBUG ";
 
 /// As NAME, these would clash with a global function, or hide a system header or library of that name.
 constexpr std::string_view kSystemNames =
@@ -38,6 +40,10 @@ constexpr std::string_view kSystemNames =
     "socket"
     " sqrt stat sync system tan tanh tgamma times tm trunc truncate wait write y0 y1 yn ";
 
+bool is_reserved(std::string_view name) {
+  return has_word(kReservedWords, name) || has_word(kHeaderWords, name);
+}
+
 bool is_all_capitals(std::string_view name) {
   return std::ranges::none_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
 }
@@ -53,9 +59,7 @@ std::string to_package_name(std::string_view text) {
   std::string name = to_identifier(text, "model");
   if (name == "ferrule" || name.starts_with("ferrule_") || name.starts_with("FERRULE_"))
     return "model_" + name;
-  constexpr std::string_view kMacros = " EOF I INFINITY NAN NULL FILE DOMAIN DEBUG NDEBUG ";
-  const bool taken =
-      has_word(kReservedWords, name) || has_word(kSystemNames, name) || has_word(kMacros, name);
+  const bool taken = is_reserved(name) || has_word(kSystemNames, name) || has_word(kCapitalMacros, name);
   return taken ? name + "_model" : name;
 }
 
@@ -93,8 +97,8 @@ void check_symbols(const std::string& name, const std::vector<std::string>& func
     const auto has_as_macro = [&](const std::string& other) {
       return function == other + "_WORKSPACE_BYTES";
     };
-    if (has_word(kReservedWords, symbol) || is_system_global(symbol, true) ||
-        is_system_function_macro(symbol) || (symbol.starts_with("FERRULE_") && is_all_capitals(symbol)) ||
+    if (is_reserved(symbol) || is_system_global(symbol, true) || is_system_function_macro(symbol) ||
+        (symbol.starts_with("FERRULE_") && is_all_capitals(symbol)) ||
         std::ranges::any_of(functions, has_as_macro)) {
       fail(
           "the function '{}' would have the symbol '{}', which is taken in C; choose another --name, or "
@@ -124,14 +128,21 @@ std::string to_safe_identifier(std::string_view text, std::string_view fallback)
   if (is_all_capitals(name)) name = to_lower(name);  // Any of those may be a macro.
   const bool is_ours = name.starts_with("ferrule_") || name.starts_with("FERRULE_PACKAGE_") ||
                        name.ends_with("_WORKSPACE_BYTES");
-  return is_ours || has_word(kReservedWords, name) || is_system_macro(name)
-             ? fmt::format("{}_{}", fallback, name)
-             : name;
+  return is_ours || is_reserved(name) || is_system_macro(name) ? fmt::format("{}_{}", fallback, name) : name;
 }
 
 std::string to_method_name(std::string_view text, std::string_view fallback) {
   const std::string name = to_safe_identifier(text, fallback);
   return is_system_function_macro(name) ? fmt::format("{}_{}", fallback, name) : name;
+}
+
+std::string to_member_name(const std::string& identifier) {
+  const bool is_ours =
+      identifier == "Array" || identifier.starts_with("FERRULE_") || identifier.ends_with("_WORKSPACE_BYTES");
+  const bool is_macro = has_word(kCapitalMacros, identifier) || is_system_macro(identifier) ||
+                        is_system_function_macro(identifier) || is_common_macro(identifier) ||
+                        (is_all_capitals(identifier) && is_system_global(identifier, true));
+  return is_ours || is_macro || has_word(kReservedWords, identifier) ? identifier + "_" : identifier;
 }
 
 ParameterNames::ParameterNames(const ir::Signature& signature) {

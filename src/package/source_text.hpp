@@ -31,6 +31,9 @@ std::string to_safe_identifier(std::string_view text, std::string_view fallback)
 /// Likewise, for a name that parentheses follow.
 std::string to_method_name(std::string_view text, std::string_view fallback);
 
+/// An identifier as a member of a structure. It keeps its capitals, and gains an underscore if it is taken.
+std::string to_member_name(const std::string& identifier);
+
 /// Distinct identifiers for a function's parameters.
 struct ParameterNames {
   explicit ParameterNames(const ir::Signature& signature);
