@@ -299,8 +299,11 @@ class Writer {
 
   std::string constructor(size_t function, const Root& root, int first_axis) const {
     const ir::Signature& signature = library_.functions[function].signature;
-    const Strings sizes = ParameterNames(signature).sizes;
-    if (sizes.empty()) return "";
+    if (signature.sizes.empty()) return "";
+    UniqueNames locals;  // So that none shadows a member.
+    for (const std::string& member : members_[root.record]) locals.claim(member);
+    const Strings sizes = map_each(ParameterNames(signature).sizes,
+                                   [&](const std::string& size) { return locals.claim(size); });
     std::string body;
     each_symbolic(root, first_axis, [&](const Leaf& leaf, const std::string& shape) {
       body += fmt::format("    Shapes_::set({}, {});\n", access("this->", leaf), shape);

@@ -1,4 +1,6 @@
 // NAME_structs.f90. Its calls go through those of NAME.f90, which check the shapes.
+#include <array>
+
 #include "package/fortran_text.hpp"
 #include "package/interfaces.hpp"
 #include "package/source_text.hpp"
@@ -25,21 +27,23 @@ contains
 @PROCEDURES@end module
 )f90";
 
+// A statement has at most 255 further lines, so the arguments get short names. Those of an ASSOCIATE would
+// not count as contiguous, and so be copied.
 constexpr std::string_view kCall = R"(
-  recursive subroutine @NAME@(self, @INPUTS@, @OUTPUTS@, status)
+  recursive subroutine @CALL@(self, @INPUTS@, @OUTPUTS@, status)
     class(@TYPE@), intent(inout), target :: self
-    type(@INPUT_TYPE@), intent(in) :: @INPUTS@
-    type(@OUTPUT_TYPE@), intent(inout) :: @OUTPUTS@
+    type(@INPUT_TYPE@), intent(in), target :: @INPUTS@
+    type(@OUTPUT_TYPE@), intent(inout), target :: @OUTPUTS@
     integer, intent(out), optional :: status
-@CHECKS@@CALL@  end subroutine
+@POINTERS@@CHECKS@@POINTING@    call self%@BINDING@(@ARGUMENTS@)
+  end subroutine
 )";
 
 constexpr std::string_view kAllocate = R"(
-  ! Gives each array whose shape follows a size that shape, and zeros.
-  recursive subroutine @NAME@(@INPUTS@, @OUTPUTS@, @SIZES@)
+  ! Gives each allocatable array its shape, and zeros.
+  recursive subroutine @ALLOCATE@(@PARAMETERS@)
     type(@INPUT_TYPE@), intent(inout) :: @INPUTS@
     type(@OUTPUT_TYPE@), intent(inout) :: @OUTPUTS@
-    integer, intent(in) :: @SIZES@
 @BODY@  end subroutine
 )";
 
@@ -91,19 +95,18 @@ constexpr std::string_view kFailHelper = R"(
     integer, intent(in) :: ferrule_code
     character(len=*), intent(in) :: ferrule_text
     integer, intent(out), optional :: status
-    character(len=512) :: ferrule_padded
+    integer :: ferrule_at
     ferrule_fails = ferrule_failed
     if (present(status)) status = 0
     if (.not. ferrule_failed) return
     if (.not. present(status)) error stop "@BASE@: " // trim(ferrule_text)
     status = ferrule_code
-    ferrule_padded = ferrule_text
-    self%context%message = transfer(ferrule_padded(:511) // c_null_char, self%context%message)
+    self%context%message = c_null_char
+    do ferrule_at = 1, min(len_trim(ferrule_text), 511)
+      self%context%message(ferrule_at) = ferrule_text(ferrule_at:ferrule_at)
+    end do
   end function
 )";
-
-/// A statement has at most 255 further lines, so a long call first gives its arguments short names.
-constexpr size_t kArgumentsInStatement = 40;
 
 std::string list(const Strings& items) { return fmt::to_string(fmt::join(items, ", ")); }
 
@@ -122,6 +125,16 @@ std::string_view zero_of(ElementType type) { return type == ElementType::Bool ? 
 
 int rank_of(const Member& member) {
   return static_cast<int>(member.counts.size()) + (member.record ? 0 : member.type.rank());
+}
+
+/// A large array is too, since gfortran stores a whole image of each type's default values in the object
+/// file.
+bool is_allocatable(const Member& member) {
+  constexpr int64_t kLargestInline = int64_t{1} << 16;
+  if (member.record) return false;
+  if (member.has_symbolic_shape()) return true;
+  return element_count(ir::to_shape(member.counts)).constant() * byte_count(member.type).constant() >
+         kLargestInline;
 }
 
 Strings counts_of(const Member& member) {
@@ -177,8 +190,9 @@ class Writer {
     std::string procedures;
     for (size_t i = 0; i < library_.functions.size(); ++i) procedures += function(i);
     if (const std::optional<Root>& state = structures_.state; state && fits_[state->record]) {
-      procedures += state_copy(*state, true);
-      procedures += state_copy(*state, false);
+      const std::string reader = public_.emplace_back(claim("read_state"));
+      const std::string writer = public_.emplace_back(claim("write_state"));
+      procedures += state_copy(*state, reader, reader) + state_copy(*state, writer, reader);
     }
     if (procedures.find("ferrule_fails(") != std::string::npos)
       procedures += fill(kFailHelper, {{"TYPE", base_.type}, {"BASE", base_.name}});
@@ -204,7 +218,7 @@ class Writer {
       if (member.record) {
         text += fmt::format("    type({}) :: {}{}\n", types_[*member.record], name,
                             subscripts(counts_of(member)));
-      } else if (member.has_symbolic_shape()) {
+      } else if (is_allocatable(member)) {
         text += fmt::format("    {}, allocatable :: {}{}\n", fortran_type(member.type.element), name,
                             subscripts(Strings(rank_of(member), ":")));
       } else {
@@ -238,32 +252,29 @@ class Writer {
     return map_each(step.indices, [](int64_t index) { return std::to_string(index + 1); });
   }
 
+  /// For an ALLOCATE statement.
+  std::string with_extents(const std::string& root, const Leaf& leaf, const ir::SizeBindings& sizes) const {
+    const Strings extents = map_each(substitute(leaf.port.type.shape, sizes), fortran_expression);
+    return component(root, leaf) + subscripts(joined(counts_of(structures_.member_of(leaf)), extents));
+  }
+
   /// One for each allocatable component.
   std::vector<Leaf> allocatables(const Root& root) const {
     std::vector<Leaf> leaves = root.leaves;
     std::erase_if(leaves, [&](const Leaf& leaf) {
-      return !structures_.member_of(leaf).has_symbolic_shape() ||
+      return !is_allocatable(structures_.member_of(leaf)) ||
              std::ranges::any_of(leaf.steps.back().indices, [](int64_t index) { return index > 0; });
     });
     return leaves;
   }
 
-  static std::string call_text(const std::string& binding, Strings arguments) {
-    std::string opening;
-    std::string closing;
-    for (size_t first = 0; arguments.size() > kArgumentsInStatement && first < arguments.size();
-         first += kArgumentsInStatement) {
-      Strings pairs;
-      for (size_t i = first; i < std::min(first + kArgumentsInStatement, arguments.size()); ++i) {
-        const std::string name = fmt::format("ferrule_{}", i);
-        pairs.push_back(fmt::format("{} => {}", name, std::exchange(arguments[i], name)));
-      }
-      opening += fmt::format("    associate ({})\n", list(pairs));
-      closing += "    end associate\n";
-    }
-    return fmt::format("{}    call self%{}({})\n{}", opening, binding, list(joined(arguments, {"status"})),
-                       closing);
-  }
+  /// The inputs or the outputs of a function, as an argument.
+  struct Side {
+    const Root& root;
+    std::string name;
+  };
+  using Sides = std::array<Side, 2>;
+  using Parts = std::map<std::string_view, std::string>;
 
   std::string function(size_t index) {
     const ir::Signature& signature = library_.functions[index].signature;
@@ -272,53 +283,80 @@ class Writer {
     if (!fits_[inputs.record] || !fits_[outputs.record])
       return fmt::format("\n  ! {} is left out: Fortran has no arrays of its rank.\n", signature.name);
     const std::string call = public_.emplace_back(claim(signature.name + "_call"));
-    const std::string allocate =
-        signature.sizes.empty() ? "" : public_.emplace_back(claim(signature.name + "_allocate"));
+    const bool needs_room = !allocatables(inputs).empty() || !allocatables(outputs).empty();
+    const std::string allocate = !needs_room ? "" : public_.emplace_back(claim(signature.name + "_allocate"));
     FortranNames locals = names_;
-    locals.claim("lbound", "");
-    std::map<std::string_view, std::string> parts{{"NAME", call},
-                                                  {"TYPE", base_.type},
-                                                  {"INPUTS", locals.claim("inputs", "")},
-                                                  {"OUTPUTS", locals.claim("outputs", "")},
-                                                  {"INPUT_TYPE", types_[inputs.record]},
-                                                  {"OUTPUT_TYPE", types_[outputs.record]},
-                                                  {"CHECKS", ""}};
+    const Sides sides{Side{inputs, locals.claim("inputs", "")}, Side{outputs, locals.claim("outputs", "")}};
+    const Parts parts{{"CALL", call},
+                      {"ALLOCATE", allocate},
+                      {"TYPE", base_.type},
+                      {"BINDING", base_.bindings[index]},
+                      {"INPUTS", sides[0].name},
+                      {"OUTPUTS", sides[1].name},
+                      {"INPUT_TYPE", types_[inputs.record]},
+                      {"OUTPUT_TYPE", types_[outputs.record]}};
+    return call_text(sides, parts) +
+           (allocate.empty() ? "" : allocation(sides, parts, signature.sizes, locals));
+  }
+
+  std::string call_text(const Sides& sides, Parts parts) const {
+    Strings arguments;
+    std::string pointers;
+    std::string pointing;
+    std::string checks;
+    for (const auto& [root, name] : sides) {
+      if (root.leaves.empty()) checks += as_used(name);
+      for (const Leaf& leaf : allocatables(root)) checks += room_check(name, leaf, parts.at("ALLOCATE"));
+      for (const Leaf& leaf : root.leaves) {
+        const ir::Type& type = leaf.port.type;
+        const std::string& pointer = arguments.emplace_back(fmt::format("ferrule_{}", arguments.size()));
+        pointers += fmt::format("    {}, pointer{} :: {}{}\n", fortran_type(type.element),
+                                type.rank() > 0 ? ", contiguous" : "", pointer,
+                                subscripts(Strings(type.rank(), ":")));
+        pointing += fmt::format("    {} => {}\n", pointer, array(name, leaf));
+      }
+    }
+    parts.insert({{"POINTERS", pointers},
+                  {"CHECKS", checks},
+                  {"POINTING", pointing},
+                  {"ARGUMENTS", list(joined(arguments, {"status"}))}});
+    return fill(kCall, parts);
+  }
+
+  /// What NAME.f90 cannot see: that a component is allocated, and the extents of its sequences.
+  std::string room_check(const std::string& root, const Leaf& leaf, const std::string& allocate) const {
+    const std::string whole = component(root, leaf);
+    const Member& member = structures_.member_of(leaf);
+    std::string text = refusal(fmt::format(".not. allocated({})", whole),
+                               fmt::format("{} is not allocated; call {}", whole, allocate));
+    for (int k = 0; k < member.counts.size(); ++k) {
+      text += refusal(fmt::format("lbound({0}, {1}) /= 1 .or. size({0}, {1}) /= {2}", whole,
+                                  rank_of(member) - k, member.counts[k]),
+                      fmt::format("{} has the wrong bounds; call {}", whole, allocate));
+    }
+    return text;
+  }
+
+  std::string allocation(const Sides& sides, Parts parts, const std::vector<ir::Size>& variables,
+                         FortranNames& locals) const {
     Strings sizes;
     ir::SizeBindings renamed;
-    for (const ir::Size& size : signature.sizes) {
+    for (const ir::Size& size : variables) {
       const std::string& name = sizes.emplace_back(locals.claim(size.name(), "size"));
       renamed[size.name()] = ir::Size::variable(fmt::format("({} + 0_c_int64_t)", name));
     }
-    Strings arguments;
-    for (const auto& [root, name] :
-         {std::pair(&inputs, parts["INPUTS"]), std::pair(&outputs, parts["OUTPUTS"])}) {
-      for (const Leaf& leaf : root->leaves) arguments.push_back(array(name, leaf));
-      for (const Leaf& leaf : allocatables(*root)) {
-        const std::string whole = component(name, leaf);
-        const Member& member = structures_.member_of(leaf);
-        const Strings extents = map_each(substitute(member.type.shape, renamed), fortran_expression);
-        parts["BODY"] +=
-            fmt::format("    if (allocated({0})) deallocate({0})\n    allocate({0}{1})\n    {0} = {2}\n",
-                        whole, subscripts(joined(counts_of(member), extents)), zero_of(member.type.element));
-        parts["CHECKS"] += refusal(fmt::format(".not. allocated({})", whole),
-                                   fmt::format("{} is not allocated; call {}", whole, allocate));
-        // NAME.f90 sees no extent of a sequence.
-        for (int k = 0; k < member.counts.size(); ++k) {
-          const std::string axis = fmt::format("{}, {}", whole, rank_of(member) - k);
-          parts["CHECKS"] +=
-              refusal(fmt::format("lbound({0}) /= 1 .or. size({0}) /= {1}", axis, member.counts[k]),
-                      fmt::format("{} has the wrong bounds; call {}", whole, allocate));
-        }
+    std::string body = sizes.empty() ? "" : fmt::format("    integer, intent(in) :: {}\n", list(sizes));
+    for (const auto& [root, name] : sides) {
+      const std::vector<Leaf> leaves = allocatables(root);
+      if (leaves.empty()) body += as_used(name);
+      for (const Leaf& leaf : leaves) {
+        body += fmt::format("    if (allocated({0})) deallocate({0})\n    allocate({1})\n    {0} = {2}\n",
+                            component(name, leaf), with_extents(name, leaf, renamed),
+                            zero_of(leaf.port.type.element));
       }
-      if (root->leaves.empty()) parts["CHECKS"] += as_used(name);
     }
-    parts["CALL"] = call_text(base_.bindings[index], arguments);
-    std::string text = fill(kCall, parts);
-    if (sizes.empty()) return text;
-    if (allocatables(outputs).empty()) parts["BODY"] += as_used(parts["OUTPUTS"]);
-    parts["NAME"] = allocate;
-    parts["SIZES"] = list(sizes);
-    return text + fill(kAllocate, parts);
+    parts.insert({{"PARAMETERS", list(joined({sides[0].name, sides[1].name}, sizes))}, {"BODY", body}});
+    return fill(kAllocate, parts);
   }
 
   static std::string refusal(const std::string& condition, const std::string& message) {
@@ -326,11 +364,24 @@ class Writer {
                        int{FERRULE_BAD_ARRAY}, message);
   }
 
-  std::string state_copy(const Root& state, bool reads) {
+  /// `reader` is the procedure that reads, which also allocates.
+  std::string state_copy(const Root& state, const std::string& name, const std::string& reader) const {
+    const bool reads = name == reader;
     const std::string verb = reads ? "read" : "write";
-    const std::string name = public_.emplace_back(claim(verb + "_state"));
     const std::string values = FortranNames(names_).claim("values", "");
     std::string body;
+    for (const Leaf& leaf : allocatables(state)) {
+      const std::string whole = component(values, leaf);
+      if (reads)
+        body +=
+            fmt::format("    if (.not. allocated({})) allocate({})\n", whole, with_extents(values, leaf, {}));
+      body += room_check(values, leaf, reader);
+      for (int axis = 0; axis < leaf.port.type.rank(); ++axis) {
+        body += refusal(fmt::format("size({}, {}, c_int64_t) /= {}", whole, leaf.port.type.rank() - axis,
+                                    fortran_expression(leaf.port.type.shape[axis])),
+                        whole + " has the wrong shape");
+      }
+    }
     for (size_t i = 0; i < state.leaves.size(); ++i) {
       const int64_t bytes = byte_count(state.leaves[i].port.type).constant();
       const std::string host = fmt::format("c_loc({})", array(values, state.leaves[i]));

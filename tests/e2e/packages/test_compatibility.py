@@ -84,7 +84,8 @@ def test_the_command_and_the_server_open_stored_packages(ages, tmp_path):
 def test_manifests_keep_their_keys_and_signatures(ages, package):
     old, new = (json.loads((ages[age] / package / "manifest.json").read_text()) for age in ["old", "new"])
     assert old.keys() <= new.keys()
-    for key in ["format", "format_version", "abi_version", "separate_weights", "state", "files"]:
+    for key in ["format", "format_version", "abi_version", "separate_weights", "state"]:
         assert old[key] == new[key]
+    assert old["files"] == [name for name in new["files"] if name in old["files"]]
     for before, after in zip(old["functions"], new["functions"], strict=True):
         assert all(before[key] == after[key] for key in ["name", "symbol", "sizes", "inputs", "outputs"])

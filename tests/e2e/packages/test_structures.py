@@ -29,6 +29,12 @@ def compiled(model, *flags):
     return model.parent / "net"
 
 
+def check_fortran_copies_nothing(package):
+    """Once a program has been built, which leaves the module of net.f90."""
+    flags = ["-fsyntax-only", "-Warray-temporaries", "-Werror"]
+    execute("gfortran", *flags, package / "net_structs.f90", cwd=package.parent)
+
+
 def test_the_programs_of_the_page(tmp_path):
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/structures.md").read_text(), re.DOTALL))
     scope = {}
@@ -116,6 +122,7 @@ def test_random_pytrees_are_fed_back(tmp_path, seed, flags):
     }
     for language, source in sources.items():
         assert numbers(run_with_structures(package, language, source)) == [value for value, _ in wanted]
+    check_fortran_copies_nothing(package)
 
 
 # The model's name, and the members of C and of Fortran.
@@ -128,7 +135,6 @@ NAMES = [
     ("I", "I_", "I"),
     ("errno", "errno_", "errno"),
     ("Array", "Array_", "Array"),
-    ("std", "std", "std"),
     ("net", "net", "net"),
     ("context", "context", "context"),
     ("a", "a", "a_1"),
@@ -138,6 +144,7 @@ NAMES = [
     ("s_t", "s_t", "s_t"),
     ("list.1", "list[1]", "list(:, 2)"),
     ("list.0", "list[0]", "list(:, 1)"),
+    ("std", "std", "std"),
     ("gap.0", "gap.item_0", "gap%item_0"),
     ("gap.2", "gap.item_2", "gap%item_2"),
     ("odd..", "odd.item.item", "odd%item%item"),
@@ -265,6 +272,7 @@ def test_sizes_that_vary(tmp_path):
     assert "3 inputs%state%rows is not allocated; call net_main_allocate" in unallocated
     assert numbers(values) == wanted
     assert "3 inputs%state%rows has the wrong bounds" in short
+    check_fortran_copies_nothing(package)
 
 
 def test_derivatives_signatures_and_odd_types(tmp_path):
@@ -383,3 +391,29 @@ def test_the_state_as_a_structure(tmp_path, device):
     }
     for language, source in sources.items():
         assert numbers(run_with_structures(package, language, source, env=on_device())) == [8, 2.5, 30.5]
+
+
+def test_large_arrays_are_allocatable_in_fortran(tmp_path):
+    nodes = [node("Add", ["total", "x"], ["next"])]
+    model = save_model(tmp_path / "m.onnx", nodes, {"total": [500, 600], "x": [500, 600]}, ["next"])
+    source = """use net_structs
+    type(net_model) :: model
+    type(net_main_inputs) :: in
+    type(net_main_outputs) :: out
+    type(net_state_values) :: values
+    integer :: status(3)
+    call model%init()
+    call model%create_state()
+    call net_main_call(model, in, out, status(1))
+    call net_write_state(model, values, status(2))
+    call net_main_allocate(in, out)
+    in%x(600, 2) = 7
+    call net_main_call(model, in, out)
+    call net_read_state(model, values)
+    print *, values%total(600, 2), sum(values%total)
+    values%total = transpose(values%total)
+    call net_write_state(model, values, status(3))
+    print *, status
+    end"""
+    package = compiled(model, "--state", "total=next")
+    assert numbers(run_with_structures(package, "f90", source)) == [7, 7, 3, 3, 3]
