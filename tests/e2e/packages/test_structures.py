@@ -166,8 +166,8 @@ def test_awkward_names_reach_their_own_arrays(tmp_path):
     sources = {
         "c": f"#include <complex.h>\n#include <errno.h>\n{C_START}{setting}"
         f"if (net_main_call(&context, &in, &out)) return 1;\n{showing}",
-        "cpp": '#include <stdio.h>\n#include "net_structs.hpp"\nint main() { net::Inputs in; net::Outputs out;'
-        f"{setting} net::Model()(in, out); {showing}",
+        "cpp": '#include <stdio.h>\n#include "net_structs.hpp"\nint main() {'
+        f"net::Inputs in; net::Outputs out; {setting} net::Model()(in, out); {showing}",
         "f90": "use net_structs\ntype(net_model) :: model\ntype(net_main_inputs) :: in\n"
         "type(net_main_outputs) :: out\ncall model%init()\n"
         + "".join(f"in%{member} = {i}\n" for i, (_, _, member) in enumerate(NAMES))
@@ -222,7 +222,9 @@ def test_sizes_that_vary(tmp_path):
       if (allocations > 0) return 1;
       for (float edge : out.result.edges) std::printf("%g ", edge);
       std::printf("%g\\n", out.result.state.rows[0](1, 0));
-      for_each_array(std::as_const(in), [](const char* name, auto span) { std::printf("%s=%d ", name, int(span.size)); });
+      for_each_array(std::as_const(in), [](const char* name, auto span) {
+        std::printf("%s=%d ", name, int(span.size));
+      });
       std::puts("");
       refuse([&] { model(in, longer); });
       refuse([&] { in.state.rows[0] = {1, 2, 3}; });
