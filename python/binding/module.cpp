@@ -93,6 +93,7 @@ void bind_options(nb::module_& module) {
       .def_rw("weights", &CompileOptions::weights)
       .def_rw("signatures", &CompileOptions::signatures)
       .def_rw("state", &CompileOptions::state)
+      .def_rw("initial_state", &CompileOptions::initial_state)
       .def_rw("reproducible", &CompileOptions::reproducible)
       .def_rw("max_iterations", &CompileOptions::max_iterations)
       .def_rw("outputs", &CompileOptions::outputs)
