@@ -9,6 +9,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,20 @@ import numpy as np
 
 import ferrule
 
-ROUNDS, SECONDS_IN_TURN = 15, 0.05
+ROUNDS, CALLS_IN_TURN = 41, 10
 
-Case = tuple[str, Callable[..., Any], tuple[Any, ...], float]
-"""A label, a function, its arguments, and a tolerance as a share of each result's largest value."""
+
+@dataclass
+class Case:
+    label: str
+    fn: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    tolerance: float
+    """As a share of each result's largest value."""
+    awaited: Callable[[Any], Any] = lambda result: result
+    """One array of the result."""
+    fed_back: Callable[[Any], tuple[Any, ...]] | None = None
+    """The next call's arguments, for a step of a simulation."""
 
 
 def diffrax_cases() -> Iterator[Case]:
@@ -40,8 +51,8 @@ def diffrax_cases() -> Iterator[Case]:
 
     with jax.enable_x64(True):
         arguments = (jnp.array([1.0, 0, 0]), jnp.array([0.04, 3e7, 1e4]))
-        yield "Diffrax, a stiff solve", solve, arguments, 1e-7
-        yield "Diffrax, its gradient", jax.grad(lambda y, k: solve(y, k)[0, 0], 1), arguments, 1e-5
+        yield Case("Diffrax, a stiff solve", solve, arguments, 1e-7)
+        yield Case("Diffrax, its gradient", jax.grad(lambda y, k: solve(y, k)[0, 0], 1), arguments, 1e-5)
 
 
 def mjx_cases() -> Iterator[Case]:
@@ -53,7 +64,14 @@ def mjx_cases() -> Iterator[Case]:
     data, step = mjx.make_data(model), jax.jit(mjx.step)
     for _ in range(10):
         data = step(model, data)
-    yield "`mjx.step` of the humanoid", mjx.step, (model, data), 1e-3
+    yield Case(
+        "`mjx.step` of the humanoid",
+        mjx.step,
+        (model, data),
+        1e-3,
+        lambda new: new.qpos,
+        lambda new: (model, new),
+    )
 
 
 def numpyro_cases() -> Iterator[Case]:
@@ -80,7 +98,7 @@ def numpyro_cases() -> Iterator[Case]:
         def sample(state: Any) -> Any:
             return jax.lax.scan(lambda s, _: (sampler.sample(s, (), {}), s.z), state, length=20)[1]
 
-        yield "NumPyro, 20 samples of NUTS", sample, (start,), 1e-6
+        yield Case("NumPyro, 20 samples of NUTS", sample, (start,), 1e-6, lambda samples: samples["slope"])
 
 
 def torax_cases() -> Iterator[Case]:
@@ -90,7 +108,14 @@ def torax_cases() -> Iterator[Case]:
 
     step = experimental.make_step_fn(torax.ToraxConfig.from_dict(iterhybrid_predictor_corrector.CONFIG))
     start = experimental.get_initial_state_and_post_processed_outputs(step)
-    yield "TORAX, a step", type(step).__call__.__wrapped__, (step, *step(*start)), 1e-6
+    yield Case(
+        "TORAX, a step",
+        type(step).__call__.__wrapped__,
+        (step, *step(*start)),
+        1e-6,
+        lambda new: new[0].t,
+        lambda new: (step, *new),
+    )
 
 
 def leaf_cases() -> Iterator[Case]:
@@ -102,8 +127,8 @@ def leaf_cases() -> Iterator[Case]:
 
     for kind, module in (("JAX", jnp), ("NumPy", np)):
         tree = {f"leaf{i}": module.full(8, i, np.float32) for i in range(500)}
-        yield f"500 {kind} arrays in, 500 out", shifted, (tree,), 0
-        yield f"500 {kind} arrays in, 1 out", total, (tree,), 0
+        yield Case(f"500 {kind} arrays in, 500 out", shifted, (tree,), 0, lambda new: new["leaf0"])
+        yield Case(f"500 {kind} arrays in, 1 out", total, (tree,), 0)
 
 
 def check(got: Any, want: Any, tolerance: float) -> None:
@@ -112,21 +137,14 @@ def check(got: Any, want: Any, tolerance: float) -> None:
         np.testing.assert_allclose(ours, theirs, 0, tolerance * largest, err_msg=jax.tree_util.keystr(path))
 
 
-def microseconds(call: Callable[..., Any], arguments: tuple[Any, ...]) -> float:
-    """Each call is waited for, by one of its results."""
-    first = call(*arguments)
-    leaf = {
-        "Data": lambda data: data.qpos,
-        "tuple": lambda pair: pair[0].t,
-        "dict": lambda d: next(iter(d.values())),
-    }
-    one = leaf.get(type(first).__name__, lambda array: array)
-    one(first).block_until_ready()
-    start, count = time.perf_counter(), 0
-    while count == 0 or time.perf_counter() - start < SECONDS_IN_TURN:
-        one(call(*arguments)).block_until_ready()
-        count += 1
-    return (time.perf_counter() - start) / count * 1e6
+def microseconds(call: Callable[..., Any], case: Case) -> float:
+    """Each call is waited for."""
+    arguments, start = case.arguments, time.perf_counter()
+    for _ in range(CALLS_IN_TURN):
+        result = call(*arguments)
+        case.awaited(result).block_until_ready()
+        arguments = case.fed_back(result) if case.fed_back else arguments
+    return (time.perf_counter() - start) / CALLS_IN_TURN * 1e6
 
 
 def main() -> None:
@@ -135,12 +153,12 @@ def main() -> None:
     for cases in (leaf_cases, diffrax_cases, mjx_cases, numpyro_cases, torax_cases):
         if not re.search("".join(sys.argv[1:]), cases.__name__):
             continue
-        for label, fn, arguments, tolerance in cases():
-            calls = ferrule.jit(fn), jax.jit(fn)
-            check(calls[0](*arguments), calls[1](*arguments), tolerance)
-            rounds = [[microseconds(call, arguments) for call in calls] for _ in range(ROUNDS)]
+        for case in cases():
+            calls = ferrule.jit(case.fn), jax.jit(case.fn)
+            check(calls[0](*case.arguments), calls[1](*case.arguments), case.tolerance)
+            rounds = [[microseconds(call, case) for call in calls] for _ in range(ROUNDS)]
             ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
-            print(f"| {label} | {theirs / ours:.2f}x | {ours:,.0f} | {theirs:,.0f} |", flush=True)
+            print(f"| {case.label} | {theirs / ours:.2f}x | {ours:,.0f} | {theirs:,.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,110 +1,170 @@
-// Sorts the leaves of a call of `ferrule.jit`. JAX takes microseconds to put each number or small NumPy array
-// on its device, so those travel together, as one array of bytes.
+// Sorts the leaves of a call of `ferrule.jit`. JAX takes longer to pass a number or a small array to XLA than
+// a copy takes, so those travel together, as one array of bytes.
+#include <algorithm>
+#include <unordered_map>
+
 #include "binding.hpp"
 #include "numbers.hpp"
 
 namespace ferrule::python {
 namespace {
 
-/// A larger array takes JAX no longer than copying it here would.
 constexpr Py_ssize_t kMostPackedBytes = 8192;
 constexpr size_t kPackedAlignment = 16;
+/// Fewer of JAX's own arrays would not repay the one that holds them.
+constexpr size_t kLeavesWorthPacking = 16;
 /// In the place of an offset.
 constexpr int64_t kApart = -1;
 constexpr int64_t kFixed = -2;
 
-/// As `_jit_leaves.py` numbers them.
-enum class Kind : uint8_t { JaxArray, HostArray, Number, Other };
+// As `_jit_leaves.py` numbers them.
+enum class Kind : uint8_t { CpuArray, OtherArray, HostArray, Number, Other };
+enum class Role : uint8_t { Plain, FixesNumber, Donated };
+
+struct Sorted {
+  std::vector<int64_t> places;
+  std::vector<int64_t> forms;  ///< All that the types of the packed leaves follow from.
+  nb::list fixed;
+  std::string bytes;
+  nb::list apart;
+  nb::list awaited;                                ///< JAX's arrays that are packed,
+  std::vector<std::pair<int64_t, int64_t>> spans;  ///< with their offsets and lengths.
+  bool is_committed = false;
+
+  char* extend(size_t count) {
+    const size_t offset = bytes.size();
+    bytes.resize(offset + (count + kPackedAlignment - 1) / kPackedAlignment * kPackedAlignment);
+    return &bytes[offset];
+  }
+};
 
 class Sorter {
  public:
-  explicit Sorter(bool has_64_bits) : has_64_bits_(has_64_bits) {}
+  Sorter(nb::object kinds, nb::object wait) : kinds_(std::move(kinds)), wait_(std::move(wait)) {}
 
-  void add(nb::handle leaf, Kind kind) {
-    const auto offset = static_cast<int64_t>(bytes_.size());
-    if (kind == Kind::Other) {
-      fixed_.append(nb::make_tuple(leaf.type(), leaf));
-      places_.push_back(kFixed);
-    } else if (kind == Kind::Number ? pack_number(leaf) : kind == Kind::HostArray && pack_array(leaf)) {
-      forms_.push_back(reinterpret_cast<intptr_t>(leaf.type().ptr()));
-      places_.push_back(offset);
-    } else {
-      apart_.append(leaf);
-      places_.push_back(kApart);
+  nb::tuple sort(const nb::list& leaves, const nb::bytes& roles, bool has_64_bits) {
+    if (roles.size() != leaves.size()) throw nb::value_error("each leaf needs a role");
+    Sorted sorted;
+    const char* next_role = roles.c_str();
+    for (const nb::handle leaf : leaves) {
+      const auto role = static_cast<Role>(*next_role++);
+      const auto kind = static_cast<Kind>(fact(leaf.type(), [&] { return kinds_[leaf.type()]; }));
+      int64_t place = std::ssize(sorted.bytes);
+      if (kind == Kind::Other || (kind == Kind::Number && role == Role::FixesNumber)) {
+        sorted.fixed.append(nb::make_tuple(leaf.type(), leaf));
+        place = kFixed;
+      } else if (!(kind == Kind::Number ? pack_number(leaf, has_64_bits, sorted)
+                   : kind == Kind::HostArray
+                       ? pack_host_array(leaf, has_64_bits, sorted)
+                       : kind == Kind::CpuArray && role != Role::Donated &&
+                             leaves.size() >= kLeavesWorthPacking && reserve(leaf, sorted))) {
+        sorted.apart.append(leaf);
+        place = kApart;
+      }
+      sorted.places.push_back(place);
     }
-  }
-
-  nb::tuple result() const {
+    copy_awaited(sorted);
     const auto as_bytes = [](const auto& items) {
       return nb::bytes(items.data(), items.size() * sizeof items[0]);
     };
-    return nb::make_tuple(as_bytes(places_), as_bytes(forms_), nb::tuple(fixed_), as_bytes(bytes_), apart_);
+    return nb::make_tuple(as_bytes(sorted.places), as_bytes(sorted.forms), nb::tuple(sorted.fixed),
+                          as_bytes(sorted.bytes), sorted.apart);
   }
 
  private:
-  void append(const void* data, size_t count) {
-    bytes_.append(static_cast<const char*>(data), count);
-    bytes_.resize((bytes_.size() + kPackedAlignment - 1) / kPackedAlignment * kPackedAlignment);
+  /// A number that is found once for each object. The object is kept, so its address can stand for it.
+  template <class Find>
+  int64_t fact(nb::handle object, const Find& find) {
+    if (const auto known = facts_.find(object.ptr()); known != facts_.end()) return known->second.second;
+    const auto number = nb::cast<int64_t>(find());
+    facts_[object.ptr()] = {nb::borrow(object), number};
+    return number;
   }
 
-  bool pack_number(nb::handle leaf) {
+  static int64_t address_of(nb::handle object) { return reinterpret_cast<intptr_t>(object.ptr()); }
+
+  static bool pack_number(nb::handle leaf, bool has_64_bits, Sorted& sorted) {
     const ferrule_type type = PyBool_Check(leaf.ptr())   ? FERRULE_BOOL
-                              : PyLong_Check(leaf.ptr()) ? (has_64_bits_ ? FERRULE_I64 : FERRULE_I32)
-                                                         : (has_64_bits_ ? FERRULE_F64 : FERRULE_F32);
+                              : PyLong_Check(leaf.ptr()) ? (has_64_bits ? FERRULE_I64 : FERRULE_I32)
+                                                         : (has_64_bits ? FERRULE_F64 : FERRULE_F32);
     uint64_t bits = 0;
     if (!write_number(leaf, type, &bits)) return false;
-    append(&bits, sizeof bits);
-    forms_.push_back(-type);
+    std::memcpy(sorted.extend(sizeof bits), &bits, sizeof bits);
+    sorted.forms.insert(sorted.forms.end(), {address_of(leaf.type()), type});
     return true;
   }
 
   /// Only one whose bytes are those that JAX would have.
-  bool pack_array(nb::handle leaf) {
+  static bool pack_host_array(nb::handle leaf, bool has_64_bits, Sorted& sorted) {
     Py_buffer view;
     if (PyObject_GetBuffer(leaf.ptr(), &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
       PyErr_Clear();
       return false;
     }
     const std::string_view format = view.format;
-    const bool suits = view.len <= kMostPackedBytes && (has_64_bits_ || view.itemsize < 8) &&
+    const bool suits = view.len <= kMostPackedBytes && (has_64_bits || view.itemsize < 8) &&
                        format.size() == 1 && format.find_first_of("?bhilqBHILQefd") == 0;
     if (suits) {
-      append(view.buf, view.len);
-      forms_.insert(forms_.end(), {format[0], view.ndim});
-      forms_.insert(forms_.end(), view.shape, view.shape + view.ndim);
+      std::copy_n(static_cast<const char*>(view.buf), view.len, sorted.extend(view.len));
+      sorted.forms.insert(sorted.forms.end(), {address_of(leaf.type()), format[0], view.ndim});
+      sorted.forms.insert(sorted.forms.end(), view.shape, view.shape + view.ndim);
     }
     PyBuffer_Release(&view);
     return suits;
   }
 
-  bool has_64_bits_;
-  std::vector<int64_t> places_;
-  std::vector<int64_t> forms_;  ///< All that the types of the packed leaves follow from.
-  nb::list fixed_;
-  std::string bytes_;
-  nb::list apart_;
-};
-
-nb::tuple sort_leaves(const nb::list& leaves, nb::handle kinds, const nb::bytes& fixes_number,
-                      bool has_64_bits) {
-  if (fixes_number.size() != leaves.size()) throw nb::value_error("each leaf needs a flag");
-  Sorter sorter(has_64_bits);
-  nb::handle last_type;
-  Kind kind = Kind::Other;
-  const char* flag = fixes_number.c_str();
-  for (const nb::handle leaf : leaves) {
-    if (!leaf.type().is(last_type)) kind = static_cast<Kind>(nb::cast<int>(kinds[last_type = leaf.type()]));
-    sorter.add(leaf, *flag++ != 0 && kind == Kind::Number ? Kind::Other : kind);
+  /// With one device, an array lies whole on it, and row by row unless it is committed to another layout.
+  bool reserve(nb::handle leaf, Sorted& sorted) {
+    const nb::object type = leaf.attr(aval_);
+    const int64_t count = fact(type, [&] { return leaf.attr("nbytes"); });
+    if (count > kMostPackedBytes) return false;
+    if (!leaf.attr(committed_).is(Py_False)) {
+      // The first stays apart, so that JAX commits the results too.
+      if (!std::exchange(sorted.is_committed, true)) return false;
+      if (count > 0 && nb::cast<int>(type.attr(rank_)) > 1 && !is_row_major(leaf)) return false;
+    }
+    sorted.awaited.append(leaf);
+    sorted.spans.emplace_back(sorted.bytes.size(), count);
+    sorted.extend(count);
+    sorted.forms.push_back(address_of(type));
+    return true;
   }
-  return sorter.result();
-}
+
+  static bool is_row_major(nb::handle array) {
+    Py_buffer view;
+    const bool is_dense = PyObject_GetBuffer(array.ptr(), &view, PyBUF_C_CONTIGUOUS) == 0;
+    is_dense ? PyBuffer_Release(&view) : PyErr_Clear();
+    return is_dense;
+  }
+
+  void copy_awaited(Sorted& sorted) const {
+    if (sorted.spans.empty()) return;
+    wait_(sorted.awaited);
+    auto span = sorted.spans.begin();
+    for (const nb::handle array : sorted.awaited) {
+      const auto [offset, count] = *span++;
+      const void* data = PyLong_AsVoidPtr(array.attr(pointer_)().ptr());
+      std::copy_n(static_cast<const char*>(data), count, &sorted.bytes[offset]);
+    }
+  }
+
+  static nb::object interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }
+
+  nb::object kinds_;
+  nb::object wait_;
+  nb::object committed_ = interned("_committed");
+  nb::object aval_ = interned("aval");
+  nb::object rank_ = interned("ndim");
+  nb::object pointer_ = interned("unsafe_buffer_pointer");
+  std::unordered_map<PyObject*, std::pair<nb::object, int64_t>> facts_;
+};
 
 }  // namespace
 
 void bind_leaves(nb::module_& module) {
   module.attr("APART") = kApart;
   module.attr("FIXED") = kFixed;
-  module.def("sort_leaves", sort_leaves);
+  nb::class_<Sorter>(module, "Sorter").def(nb::init<nb::object, nb::object>()).def("sort", &Sorter::sort);
 }
 
 }  // namespace ferrule::python

@@ -53,6 +53,14 @@ class Walker:
     def flatten_parts(self, parts: Sequence[Any], /) -> list[Any]: ...
     def unflatten(self, leaves: Iterable[Any], /) -> Any: ...
 
+class Sorter:
+    def __init__(self, kinds: Mapping[type, int], wait: Callable[[list[Any]], None], /) -> None: ...
+    def sort(
+        self, leaves: list[Any], roles: bytes, has_64_bits: bool, /
+    ) -> tuple[bytes, bytes, tuple[tuple[type, Any], ...], bytes, list[Any]]:
+        """Returns each leaf's place as an int64, a key to the packed ones' types, the fixed ones with their
+        types, the packed bytes, and the leaves that stay apart."""
+
 class Program:
     def __init__(
         self, file: Path, constants: Path | None, params: Path | None, precision: str, /
@@ -71,12 +79,6 @@ def read_manifest(folder: Path, /) -> str: ...
 def check_destination(folder: Path, /) -> None: ...
 def replace_folder(folder: Path, fill: Callable[[Path], None], /) -> None: ...
 def to_package_name(text: str, /) -> str: ...
-def sort_leaves(
-    leaves: list[Any], kinds: Mapping[type, int], fixes_number: bytes, has_64_bits: bool, /
-) -> tuple[bytes, bytes, tuple[tuple[type, Any], ...], bytes, list[Any]]:
-    """Returns each leaf's place as an int64, a key to the packed ones' types, the fixed ones with their types,
-    the packed bytes, and the leaves that stay apart."""
-
 def add_callee(
     library: Library, name: str, shapes: Sequence[Sequence[int]], offsets: Sequence[int], /
 ) -> int:

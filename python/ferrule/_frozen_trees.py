@@ -1,10 +1,12 @@
-"""Flattens a frozen dataclass only once, however often it is an argument.
+"""Stops flattening a frozen dataclass that is an argument time after time.
 
 A simulator's model comes with every call, and its class may take longer to flatten it than the step takes.
 """
 
+import copy
 import dataclasses
 import enum
+import operator
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +15,9 @@ import jax
 import numpy as np
 
 Flat = tuple[Sequence[Any], Any]
+
+CALLS_WORTH_STUDYING = 16
+"""To find that its leaves last takes about as long as to flatten it so often."""
 
 _CONSTANT = int | float | complex | str | bytes | enum.Enum | np.generic | jax.Array | None
 _flatten = jax.tree_util.default_registry.flatten
@@ -24,48 +29,57 @@ class _Record:
     def __init__(self, value: Any) -> None:
         key, forget = id(value), _records.pop
         self._reference = weakref.ref(value, lambda _: forget(key, None))
-        self._may_be_frozen = True
-        self._known: tuple[Flat, list[Any], list[bytes]] | None = None
-
-    def flatten(self, value: Any) -> Flat:
-        if self._known:
-            flat, others, contents = self._known
-            if _contents(others) == contents:
-                return flat
-        flat = _flatten(value)
-        arrays: list[Any] = []
-        self._may_be_frozen = self._may_be_frozen and _is_frozen(value, arrays)
-        if self._may_be_frozen:
-            # Each call reads the leaves anew, but the structure may follow from any other array's contents.
-            leaves = set(map(id, flat[0]))
-            others = [array for array in arrays if id(array) not in leaves]
-            self._known = flat, others, _contents(others)
-        return flat
+        self.calls = 1
+        self.flat: Flat | None = None
 
 
 _records: dict[int, _Record] = {}
 
 
 def flatten(value: Any) -> Flat:
-    if record := _records.get(id(value)):
-        return record.flatten(value)
-    if hasattr(value, "__dataclass_fields__") and hasattr(value, "__weakref__"):
-        _records[id(value)] = _Record(value)
-    return _flatten(value)
+    record = _records.get(id(value))
+    if record is None:
+        if hasattr(value, "__dataclass_fields__") and hasattr(value, "__weakref__"):
+            _records[id(value)] = _Record(value)
+        return _flatten(value)
+    record.calls += 1
+    if record.calls == CALLS_WORTH_STUDYING and _lasts(value):
+        record.flat = _flatten(value)
+    return record.flat or _flatten(value)
 
 
-def _contents(arrays: list[Any]) -> list[bytes]:
-    return list(map(np.ndarray.tobytes, arrays))
+def _lasts(value: Any) -> bool:
+    """Whether `value` will always flatten as it does now.
+
+    Only the contents of its NumPy arrays can change, so a copy is flattened with other contents.
+    """
+    parts: list[Any] = []
+    if not _is_frozen(value, parts):
+        return False
+    copies = {id(part): part.copy() if type(part) is np.ndarray else part for part in parts}
+    arrays = [part for part in copies.values() if type(part) is np.ndarray]
+    try:
+        twin = copy.deepcopy(value, copies)
+        leaves, structure = _flatten(twin)
+        for change in (np.logical_not, np.zeros_like, np.ones_like):
+            for array in arrays:
+                array[...] = change(array)
+            others, other_structure = _flatten(twin)
+            if other_structure != structure or not all(map(operator.is_, leaves, others)):
+                return False
+    except Exception:  # The class need not accept such contents.
+        return False
+    return True
 
 
-def _is_frozen(value: Any, arrays: list[Any]) -> bool:
-    """But for the contents of its NumPy arrays, which it adds to `arrays`."""
-    if type(value) is np.ndarray:
-        arrays.append(value)
-        return not value.dtype.hasobject
+def _is_frozen(value: Any, parts: list[Any]) -> bool:
+    """Adds all that `value` holds, but for containers, to `parts`."""
     if isinstance(value, tuple):
-        return all(_is_frozen(part, arrays) for part in value)
+        return all(_is_frozen(part, parts) for part in value)
     if dataclasses.is_dataclass(type(value)):
-        parts = tuple(getattr(value, field.name, None) for field in dataclasses.fields(value))
-        return value.__dataclass_params__.frozen and _is_frozen(parts, arrays)
+        fields = tuple(getattr(value, field.name, None) for field in dataclasses.fields(value))
+        return value.__dataclass_params__.frozen and _is_frozen(fields, parts)
+    parts.append(value)
+    if type(value) is np.ndarray:
+        return value.dtype.kind in "biufc"
     return isinstance(value, _CONSTANT) and not isinstance(value, jax.core.Tracer)

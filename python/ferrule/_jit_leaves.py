@@ -5,26 +5,36 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax._src.lib import xla_client
+from jax.extend.backend import backends
 
+from ferrule._core import Sorter
 from ferrule._sources import is_instance
 
-JAX_ARRAY, HOST_ARRAY, NUMBER, OTHER = range(4)
+CPU_ARRAY, OTHER_ARRAY, HOST_ARRAY, NUMBER, OTHER = range(5)
+"""The kinds of leaf. JAX itself takes or refuses whatever else looks like an array."""
+PLAIN, FIXES_NUMBER, DONATED = range(3)
+"""The roles of a leaf's position."""
 
 
 class _Kinds(dict[type, int]):
     def __missing__(self, kind: type) -> int:
-        if kind is np.ndarray or issubclass(kind, np.number | np.bool_):
+        if kind is xla_client.ArrayImpl and list(backends()) == ["cpu"] and jax.device_count() == 1:
+            self[kind] = CPU_ARRAY
+        elif kind is np.ndarray or issubclass(kind, np.number | np.bool_):
             self[kind] = HOST_ARRAY
         elif issubclass(kind, int | float | complex):
             self[kind] = NUMBER
         else:
             is_array = any(hasattr(kind, name) for name in ("aval", "shape", "__jax_array__"))
-            self[kind] = JAX_ARRAY if is_array and not issubclass(kind, str | bytes) else OTHER
+            self[kind] = OTHER_ARRAY if is_array else OTHER
         return self[kind]
 
 
 KINDS = _Kinds()
-"""By a leaf's type. JAX itself takes or refuses whatever looks like an array."""
+"""By a leaf's type."""
+
+sort_leaves = Sorter(KINDS, xla_client.batched_block_until_ready).sort
 
 
 def in_modules(value: Any) -> Iterator[bool]:

@@ -15,9 +15,9 @@ import jax
 import numpy as np
 from jax._src.core import trace_state_clean
 
-from ferrule._core import APART, FIXED, Error, sort_leaves
+from ferrule._core import APART, FIXED, Error
 from ferrule._frozen_trees import flatten
-from ferrule._jit_leaves import KINDS, NUMBER, Outline, in_modules
+from ferrule._jit_leaves import DONATED, FIXES_NUMBER, KINDS, NUMBER, PLAIN, Outline, in_modules, sort_leaves
 from ferrule._jit_marks import marked
 from ferrule._xla_calls import PREFIX, program_of
 
@@ -34,6 +34,8 @@ class Jitted:
         self._fn, self._static, self._donated = fn, frozenset(static), frozenset(donated)
         self._counts_back = any(isinstance(key, int) and key < 0 for key in static)
         self._signatures: dict[tuple[Any, ...], _Signature] = {}
+        # Structures compare fastest with those of the last call, which may be the same objects.
+        self._last: tuple[list[Any], _Signature | None] = [], None
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -54,18 +56,22 @@ class Jitted:
                 own, structure = flatten(value)
                 leaves += own
                 parts.append((key, None, structure))
+        last_parts, signature = self._last
+        if signature is None or parts != last_parts:
+            signature = self._signature_of(parts, leaves, len(args))
+        self._last = parts, signature
         try:
-            signature = self._signatures.get(tuple(parts))
-        except TypeError:
-            _require_hashes([(f"the static argument {key!r}", value) for key, kind, value in parts if kind])
-            raise
-        if signature is None:
-            donated = _with_positions(self._donated, len(args))
-            signature = self._signatures[tuple(parts)] = _Signature(self._fn, parts, leaves, donated)
-        try:
-            return signature.call(leaves)
+            return signature.call(leaves, signature.roles)
         except _NEEDS_VALUE as error:
             return signature.call_with_fixed_numbers(leaves, error)
+
+    def _signature_of(self, parts: list[Any], leaves: list[Any], count: int) -> "_Signature":
+        _require_hashes([(f"the static argument {key!r}", value) for key, kind, value in parts if kind])
+        signature = self._signatures.get(tuple(parts))
+        if signature is None:
+            signature = _Signature(self._fn, parts, leaves, _with_positions(self._donated, count))
+            self._signatures[tuple(parts)] = signature
+        return signature
 
 
 def _with_positions(keys: frozenset[Key], count: int) -> frozenset[Key]:
@@ -94,7 +100,14 @@ class _Signature:
         keys = [key for key, kind, structure in parts if not kind for _ in range(structure.num_leaves)]
         self._donated = {i for i, key in enumerate(keys) if key in donated}
         trees = [value for (_, kind, _), value in zip(parts, self._values(leaves), strict=True) if not kind]
-        self._fixes_number = bytes(in_modules(trees))
+        self.roles = bytes(
+            FIXES_NUMBER
+            if is_inside and KINDS[type(leaf)] == NUMBER
+            else DONATED
+            if key in donated
+            else PLAIN
+            for key, leaf, is_inside in zip(keys, leaves, in_modules(trees), strict=True)
+        )
         self._functions: dict[Any, Any] = {}
         self._calls: dict[Any, Any] = {}
 
@@ -115,10 +128,8 @@ class _Signature:
         ]
         return f"the argument {places[position]}"
 
-    def call(self, leaves: list[Any], fixes_number: bytes = b"") -> Any:
-        places, forms, fixed, packed, apart = sort_leaves(
-            leaves, KINDS, fixes_number or self._fixes_number, jax.config.jax_enable_x64
-        )
+    def call(self, leaves: list[Any], roles: bytes) -> Any:
+        places, forms, fixed, packed, apart = sort_leaves(leaves, roles, jax.config.jax_enable_x64)
         is_eager = trace_state_clean()
         try:
             call = self._calls.get((is_eager, places, forms, fixed))
@@ -133,7 +144,7 @@ class _Signature:
             arrays, outline = call(leaves)
             return outline.filled(arrays)
         try:
-            arrays, outline, *last = call(apart, np.frombuffer(packed, np.uint8) if packed else None)
+            arrays, outline, *last = call(np.frombuffer(packed, np.uint8) if forms else None, *apart)
             (last or arrays)[0].block_until_ready()
         except (jax.errors.JaxRuntimeError, ValueError) as error:
             _, is_status, message = str(error).partition(f"INVALID_ARGUMENT: {PREFIX}")
@@ -144,15 +155,17 @@ class _Signature:
 
     def call_with_fixed_numbers(self, leaves: list[Any], error: Exception) -> Any:
         """For a function that needs the values of Python's numbers, as `equinox.filter_jit` gives them."""
-        tried = [self._fixes_number]
+        tried = [self.roles]
         for kinds in (int, int | float | complex):
-            numbers = (KINDS[type(leaf)] == NUMBER and isinstance(leaf, kinds) for leaf in leaves)
-            flags = bytes(map(max, tried[0], numbers))
-            if flags not in tried:
-                tried.append(flags)
+            roles = bytes(
+                FIXES_NUMBER if KINDS[type(leaf)] == NUMBER and isinstance(leaf, kinds) else role
+                for leaf, role in zip(leaves, tried[0], strict=True)
+            )
+            if roles not in tried:
+                tried.append(roles)
                 with contextlib.suppress(*_NEEDS_VALUE):
-                    result = self.call(leaves, flags)
-                    self._fixes_number = flags
+                    result = self.call(leaves, roles)
+                    self.roles = roles
                     return result
         raise error
 
@@ -204,8 +217,7 @@ def _eager_call(function: Any, offsets: list[int], avals: list[Any], donated: se
         results, first = program_of(traced.jaxpr)(values, offsets, packed, donated)
         return results, traced.out_info[1], *([] if results else [first])
 
-    jitted = jax.jit(run, donate_argnums=tuple(1 + k for k, i in enumerate(apart) if i in donated))
-    return lambda arrays, packed: jitted(packed, *arrays)
+    return jax.jit(run, donate_argnums=tuple(1 + k for k, i in enumerate(apart) if i in donated))
 
 
 def _spec_of(aval: Any) -> Any:

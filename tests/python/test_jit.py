@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental.layout import Format, Layout
 
 import ferrule
 
@@ -67,6 +68,25 @@ def test_each_kind_of_leaf_keeps_its_value_and_type(has_64_bits):
             "jax": (jnp.arange(3), jnp.asarray(2.0), jnp.ones(2, jnp.bfloat16)),
         }
         check(lambda tree: (tree, jax.tree.map(lambda x: x * x + 1, tree)), leaves)
+
+
+def test_many_small_arrays_of_jax_keep_their_values():
+    rng = np.random.default_rng(0)
+    types = [jnp.bool, jnp.uint8, jnp.int32, jnp.bfloat16, jnp.float32, jnp.complex64]
+    square = jax.jit(lambda tree: [x * x for x in tree])
+    ours = ferrule.jit(square)
+    for _ in range(3):
+        shapes = [rng.integers(0, 4, rng.integers(0, 3)) for _ in range(18)]
+        tree = [jnp.asarray(rng.uniform(0, 3, shape).astype(types[i % 6])) for i, shape in enumerate(shapes)]
+        tree += [jnp.asarray(2.0), jnp.ones(4000)]
+        assert_same(ours(square(tree)), square(square(tree)))
+    by_columns = Format(Layout((1, 0)), tree[0].sharding)
+    tree = [*jax.device_put(tree, jax.devices()[0]), jax.device_put(X.reshape(2, 3), by_columns)]
+    assert_same(ours(tree), square(tree))
+    assert ours(tree)[0].committed
+    tree[0].delete()
+    with pytest.raises(RuntimeError, match="deleted"):
+        ours(tree)
 
 
 def test_keys_go_in_and_come_out():
@@ -161,12 +181,20 @@ jax.tree_util.register_pytree_node(
 )
 
 
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Holder:
+    values: object
+
+
 def test_changes_inside_a_frozen_dataclass_are_seen():
-    table = Table(X.copy(), np.array([0, 1]))
-    for turn in range(6):
-        table.values[0] = turn
-        table.order[1] = turn // 3
+    table, first = Table(X.copy(), np.array([0, 1])), ferrule.jit(lambda holder: holder.values[0] + 0)
+    holders = [Holder(table.values), Holder([0.0])]
+    for turn in range(40):
+        table.values[0] = holders[1].values[0] = float(turn)
+        table.order[1] = turn // 30
         np.testing.assert_array_equal(table.picked(), table.values[table.order])
+        assert [first(holder) for holder in holders] == [turn, turn]
 
 
 @jax.custom_jvp
