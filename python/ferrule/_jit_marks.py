@@ -11,7 +11,7 @@ import jax
 from jax.extend.core.primitives import jit_p
 from jax.interpreters import mlir
 
-from ferrule._xla_calls import program_of
+from ferrule._jit_programs import program_of
 
 MARK = "ferrule.jit:"
 

@@ -19,7 +19,8 @@ from ferrule._core import APART, FIXED, Error
 from ferrule._frozen_trees import flatten
 from ferrule._jit_leaves import DONATED, FIXES_NUMBER, KINDS, NUMBER, PLAIN, Outline, in_modules, sort_leaves
 from ferrule._jit_marks import marked
-from ferrule._xla_calls import PREFIX, program_of
+from ferrule._jit_programs import program_of
+from ferrule._xla_calls import PREFIX
 
 Key = int | str
 """An argument's position or name."""

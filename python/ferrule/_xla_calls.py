@@ -1,21 +1,15 @@
 """Calls of native code from XLA's programs, through its foreign function interface."""
 
 import functools
-import hashlib
-import weakref
-from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax.extend import core
-from jax.interpreters import mlir, partial_eval
+from jax.interpreters import mlir
 
 from ferrule import _core
-from ferrule._compile import build
-from ferrule._core import APART, Error
-from ferrule._jax_export import serialize
-from ferrule._sources import Source, scratch_folder
+from ferrule._core import Error
 
 TARGET = "ferrule_call"
 PREFIX = "ferrule: "
@@ -42,107 +36,4 @@ def _lower_call(
 
 mlir.register_lowering(call_p, _lower_call)
 
-
-def _is_key(aval: Any) -> bool:
-    return bool(jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key))
-
-
-def _has_data(aval: Any) -> bool:
-    """The tangent of an integer has none."""
-    return bool(aval.dtype != jax.dtypes.float0)
-
-
-def _plain(value: Any) -> Any:
-    return jax.random.key_data(value) if _is_key(jax.typeof(value)) else value
-
-
-def _plain_aval(aval: Any) -> Any:
-    if not _is_key(aval):
-        return aval
-    data = jax.eval_shape(jax.random.key_data, jax.ShapeDtypeStruct(aval.shape, aval.dtype))
-    return jax.core.ShapedArray(data.shape, data.dtype)
-
-
-def _typed(avals: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
-    """Undoes `_plain`. There is one of `arrays` for each of `avals` that has data."""
-    rest = iter(arrays)
-    return [
-        jax.random.wrap_key_data(next(rest), dtype=aval.dtype)
-        if _is_key(aval)
-        else next(rest)
-        if _has_data(aval)
-        else np.zeros(aval.shape, aval.dtype)
-        for aval in avals
-    ]
-
-
-_libraries: dict[bytes, _core.Library] = {}
-"""By the hash of an export. None is ever unloaded, so tracing a function again must not add one."""
-
-
-class Program:
-    """A closed jaxpr, compiled."""
-
-    def __init__(self, whole: Any) -> None:
-        if any(
-            isinstance(var.aval, jax.ref.AbstractRef) for var in (*whole.jaxpr.invars, *whole.jaxpr.constvars)
-        ):
-            raise Error("a jax.Ref cannot come from outside; pass its array in, and return the new one")
-        jaxpr, used = partial_eval.dce_jaxpr(whole.jaxpr, [True] * len(whole.out_avals))
-        self._avals = whole.out_avals
-        self._must_run = bool(jaxpr.effects)
-        self._used = [i for i, aval in enumerate(whole.in_avals) if used[i] and _has_data(aval)]
-        self._inputs = [_plain_aval(whole.in_avals[i]) for i in self._used]
-        # A call with no result could not be waited for.
-        self._results = tuple(map(_plain_aval, filter(_has_data, self._avals))) or (jax.typeof(False),)
-
-        def main(*arrays: Any) -> list[Any]:
-            inputs = _typed([var.aval for var in jaxpr.invars], arrays)
-            results = zip(self._avals, jax.core.eval_jaxpr(jaxpr, whole.consts, *inputs), strict=True)
-            return [_plain(result) for aval, result in results if _has_data(aval)] or [False]
-
-        data = serialize(main, [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in self._inputs])
-        key = hashlib.sha256(data).digest()
-        if key not in _libraries:
-            with scratch_folder() as scratch:
-                file = scratch / "function"
-                file.write_bytes(data)
-                _libraries[key] = build({"main": Source(file)}, {"name": "jitted"}, scratch)._library
-        self._library = _libraries[key]
-
-    def __call__(
-        self,
-        values: Sequence[Any],
-        offsets: Sequence[int] = (),
-        packed: Any = None,
-        donated: Sequence[int] = (),
-    ) -> tuple[list[Any], Any]:
-        """In a trace. A value with an offset lies there in `packed`. Also returns an array to wait for."""
-        places = tuple(offsets[i] if offsets else APART for i in self._used)
-        apart = [i for i, place in zip(self._used, places, strict=True) if place == APART]
-        operands = [_plain(values[i]) for i in apart]
-        free = dict(enumerate((aval.shape, aval.dtype) for aval in self._results))
-        aliases = []
-        for position, operand in enumerate(operands):
-            if apart[position] in donated:
-                alike = [k for k, kind in free.items() if kind == (operand.shape, operand.dtype)]
-                aliases += [(position, k) for k in alike[:1] if free.pop(k)]
-        results = call_p.bind(
-            *operands,
-            *([packed] if len(apart) < len(places) else []),
-            callee=callee(self._library, "main", tuple(aval.shape for aval in self._inputs), places),
-            results=self._results,
-            aliases=tuple(aliases),
-            must_run=self._must_run,
-        )
-        return _typed(self._avals, results), results[0]
-
-
 callee = functools.cache(_core.add_callee)
-_programs: weakref.WeakKeyDictionary[Any, Program] = weakref.WeakKeyDictionary()
-
-
-def program_of(jaxpr: Any) -> Program:
-    if jaxpr not in _programs:
-        _programs[jaxpr] = Program(jaxpr)
-    return _programs[jaxpr]

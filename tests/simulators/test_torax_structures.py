@@ -1,14 +1,13 @@
 """TORAX, a whole tokamak simulator, stepped from C++ by named members."""
 
-import os
-
 import jax
 import numpy as np
-import pytest
+import torax
 from structure_support import numbers, run_with_structures
+from torax import experimental
+from torax.examples.iterhybrid_predictor_corrector import CONFIG
 
-# Equinox's default way to report an error calls back into Python.
-os.environ["EQX_ON_ERROR"] = "nan"
+import ferrule
 
 STEPS = 3
 PROGRAM = f"""
@@ -33,12 +32,6 @@ int main() {{
 
 
 def test_iter_hybrid_scenario(tmp_path, monkeypatch):
-    torax = pytest.importorskip("torax")
-    from torax import experimental
-    from torax.examples.iterhybrid_predictor_corrector import CONFIG
-
-    import ferrule
-
     monkeypatch.setenv("FERRULE_CACHE_DIR", str(tmp_path / "cache"))
     step_function = experimental.make_step_fn(torax.ToraxConfig.from_dict(CONFIG))
     state, post = experimental.get_initial_state_and_post_processed_outputs(step_function)
