@@ -55,11 +55,6 @@ Function wrapped(const Function& inner, const std::vector<Type>& inputs, const C
 
 Value unchanged(Value x, size_t /*position*/) { return x; }
 
-Function derivative_alone(const Function& function, Kind kind) {
-  const Function both = derivative(function, kind, {function.input_names});
-  return wrapped(both, types_of(both.body().parameters), unchanged, function.output_names.size(), unchanged);
-}
-
 Value reversed_axes(Value x) {
   Axes order = axis_range(0, x.rank());
   std::ranges::reverse(order);
@@ -72,17 +67,23 @@ struct Form {
   casadi::External external;
 };
 
+Function derivative_alone(const Form& of, Kind kind, int64_t most_turns = 0) {
+  const Function& function = of.function;
+  const Function both = derivative(function, kind, {function.input_names, {}, most_turns});
+  return wrapped(both, types_of(both.body().parameters), unchanged, function.output_names.size(), unchanged);
+}
+
 Form forward(const Form& of) {
   const casadi::External& plain = of.external;
-  return {derivative_alone(of.function, Kind::Jvp),
+  return {derivative_alone(of, Kind::Jvp),
           {"fwd1_" + plain.prefix, "",
            joined(joined(plain.inputs, unused(plain.outputs)), renamed(plain.inputs, "fwd_")),
            renamed(plain.outputs, "fwd_")}};
 }
 
-Form adjoint(const Form& of) {
+Form adjoint(const Form& of, int64_t most_turns) {
   const casadi::External& plain = of.external;
-  return {derivative_alone(of.function, Kind::Vjp),
+  return {derivative_alone(of, Kind::Vjp, most_turns),
           {"adj1_" + plain.prefix, "",
            joined(joined(plain.inputs, unused(plain.outputs)), renamed(plain.outputs, "adj_")),
            renamed(plain.inputs, "adj_")}};
@@ -93,12 +94,12 @@ Form jacobian(Form& of) {
   Form result;
   int64_t period = 1;
   try {
-    const Function rows = derivative_alone(of.function, Kind::BatchJacobian);
+    const Function rows = derivative_alone(of, Kind::BatchJacobian);
     result.function = wrapped(rows, types_of(rows.body().parameters), unchanged, 0,
                               [](Value block, size_t) { return transpose(block, {1, 0, 2}); });
     period = of.function.body().parameters[0].extent(0).constant();
   } catch (const Error&) {  // The rows are not independent.
-    result.function = derivative_alone(of.function, Kind::Jacobian);
+    result.function = derivative_alone(of, Kind::Jacobian);
   }
   casadi::External& plain = of.external;
   for (const casadi::Port& output : plain.outputs) {
@@ -163,9 +164,9 @@ Function on_vectors(const Function& function) {
 
 }  // namespace
 
-CasadiFunctions for_casadi(const Function& function) {
+CasadiFunctions for_casadi(const Function& function, int64_t most_turns) {
   Form plain = first_form(function);
-  Form reverse = adjoint(plain);
+  Form reverse = adjoint(plain, most_turns);
   const Form slopes = jacobian(plain);
   const Form curvature = jacobian(reverse);
   const Form tangent = forward(plain);

@@ -12,7 +12,8 @@ struct CasadiFunctions {
   std::vector<casadi::External> externals;  ///< One for each.
 };
 
-/// For fixed sizes. Fails unless all inputs and outputs are floats with at most two axes.
-CasadiFunctions for_casadi(const ir::Function& function);
+/// For fixed sizes. Fails unless all inputs and outputs are floats with at most two axes. `most_turns` is
+/// that of a Request.
+CasadiFunctions for_casadi(const ir::Function& function, int64_t most_turns);
 
 }  // namespace ferrule::derive

@@ -6,6 +6,7 @@
 #include "derive/batch.hpp"
 #include "derive/kinds.hpp"
 #include "derive/library_rules.hpp"
+#include "derive/limited_loops.hpp"
 #include "derive/transpose.hpp"
 #include "ir/rewriter.hpp"
 #include "ir/signature.hpp"
@@ -248,12 +249,19 @@ Function derivative(const Function& function, Kind kind, const Request& request)
         .build();
   };
   try {
-    const Function source = prepared(function);
+    // Each form of the loops is slower than the one before, and lets reverse mode through more of them.
+    Function source = prepared(function);
     try {
       return build(source);
     } catch (const NotTransposable&) {
-      return build(optimize::simplify(optimize::count_bounded_loops(source)));
+      source = optimize::simplify(optimize::count_bounded_loops(source));
     }
+    try {
+      return build(source);
+    } catch (const NotTransposable&) {
+      if (request.most_turns <= 0) throw;
+    }
+    return build(optimize::simplify(limit_loops(source, request.most_turns)));
   } catch (Error& error) {
     add_place(error, name_of(kind, function.name));
     throw;

@@ -30,6 +30,8 @@ struct Request {
   std::vector<std::string> wrt;
   /// Positions of inputs over which the function is first `batched`.
   std::vector<int> batched_inputs;
+  /// If not 0, the plan fails a call after so many turns of a loop, so a tape needs no more.
+  int64_t most_turns = 0;
 };
 
 /// Library functions stay whole in it, so it can be derived again.

@@ -148,8 +148,9 @@ void Transposer::backward(const Nodes& nodes, Cotangents& sums) {
     if (node.as<While>()) {
       throw NotTransposable(place_of(node) +
                             "reverse mode cannot go through this loop, since no bound on its turns is known; "
-                            "jvp and jacobian work. For the others, give the loop a fixed or a largest "
-                            "number of turns; in JAX, a rule that serialize(vjp_order=1) stores will do too");
+                            "jvp and jacobian work. For the others, compile with --max-iterations N "
+                            "(max_iterations=N in Python), or give the loop a fixed or a largest number of "
+                            "turns; in JAX, a rule that serialize(vjp_order=1) stores will do too");
     }
     if (node.as<Repeat>()) {
       reversals_.at (&node)(cotangents, sums);

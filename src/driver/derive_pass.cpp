@@ -44,16 +44,15 @@ std::optional<ElementType> find_precision(const std::string& name) {
   return name == "f32" ? ElementType::F32 : ElementType::F64;
 }
 
-derive::CasadiFunctions casadi_functions(const ir::Function& function,
-                                         const std::map<std::string, Dims>& sizes) {
+derive::CasadiFunctions casadi_functions(const ir::Function& function, const Job& job) {
   std::map<std::string, int64_t> values;
   for (const ir::Size& size : signature_of(function).sizes) {
-    const auto given = sizes.find(size.name());
-    if (given == sizes.end() || given->second.size() != 1)
+    const auto given = job.dims.find(size.name());
+    if (given == job.dims.end() || given->second.size() != 1)
       fail("--casadi needs fixed sizes; give one value with --dim {}=N", size.name());
     values[size.name()] = given->second[0];
   }
-  return derive::for_casadi(optimize::fix_sizes(function, values));
+  return derive::for_casadi(optimize::fix_sizes(function, values), job.max_iterations);
 }
 
 void transform_functions(Program& program, const Job& job) {
@@ -66,12 +65,12 @@ void transform_functions(Program& program, const Job& job) {
   for (ir::Function& function : program.functions) {
     if (precision) function = derive::with_precision(function, *precision);
     const derive::Request request{kinds.empty() ? Names{} : find_variables(function, job.wrt),
-                                  find_batched_inputs(function, job.batch)};
+                                  find_batched_inputs(function, job.batch), job.max_iterations};
     for (const derive::Kind kind : kinds) derivatives.push_back(derive::derivative(function, kind, request));
     if (job.casadi && function.name == "main") {
       for_casadi = request.batched_inputs.empty()
-                       ? casadi_functions(function, job.dims)
-                       : casadi_functions(derive::batched(function, request.batched_inputs), job.dims);
+                       ? casadi_functions(function, job)
+                       : casadi_functions(derive::batched(function, request.batched_inputs), job);
     }
     // A stored VJP has served its purpose.
     if (job.wants_derivatives())

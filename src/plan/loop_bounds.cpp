@@ -8,6 +8,7 @@ namespace ferrule::plan {
 
 bool turns_depend_on_data(const ir::Node& loop) {
   std::unordered_set<ir::Value> seen;
+  bool reads_state = false;
   for (ir::Values pending = loop.regions[0]->results; !pending.empty();) {
     const ir::Value value = pending.back();
     pending.pop_back();
@@ -20,9 +21,10 @@ bool turns_depend_on_data(const ir::Node& loop) {
     const ir::Values& state = loop.regions[value.node->parent == loop.regions[0] ? 0 : 1]->parameters;
     const size_t i = std::ranges::find(state, value) - state.begin();
     if (i == state.size()) return true;
+    reads_state = true;
     pending.insert(pending.end(), {loop.operands[i], loop.regions[1]->results[i]});
   }
-  return false;
+  return !reads_state;
 }
 
 }  // namespace ferrule::plan
