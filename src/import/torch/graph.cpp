@@ -93,7 +93,9 @@ void lower_call(Scope& scope, const Call& call) {
   Node node(scope, call);
   const Match match = find_operator(call.target);
   Handles results = (*match.lower)(node).handles;
-  if ((match.is_in_place || node.has("out")) && !results.empty()) {
+  // Attention's gradients have an `out` too, which they only read.
+  const bool has_destination = node.has("out") && !call.target.ends_with(".default");
+  if ((match.is_in_place || has_destination) && !results.empty()) {
     const Handle target = node.handle(match.is_in_place ? Key(0) : Key("out"));
     // Ops such as `unsqueeze_` change how a tensor is viewed; later nodes use their result.
     if (!results[0].shares_storage(target)) {

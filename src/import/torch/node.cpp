@@ -44,9 +44,13 @@ Handle Scope::handle_of(const Argument& argument) const {
   }
   if (!argument.is_named()) fail("expected a tensor or a number, but found a list, a graph or text");
   const auto found = handles.find(argument.text);
-  if (found == handles.end())
-    fail("'{}' is not available; if it is an op's secondary result, export the model without using it",
-         argument.text);
+  if (found == handles.end()) {
+    const auto maker = std::ranges::find_if(graph.calls, [&](const Call& call) {
+      return std::ranges::find(call.outputs, argument.text, &Argument::text) != call.outputs.end();
+    });
+    fail("'{}' is not available; if it is a secondary result of {}, export the model without using it",
+         argument.text, maker == graph.calls.end() ? "an op" : maker->place);
+  }
   found->second.read();  // So that copies of the handle need not each replay its view.
   return found->second;
 }
