@@ -4,6 +4,7 @@
 
 #include "binding.hpp"
 #include "support/element_type.hpp"
+#include "tensors.hpp"
 
 namespace ferrule::python {
 namespace {
@@ -56,22 +57,31 @@ nb::object to_numpy(ferrule_type type, const Extents& shape, void* data, nb::han
   nb::object array = nb::ndarray<nb::numpy>(data, shape.size(), extents, owner, nullptr, dtype)
                          .cast(nb::rv_policy::reference);
   if (element != ElementType::BF16) return array;
-  return array.attr("view")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  return nb::module_::import_("ferrule._arrays").attr("from_bits")(array);
+}
+
+nb::object share_as_bfloat16(nb::handle bits) {
+  const auto array = nb::cast<nb::ndarray<uint16_t, nb::device::cpu>>(bits, false);
+  return nb::ndarray<nb::array_api>(array.data(), array.ndim(),
+                                    reinterpret_cast<const size_t*>(array.shape_ptr()), bits,
+                                    array.stride_ptr(), dlpack_type(FERRULE_BF16))
+      .cast(nb::rv_policy::reference);
 }
 
 Borrowed::Borrowed(nb::handle object, ferrule_type type) {
   auto view = std::make_unique<Py_buffer>();
-  if (PyObject_GetBuffer(object.ptr(), view.get(), PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
+  const auto element = static_cast<ElementType>(type);
+  const bool is_tensor = PyObject_CheckBuffer(object.ptr()) == 0;
+  if (is_tensor ? !view_tensor(object, type, *view)
+                : PyObject_GetBuffer(object.ptr(), view.get(), PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
     PyErr_Clear();
     return;
   }
   view_.reset(view.release());
-  const auto element = static_cast<ElementType>(type);
-  const bool fits = view_->itemsize == byte_width(element) && view_->format != nullptr &&
-                    has_code(view_->format, code_of(element)) &&
-                    PyBuffer_IsContiguous(view_.get(), 'C') != 0 &&
-                    reinterpret_cast<uintptr_t>(view_->buf) % byte_width(real_type(element)) == 0;
-  if (!fits) view_.reset();
+  const bool fits = is_tensor || (view_->itemsize == byte_width(element) && view_->format != nullptr &&
+                                  has_code(view_->format, code_of(element)) &&
+                                  PyBuffer_IsContiguous(view_.get(), 'C') != 0);
+  if (!fits || reinterpret_cast<uintptr_t>(view_->buf) % byte_width(real_type(element)) != 0) view_.reset();
 }
 
 bool Borrowed::has_shape(const Extents& shape) const {

@@ -40,7 +40,10 @@ nb::dlpack::dtype dlpack_type(ferrule_type type);
 
 nb::object to_numpy(ferrule_type type, const Extents& shape, void* data, nb::handle owner);
 
-/// Borrows the memory of a Python object, by the buffer protocol.
+/// An object whose `__dlpack__` gives the memory of a writable array of u16, as bf16.
+nb::object share_as_bfloat16(nb::handle bits);
+
+/// Borrows the memory of a Python object, by the buffer protocol or as a PyTorch tensor's.
 class Borrowed {
  public:
   /// Empty unless `object` is dense, row-major, aligned and of this type. A bf16 is taken as a u16.
@@ -62,5 +65,6 @@ class Borrowed {
 void bind_device_array(nb::module_& module);
 void bind_library(nb::module_& module);
 void bind_program(nb::module_& module);
+void bind_tensor_function(nb::module_& module);
 
 }  // namespace ferrule::python

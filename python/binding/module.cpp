@@ -6,6 +6,7 @@
 #include "binding.hpp"
 #include "driver/job.hpp"
 #include "ferrule/compiler.hpp"
+#include "import/torch/torch.hpp"
 #include "interrupts.hpp"
 #include "package/package.hpp"
 #include "package/source_text.hpp"
@@ -113,9 +114,12 @@ NB_MODULE(_core, module) {
   bind_device_array(module);
   bind_library(module);
   bind_program(module);
+  bind_tensor_function(module);
   module.def("compile_into", compile_into, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("compiler_file", compiler_file);
+  module.def("has_torch_operator", ferrule::import::torch::has_operator);
   module.def("map_file", map_file);
+  module.def("share_as_bfloat16", share_as_bfloat16);
   module.def("to_package_name",
              [](const Path& text) { return ferrule::package::to_package_name(text.native()); });
   module.def("read_manifest", ferrule::package::read_manifest);

@@ -5,7 +5,7 @@ No framework is imported until it is used.
 
 from ferrule import nnx
 from ferrule._compile import compile
-from ferrule._convert import to_flax, to_jax, to_saved_model
+from ferrule._convert import to_flax, to_jax, to_saved_model, to_torch
 from ferrule._core import DeviceArray, Error, InternalError
 from ferrule._core import version as __version__
 from ferrule._export import export
@@ -25,4 +25,5 @@ __all__ = [
     "to_flax",
     "to_jax",
     "to_saved_model",
+    "to_torch",
 ]

@@ -1,7 +1,10 @@
 """Arrays of any framework as NumPy's, and sets of them as files."""
 
+import itertools
 import json
 import sys
+import traceback
+import warnings
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +14,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from ferrule._core import Error
+from ferrule._core import Error, share_as_bfloat16
 
 Array = NDArray[Any]
 
@@ -28,6 +31,50 @@ NARROWED = {"i64": "i32", "u64": "u32", "f64": "f32", "c128": "c64"}
 
 def is_inexact(type_name: str) -> bool:
     return type_name == "bf16" or type_name[0] in "fc"
+
+
+class BFloat16Array(np.ndarray[Any, Any]):
+    """NumPy's own `__dlpack__` refuses bf16."""
+
+    def __dlpack__(self, /, **options: Any) -> Any:
+        if self.dtype != DTYPES["bf16"]:
+            return super().__dlpack__(**options)
+        if not self.flags.writeable:
+            raise BufferError("a read-only array of bf16 cannot be shared; copy it")
+        return share_as_bfloat16(self.view(np.uint16, np.ndarray)).__dlpack__(**options)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False, /) -> Any:
+        return array[()] if return_scalar else array.view(np.ndarray)
+
+    def __reduce_ex__(self, protocol: Any, /) -> Any:
+        return np.asarray(self).__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+def from_bits(bits: Array) -> Array:
+    """How the native module gives an array of bf16."""
+    return bits.view(DTYPES["bf16"], BFloat16Array)
+
+
+def is_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return bool(torch and isinstance(value, torch.Tensor))
+
+
+def warn_if_gradient_is_lost(value: Any, role: str) -> None:
+    if not (is_tensor(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled()):
+        return
+    frames = itertools.takewhile(
+        lambda place: place[0].f_globals.get("__package__") == __package__,
+        traceback.walk_stack(sys._getframe()),
+    )
+    warnings.warn(
+        f"{role} needs a gradient, but the results are NumPy arrays, which carry none; for autograd, call "
+        "the module that ferrule.to_torch gives, and otherwise detach() the input or use torch.no_grad()",
+        stacklevel=len(list(frames)) + 1,
+    )
 
 
 def as_numpy(value: Any) -> Array:
@@ -64,6 +111,8 @@ def with_type(value: Any, type_name: str, role: str, narrows: bool = False) -> A
         return _from_number(value, type_name, role)
     if not any(hasattr(value, name) for name in ("__array__", "__dlpack__")):
         raise Error(f"{role} must be an array of {type_name}, but is a {type(value).__name__}")
+    if role.startswith("input "):  # Weights and state are only ever copied.
+        warn_if_gradient_is_lost(value, role)
     array = as_numpy(value)
     found = TYPE_NAMES.get(
         array.dtype if array.dtype.isnative else array.dtype.newbyteorder(), str(array.dtype)

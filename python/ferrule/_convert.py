@@ -1,13 +1,14 @@
-"""Any supported model as one of JAX, Flax or TensorFlow."""
+"""Any supported model as one of JAX, Flax, TensorFlow or PyTorch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ferrule import _core
-from ferrule._compile import Precision, write_constants
+from ferrule._compile import Names, Precision, build, write_constants
+from ferrule._core import Error
 from ferrule._from_any import source_of
-from ferrule._model import StrPath
+from ferrule._model import Model, StrPath
 from ferrule._sources import scratch_folder
 
 if TYPE_CHECKING:
@@ -57,3 +58,47 @@ def to_saved_model(model: Any, folder: StrPath, /, *examples: Any, **options: An
 
     function, params = to_jax(model, *examples, **options)
     write(function, params, Path(folder))
+
+
+def to_torch(
+    model: Any,
+    /,
+    *examples: Any,
+    wrt: Names = "*",
+    const: Mapping[str, Any] | None = None,
+    params: Any = None,
+    precision: Precision = None,
+    polymorphic_shapes: Any = None,
+    dynamic_shapes: Any = None,
+    dims: Mapping[str, Sequence[int]] | None = None,
+    threads: int = 1,
+    max_iterations: int | None = None,
+    max_extent: int | None = None,
+) -> Any:
+    """Returns a `torch.nn.Module` whose forward and backward passes are each one native call.
+
+    The inputs in `wrt` have gradients, and the weights in it are the module's parameters. The arguments are
+    as for `compile`; `model` may also be a `Model` that has `vjp`.
+    """
+    from ferrule._to_torch import Module
+
+    options = {
+        "name": "model",
+        "derive": ["vjp"],
+        "weights": "variables as inputs",
+        "wrt": wrt.split(",") if isinstance(wrt, str) else list(wrt),
+        "precision": precision or "",
+        "dims": {size: [int(value) for value in values] for size, values in (dims or {}).items()},
+        "threads": threads,
+        "max_iterations": max_iterations or 0,
+        "max_extent": max_extent or 0,
+    }
+    shapes = {"polymorphic_shapes": polymorphic_shapes, "dynamic_shapes": dynamic_shapes}
+    if isinstance(model, Model):
+        given = [const, params, precision, dims, max_iterations, max_extent, *shapes.values(), *examples]
+        if wrt != "*" or threads != 1 or any(each is not None for each in given):
+            raise Error("a Model is compiled already, so to_torch takes nothing more with it")
+        return Module(model)
+    with scratch_folder() as scratch:
+        source = source_of(model, examples, scratch, params=params, vjp_order=1, **shapes)
+        return Module(build({"main": source}, options, scratch, const))

@@ -1,15 +1,21 @@
 """Turns whatever stands for a model in Python into files that the compiler reads."""
 
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ferrule._arrays import write_npz
+from ferrule._arrays import is_tensor, write_npz
 from ferrule._core import Error
 from ferrule._paths import by_path
 from ferrule._sources import Source, is_instance
+
+
+def _has_tensors(examples: Sequence[Any]) -> bool:
+    trees = sys.modules.get("torch.utils._pytree")
+    return bool(trees and any(map(is_tensor, trees.tree_leaves(list(examples)))))
 
 
 def source_of(
@@ -24,10 +30,10 @@ def source_of(
 ) -> Source:
     """`params` is a file, or arrays by name."""
     file = scratch / "model"
-    is_module = is_instance(model, "torch.nn", "Module")
-    is_traced = (
-        callable(model) and not is_module and not is_instance(model, "torch.export", "ExportedProgram")
-    )
+    is_program = is_instance(model, "torch.export", "ExportedProgram")
+    is_function = callable(model) and not is_program
+    is_module = is_instance(model, "torch.nn", "Module") or (is_function and _has_tensors(examples))
+    is_traced = is_function and not is_module
     if polymorphic_shapes is not None and not is_traced:
         raise Error("polymorphic_shapes is for a JAX function; for a PyTorch module, use dynamic_shapes")
     if dynamic_shapes is not None and not is_module:
@@ -37,10 +43,10 @@ def source_of(
         from ferrule import _from_jax
 
         source = _from_jax.source_of(model, examples, polymorphic_shapes, vjp_order, file)
-    elif is_module or is_instance(model, "torch.export", "ExportedProgram"):
+    elif is_module or is_program:
         from ferrule import _from_torch
 
-        source = Source(file, interface=_from_torch.save(model, examples, dynamic_shapes, file))
+        source = _from_torch.source_of(model, examples, dynamic_shapes, file)
     elif isinstance(model, str | os.PathLike):
         source = Source(Path(model))
     elif isinstance(model, bytes | bytearray):
@@ -51,8 +57,8 @@ def source_of(
         file.write_bytes(model.serialize(vjp_order=vjp_order if model.has_vjp() else 0))
     else:
         raise Error(
-            f"a {type(model).__name__} is no model; give a file, its bytes, a JAX function, an nnx.Module, "
-            "a torch.nn.Module or an onnx.ModelProto"
+            f"a {type(model).__name__} is no model; give a file, its bytes, a function of JAX or PyTorch, "
+            "an nnx.Module, a torch.nn.Module or an onnx.ModelProto"
         )
     if params is None:
         return source

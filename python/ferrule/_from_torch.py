@@ -1,7 +1,8 @@
-"""Exports a PyTorch module."""
+"""Exports a PyTorch module, or a function of tensors."""
 
+import contextlib
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch.utils import _pytree
 
 from ferrule._core import Error
 from ferrule._interface import Interface
+from ferrule._sources import Source
 from ferrule._trees import ARRAY, Tree, container
 
 
@@ -21,17 +23,39 @@ def _tree_of(value: Any) -> Tree:
     return container(value, keys, map(_tree_of, parts), node)
 
 
-def save(model: Any, examples: Sequence[Any], dynamic_shapes: Any, file: Path) -> Interface:
-    program = model
-    if isinstance(model, torch.nn.Module):
-        try:
-            inspect.signature(model.forward).bind(*examples)
-        except TypeError as error:
-            raise Error(f"give an example of each argument of the module's forward(): {error}") from None
-        program = torch.export.export(model, tuple(examples), dynamic_shapes=dynamic_shapes)
+def _as_module(function: Callable[..., Any]) -> Any:
+    """Its `forward` has the function's signature, from which the inputs take their names."""
+
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    with contextlib.suppress(ValueError):  # PyTorch's own functions have none.
+        forward.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    module = torch.nn.Module()
+    module.forward = forward
+    return module
+
+
+def _exported(model: Any, examples: Sequence[Any], dynamic_shapes: Any) -> Any:
+    is_module = isinstance(model, torch.nn.Module)
+    module = model if is_module else _as_module(model)
+    try:
+        inspect.signature(module.forward).bind(*examples)
+    except TypeError as error:
+        owner = "the module's forward()" if is_module else "the function"
+        raise Error(f"give an example of each argument of {owner}: {error}") from None
+    return torch.export.export(module, tuple(examples), dynamic_shapes=dynamic_shapes)
+
+
+def source_of(model: Any, examples: Sequence[Any], dynamic_shapes: Any, file: Path) -> Source:
+    is_program = isinstance(model, torch.export.ExportedProgram)
+    program = model if is_program else _exported(model, examples, dynamic_shapes)
     with file.open("wb") as stream:
         torch.export.save(program, stream)
+    return Source(file, interface=_interface_of(program))
 
+
+def _interface_of(program: Any) -> Interface:
     def rebuilt(structure: Any, specs: Sequence[Any], kind: str) -> Any:
         arguments = [spec.arg for spec in specs if spec.kind.name == kind]
         return structure.unflatten([getattr(argument, "value", torch.empty(0)) for argument in arguments])

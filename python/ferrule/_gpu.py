@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from ferrule import _core
-from ferrule._arrays import NARROWED, TYPE_NAMES, Array, as_bits, as_numpy, with_type
+from ferrule._arrays import (
+    NARROWED,
+    TYPE_NAMES,
+    Array,
+    as_bits,
+    as_numpy,
+    is_tensor,
+    warn_if_gradient_is_lost,
+    with_type,
+)
 from ferrule._core import DeviceArray, Error
 from ferrule._trees import is_key
 
@@ -118,7 +127,7 @@ class Gpu:
                 f"input '{name}' lies on CUDA device {index}, but this model is open on device "
                 f"{self._index}; move the array, or load the model again for that device"
             )
-        torch = sys.modules.get("torch")
-        if torch and isinstance(value, torch.Tensor):
+        if is_tensor(value):
+            warn_if_gradient_is_lost(value, f"input '{name}'")
             value = value.detach().resolve_conj().resolve_neg()
         return value.__dlpack__(stream=DEFAULT_STREAM)

@@ -1,6 +1,7 @@
 #include "driver/compile.hpp"
 
 #include "driver/chosen_outputs.hpp"
+#include "driver/derive_pass.hpp"
 #include "driver/params.hpp"
 #include "driver/port_names.hpp"
 #include "driver/residents.hpp"
@@ -112,7 +113,8 @@ class FileReader {
 }  // namespace
 
 Program read_program(const Job& job, std::vector<std::string>* free_inputs) {
-  if (job.weights != "embedded" && job.weights != "separate" && job.weights != "floats")
+  if (job.weights != "embedded" && job.weights != "separate" && job.weights != "floats" &&
+      job.weights != kVariablesAsInputs)
     fail("weights cannot be '{}'; choose embedded, separate or floats", job.weights);
   if (job.emit != "library" && job.emit != "c")
     fail("there is no form '{}' to emit; choose library or c", job.emit);

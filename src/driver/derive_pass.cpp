@@ -87,6 +87,13 @@ void transform_functions(Program& program, const Job& job) {
   if (job.wants_derivatives() && !program.derivative_note.empty()) job.note(program.derivative_note);
 }
 
+void make_inputs_of_variables(Program& program, const Job& job) {
+  const ir::Function& main = program.functions[0];
+  const std::vector<ir::Weight> variables = derive::find_weights(main, find_variables(main, job.wrt));
+  for (ir::Function& function : program.functions)
+    function = derive::with_weights_as_inputs(function, variables);
+}
+
 }  // namespace
 
 Names find_variables(const ir::Function& function, const Names& patterns) {
@@ -129,9 +136,10 @@ void derive_functions(Program& program, const Job& job) {
   }
   settle_state(program);
   if (job.weights == "embedded") return;
-  if (job.weights == "floats") embed_stored_integers(program);
+  if (job.weights != "separate") embed_stored_integers(program);
   program.residents.weights = gather_weights(program.functions, program.given_weights);
   package::check_weight_names(map_each(program.residents.weights, std::mem_fn(&NamedTensor::name)));
+  if (job.weights == kVariablesAsInputs) return make_inputs_of_variables(program, job);
   if (program.residents.weights.empty())
     job.note("the model has no named weights, so none are separate; --params makes weights of inputs");
 }

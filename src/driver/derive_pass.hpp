@@ -8,6 +8,10 @@
 
 namespace ferrule::driver {
 
+/// The value of `weights` that `to_torch` gives. It is as "floats", but those in `wrt` are also each
+/// function's last inputs, and are read from there, since an optimiser changes them between calls.
+constexpr std::string_view kVariablesAsInputs = "variables as inputs";
+
 /// The derivatives follow the model's own functions, and CasADi's come last. No later pass changes an element
 /// type of a signature, so this one also settles the residents.
 void derive_functions(Program& program, const Job& job);

@@ -35,6 +35,12 @@ def test_command(installed):
     assert "log_pressure" in installed("ferrule", "inspect", "eos").stdout
 
 
+def test_pytorch_can_find_its_backend(installed):
+    found = "importlib.metadata.entry_points(group='torch_dynamo_backends')['ferrule']"
+    script = f"import importlib.metadata; print({found}.value)"
+    assert installed("python", "-c", script).stdout.strip() == "ferrule._torch_backend:backend"
+
+
 @needs_shared
 def test_qlknn(installed):
     installed("python", "-c", CHECK, SHARED / "cases/qlknn")

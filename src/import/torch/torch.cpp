@@ -206,6 +206,8 @@ bool recognises(std::string_view bytes) {
          });
 }
 
+bool has_operator(const std::string& target) { return is_supported({target}); }
+
 /// Only lowering shows which stored tensors change, so a model with any is read twice.
 Model read(const MappedFile& file, const Options& options) {
   Archive archive(file);

@@ -9,6 +9,8 @@ namespace ferrule::import::torch {
 
 /// True for an archive that `torch.export.save` wrote.
 bool recognises(std::string_view bytes);
+/// For a name such as "aten.add.Tensor".
+bool has_operator(const std::string& target);
 Model read(const MappedFile& file, const Options& options);
 
 }  // namespace ferrule::import::torch
