@@ -68,3 +68,13 @@ def test_a_loop_whose_turns_follow_from_constants_is_never_cut_short():
 def test_the_error_offers_the_bound():
     with pytest.raises(ferrule.Error, match="--max-iterations N"):
         ferrule.compile(halved, points(1)[0], derive="vjp")
+
+
+def test_a_bound_so_large_that_the_tape_has_checkpoints():
+    def function(x):
+        return lax.while_loop(lambda y: y[0] >= 1, lambda y: 0.99 * y + 0.001 * jnp.sin(y), x)
+
+    x, ones = np.linspace(30, 40, 2000, dtype=np.float32), np.ones(2000, np.float32)
+    model = ferrule.compile(function, x, derive="vjp", max_iterations=20_000)
+    assert model.function("vjp")._entry["workspace_bytes"] < 20_000 * x.nbytes / 10
+    assert_allclose(model.function("vjp")(x, ones)[1]["x"], jax.jvp(function, (x,), (ones,))[1], 1e-4)
