@@ -8,6 +8,7 @@
 #include "support/error.hpp"
 #include "support/utility.hpp"
 #include "tensors.hpp"
+#include "torch_threads.hpp"
 
 namespace ferrule::python {
 namespace {
@@ -35,6 +36,7 @@ class TensorFunction {
     {
       const nb::gil_scoped_release unlocked;
       ferrule_context& context = prepared->call.context();
+      context.executor = executor_;
       if (info.call(&context, prepared->sizes.data(), prepared->inputs.data(), prepared->outputs.data()) !=
           FERRULE_OK)
         throw Error(context.message);
@@ -83,6 +85,7 @@ class TensorFunction {
   }
 
   Model model_;
+  const ferrule_executor* executor_ = torch_threads();
   std::vector<std::unique_ptr<Prepared>> idle_;  ///< The interpreter's lock guards it.
 };
 

@@ -2,6 +2,7 @@
 
 import copy
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -313,6 +314,19 @@ def test_what_cannot_be_compiled_is_named():
         compiled(lambda x: x + 1)(torch.ones(2, device="meta"))
     with pytest.raises(Exception, match="no option 'thread'; there is: threads"):
         compiled(lambda x: x + 2, options={"thread": 2})(torch.ones(2))
+
+
+@pytest.mark.parametrize("team", [1, 2, 5])
+def test_shares_run_on_the_threads_of_pytorch(team):
+    net, x, before = nn.Linear(200, 300), torch.randn(100, 200), torch.get_num_threads()
+    native = compiled(net, options={"threads": 3})
+    torch.set_num_threads(team)
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            results = [native(x), *pool.map(native, [x] * 6)]
+    finally:
+        torch.set_num_threads(before)
+    close(results, [net(x)] * 7)
 
 
 def test_a_graph_is_compiled_once(tmp_path):
