@@ -88,7 +88,6 @@ def to_torch(
         "weights": "variables as inputs",
         "wrt": wrt.split(",") if isinstance(wrt, str) else list(wrt),
         "precision": precision or "",
-        "dims": {size: [int(value) for value in values] for size, values in (dims or {}).items()},
         "threads": threads,
         "max_iterations": max_iterations or 0,
         "max_extent": max_extent or 0,
@@ -101,4 +100,4 @@ def to_torch(
         return Module(model)
     with scratch_folder() as scratch:
         source = source_of(model, examples, scratch, params=params, vjp_order=1, **shapes)
-        return Module(build({"main": source}, options, scratch, const))
+        return Module(build({"main": source}, {**options, "dims": source.dims_option(dims)}, scratch, const))

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -47,12 +48,33 @@ def _exported(model: Any, examples: Sequence[Any], dynamic_shapes: Any) -> Any:
     return torch.export.export(module, tuple(examples), dynamic_shapes=dynamic_shapes)
 
 
+def _name_of_dim(symbol: Any, shapes: Any) -> str | None:
+    """The root of a `Dim` such as `2 * half` is a source of its own, under its name."""
+    sources = [source.name for source in shapes.var_to_sources.get(symbol, [])]
+    names = (shapes.source_name_to_debug_name.get(source, source) for source in sources)
+    return next((name for name in names if isinstance(name, str) and name.isidentifier()), None)
+
+
+def _size_names(program: Any) -> dict[str, str]:
+    """The names of the `Dim`s, which a file does not keep, by those that the reader gives in their place."""
+    places: dict[Any, str] = {}
+    names = {}
+    for node in program.graph.find_nodes(op="placeholder"):
+        for axis, extent in enumerate(getattr(node.meta.get("val"), "shape", ())):
+            for symbol in extent.node.expr.free_symbols if isinstance(extent, torch.SymInt) else ():
+                place = places.setdefault(symbol, f"{node.name}_dim{axis}")
+                if name := _name_of_dim(symbol, extent.node.shape_env):
+                    names[place] = name
+    return names
+
+
 def source_of(model: Any, examples: Sequence[Any], dynamic_shapes: Any, file: Path) -> Source:
     is_program = isinstance(model, torch.export.ExportedProgram)
     program = model if is_program else _exported(model, examples, dynamic_shapes)
+    names = _size_names(program)
     with file.open("wb") as stream:
-        torch.export.save(program, stream)
-    return Source(file, interface=_interface_of(program))
+        torch.export.save(program, stream, extra_files={"ferrule_size_names.json": json.dumps(names)})
+    return Source(file, interface=_interface_of(program), size_names=names)
 
 
 def _interface_of(program: Any) -> Interface:

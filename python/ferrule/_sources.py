@@ -3,8 +3,8 @@
 import contextlib
 import sys
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,14 @@ class Source:
     file: Path
     params: Path | None = None
     interface: Interface | None = None
+    size_names: Mapping[str, str] = field(default_factory=dict)
+    """The names of PyTorch's `Dim`s, by the INPUT_dimAXIS that those sizes have in a saved file."""
+
+    def dims_option(self, dims: Mapping[str, Sequence[int]] | None) -> dict[str, list[int]]:
+        """A size answers to either name."""
+        return {
+            self.size_names.get(size, size): list(map(int, values)) for size, values in (dims or {}).items()
+        }
 
 
 @contextlib.contextmanager

@@ -60,3 +60,26 @@ def test_changed_buffers_are_state():
     for _ in range(2):
         assert_allclose(model(x), norm(x).detach(), 1e-4, 1e-5)
     assert_allclose(model.state["running_mean"], norm.running_mean, 1e-5)
+
+
+@pytest.mark.parametrize("size", ["batch", "x_dim0"])
+def test_a_dim_keeps_its_name(size):
+    def function(x, y):
+        return x.sum(1)[:, None] + y.sum(0)
+
+    batch, half = torch.export.Dim("batch"), torch.export.Dim("half")
+    shapes = {0: batch, 1: 2 * half}, {0: batch, 1: torch.export.Dim.AUTO}
+    model = ferrule.compile(
+        function, torch.ones(3, 4), torch.ones(3, 5), dynamic_shapes=shapes, dims={size: [2]}
+    )
+    assert "x: f32[batch,2*half], y: f32[batch,y_dim1]" in repr(model)
+    x, y = torch.randn(2, 6), torch.randn(2, 7)
+    assert_allclose(model(x, y), function(x, y), 1e-5, 1e-6)
+
+
+def test_a_program_from_a_file_has_no_names_of_dims(tmp_path):
+    shapes = ({0: torch.export.Dim("batch")},)
+    torch.export.save(
+        torch.export.export(nn.ReLU(), (torch.ones(3),), dynamic_shapes=shapes), tmp_path / "f.pt2"
+    )
+    assert "[input_dim0]" in repr(ferrule.compile(torch.export.load(tmp_path / "f.pt2")))

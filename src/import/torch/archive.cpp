@@ -89,6 +89,11 @@ std::string Archive::read_json(const std::string& entry) const {
   return read(entry);
 }
 
+std::map<std::string, std::string> Archive::size_names() const {
+  const std::string entry = "extra/ferrule_size_names.json";
+  return parse_size_names(entries_.contains(entry) ? read_json(entry) : "{}");
+}
+
 const StoredTensor& Archive::find(const std::string& name) const {
   if (!tensors_.contains(name)) fail("the archive does not hold it; export the model again");
   return tensors_.at(name);

@@ -14,6 +14,8 @@ class Archive {
   explicit Archive(MappedFile file);
 
   Program program() const { return parse_program(read_json("models/" + model_ + ".json")); }
+  /// By the names that they would otherwise have. Only `ferrule.compile` writes them, for a live module.
+  std::map<std::string, std::string> size_names() const;
   /// A parameter, buffer or constant. Two names for one tensor give equal results.
   const StoredTensor& find(const std::string& name) const;
   /// One that lies in row-major order is not copied.

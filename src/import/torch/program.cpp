@@ -3,6 +3,7 @@
 
 #include "support/error.hpp"
 #include "support/json.hpp"
+#include "support/names.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::import::torch {
@@ -216,6 +217,15 @@ std::map<std::string, StoredTensor> parse_stored_tensors(std::string_view text) 
                               is_pickled ? TensorMeta{} : parse_meta(stored.at("tensor_meta"))};
     }
     return tensors;
+  });
+}
+
+std::map<std::string, std::string> parse_size_names(std::string_view text) {
+  return parsed(text, [](const Json& json) {
+    std::map<std::string, std::string> names;
+    for (const auto& entry : json.items())
+      names[entry.key()] = to_identifier(entry.value().get<std::string>(), "size");
+    return names;
   });
 }
 

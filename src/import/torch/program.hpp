@@ -99,5 +99,6 @@ struct StoredTensor {
 
 Program parse_program(std::string_view json);
 std::map<std::string, StoredTensor> parse_stored_tensors(std::string_view json);
+std::map<std::string, std::string> parse_size_names(std::string_view json);
 
 }  // namespace ferrule::import::torch

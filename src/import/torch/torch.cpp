@@ -41,6 +41,7 @@ class Reader {
         options_(options),
         changed_(changed),
         quantized_(quantized_tensors(program)),
+        given_size_names_(archive.size_names()),
         context_{function_, options, rank_case} {}
 
   ir::Function read() {
@@ -60,14 +61,17 @@ class Reader {
   }
 
  private:
-  /// The archive has only names such as `s31`, so a size is called after the first axis that has it.
+  /// PyTorch stores only names such as `s31`, so a size is called after the first axis that has it.
+  std::string name_of_size(const std::string& input, size_t axis) {
+    const std::string place = fmt::format("{}_dim{}", to_identifier(input, "input"), axis);
+    return size_names_.claim(given_size_names_.contains(place) ? given_size_names_.at(place) : place);
+  }
+
   Size extent_of(const Extent& extent, const std::string& input, size_t axis) {
     if (extent.expression.empty()) return extent.example;
     const std::optional<Size> size = parse_size(extent.expression, [&](const std::string& symbol) {
       const auto [entry, is_new] = context_.symbols.try_emplace(symbol);
-      if (is_new)
-        entry->second =
-            Size::variable(size_names_.claim(fmt::format("{}_dim{}", to_identifier(input, "input"), axis)));
+      if (is_new) entry->second = Size::variable(name_of_size(input, axis));
       return std::optional(entry->second);
     });
     if (!size) fail("its extent {} is not supported; export it with a Dim of its own", extent.expression);
@@ -191,6 +195,7 @@ class Reader {
   const Options& options_;
   std::set<std::string>& changed_;
   std::set<std::string> quantized_;
+  std::map<std::string, std::string> given_size_names_;
   ir::Function function_;
   Context context_;
   int position_ = 0;
