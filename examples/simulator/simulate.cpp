@@ -1,4 +1,4 @@
-// Steps the simulator of export.py by its named members.
+// Steps the simulator of make_package.py by its named members.
 #include <cstdio>
 
 #include "plasma_structs.hpp"

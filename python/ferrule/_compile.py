@@ -70,6 +70,7 @@ def compile(
             polymorphic_shapes=polymorphic_shapes,
             dynamic_shapes=dynamic_shapes,
             vjp_order=bool(kinds) + second_order,
+            taken_sizes=["batch"] if batch else [],
         )
         arrays = example_arrays(source.interface, examples) if state else {}
         initial = _initial_state_file(initial_state, bool(state), arrays, scratch)
@@ -80,7 +81,7 @@ def compile(
             "derive": kinds,
             "wrt": _as_list(wrt),
             "batch": _as_list(batch),
-            "dims": {size: [int(value) for value in values] for size, values in (dims or {}).items()},
+            "dims": source.dims_option(dims),
             "precision": precision or "",
             "io": io or "",
             "weights": weights,

@@ -38,6 +38,8 @@ class Entry:
         return next(list(each[role]) for each in self.manifest["functions"] if each["name"] == self.name)
 
     def derivative(self, kind: str) -> "Entry":
+        if self.name.rpartition("_")[2] in ("jvp", "vjp"):
+            _no_second_order(entry=self)
         name = kind if self.name == "main" else f"{self.name}_{kind}"
         if all(each["name"] != name for each in self.manifest["functions"]):
             raise Error(

@@ -1,7 +1,7 @@
 """A `jax.jit` that Ferrule compiles, wherever JAX lowers it.
 
-JAX's transformations turn a `jit` into further ones of the same name. So a mark in the name gives the function
-all of JAX's own rules, and whatever they make of it is compiled too.
+JAX's transformations turn a `jit` into further ones of the same name. So a mark in the name gives the
+function all of JAX's own rules, and whatever they make of it is compiled too.
 """
 
 from collections.abc import Callable

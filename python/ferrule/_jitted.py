@@ -1,7 +1,7 @@
 """What `ferrule.jit` returns.
 
-Outside any trace, a call is a `jax.jit` of one native call, on leaves that native code has sorted. Inside one,
-it is a marked `jit`.
+Outside any trace, a call is a `jax.jit` of one native call, on leaves that native code has sorted. Inside
+one, it is a marked `jit`.
 """
 
 import contextlib
@@ -85,8 +85,8 @@ def _require_hashes(values: Sequence[tuple[str, Any]]) -> None:
             hash(value)
         except TypeError:
             raise Error(
-                f"{role} is a {type(value).__name__}, which cannot be hashed; give a value that cannot change, "
-                "such as a tuple or a frozen dataclass"
+                f"{role} is a {type(value).__name__}, which cannot be hashed; give a value that cannot "
+                "change, such as a tuple or a frozen dataclass"
             ) from None
 
 

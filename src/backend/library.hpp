@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -50,6 +51,8 @@ struct Library {
   std::vector<SourceFile> sources;
   std::string cpu_flag;  ///< With which GCC and Clang use the target's instructions, if it needs one.
   InlineFunctions inlined;
+
+  std::map<std::string, std::string> other_size_names;  ///< See import::Model.
 
   bool is_source() const { return !sources.empty(); }
   bool has_device() const { return !device.empty(); }

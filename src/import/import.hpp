@@ -39,6 +39,8 @@ struct Model {
   bool is_for_xla = false;  ///< Its framework runs it with XLA, whose roundings are then the ones to keep.
   std::string note;         ///< What any user should know, if anything.
   bool ranks_follow_sizes = false;  ///< With `Options::call_sizes`, an output may have fewer axes.
+  /// By a size's name, the one that it has in a saved file, to which a caller's limit answers too.
+  std::map<std::string, std::string> other_size_names;
 };
 
 /// The value of an input decides a size, so it must be bound to a constant.

@@ -313,6 +313,7 @@ std::string cpp_header(const backend::Library& library) {
   const Strings method_names = cpp_method_names(library);
   std::string structures = library.residents.state.empty() ? "" : "struct state_values_;\n";
   std::string members;
+  std::string other_members;
   std::string reserve;
   std::string methods;
   size_t found = 0;
@@ -324,9 +325,15 @@ std::string cpp_header(const backend::Library& library) {
       std::string& limit = limits[size.name()];
       if (limit.empty()) {
         limit = limit_names.claim("max_" + to_identifier(size.name(), "size"));
-        members += fmt::format("  int64_t {} = {};\n", limit, std::max<int64_t>(size.bounds().low, 1));
+        const int64_t least = std::max<int64_t>(size.bounds().low, 1);
+        members += fmt::format("  int64_t {} = {};\n", limit, least);
+        if (library.other_size_names.contains(size.name())) {
+          const std::string other = limit_names.claim("max_" + library.other_size_names.at(size.name()));
+          other_members += fmt::format("  int64_t {} = {};  ///< Another name for {}.\n", other, least, limit);
+          reserve += fmt::format("    limits_.{0} = limits_.{1} = limits.{1} != {2} ? limits.{1} : limits.{0};\n", limit, other, least);
+        }
       }
-      largest.push_back("limits." + limit);
+      largest.push_back("limits_." + limit);
     }
     reserve += fmt::format("    reserve_(::{}_{}_workspace_bytes({}));\n", library.name, signature.name,
                            fmt::join(largest, ", "));
@@ -343,7 +350,7 @@ std::string cpp_header(const backend::Library& library) {
                {"NAMESPACE", cpp_namespace(library.name, !library.residents.empty() || library.has_device())},
                {"VERSION", FERRULE_VERSION},
                {"ERROR", std::string(embedded::error_header())},
-               {"LIMITS", members},
+               {"LIMITS", members + other_members},
                {"STRUCTURES", structures},
                {"INCLUDES", resident.includes},
                {"CLASSES", resident.classes},

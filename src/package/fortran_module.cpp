@@ -382,6 +382,14 @@ FortranModule fortran_module(const backend::Library& library) {
     binding_names.claim(member, "call");
   std::map<std::string, size_t> limit_of;
   Strings limits;
+  Strings other_limits;  // Second names for some of those.
+  Strings limit_values;
+  const auto add_limit = [&](const std::string& size) {
+    std::string& value = limit_values.emplace_back(limit_value(limits.emplace_back(limit_names.claim("max_" + size, "size"))));
+    if (!library.other_size_names.contains(size)) return;
+    other_limits.push_back(limit_names.claim("max_" + library.other_size_names.at(size), "size"));
+    value = fmt::format("merge({}, {}, present({}))", limit_value(other_limits.back()), value, other_limits.back());
+  };
   Parts parts = workspace_parts(library.has_device());
   for (const char* part :
        {"BINDINGS", "VARIABLES", "INTERFACES", "PROCEDURES", "NEEDS", "CORNERS", "HELPERS"})
@@ -415,8 +423,8 @@ FortranModule fortran_module(const backend::Library& library) {
     Strings stored;
     for (const ir::Size& size : signature.sizes) {
       const auto [limit, is_new] = limit_of.try_emplace(size.name(), limits.size());
-      if (is_new) limits.push_back(limit_names.claim("max_" + size.name(), "size"));
-      largest.push_back(limit_value(limits[limit->second]));
+      if (is_new) add_limit(size.name());
+      largest.push_back(limit_values[limit->second]);
       stored.push_back(fmt::format("self%ferrule_limits({})", limit->second + 1));
     }
     for (const std::string& sizes :
@@ -457,11 +465,11 @@ FortranModule fortran_module(const backend::Library& library) {
        {"FOUND", std::to_string(found)},
        {"FUNCTION_COUNT", std::to_string(library.functions.size())},
        {"BAD_SIZE", std::to_string(int{FERRULE_BAD_SIZE})},
-       {"LIMITS", list(joined(joined({"self"}, limits), {"status"}))},
+       {"LIMITS", list(joined(joined(joined({"self"}, limits), {"status"}), other_limits))},
        {"LIMIT_COUNT", std::to_string(limits.size())},
-       {"LIMIT_VALUES", list(map_each(limits, limit_value))},
+       {"LIMIT_VALUES", list(limit_values)},
        {"LIMIT_TYPES",
-        limits.empty() ? "" : fmt::format("    integer, intent(in), optional :: {}\n", list(limits))}});
+        limits.empty() ? "" : fmt::format("    integer, intent(in), optional :: {}\n", list(joined(limits, other_limits)))}});
   return {with_continuations(fill(kModule, parts)), module, type, bindings, names};
 }
 

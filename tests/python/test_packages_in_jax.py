@@ -43,11 +43,11 @@ def test_a_package_follows_the_function_that_it_was_made_of(transform):
 
 
 def test_a_derivative_that_the_package_lacks_is_no_zero():
-    with pytest.raises(ferrule.Error, match='has no vjp, .* derive="jvp,vjp"'):
+    with pytest.raises(ferrule.Error, match=r'has no vjp, .* derive="jvp,vjp"'):
         jax.grad(loss(compiled()))(X, 0.5)
     with pytest.raises(ferrule.Error, match="has no derivative by 'scale'"):
         jax.grad(loss(compiled(derive="vjp", wrt="x")), 1)(X, 0.5)
-    with pytest.raises(ferrule.Error, match="has no .*vjp|first derivatives only|has no jvp"):
+    with pytest.raises(ferrule.Error, match="first derivatives only"):
         jax.hessian(loss(compiled(derive="jvp,vjp")))(X, 0.5)
 
 

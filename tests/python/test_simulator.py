@@ -19,7 +19,7 @@ EXAMPLE = ROOT / "examples/simulator"
 
 def test_the_example_follows_jax(tmp_path):
     environment = {**os.environ, "PYTHONPATH": str(ROOT / "build/python")}
-    by_jax = execute(sys.executable, EXAMPLE / "export.py", tmp_path / "plasma", env=environment).stdout
+    by_jax = execute(sys.executable, EXAMPLE / "make_package.py", tmp_path / "plasma", env=environment).stdout
     by_cpp = run_with_structures(tmp_path / "plasma", "cpp", (EXAMPLE / "simulate.cpp").read_text())
     got, want = ([float(word) for word in re.findall(r"[\d.]+", text)] for text in (by_cpp, by_jax))
     assert len(want) == 16

@@ -41,6 +41,7 @@ class Reader {
         options_(options),
         changed_(changed),
         quantized_(quantized_tensors(program)),
+        given_size_names_(archive.size_names()),
         context_{function_, options, rank_case} {}
 
   ir::Function read() {
@@ -60,14 +61,17 @@ class Reader {
   }
 
  private:
-  /// The archive has only names such as `s31`, so a size is called after the first axis that has it.
+  /// PyTorch stores only names such as `s31`, so a size is called after the first axis that has it.
+  std::string name_of_size(const std::string& input, size_t axis) {
+    const std::string place = fmt::format("{}_dim{}", to_identifier(input, "input"), axis);
+    return size_names_.claim(given_size_names_.contains(place) ? given_size_names_.at(place) : place);
+  }
+
   Size extent_of(const Extent& extent, const std::string& input, size_t axis) {
     if (extent.expression.empty()) return extent.example;
     const std::optional<Size> size = parse_size(extent.expression, [&](const std::string& symbol) {
       const auto [entry, is_new] = context_.symbols.try_emplace(symbol);
-      if (is_new)
-        entry->second =
-            Size::variable(size_names_.claim(fmt::format("{}_dim{}", to_identifier(input, "input"), axis)));
+      if (is_new) entry->second = Size::variable(name_of_size(input, axis));
       return std::optional(entry->second);
     });
     if (!size) fail("its extent {} is not supported; export it with a Dim of its own", extent.expression);
@@ -191,6 +195,7 @@ class Reader {
   const Options& options_;
   std::set<std::string>& changed_;
   std::set<std::string> quantized_;
+  std::map<std::string, std::string> given_size_names_;
   ir::Function function_;
   Context context_;
   int position_ = 0;
@@ -206,6 +211,8 @@ bool recognises(std::string_view bytes) {
          });
 }
 
+bool has_operator(const std::string& target) { return is_supported({target}); }
+
 /// Only lowering shows which stored tensors change, so a model with any is read twice.
 Model read(const MappedFile& file, const Options& options) {
   Archive archive(file);
@@ -220,8 +227,10 @@ Model read(const MappedFile& file, const Options& options) {
       if (changed.size() == known) return function;
     }
   };
-  return read_eager_model(fmt::format("PyTorch {} exported program", printable(program.torch_version)),
+  Model model = read_eager_model(fmt::format("PyTorch {} exported program", printable(program.torch_version)),
                           options, read_case);
+  for (const auto& [place, name] : archive.size_names()) model.other_size_names[name] = to_identifier(place, "size");
+  return model;
 }
 
 }  // namespace ferrule::import::torch

@@ -1,6 +1,6 @@
-"""Compiles a small plasma simulator into the package `plasma`, for simulate.cpp: export.py FOLDER.
+"""Compiles a small plasma simulator into the package `plasma`, for simulate.cpp: make_package.py FOLDER.
 
-    python export.py plasma
+    python make_package.py plasma
     c++ -std=c++17 -I plasma simulate.cpp plasma/libplasma.a -o simulate && ./simulate
 
 Both print the same run: this one by JAX, and that one with no Python.
