@@ -3,6 +3,7 @@
 simulators.py [PATTERN]
 """
 
+import inspect
 import logging
 import re
 import statistics
@@ -110,7 +111,7 @@ def torax_cases() -> Iterator[Case]:
     start = experimental.get_initial_state_and_post_processed_outputs(step)
     yield Case(
         "TORAX, a step",
-        type(step).__call__.__wrapped__,
+        inspect.unwrap(type(step).__call__),
         (step, *step(*start)),
         1e-6,
         lambda new: new[0].t,

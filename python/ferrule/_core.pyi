@@ -60,6 +60,7 @@ class Sorter:
     ) -> tuple[bytes, bytes, tuple[tuple[type, Any], ...], bytes, list[Any]]:
         """Returns each leaf's place as an int64, a key to the packed ones' types, the fixed ones with their
         types, the packed bytes, and the leaves that stay apart."""
+
 class TensorFunction:
     def __init__(self, folder: Path, /) -> None: ...
     def call(self, *tensors: Any) -> list[Any]: ...

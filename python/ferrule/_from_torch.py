@@ -69,7 +69,9 @@ def _size_names(program: Any) -> dict[str, str]:
     return names
 
 
-def source_of(model: Any, examples: Sequence[Any], dynamic_shapes: Any, file: Path, taken_sizes: Sequence[str] = ()) -> Source:
+def source_of(
+    model: Any, examples: Sequence[Any], dynamic_shapes: Any, file: Path, taken_sizes: Sequence[str] = ()
+) -> Source:
     is_program = isinstance(model, torch.export.ExportedProgram)
     program = model if is_program else _exported(model, examples, dynamic_shapes)
     # A name that another size has, or may have, would change what a caller's limit means.

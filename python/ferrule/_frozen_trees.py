@@ -8,7 +8,7 @@ import dataclasses
 import enum
 import operator
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -20,7 +20,7 @@ CALLS_WORTH_STUDYING = 16
 """To find that its leaves last takes about as long as to flatten it so often."""
 
 _CONSTANT = int | float | complex | str | bytes | enum.Enum | np.generic | jax.Array | None
-_flatten = jax.tree_util.default_registry.flatten
+_flatten: Callable[[Any], Flat] = jax.tree_util.default_registry.flatten
 
 
 class _Record:

@@ -50,7 +50,7 @@ def _without_dead_code(fn: Callable[..., Any], traced: Any) -> Callable[..., Any
     @functools.wraps(fn)
     def pruned(*args: Any) -> Any:
         results = jax.core.eval_jaxpr(jaxpr, whole.consts, *jax.tree.leaves(args))
-        return jax.tree.structure(traced.out_info).unflatten(results)
+        return jax.tree.unflatten(jax.tree.structure(traced.out_info), results)
 
     return pruned
 

@@ -10,10 +10,9 @@ from ferrule._trees import ARRAY, NONE, Tree, container, is_key
 
 def is_array(leaf: Any) -> bool:
     """Or a number. Other leaves, such as the activation of an Equinox module, are fixed."""
-    return (
-        isinstance(leaf, int | float | complex)
-        or (any(hasattr(leaf, name) for name in ("shape", "__array__", "__dlpack__", "__jax_array__"))
-        and not isinstance(leaf, type))
+    return isinstance(leaf, int | float | complex) or (
+        any(hasattr(leaf, name) for name in ("shape", "__array__", "__dlpack__", "__jax_array__"))
+        and not isinstance(leaf, type)
     )
 
 

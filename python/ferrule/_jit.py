@@ -44,7 +44,8 @@ def jit(
     if isinstance(fn, Function):
         return jax.jit(fn)
     if not callable(fn) or is_instance(fn, "torch.export", "ExportedProgram"):
-        fn = functools.partial(*to_jax(fn))
+        function, params = to_jax(fn)
+        fn = functools.partial(function, params)
     static = _keys(fn, "static", static_argnums, static_argnames)
     donated = _keys(fn, "donated", donate_argnums, donate_argnames)
     for key in static & donated:

@@ -5,8 +5,8 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax._src.lib import xla_client
 from jax.extend.backend import backends
+from jaxlib import xla_client
 
 from ferrule._core import Sorter
 from ferrule._sources import is_instance
@@ -66,4 +66,4 @@ class Outline:
     def filled(self, arrays: list[Any]) -> Any:
         for i, leaf in self._fixed:
             arrays.insert(i, leaf)
-        return self._structure.unflatten(arrays)
+        return jax.tree_util.tree_unflatten(self._structure, arrays)

@@ -2,7 +2,7 @@
 
 import hashlib
 import weakref
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import jax
@@ -18,7 +18,7 @@ from ferrule._xla_calls import call_p, callee
 
 
 def _is_key(aval: Any) -> bool:
-    return bool(jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key))
+    return bool(jax.numpy.issubdtype(aval.dtype, jax.dtypes.prng_key))
 
 
 def _has_data(aval: Any) -> bool:
@@ -89,7 +89,7 @@ class Program:
         values: Sequence[Any],
         offsets: Sequence[int] = (),
         packed: Any = None,
-        donated: Sequence[int] = (),
+        donated: Collection[int] = (),
     ) -> tuple[list[Any], Any]:
         """In a trace. A value with an offset lies there in `packed`. Also returns an array to wait for."""
         places = tuple(offsets[i] if offsets else APART for i in self._used)

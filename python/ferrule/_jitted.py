@@ -25,6 +25,8 @@ from ferrule._xla_calls import PREFIX
 Key = int | str
 """An argument's position or name."""
 
+_config: Any = jax.config
+
 _NEEDS_VALUE = (TypeError, IndexError)
 """What JAX raises where a tracer stands for a condition, an extent or a slice's end."""
 
@@ -45,11 +47,11 @@ class Jitted:
         return Jitted, (self._fn, self._static, self._donated)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if jax.config.jax_disable_jit:
+        if _config.jax_disable_jit:
             return self._fn(*args, **kwargs)
         static = _with_positions(self._static, len(args)) if self._counts_back else self._static
         leaves: list[Any] = []
-        parts = []
+        parts: list[Any] = []
         for key, value in itertools.chain(enumerate(args), kwargs.items()) if kwargs else enumerate(args):
             if key in static:
                 parts.append((key, type(value), value))
@@ -130,7 +132,7 @@ class _Signature:
         return f"the argument {places[position]}"
 
     def call(self, leaves: list[Any], roles: bytes) -> Any:
-        places, forms, fixed, packed, apart = sort_leaves(leaves, roles, jax.config.jax_enable_x64)
+        places, forms, fixed, packed, apart = sort_leaves(leaves, roles, _config.jax_enable_x64)
         is_eager = trace_state_clean()
         try:
             call = self._calls.get((is_eager, places, forms, fixed))

@@ -1,10 +1,9 @@
 """The Python package on live PyTorch modules."""
 
 import pickle
-
-import jax
 import subprocess
 
+import jax
 import numpy as np
 import pytest
 import torch
