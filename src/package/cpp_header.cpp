@@ -329,8 +329,11 @@ std::string cpp_header(const backend::Library& library) {
         members += fmt::format("  int64_t {} = {};\n", limit, least);
         if (library.other_size_names.contains(size.name())) {
           const std::string other = limit_names.claim("max_" + library.other_size_names.at(size.name()));
-          other_members += fmt::format("  int64_t {} = {};  ///< Another name for {}.\n", other, least, limit);
-          reserve += fmt::format("    limits_.{0} = limits_.{1} = limits.{1} != {2} ? limits.{1} : limits.{0};\n", limit, other, least);
+          other_members +=
+              fmt::format("  int64_t {} = {};  ///< Another name for {}.\n", other, least, limit);
+          reserve +=
+              fmt::format("    limits_.{0} = limits_.{1} = limits.{1} != {2} ? limits.{1} : limits.{0};\n",
+                          limit, other, least);
         }
       }
       largest.push_back("limits_." + limit);

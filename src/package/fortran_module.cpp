@@ -385,10 +385,12 @@ FortranModule fortran_module(const backend::Library& library) {
   Strings other_limits;  // Second names for some of those.
   Strings limit_values;
   const auto add_limit = [&](const std::string& size) {
-    std::string& value = limit_values.emplace_back(limit_value(limits.emplace_back(limit_names.claim("max_" + size, "size"))));
+    std::string& value =
+        limit_values.emplace_back(limit_value(limits.emplace_back(limit_names.claim("max_" + size, "size"))));
     if (!library.other_size_names.contains(size)) return;
     other_limits.push_back(limit_names.claim("max_" + library.other_size_names.at(size), "size"));
-    value = fmt::format("merge({}, {}, present({}))", limit_value(other_limits.back()), value, other_limits.back());
+    value = fmt::format("merge({}, {}, present({}))", limit_value(other_limits.back()), value,
+                        other_limits.back());
   };
   Parts parts = workspace_parts(library.has_device());
   for (const char* part :
@@ -457,19 +459,19 @@ FortranModule fortran_module(const backend::Library& library) {
   if (!parts["CORNERS"].empty() && !library.has_device())
     parts["HELPERS"] += fill(kGrowHelper, {{"TYPE", type}});
   parts["HELPERS"] += floor_helper_for(parts["PROCEDURES"]);
-  parts.insert(
-      {{"MODULE", module},
-       {"TYPE", type},
-       {"NAME", library.name},
-       {"VERSION", FERRULE_VERSION},
-       {"FOUND", std::to_string(found)},
-       {"FUNCTION_COUNT", std::to_string(library.functions.size())},
-       {"BAD_SIZE", std::to_string(int{FERRULE_BAD_SIZE})},
-       {"LIMITS", list(joined(joined(joined({"self"}, limits), {"status"}), other_limits))},
-       {"LIMIT_COUNT", std::to_string(limits.size())},
-       {"LIMIT_VALUES", list(limit_values)},
-       {"LIMIT_TYPES",
-        limits.empty() ? "" : fmt::format("    integer, intent(in), optional :: {}\n", list(joined(limits, other_limits)))}});
+  parts.insert({{"MODULE", module},
+                {"TYPE", type},
+                {"NAME", library.name},
+                {"VERSION", FERRULE_VERSION},
+                {"FOUND", std::to_string(found)},
+                {"FUNCTION_COUNT", std::to_string(library.functions.size())},
+                {"BAD_SIZE", std::to_string(int{FERRULE_BAD_SIZE})},
+                {"LIMITS", list(joined(joined(joined({"self"}, limits), {"status"}), other_limits))},
+                {"LIMIT_COUNT", std::to_string(limits.size())},
+                {"LIMIT_VALUES", list(limit_values)},
+                {"LIMIT_TYPES", limits.empty() ? ""
+                                               : fmt::format("    integer, intent(in), optional :: {}\n",
+                                                             list(joined(limits, other_limits)))}});
   return {with_continuations(fill(kModule, parts)), module, type, bindings, names};
 }
 

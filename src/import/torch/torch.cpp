@@ -228,8 +228,9 @@ Model read(const MappedFile& file, const Options& options) {
     }
   };
   Model model = read_eager_model(fmt::format("PyTorch {} exported program", printable(program.torch_version)),
-                          options, read_case);
-  for (const auto& [place, name] : archive.size_names()) model.other_size_names[name] = to_identifier(place, "size");
+                                 options, read_case);
+  for (const auto& [place, name] : archive.size_names())
+    model.other_size_names[name] = to_identifier(place, "size");
   return model;
 }
 
