@@ -1,6 +1,7 @@
 // Sorts the leaves of a call of `ferrule.jit`. JAX takes longer to pass a number or a small array to XLA than
 // a copy takes, so those travel together, as one array of bytes.
 #include <algorithm>
+#include <bit>
 #include <unordered_map>
 
 #include "binding.hpp"
@@ -51,7 +52,7 @@ class Sorter {
       const auto kind = static_cast<Kind>(fact(leaf.type(), [&] { return kinds_[leaf.type()]; }));
       int64_t place = std::ssize(sorted.bytes);
       if (kind == Kind::Other || (kind == Kind::Number && role == Role::FixesNumber)) {
-        sorted.fixed.append(nb::make_tuple(leaf.type(), leaf));
+        sorted.fixed.append(nb::make_tuple(leaf.type(), key_of(leaf)));
         place = kFixed;
       } else if (!(kind == Kind::Number ? pack_number(leaf, has_64_bits, sorted)
                    : kind == Kind::HostArray
@@ -82,6 +83,12 @@ class Sorter {
   }
 
   static int64_t address_of(nb::handle object) { return reinterpret_cast<intptr_t>(object.ptr()); }
+
+  /// To Python, 0.0 equals -0.0, and a NaN nothing at all.
+  static nb::object key_of(nb::handle leaf) {
+    if (PyFloat_Check(leaf.ptr())) return nb::int_(std::bit_cast<int64_t>(PyFloat_AS_DOUBLE(leaf.ptr())));
+    return PyComplex_Check(leaf.ptr()) ? nb::repr(leaf) : nb::borrow(leaf);
+  }
 
   static bool pack_number(nb::handle leaf, bool has_64_bits, Sorted& sorted) {
     const ferrule_type type = PyBool_Check(leaf.ptr())   ? FERRULE_BOOL

@@ -8,7 +8,7 @@ import dataclasses
 import enum
 import operator
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -31,6 +31,12 @@ class _Record:
         self._reference = weakref.ref(value, lambda _: forget(key, None))
         self.calls = 1
         self.flat: Flat | None = None
+        self.fields: list[tuple[Iterable[Any], list[Any]]] = []
+        """Of it and of each dataclass in it: what they are, and what they were."""
+
+    def is_as_it_was(self) -> bool:
+        """`object.__setattr__` changes even a frozen dataclass."""
+        return all(all(map(operator.is_, now, before)) for now, before in self.fields)
 
 
 _records: dict[int, _Record] = {}
@@ -43,19 +49,20 @@ def flatten(value: Any) -> Flat:
             _records[id(value)] = _Record(value)
         return _flatten(value)
     record.calls += 1
-    if record.calls == CALLS_WORTH_STUDYING and _lasts(value):
-        record.flat = _flatten(value)
+    if record.calls == CALLS_WORTH_STUDYING:
+        parts: list[Any] = []
+        if _is_frozen(value, parts, record) and _lasts(value, parts):
+            record.flat = _flatten(value)
+    if record.flat and not record.is_as_it_was():
+        record.flat = None
     return record.flat or _flatten(value)
 
 
-def _lasts(value: Any) -> bool:
-    """Whether `value` will always flatten as it does now.
+def _lasts(value: Any, parts: Sequence[Any]) -> bool:
+    """Whether `value`, which is frozen, will always flatten as it does now.
 
     Only the contents of its NumPy arrays can change, so a copy is flattened with other contents.
     """
-    parts: list[Any] = []
-    if not _is_frozen(value, parts):
-        return False
     copies = {id(part): part.copy() if type(part) is np.ndarray else part for part in parts}
     arrays = [part for part in copies.values() if type(part) is np.ndarray]
     try:
@@ -72,13 +79,18 @@ def _lasts(value: Any) -> bool:
     return True
 
 
-def _is_frozen(value: Any, parts: list[Any]) -> bool:
+def _is_frozen(value: Any, parts: list[Any], record: _Record) -> bool:
     """Adds all that `value` holds, but for containers, to `parts`."""
     if isinstance(value, tuple):
-        return all(_is_frozen(part, parts) for part in value)
+        return all(_is_frozen(part, parts, record) for part in value)
     if dataclasses.is_dataclass(type(value)):
-        fields = tuple(getattr(value, field.name, None) for field in dataclasses.fields(value))
-        return value.__dataclass_params__.frozen and _is_frozen(fields, parts)
+        fields = getattr(value, "__dict__", {})
+        if not value.__dataclass_params__.frozen or any(
+            field.name not in fields for field in dataclasses.fields(value)
+        ):
+            return False
+        record.fields.append((fields.values(), list(fields.values())))
+        return _is_frozen(tuple(fields.values()), parts, record)
     parts.append(value)
     if type(value) is np.ndarray:
         return value.dtype.kind in "biufc"

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import jax
 import jax.numpy as jnp
 from jax.extend import core
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, batching, mlir, xla
 
 from ferrule import _core
 from ferrule._arrays import DTYPES, is_inexact
@@ -83,11 +83,6 @@ def _lower(context: Any, *operands: Any, entry: Entry) -> Any:
     return mlir.lower_fun(native)(context, *operands)
 
 
-@functools.cache
-def _jitted(entry: Entry) -> Any:
-    return jax.jit(functools.partial(_package_p.bind, entry=entry))
-
-
 def _floats(entry: Entry) -> list[int]:
     return [i for i, port in enumerate(entry.ports("outputs")) if is_inexact(port["type"])]
 
@@ -154,7 +149,7 @@ def _row_by_row(primitive: Any, operands: Sequence[Any], axes: Sequence[Any], **
 
 _package_p = core.Primitive("ferrule_package")
 _package_p.def_abstract_eval(_results)
-_package_p.def_impl(lambda *inputs, entry: _jitted(entry)(*inputs))
+_package_p.def_impl(functools.partial(xla.apply_primitive, _package_p))
 mlir.register_lowering(_package_p, _lower)
 ad.primitive_jvps[_package_p] = _jvp
 

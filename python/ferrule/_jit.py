@@ -42,6 +42,10 @@ def jit(
     if is_instance(fn, "torch.nn", "Module"):
         raise Error("a PyTorch module needs example arguments; give ferrule.jit its torch.export.export(...)")
     if isinstance(fn, Function):
+        if (static_argnums, static_argnames, donate_argnums, donate_argnames) != (None,) * 4:
+            raise Error(
+                "a package is compiled already, so no argument can be static or donated; leave that out"
+            )
         return jax.jit(fn)
     if not callable(fn) or is_instance(fn, "torch.export", "ExportedProgram"):
         function, params = to_jax(fn)

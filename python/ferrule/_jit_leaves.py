@@ -26,7 +26,7 @@ class _Kinds(dict[type, int]):
         elif issubclass(kind, int | float | complex):
             self[kind] = NUMBER
         else:
-            is_array = any(hasattr(kind, name) for name in ("aval", "shape", "__jax_array__"))
+            is_array = any(hasattr(kind, name) for name in ("aval", "__array__", "__jax_array__"))
             self[kind] = OTHER_ARRAY if is_array else OTHER
         return self[kind]
 

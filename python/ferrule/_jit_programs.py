@@ -1,5 +1,6 @@
 """A jaxpr, compiled, as a step of one of XLA's programs."""
 
+import contextlib
 import hashlib
 import weakref
 from collections.abc import Collection, Sequence
@@ -7,12 +8,15 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax._src.core import NamedAxisEffect
 from jax.interpreters import partial_eval
 
 from ferrule import _core
+from ferrule._arrays import DTYPES
 from ferrule._compile import build
 from ferrule._core import APART, Error
 from ferrule._jax_export import serialize
+from ferrule._model import Model
 from ferrule._sources import Source, scratch_folder
 from ferrule._xla_calls import call_p, callee
 
@@ -50,7 +54,25 @@ def _typed(avals: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
     ]
 
 
-_libraries: dict[bytes, _core.Library] = {}
+def _refuse_outside_ties(whole: Any) -> None:
+    avals = [var.aval for var in (*whole.jaxpr.invars, *whole.jaxpr.constvars)]
+    if any(isinstance(aval, jax.ref.AbstractRef) for aval in avals):
+        raise Error("a jax.Ref cannot come from outside; pass its array in, and return the new one")
+    for effect in whole.effects:
+        if isinstance(effect, NamedAxisEffect):
+            raise Error(
+                f"ferrule.jit runs on one device, so it has no psum, axis_index or other collective over "
+                f"'{effect.name}'; call that outside of it"
+            )
+    if any(aval.manual_axis_type.varying for aval in (*avals, *whole.out_avals)):
+        raise Error("ferrule.jit cannot tell jax.shard_map which axes vary; give that check_vma=False")
+
+
+def _is_wide(aval: Any) -> bool:
+    return aval.dtype in (np.float64, np.int64, np.uint64, np.complex128)
+
+
+_models: dict[bytes, Model] = {}
 """By the hash of an export. None is ever unloaded, so tracing a function again must not add one."""
 
 
@@ -58,10 +80,7 @@ class Program:
     """A closed jaxpr, compiled."""
 
     def __init__(self, whole: Any) -> None:
-        if any(
-            isinstance(var.aval, jax.ref.AbstractRef) for var in (*whole.jaxpr.invars, *whole.jaxpr.constvars)
-        ):
-            raise Error("a jax.Ref cannot come from outside; pass its array in, and return the new one")
+        _refuse_outside_ties(whole)
         jaxpr, used = partial_eval.dce_jaxpr(whole.jaxpr, [True] * len(whole.out_avals))
         self._avals = whole.out_avals
         self._must_run = bool(jaxpr.effects)
@@ -75,14 +94,24 @@ class Program:
             results = zip(self._avals, jax.core.eval_jaxpr(jaxpr, whole.consts, *inputs), strict=True)
             return [_plain(result) for aval, result in results if _has_data(aval)] or [False]
 
-        data = serialize(main, [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in self._inputs])
+        # The jaxpr may have been traced with 64 bits, which an export without them would narrow.
+        avals = [*self._inputs, *(_plain_aval(var.aval) for var in jaxpr.constvars), *self._results]
+        with jax.enable_x64(True) if any(map(_is_wide, avals)) else contextlib.nullcontext():
+            data = serialize(main, [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in self._inputs])
         key = hashlib.sha256(data).digest()
-        if key not in _libraries:
+        if key not in _models:
             with scratch_folder() as scratch:
-                file = scratch / "function"
+                file = scratch / "ferrule.jit"
                 file.write_bytes(data)
-                _libraries[key] = build({"main": Source(file)}, {"name": "jitted"}, scratch)._library
-        self._library = _libraries[key]
+                _models[key] = build({"main": Source(file)}, {"name": "jitted"}, scratch)
+        self._library = _models[key]._library
+        # XLA passes bare addresses.
+        ports = [*_models[key]._entry["inputs"], *_models[key]._entry["outputs"]]
+        found = [(tuple(port["shape"]), DTYPES[port["type"]]) for port in ports]
+        if found != [(aval.shape, aval.dtype) for aval in (*self._inputs, *self._results)]:
+            raise _core.InternalError(
+                f"a function of {self._inputs} to {self._results} became one of {found}"
+            )
 
     def __call__(
         self,

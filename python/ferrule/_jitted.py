@@ -4,10 +4,10 @@ Outside any trace, a call is a `jax.jit` of one native call, on leaves that nati
 one, it is a marked `jit`.
 """
 
-import contextlib
 import functools
 import itertools
 import types
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -17,7 +17,17 @@ from jax._src.core import trace_state_clean
 
 from ferrule._core import APART, FIXED, Error
 from ferrule._frozen_trees import flatten
-from ferrule._jit_leaves import DONATED, FIXES_NUMBER, KINDS, NUMBER, PLAIN, Outline, in_modules, sort_leaves
+from ferrule._jit_leaves import (
+    DONATED,
+    FIXES_NUMBER,
+    KINDS,
+    NUMBER,
+    OTHER,
+    PLAIN,
+    Outline,
+    in_modules,
+    sort_leaves,
+)
 from ferrule._jit_marks import marked
 from ferrule._jit_programs import program_of
 from ferrule._xla_calls import PREFIX
@@ -27,8 +37,10 @@ Key = int | str
 
 _config: Any = jax.config
 
-_NEEDS_VALUE = (TypeError, IndexError)
-"""What JAX raises where a tracer stands for a condition, an extent or a slice's end."""
+_NEEDS_VALUE = (TypeError, IndexError, ValueError, AttributeError)
+"""What is raised where a tracer stands for a condition, an extent, a loop's end or an enum's member."""
+
+_TRACES_WORTH_A_WARNING = 8
 
 
 class Jitted:
@@ -52,9 +64,11 @@ class Jitted:
         static = _with_positions(self._static, len(args)) if self._counts_back else self._static
         leaves: list[Any] = []
         parts: list[Any] = []
-        for key, value in itertools.chain(enumerate(args), kwargs.items()) if kwargs else enumerate(args):
+        named = sorted(kwargs.items()) if kwargs else ()
+        for key, value in itertools.chain(enumerate(args), named):
             if key in static:
-                parts.append((key, type(value), value))
+                # The hash tells if the last call's value has changed since.
+                parts.append((key, (type(value), _hash_of(value, "the static argument", key)), value))
             else:
                 own, structure = flatten(value)
                 leaves += own
@@ -65,11 +79,15 @@ class Jitted:
         self._last = parts, signature
         try:
             return signature.call(leaves, signature.roles)
+        except Error:
+            raise
         except _NEEDS_VALUE as error:
             return signature.call_with_fixed_numbers(leaves, error)
+        except FloatingPointError:
+            self._fn(*args, **kwargs)  # As JAX does for `jax_debug_nans`, to name the operation.
+            raise
 
     def _signature_of(self, parts: list[Any], leaves: list[Any], count: int) -> "_Signature":
-        _require_hashes([(f"the static argument {key!r}", value) for key, kind, value in parts if kind])
         signature = self._signatures.get(tuple(parts))
         if signature is None:
             signature = _Signature(self._fn, parts, leaves, _with_positions(self._donated, count))
@@ -81,15 +99,14 @@ def _with_positions(keys: frozenset[Key], count: int) -> frozenset[Key]:
     return frozenset(key + count if isinstance(key, int) and key < 0 else key for key in keys)
 
 
-def _require_hashes(values: Sequence[tuple[str, Any]]) -> None:
-    for role, value in values:
-        try:
-            hash(value)
-        except TypeError:
-            raise Error(
-                f"{role} is a {type(value).__name__}, which cannot be hashed; give a value that cannot "
-                "change, such as a tuple or a frozen dataclass"
-            ) from None
+def _hash_of(value: Any, role: str, key: Key) -> int:
+    try:
+        return hash(value)
+    except TypeError:
+        raise Error(
+            f"{role} {key} is a {type(value).__name__}, which cannot be hashed; give a value that cannot "
+            "change, such as a tuple or a frozen dataclass"
+        ) from None
 
 
 class _Signature:
@@ -103,9 +120,11 @@ class _Signature:
         keys = [key for key, kind, structure in parts if not kind for _ in range(structure.num_leaves)]
         self._donated = {i for i, key in enumerate(keys) if key in donated}
         trees = [value for (_, kind, _), value in zip(parts, self._values(leaves), strict=True) if not kind]
+        # `jax.jit` would refuse this call, so it can only have been written for `equinox.filter_jit`.
+        is_filtered = any(KINDS[type(leaf)] == OTHER for leaf in leaves)
         self.roles = bytes(
             FIXES_NUMBER
-            if is_inside and KINDS[type(leaf)] == NUMBER
+            if (is_inside or is_filtered) and KINDS[type(leaf)] == NUMBER
             else DONATED
             if key in donated
             else PLAIN
@@ -129,7 +148,7 @@ class _Signature:
             if not kind
             for path, _ in jax.tree.leaves_with_path(structure.unflatten(range(structure.num_leaves)))
         ]
-        return f"the argument {places[position]}"
+        return places[position]
 
     def call(self, leaves: list[Any], roles: bytes) -> Any:
         places, forms, fixed, packed, apart = sort_leaves(leaves, roles, _config.jax_enable_x64)
@@ -137,7 +156,8 @@ class _Signature:
         try:
             call = self._calls.get((is_eager, places, forms, fixed))
         except TypeError:
-            _require_hashes([(self._place(i), leaves[i]) for i in _where(places, FIXED)])
+            for i in _where(places, FIXED):
+                _hash_of(leaves[i], "the argument", self._place(i))
             raise
         if call is None:
             call = self._calls[is_eager, places, forms, fixed] = self._make_call(
@@ -149,6 +169,9 @@ class _Signature:
         try:
             arrays, outline, *last = call(np.frombuffer(packed, np.uint8) if forms else None, *apart)
             (last or arrays)[0].block_until_ready()
+        except (TypeError, OverflowError):
+            self._require_arrays(leaves, _where(places, APART))
+            raise
         except (jax.errors.JaxRuntimeError, ValueError) as error:
             _, is_status, message = str(error).partition(f"INVALID_ARGUMENT: {PREFIX}")
             if is_status:
@@ -156,20 +179,32 @@ class _Signature:
             raise
         return outline.filled(arrays)
 
+    def _require_arrays(self, leaves: Sequence[Any], positions: Sequence[int]) -> None:
+        """JAX's own message would give a place among arguments that the user has never seen."""
+        for i in positions:
+            try:
+                jax.typeof(leaves[i])
+            except (TypeError, OverflowError) as error:
+                raise Error(f"JAX cannot take the argument {self._place(i)}: {error}") from None
+
     def call_with_fixed_numbers(self, leaves: list[Any], error: Exception) -> Any:
         """For a function that needs the values of Python's numbers, as `equinox.filter_jit` gives them."""
         tried = [self.roles]
-        for kinds in (int, int | float | complex):
+        for kinds in (bool, int, int | float | complex):
             roles = bytes(
                 FIXES_NUMBER if KINDS[type(leaf)] == NUMBER and isinstance(leaf, kinds) else role
                 for leaf, role in zip(leaves, tried[0], strict=True)
             )
             if roles not in tried:
                 tried.append(roles)
-                with contextlib.suppress(*_NEEDS_VALUE):
+                try:
                     result = self.call(leaves, roles)
-                    self.roles = roles
-                    return result
+                except Error:
+                    raise
+                except _NEEDS_VALUE:
+                    continue
+                self.roles = roles
+                return result
         raise error
 
     def _function(self, fixed: dict[int, Any]) -> Any:
@@ -187,9 +222,20 @@ class _Signature:
 
         return marked(flat, self._name)
 
+    def _warn_of_changes(self, fixed: dict[int, Any]) -> None:
+        before = dict(zip(*next(reversed(self._functions)), strict=True))
+        places = ", ".join(self._place(i) for i in fixed if fixed[i] != before.get(i))
+        warnings.warn(
+            f"{self._name} is compiled again for each new value of the argument {places}; "
+            "give a number that changes as an array, with jnp.asarray",
+            stacklevel=5,
+        )
+
     def _make_call(self, leaves: Sequence[Any], places: bytes, fixed: Any, is_eager: bool) -> Any:
         positions = tuple(_where(places, FIXED))
         if (positions, fixed) not in self._functions:
+            if len(self._functions) == _TRACES_WORTH_A_WARNING:
+                self._warn_of_changes(dict(zip(positions, fixed, strict=True)))
             self._functions[positions, fixed] = self._function({i: leaves[i] for i in positions})
         function = self._functions[positions, fixed]
         all_offsets = np.frombuffer(places, np.int64).tolist()
@@ -216,12 +262,8 @@ def _eager_call(function: Any, offsets: list[int], avals: list[Any], donated: se
         for i, array in zip(apart, arrays, strict=True):
             values[i] = array
         kinds = [aval or jax.typeof(value) for aval, value in zip(avals, values, strict=True)]
-        traced = function.trace(*map(_spec_of, kinds))
+        traced = function.trace(*kinds)
         results, first = program_of(traced.jaxpr)(values, offsets, packed, donated)
         return results, traced.out_info[1], *([] if results else [first])
 
     return jax.jit(run, donate_argnums=tuple(1 + k for k, i in enumerate(apart) if i in donated))
-
-
-def _spec_of(aval: Any) -> Any:
-    return jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.extend import core
-from jax.interpreters import mlir
+from jax.interpreters import mlir, xla
 
 from ferrule import _core
 from ferrule._core import Error
@@ -20,6 +20,7 @@ jax.ffi.register_ffi_target(TARGET, _core.xla_handler, platform="cpu")
 call_p = core.Primitive(TARGET)
 call_p.multiple_results = True
 call_p.def_abstract_eval(lambda *_, results, **__: results)
+call_p.def_impl(functools.partial(xla.apply_primitive, call_p))
 
 
 def _lower_call(

@@ -272,7 +272,6 @@ target::Target target_of(const Job& job, const ir::Residents& residents) {
   if (target.is_bare_metal() && (job.threads > 1 || job.profiles || job.adds_runner))
     fail("{} has no operating system, so no threads, profile or runner; link the package into your firmware",
          target.name);
-  if (job.max_iterations < 0) fail("--max-iterations must be at least 1");
   const char* obstacle = target.is_bare_metal() ? "a bare-metal target"
                          : job.adds_runner      ? "--remote or --launcher"
                          : job.casadi           ? "--casadi"
@@ -287,6 +286,7 @@ target::Target target_of(const Job& job, const ir::Residents& residents) {
 
 /// The residents are known after `derive`, and a refusal should not wait for the slower passes.
 void choose_target(Compilation& c) {
+  if (c.job.max_iterations < 0) fail("--max-iterations must be at least 1");
   run_before(position_of("derive") + 1, c);
   c.target = target_of(c.job, c.program.residents);
 }

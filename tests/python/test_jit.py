@@ -146,22 +146,96 @@ def test_an_equinox_module_trains_as_under_filter_jit():
         assert_same(ours(each, X, key), theirs(each, X, key))
 
 
-def test_numbers_that_cannot_be_traced_are_fixed_as_filter_jit_does():
+def test_only_the_numbers_that_cannot_be_traced_are_fixed():
     traced = []
 
-    def head(x, count, by, name):
-        result = {name: x[:count] * by, "name": name}
+    def head(x, flips, count, by):
+        result = {"y": x[:count] * (-by if flips else by), "name": "y"}
         traced.append(count)
         return result
 
     ours = ferrule.jit(head)
     for count, by in [(2, 1.0), (2, 3.0), (4, 3.0)]:
-        assert_same(ours(X, count, by, "y"), {"y": jnp.asarray(X[:count] * by), "name": "y"})
+        assert_same(ours(X, False, count, by), {"y": jnp.asarray(X[:count] * by), "name": "y"})
     assert traced == [2, 4]
+    assert_same(ferrule.jit(lambda x, mode: x * mode.value)(X, Mode.SLOW), jnp.asarray(X * 3))
+    slopes = jax.grad(lambda x, n: jax.lax.fori_loop(0, n, lambda _, y: jnp.sin(y), x).sum())
+    assert_same(ferrule.jit(slopes)(X, 3), slopes(X, 3))
     with pytest.raises(TypeError, match="incompatible shapes"):
         ferrule.jit(lambda x, n: x + x[:4] * n)(X, 2)
-    with pytest.raises(ferrule.Error, match=r"the argument 0\['a'\] is a set, which cannot be hashed"):
-        ferrule.jit(lambda tree: 0)({"a": {1}})
+
+
+def test_a_call_that_only_filter_jit_takes_follows_it():
+    def fn(x, dtype, grid, flag):
+        return (x + 1 if flag is True else x - 1).astype(dtype).reshape(grid.shape)
+
+    arguments = (X, np.dtype(np.float16), jax.ShapeDtypeStruct((2, 3), bool), True)
+    assert_same(ferrule.jit(fn)(*arguments), eqx.filter_jit(fn)(*arguments))
+
+
+class Scale(eqx.Module):
+    by: float
+
+
+def test_fixed_numbers_differ_by_their_bits_and_many_bring_a_warning():
+    divide = ferrule.jit(lambda x, scale: x / scale.by)
+    assert [divide(1.0, Scale(by)) for by in (0.0, -0.0)] == [np.inf, -np.inf]
+    with pytest.warns(UserWarning, match=r"each new value of the argument 1\.by;") as caught:
+        for by in range(1, 8):
+            divide(1.0, Scale(by))
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_leaf_that_cannot_be_taken_is_named():
+    for leaf, cause in [({1}, "is a set, which cannot be hashed"), (2**31, "large"), (np.array("a"), "<U1")]:
+        with pytest.raises(ferrule.Error, match=rf"the argument 0\['a'\].*{cause}"):
+            ferrule.jit(lambda tree: 0)({"a": leaf})
+
+
+def test_a_static_value_that_has_changed_is_not_taken_for_its_former_self():
+    @dataclasses.dataclass(unsafe_hash=True)
+    class Settings:
+        rate: int
+
+    scale, settings = ferrule.jit(lambda x, s: x * s.rate, static_argnums=1), Settings(1)
+    assert scale(1, Settings(1)) == scale(1, settings) == 1
+    settings.rate = 5
+    assert scale(1, Settings(5)) == 5
+
+
+def test_keywords_arrive_in_the_order_of_jax():
+    check(lambda **named: jnp.stack(list(named.values())), b=1.0, a=2.0)
+
+
+def test_64_bits_outlast_the_setting_that_made_them():
+    def results(jit):
+        def square_widely(x):
+            with jax.enable_x64(True):
+                return jit(jnp.square)(x.astype(jnp.float64)).astype(jnp.float32)
+
+        with jax.enable_x64(True):
+            floats, integers = jnp.arange(3.0), [jnp.arange(4) + i for i in range(20)]
+            _, pull = jax.vjp(jit(jnp.sin), floats)
+        doubled = jit(lambda tree: jax.tree.map(jax.lax.add, tree, tree))
+        return doubled(floats), doubled(integers), jax.jit(square_widely)(X), pull(floats)
+
+    assert_same(results(ferrule.jit), results(jax.jit))
+
+
+def test_debug_nans_names_the_operation():
+    with jax.debug_nans(True), pytest.raises(FloatingPointError, match="encountered in log"):
+        ferrule.jit(lambda x: jnp.log(x) + 1)(X)
+
+
+def test_under_shard_map_it_runs_on_each_device_alone():
+    spec = jax.P("i")
+    mesh = jax.sharding.Mesh(jax.devices(), "i")
+    spread = functools.partial(jax.shard_map, mesh=mesh, in_specs=spec, out_specs=spec)
+    np.testing.assert_allclose(spread(ferrule.jit(jnp.sin), check_vma=False)(X), np.sin(X), rtol=1e-6)
+    with pytest.raises(ferrule.Error, match="check_vma=False"):
+        jax.jit(spread(ferrule.jit(jnp.sin)))(X)
+    with pytest.raises(ferrule.Error, match="collective over 'i'"):
+        jax.jit(spread(ferrule.jit(lambda x: jax.lax.psum(x, "i")), check_vma=False))(X)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -195,6 +269,8 @@ def test_changes_inside_a_frozen_dataclass_are_seen():
         table.order[1] = turn // 30
         np.testing.assert_array_equal(table.picked(), table.values[table.order])
         assert [first(holder) for holder in holders] == [turn, turn]
+    object.__setattr__(holders[0], "values", X)
+    assert first(holders[0]) == X[0]
 
 
 @jax.custom_jvp

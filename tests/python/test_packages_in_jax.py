@@ -81,3 +81,11 @@ def test_a_model_file_has_derivatives_of_any_order():
     np.testing.assert_allclose(jax.jacfwd(fn)(x), jax.tree.leaves(slopes), rtol=1e-4, atol=1e-6)
     (curvature,) = jax.tree.leaves(model.function("hessian")(x, jax.tree.map(np.ones_like, y))[1])
     np.testing.assert_allclose(jax.hessian(lambda x: sum(fn(x)).sum())(x), curvature, rtol=1e-3, atol=1e-5)
+
+
+def test_a_package_runs_with_jit_disabled_and_takes_no_options():
+    model = compiled(derive="vjp")
+    with jax.disable_jit():
+        np.testing.assert_allclose(jax.grad(loss(model))(X, 2.0), jax.grad(loss(network))(X, 2.0), rtol=1e-4)
+    with pytest.raises(ferrule.Error, match="a package is compiled already"):
+        ferrule.jit(model, donate_argnums=0)

@@ -136,8 +136,7 @@ ir::Type read_type(const Table& table) {
   if (!kElements.contains(code)) {
     fail(
         "an input or an output has an unsupported type (number {} in JAX's schema), such as a 4 or 8-bit "
-        "float or a "
-        "4-bit integer; use bool, 8 to 64-bit integers, f16, bf16, f32, f64 or complex numbers",
+        "float or a 4-bit integer; use bool, 8 to 64-bit integers, f16, bf16, f32, f64 or complex numbers",
         code);
   }
   return {kElements.at(code), shape};

@@ -17,8 +17,8 @@ std::string_view advice_for(std::string_view name) {
       "this kernel belongs to a GPU or a TPU; export with platforms=['cpu']";
   static const std::vector<std::pair<std::string_view, std::string_view>> kAdvice{
       {"callback",
-       "it calls back into Python, which a compiled library does not have; remove the callback or debug "
-       "print, or write it with JAX operations"},
+       "it calls back into Python, which a compiled library does not have; remove the callback, "
+       "or write it with JAX operations"},
       {".all_", kOneDevice},
       {".collective_", kOneDevice},
       {".reduce_scatter", kOneDevice},
