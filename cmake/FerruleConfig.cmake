@@ -10,7 +10,7 @@ include("${CMAKE_CURRENT_LIST_DIR}/FerruleTargets.cmake")
 #                   [OPTIONS <argument>...])
 #
 # Compiles the model into a package called <target>, and again whenever it, a file of DEPENDS or Ferrule changes.
-# Linking <target> gives the headers and the static library; with SHARED, the shared one; with FORTRAN, the module
+# Linking <target> gives the headers and the static library; with SHARED, the shared one; with FORTRAN, the modules
 # too. DEVICE and OPTIONS go to `ferrule compile`. With `--emit c` among them, or with the folder of a source
 # package as the model, the project's own C compiler builds the library.
 function(ferrule_add_model target model)
@@ -55,13 +55,18 @@ function(ferrule_add_model target model)
       set(library ${name}::${name})
     endif()
     add_custom_target(${target}_package)
+    file(GLOB structures "${package}/${name}_structs.f90")  # An older package has none.
   else()
     set(package "${folder}")
     set(library "${folder}/lib${target}.a")
     if(given_SHARED)
       set(library "${folder}/lib${target}.so")
     endif()
-    set(files "${library}" "${folder}/${target}.h" "${folder}/${target}.hpp" "${folder}/${target}.f90")
+    set(structures "${folder}/${target}_structs.f90")
+    set(files "${library}")
+    foreach(ending .h .hpp .f90 _structs.h _structs.hpp _structs.f90)
+      list(APPEND files "${folder}/${target}${ending}")
+    endforeach()
     add_custom_command(
       OUTPUT ${files}
       COMMAND Ferrule::command compile "${model}" -o "${folder}" --name "${target}" ${given_OPTIONS}
@@ -73,7 +78,7 @@ function(ferrule_add_model target model)
   endif()
 
   if(given_FORTRAN)
-    add_library(${target} STATIC "${package}/${name}.f90")
+    add_library(${target} STATIC "${package}/${name}.f90" ${structures})
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${target}_fortran POSITION_INDEPENDENT_CODE ON
                           Fortran_MODULE_DIRECTORY "${folder}_modules")
     target_include_directories(${target} INTERFACE "${folder}_modules")

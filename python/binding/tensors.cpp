@@ -118,7 +118,12 @@ bool view_tensor(nb::handle object, ferrule_type type, Py_buffer& view) {
 }
 
 DenseTensor::DenseTensor(nb::handle tensor, ferrule_type type) : owner(nb::borrow(tensor)) {
-  if (exchange().describe(owner.ptr(), &description) != 0) throw nb::python_error();
+  if (exchange().describe(owner.ptr(), &description) != 0) {
+    PyErr_Clear();
+    fail(
+        "a tensor has no memory of its own, as under vmap or with vectorize=True; run the model eagerly "
+        "there");
+  }
   FERRULE_CHECK(has_type(description, type));
   if (is_dense(owner, description)) return;
   owner = tensor.attr("new_empty")(tensor.attr("shape")).attr("copy_")(tensor);

@@ -97,7 +97,8 @@ def to_torch(
         given = [const, params, precision, dims, max_iterations, max_extent, *shapes.values(), *examples]
         if wrt != "*" or threads != 1 or any(each is not None for each in given):
             raise Error("a Model is compiled already, so to_torch takes nothing more with it")
-        return Module(model)
+        return Module(model, {})
     with scratch_folder() as scratch:
         source = source_of(model, examples, scratch, params=params, vjp_order=1, **shapes)
-        return Module(build({"main": source}, {**options, "dims": source.dims_option(dims)}, scratch, const))
+        compiled = build({"main": source}, {**options, "dims": source.dims_option(dims)}, scratch, const)
+    return Module(compiled, source.untrained)

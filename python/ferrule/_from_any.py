@@ -18,6 +18,11 @@ def _has_tensors(examples: Sequence[Any]) -> bool:
     return bool(trees and any(map(is_tensor, trees.tree_leaves(list(examples)))))
 
 
+def _as_arrays(examples: Sequence[Any]) -> list[Any]:
+    trees = sys.modules["torch.utils._pytree"]
+    return list(trees.tree_map(lambda x: x.numpy(force=True) if is_tensor(x) else x, list(examples)))
+
+
 def source_of(
     model: Any,
     examples: Sequence[Any],
@@ -33,21 +38,39 @@ def source_of(
     file = scratch / "model"
     is_program = is_instance(model, "torch.export", "ExportedProgram")
     is_function = callable(model) and not is_program
-    is_module = is_instance(model, "torch.nn", "Module") or (is_function and _has_tensors(examples))
+    takes_tensors = is_function and _has_tensors(examples)
+    is_module = is_instance(model, "torch.nn", "Module")
+    may_be_jax = takes_tensors and not is_module and dynamic_shapes is None and "jax" in sys.modules
+    is_module = is_module or (takes_tensors and polymorphic_shapes is None)
     is_traced = is_function and not is_module
     if polymorphic_shapes is not None and not is_traced:
         raise Error("polymorphic_shapes is for a JAX function; for a PyTorch module, use dynamic_shapes")
     if dynamic_shapes is not None and not is_module:
         raise Error("dynamic_shapes is for a PyTorch module; for a JAX function, use polymorphic_shapes")
     source = Source(file)
-    if is_traced:
+
+    def from_jax() -> Source:
         from ferrule import _from_jax
 
-        source = _from_jax.source_of(model, examples, polymorphic_shapes, vjp_order, file)
+        arrays = _as_arrays(examples) if takes_tensors else examples
+        return _from_jax.source_of(model, arrays, polymorphic_shapes, vjp_order, file)
+
+    if is_traced:
+        source = from_jax()
     elif is_module or is_program:
         from ferrule import _from_torch
 
-        source = _from_torch.source_of(model, examples, dynamic_shapes, file, taken_sizes)
+        try:
+            source = _from_torch.source_of(model, examples, dynamic_shapes, file, taken_sizes)
+        except Exception as error:
+            if not may_be_jax:
+                raise
+            # Only a trial tells which framework a function is written in.
+            try:
+                source = from_jax()
+            except Exception:
+                error.add_note("If the function is written in JAX, give NumPy arrays as its examples.")
+                raise error from None
     elif isinstance(model, str | os.PathLike):
         source = Source(Path(model))
     elif isinstance(model, bytes | bytearray):

@@ -3,6 +3,7 @@
 import inspect
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -145,7 +146,14 @@ def source_of(
     if not is_module:
         structures = write_export(model, arguments, file, vjp_order, _donated_by(model, arguments))
         return Source(file, None, interface_of(names, *structures))
-    return with_params(*_as_function(model), arguments, file, vjp_order)
+    source = with_params(*_as_function(model), arguments, file, vjp_order)
+    return replace(source, untrained=dict.fromkeys(_other_than_params(model), "buffer"))
+
+
+def _other_than_params(module: Any) -> list[str]:
+    from flax import nnx
+
+    return list(named_arrays("params", nnx.to_pure_dict(nnx.state(module, nnx.Not(nnx.Param)))))
 
 
 def with_params(

@@ -13,7 +13,7 @@ from torch.utils import _pytree
 
 from ferrule._core import Error
 from ferrule._interface import Interface
-from ferrule._sources import Source
+from ferrule._sources import Source, Untrained
 from ferrule._trees import ARRAY, Tree, container
 
 
@@ -82,7 +82,17 @@ def source_of(
     }
     with file.open("wb") as stream:
         torch.export.save(program, stream, extra_files={"ferrule_size_names.json": json.dumps(names)})
-    return Source(file, interface=_interface_of(program), size_names=names)
+    return Source(file, interface=_interface_of(program), size_names=names, untrained=_untrained(program))
+
+
+def _untrained(program: Any) -> dict[str, Untrained]:
+    untrained: dict[str, Untrained] = {}
+    for spec in program.graph_signature.input_specs:
+        if spec.kind.name in ("BUFFER", "CONSTANT_TENSOR"):
+            untrained[spec.target] = "buffer"
+        elif spec.kind.name == "PARAMETER" and not program.state_dict[spec.target].requires_grad:
+            untrained[spec.target] = "frozen"
+    return untrained
 
 
 def _interface_of(program: Any) -> Interface:

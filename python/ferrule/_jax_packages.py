@@ -13,6 +13,7 @@ from jax.interpreters import ad, batching, mlir, xla
 from ferrule import _core
 from ferrule._arrays import DTYPES, is_inexact
 from ferrule._core import APART, Error
+from ferrule._paths import without_role
 from ferrule._to_jax import typed
 from ferrule._xla_calls import call_p, callee
 
@@ -98,9 +99,9 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], entry: Entry) -> tuple
     return results, slopes
 
 
-def _positions(entry: Entry, varied: Sequence[int], ports: Sequence[Any], suffix: str) -> list[int]:
+def _positions(entry: Entry, varied: Sequence[int], ports: Sequence[Any], role: str) -> list[int]:
     """Of the inputs that vary, among the ports that a derivative adds."""
-    names = [port["name"].removesuffix(suffix) for port in ports]
+    names = [without_role(port["name"], role) for port in ports]
     wanted = [entry.ports("inputs")[i]["name"] for i in varied]
     for name in wanted:
         if name not in names:
@@ -112,10 +113,13 @@ def _push(*operands: Any, entry: Entry, varied: Sequence[int]) -> Any:
     """The operands are the inputs, then the tangents of those that vary."""
     jvp, names = entry.derivative("jvp"), [port["name"] for port in entry.ports("inputs")]
     primals, ports = operands[: len(names)], jvp.ports("inputs")[len(names) :]
-    shapes = {f"{name}_tangent": primal.shape for name, primal in zip(names, primals, strict=True)}
-    tangents = [jnp.zeros(shapes.get(port["name"], port["shape"]), DTYPES[port["type"]]) for port in ports]
+    shapes = {name: primal.shape for name, primal in zip(names, primals, strict=True)}
+    tangents = [
+        jnp.zeros(shapes.get(without_role(port["name"], "tangent"), port["shape"]), DTYPES[port["type"]])
+        for port in ports
+    ]
     for position, tangent in zip(
-        _positions(entry, varied, ports, "_tangent"), operands[len(names) :], strict=True
+        _positions(entry, varied, ports, "tangent"), operands[len(names) :], strict=True
     ):
         tangents[position] = tangent
     return _package_p.bind(*primals, *tangents, entry=jvp)[len(entry.ports("outputs")) :]
@@ -125,7 +129,7 @@ def _pull(cotangents: Sequence[Any], *operands: Any, entry: Entry, varied: Seque
     vjp, count = entry.derivative("vjp"), len(entry.ports("outputs"))
     primals = operands[: -len(varied)]
     results = _package_p.bind(*primals, *map(ad.instantiate_zeros, cotangents), entry=vjp)[count:]
-    positions = _positions(entry, varied, vjp.ports("outputs")[count:], "_cotangent")
+    positions = _positions(entry, varied, vjp.ports("outputs")[count:], "cotangent")
     return [None] * len(primals) + [results[position] for position in positions]
 
 

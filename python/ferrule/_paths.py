@@ -1,5 +1,6 @@
 """Arrays under the names that their places in a pytree give them."""
 
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -29,3 +30,8 @@ def by_path(arrays: Any) -> dict[str, Any]:
 def is_statistic(name: str) -> bool:
     """What a batch norm of PyTorch has gathered, and no optimiser should change."""
     return name.endswith(("running_mean", "running_var"))
+
+
+def without_role(name: str, role: str) -> str:
+    """`x` for a derivative's `x_tangent`, which is `x_tangent_2` if another array has that name."""
+    return re.sub(rf"_{role}(_\d+)?$", "", name)

@@ -6,10 +6,12 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ferrule._core import Error
 from ferrule._interface import Interface
+
+Untrained = Literal["buffer", "frozen"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Source:
     interface: Interface | None = None
     size_names: Mapping[str, str] = field(default_factory=dict)
     """The names of PyTorch's `Dim`s, by the INPUT_dimAXIS that those sizes have in a saved file."""
+    untrained: Mapping[str, Untrained] = field(default_factory=dict)
+    """The weights that the module's own framework would not train."""
 
     def dims_option(self, dims: Mapping[str, Sequence[int]] | None) -> dict[str, list[int]]:
         """A size answers to either name."""

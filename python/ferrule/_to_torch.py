@@ -6,18 +6,15 @@ from typing import Any
 
 import torch
 
-from ferrule._arrays import DTYPES, Array, as_bits, is_inexact, with_type
+from ferrule._arrays import DTYPES, NARROWED, Array, as_bits, is_inexact, with_type
 from ferrule._core import Error
 from ferrule._interface import Interface, from_ports
 from ferrule._model import Model
-from ferrule._paths import is_statistic
+from ferrule._paths import is_statistic, without_role
+from ferrule._sources import Untrained
 
-NARROWED = {
-    (torch.float64, "f32"): torch.float32,
-    (torch.complex128, "c64"): torch.complex64,
-    (torch.int64, "i32"): torch.int32,
-    (torch.uint64, "u32"): torch.uint32,
-}
+TORCH_TYPES = {name: getattr(torch, dtype.name) for name, dtype in DTYPES.items() if name != "bf16"}
+NARROWER = {(TORCH_TYPES[wide], narrow): TORCH_TYPES[narrow] for wide, narrow in NARROWED.items()}
 
 
 def _as_tensor(array: Array) -> Any:
@@ -61,11 +58,11 @@ class _Passes:
         self.weight_names = [port["name"] for port in self._inputs[self._own_count :]]
         self._has_slope = [is_inexact(port["type"]) for port in outputs]
         results = {
-            port["name"]: position
+            without_role(port["name"], "cotangent"): position
             for position, port in enumerate(model.function("vjp")._entry["outputs"])
             if position >= len(outputs)
         }
-        self._gradients = [results.get(f"{port['name']}_cotangent") for port in self._inputs]
+        self._gradients = [results.get(port["name"]) for port in self._inputs]
 
     def prepare(self, values: Sequence[Any]) -> list[Any]:
         """As tensors, so that autograd sees a change before the backward pass, or else as copies."""
@@ -80,7 +77,7 @@ class _Passes:
             raise Error(f"'{port['name']}' lies on {value.device}, but the module runs on the CPU; move it")
         if value.requires_grad and self._gradients[position] is None and torch.is_grad_enabled():
             raise Error(f"input '{port['name']}' needs a gradient; name it in `wrt`, or detach() it")
-        narrow = NARROWED.get((value.dtype, port["type"])) if self.interface.narrows else None
+        narrow = NARROWER.get((value.dtype, port["type"])) if self.interface.narrows else None
         return value.to(narrow) if narrow else value
 
     def forward(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
@@ -125,7 +122,7 @@ class _Backward(torch.autograd.Function):  # type: ignore[misc]
 
 
 class Module(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, untrained: Mapping[str, Untrained]) -> None:
         super().__init__()
         self._passes = _Passes(model)
         self._places: list[tuple[Any, str]] = []
@@ -133,10 +130,10 @@ class Module(torch.nn.Module):  # type: ignore[misc]
         for name in self._passes.weight_names:
             owner, key = self._place_for(name)
             tensor = _as_tensor(weights[name].copy())
-            if is_statistic(name):
+            if untrained.get(name) == "buffer" or is_statistic(name) or "batch_stats" in name.split("."):
                 owner.register_buffer(key, tensor)
             else:
-                owner.register_parameter(key, torch.nn.Parameter(tensor))
+                owner.register_parameter(key, torch.nn.Parameter(tensor, name not in untrained))
             self._places.append((owner, key))
 
     def _place_for(self, name: str) -> tuple[Any, str]:

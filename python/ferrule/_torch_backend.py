@@ -6,6 +6,7 @@ They take longer than a small network does, so a graph that needs none of that r
 """
 
 import contextlib
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from torch._guards import Guard, TracingContext
 
 from ferrule._core import Error
 from ferrule._torch_calls import Pass, boxed, differentiable, refusing_double_backward, refusing_overlaps
+from ferrule._torch_checks import assert_indices
 from ferrule._torch_formulas import formulas
 from ferrule._torch_graph import compile_graph
 
@@ -38,15 +40,21 @@ class _Compilation:
         self._backward_module: Any = None
         self._backward: Pass | None = None
 
-    def partition(self, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    def partition(self, module: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        # Under `checkpoint`, random numbers would be drawn again from a saved state of PyTorch's generator.
+        for node in module.graph.nodes:
+            if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+                for each in (node, *(user for user in node.users if user.target is operator.getitem)):
+                    each.meta.pop("recompute", None)
         # A view that is saved for the backward pass would be a copy, and one that is made there is free.
         with torch._functorch.config.patch(recompute_views=True):
-            forward, self._backward_module = min_cut_rematerialization_partition(*args, **kwargs)
+            forward, self._backward_module = min_cut_rematerialization_partition(module, *args, **kwargs)
         return forward, self._backward_module
 
     def forward(self, module: Any, examples: Sequence[Any]) -> Pass:
         self._module, self._facts = module, TracingContext.get().fw_metadata
         self._facts.bw_donated_idxs = []  # No saved tensor is overwritten, so `retain_graph` always works.
+        assert_indices(module)
         self._forward = compile_graph(module, self._options, self._facts.num_forward_returns)
         changed = [i for i, each in enumerate(self._facts.input_info) if each.mutates_data]
         return boxed(refusing_overlaps(self._forward, changed) if changed else self._forward)

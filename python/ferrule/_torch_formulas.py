@@ -1,6 +1,7 @@
 """Formulas for the operators that reach `torch.compile`'s backend, and that Ferrule's reader lacks."""
 
 import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -65,14 +66,56 @@ def _encoder_layer(x: Any, width: int, heads: int, *arguments: Any) -> Any:
     return x
 
 
+def _rrelu(
+    x: Any,
+    noise: Any,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    generator: Any = None,
+) -> tuple[Any, Any]:
+    if not training:
+        return functional.leaky_relu(x, (lower + upper) / 2), noise.clone()
+    slopes = torch.where(x <= 0, lower + (upper - lower) * torch.rand_like(x), 1)
+    return x * slopes, slopes
+
+
+def _for_each(op: Callable[..., Any], *args: Any, **kwargs: Any) -> list[Any]:
+    count = next(len(each) for each in args if isinstance(each, list | tuple))
+    columns = [each if isinstance(each, list | tuple) else [each] * count for each in args]
+    return [op(*row, **kwargs) for row in zip(*columns, strict=True)]
+
+
+def _on_lists() -> Iterator[tuple[Any, Callable[..., Any]]]:
+    """What `clip_grad_norm_` calls, and an optimiser with `foreach=True`."""
+    plain = "abs add div exp lerp log mul neg pow reciprocal rsqrt sign sqrt sub clamp_max clamp_min"
+    ops = {
+        **{name: getattr(torch, name) for name in plain.split()},
+        "addcdiv": lambda x, a, b, value=1: x + value * (a / b),
+        "addcmul": lambda x, a, b, value=1: x + value * (a * b),
+        "maximum": torch.clamp_min,
+        "minimum": torch.clamp_max,
+        "norm": torch.linalg.vector_norm,
+    }
+    for name, op in ops.items():
+        packet = getattr(torch.ops.aten, f"_foreach_{name}")
+        # Such a tensor holds a number for each row.
+        for form in set(packet.overloads()) - ({"Tensor"} if name.startswith("addc") else set()):
+            if not form.endswith("out"):
+                yield getattr(packet, form), functools.partial(_for_each, op)
+
+
 @functools.cache
 def formulas() -> dict[Any, Any]:
     """PyTorch's own, and a few more."""
     table = {
         **decomposition_table,
+        **dict(_on_lists()),
         torch.ops.aten._native_multi_head_attention.default: _attention,
         torch.ops.aten._transformer_encoder_layer_fwd.default: _encoder_layer,
     }
     if hasattr(torch.ops.prims, "fma"):  # Dynamo's form of an optimiser's step.
         table[torch.ops.prims.fma.default] = lambda a, b, c: a * b + c
-    return {op: formula for op, formula in table.items() if not _core.has_torch_operator(str(op))}
+    table = {op: formula for op, formula in table.items() if not _core.has_torch_operator(str(op))}
+    # The reader has this one, but without the slopes that its gradient needs.
+    return {**table, torch.ops.aten.rrelu_with_noise_functional.default: _rrelu}

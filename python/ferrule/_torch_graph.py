@@ -1,5 +1,6 @@
 """Turns a graph that AOTAutograd traced into a function of tensors that makes one native call."""
 
+import contextlib
 import operator
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,7 @@ from ferrule import _core
 from ferrule._compile import build
 from ferrule._sources import Source, scratch_folder
 from ferrule._torch_calls import Pass
-from ferrule._torch_program import SYMBOLIC, ProgramWriter, value_of
+from ferrule._torch_program import SYMBOLIC, Integers, ProgramWriter, value_of
 
 SCALARS = {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}
 
@@ -89,6 +90,12 @@ class _Caller:
         for node in module.graph.output_node().all_input_nodes:
             if node not in made:
                 made[node] = self._result(node, False)
+        # The reader skips assertions on data, so each one's condition is a further result.
+        for node in module.graph.nodes:
+            if getattr(node.target, "overloadpacket", None) is torch.ops.aten._assert_async:
+                condition = made.get(node.args[0]) or self._result(node.args[0], False)
+                made[node.args[0]] = condition
+                self._graph.call_function(torch._assert_async, (condition, *node.args[1:]))
         self._graph.output(torch.fx.map_arg(tuple(outputs), made.__getitem__))
 
     def _visible(self, node: Any) -> Any:
@@ -152,8 +159,16 @@ class _Caller:
 
 def compile_graph(module: Any, options: Mapping[str, Any], visible_count: int) -> Pass:
     """Users see the graph's first `visible_count` results."""
+    if any(isinstance(value_of(node), torch.SymInt) for node in module.graph.find_nodes(op="placeholder")):
+        for integers in (Integers.DATA, Integers.SIZES):
+            with contextlib.suppress(_core.Error):
+                return _compile(module, options, visible_count, integers)
+    return _compile(module, options, visible_count, Integers.CONSTANTS)
+
+
+def _compile(module: Any, options: Mapping[str, Any], visible_count: int, integers: Integers) -> Pass:
     with unset_fake_temporarily(), scratch_folder() as scratch:
-        writer, caller = ProgramWriter(module), _Caller(module, visible_count)
+        writer, caller = ProgramWriter(module, integers), _Caller(module, visible_count)
         if caller.results:
             writer.write(caller.results, scratch / "graph")
             model = build({"main": Source(scratch / "graph")}, {"name": "graph", **options}, scratch)

@@ -1,5 +1,6 @@
 """Writes a graph that AOTAutograd traced as a .pt2 file."""
 
+import enum
 import operator
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,6 +23,14 @@ ARGUMENTS = {
     torch.SymFloat: specs.SymFloatArgument,
     torch.SymBool: specs.SymBoolArgument,
 }
+
+
+class Integers(enum.Enum):
+    """What to make of a Python integer that varies and is in no tensor's shape. Each suits more operators."""
+
+    DATA = enum.auto()
+    SIZES = enum.auto()
+    CONSTANTS = enum.auto()
 
 
 def value_of(node: Any) -> Any:
@@ -49,8 +58,8 @@ class ProgramWriter:
     one, of the shape [size, 0]; `sizes` has the placeholders for which that is so.
     """
 
-    def __init__(self, module: Any) -> None:
-        self._module = module
+    def __init__(self, module: Any, integers: Integers) -> None:
+        self._module, self._integers = module, integers
         self._graph = torch.fx.Graph()
         self._copies: dict[Any, Any] = {}
         self._specs: list[Any] = []
@@ -104,8 +113,11 @@ class ProgramWriter:
                 continue
             value = value_of(node)
             symbols = free_symbols(value) if isinstance(value, SYMBOLIC) else set()
-            is_size = isinstance(value, torch.SymInt) and any(symbol in in_shapes for symbol in symbols)
-            if not symbols or (is_size and guard_or_false(value < 0)):
+            form = Integers.DATA
+            if isinstance(value, torch.SymInt):
+                form = Integers.SIZES if any(symbol in in_shapes for symbol in symbols) else self._integers
+            is_size = form is Integers.SIZES
+            if not symbols or form is Integers.CONSTANTS or (is_size and guard_or_false(value < 0)):
                 # Dynamo then guards on the value, and traces again for another.
                 self._copies[node] = guard_scalar(value) if isinstance(value, SYMBOLIC) else value
             elif is_size:

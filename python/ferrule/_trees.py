@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ferrule._arrays import is_tensor
 from ferrule._core import DeviceArray, Error, Walker
 
 
@@ -50,10 +51,9 @@ class Tree:
         jax = sys.modules.get("jax")
         if not jax:
             return data
-        # JAX need not know the GPU.
-        return jax.random.wrap_key_data(
-            data.__array__() if isinstance(data, DeviceArray) else data, impl=self.value
-        )
+        # JAX need not know the GPU, nor PyTorch's types.
+        is_foreign = isinstance(data, DeviceArray) or is_tensor(data)
+        return jax.random.wrap_key_data(data.__array__() if is_foreign else data, impl=self.value)
 
     def _labels(self) -> Sequence[Any]:
         return self.keys if self.kind == "dict" else range(len(self.children))

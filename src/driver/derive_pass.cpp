@@ -137,7 +137,11 @@ void derive_functions(Program& program, const Job& job) {
   settle_state(program);
   if (job.weights == "embedded") return;
   if (job.weights != "separate") embed_stored_integers(program);
-  program.residents.weights = gather_weights(program.functions, program.given_weights);
+  std::set<std::string> kept_if_unused = program.given_weights;
+  if (job.weights == kVariablesAsInputs) {
+    for (const std::string& name : find_variables(program.functions[0], job.wrt)) kept_if_unused.insert(name);
+  }
+  program.residents.weights = gather_weights(program.functions, kept_if_unused);
   package::check_weight_names(map_each(program.residents.weights, std::mem_fn(&NamedTensor::name)));
   if (job.weights == kVariablesAsInputs) return make_inputs_of_variables(program, job);
   if (program.residents.weights.empty())

@@ -34,6 +34,16 @@ class Array {
   }
   Array(std::initializer_list<T> values) : Array() { *this = values; }
 
+  /// A move swaps, so that no array is ever left without the elements of its shape.
+  Array(Array&& other) : Array() { *this = static_cast<Array&&>(other); }
+  Array& operator=(Array&& other) noexcept {
+    elements_.swap(other.elements_);
+    shape_.swap(other.shape_);
+    return *this;
+  }
+  Array(const Array&) = default;
+  Array& operator=(const Array&) = default;
+
   /// Copies exactly size() elements, from a vector, an array or a span.
   Array& operator=(Span<const T> values) {
     if (static_cast<std::size_t>(values.size) != size()) {
@@ -167,8 +177,6 @@ constexpr std::string_view kFindSizes = R"(  int64_t dims_[@COUNT@] = {@GIVEN@};
   @INFO@->sizes_from_dims(dims_, sizes_);
   @INFO@->dims_from_sizes(sizes_, dims_);
 )";
-
-std::string list(const Strings& items) { return fmt::to_string(fmt::join(items, ", ")); }
 
 /// What stands before `Inputs`: "predict_vjp" gives "PredictVjp", and "main" nothing.
 std::string type_prefix(const std::string& function) {
@@ -308,15 +316,15 @@ class Writer {
     each_symbolic(root, first_axis, [&](const Leaf& leaf, const std::string& shape) {
       body += fmt::format("    Shapes_::set({}, {});\n", access("this->", leaf), shape);
     });
-    return fill(
-        kConstructor,
-        {{"TYPE", types_[root.record]},
-         {"PARAMETERS", list(map_each(sizes, [](const std::string& size) { return "int64_t " + size; }))},
-         {"SYMBOL", library_.name + "_" + signature.name},
-         {"SIZES", list(sizes)},
-         {"COUNT", dim_count(function)},
-         {"INFO", info(function)},
-         {"BODY", body}});
+    return fill(kConstructor,
+                {{"TYPE", types_[root.record]},
+                 {"PARAMETERS",
+                  with_commas(map_each(sizes, [](const std::string& size) { return "int64_t " + size; }))},
+                 {"SYMBOL", library_.name + "_" + signature.name},
+                 {"SIZES", with_commas(sizes)},
+                 {"COUNT", dim_count(function)},
+                 {"INFO", info(function)},
+                 {"BODY", body}});
   }
 
   std::string visit(const Root& root) const {
@@ -337,7 +345,7 @@ class Writer {
         given.push_back(fmt::format("{}.shape()[{}]", access("inputs_.", leaf), axis));
     }
     std::string text = fill(kFindSizes, {{"COUNT", dim_count(function)},
-                                         {"GIVEN", list(given)},
+                                         {"GIVEN", with_commas(given)},
                                          {"SIZE_COUNT", std::to_string(size_count)},
                                          {"INFO", info(function)}});
     const auto check = [&](const Root& root, int first_axis, std::string_view parameter) {

@@ -219,8 +219,6 @@ constexpr std::string_view kGrowHelper = R"(
   end subroutine
 )";
 
-std::string list(const Strings& items) { return fmt::to_string(fmt::join(items, ", ")); }
-
 std::string limit_value(const std::string& limit) { return fmt::format("ferrule_limit({})", limit); }
 
 class FunctionWriter {
@@ -242,15 +240,16 @@ class FunctionWriter {
   }
 
   std::string interface() const {
-    return fill(kInterface,
-                {{"INDEX", index_},
-                 {"ARGUMENTS", list(joined(joined({"ferrule_caller"}, sizes_), arrays_))},
-                 {"SYMBOL", fortran_string(symbol_)},
-                 {"WORKSPACE", fortran_string(symbol_ + "_workspace_bytes")},
-                 {"SIZE_NAMES", list(sizes_)},
-                 {"SIZES",
-                  sizes_.empty() ? "" : fmt::format("      integer(c_int64_t), value :: {}\n", list(sizes_))},
-                 {"ARRAYS", declarations(false)}});
+    return fill(
+        kInterface,
+        {{"INDEX", index_},
+         {"ARGUMENTS", with_commas(joined(joined({"ferrule_caller"}, sizes_), arrays_))},
+         {"SYMBOL", fortran_string(symbol_)},
+         {"WORKSPACE", fortran_string(symbol_ + "_workspace_bytes")},
+         {"SIZE_NAMES", with_commas(sizes_)},
+         {"SIZES",
+          sizes_.empty() ? "" : fmt::format("      integer(c_int64_t), value :: {}\n", with_commas(sizes_))},
+         {"ARRAYS", declarations(false)}});
   }
 
   /// `limits` are the components that hold the limit of each size.
@@ -258,13 +257,13 @@ class FunctionWriter {
     return fill(kProcedure, {{"INDEX", index_},
                              {"TYPE", type},
                              {"COMMENTS", comments()},
-                             {"PARAMETERS", list(joined(joined({"self"}, arrays_), {"status"}))},
+                             {"PARAMETERS", with_commas(joined(joined({"self"}, arrays_), {"status"}))},
                              {"ARRAYS", declarations(true)},
                              {"SIZES", solved_sizes()},
                              {"RANGE", range_check()},
                              {"CHECKS", shape_checks()},
                              {"ROOM", device_check_.empty() ? room_check(limits) : device_check_},
-                             {"ARGUMENTS", list(joined(joined({"self%context"}, sizes_), arrays_))}});
+                             {"ARGUMENTS", with_commas(joined(joined({"self%context"}, sizes_), arrays_))}});
   }
 
   std::string device_procedure(const std::string& type, FortranNames names) const {
@@ -275,18 +274,19 @@ class FunctionWriter {
         map_each(signature_.sizes, [&](const ir::Size& size) { return names.claim(size.name(), "size"); });
     const auto widened = [](const std::string& size) { return size + " + 0_c_int64_t"; };
     const auto declared = [](std::string_view kind, const Strings& items) {
-      return items.empty() ? "" : fmt::format("    {} :: {}\n", kind, list(items));
+      return items.empty() ? "" : fmt::format("    {} :: {}\n", kind, with_commas(items));
     };
-    return fill(kDeviceProcedure,
-                {{"INDEX", index_},
-                 {"TYPE", type},
-                 {"PARAMETERS", list(joined(joined(joined({"self"}, sizes), arrays), {"stream", "status"}))},
-                 {"SIZES", declared("integer, intent(in)", sizes)},
-                 {"ARRAYS", declared("type(c_ptr), intent(in)", arrays)},
-                 {"C_PARAMETERS", list(joined(joined({"ferrule_caller"}, sizes), arrays))},
-                 {"C_SIZES", declared("    integer(c_int64_t), value", sizes)},
-                 {"C_ARRAYS", declared("    type(c_ptr), value", arrays)},
-                 {"ARGUMENTS", list(joined(joined({"self%context"}, map_each(sizes, widened)), arrays))}});
+    return fill(
+        kDeviceProcedure,
+        {{"INDEX", index_},
+         {"TYPE", type},
+         {"PARAMETERS", with_commas(joined(joined(joined({"self"}, sizes), arrays), {"stream", "status"}))},
+         {"SIZES", declared("integer, intent(in)", sizes)},
+         {"ARRAYS", declared("type(c_ptr), intent(in)", arrays)},
+         {"C_PARAMETERS", with_commas(joined(joined({"ferrule_caller"}, sizes), arrays))},
+         {"C_SIZES", declared("    integer(c_int64_t), value", sizes)},
+         {"C_ARRAYS", declared("    type(c_ptr), value", arrays)},
+         {"ARGUMENTS", with_commas(joined(joined({"self%context"}, map_each(sizes, widened)), arrays))}});
   }
 
  private:
@@ -306,7 +306,7 @@ class FunctionWriter {
     std::string text;
     for (size_t i = 0; i < ports_.size(); ++i) {
       const int rank = ports_[i].type.rank();
-      const std::string extents = has_shapes ? list(Strings(rank, ":")) : "*";
+      const std::string extents = has_shapes ? with_commas(Strings(rank, ":")) : "*";
       text += fmt::format("{}{}, intent({}){} :: {}{}\n", has_shapes ? "    " : "      ",
                           fortran_type(ports_[i].type.element), i < signature_.inputs.size() ? "in" : "inout",
                           has_shapes && rank > 0 ? ", contiguous" : "", arrays_[i],
@@ -324,7 +324,7 @@ class FunctionWriter {
             ir::Size::variable(fmt::format("size({}, {}, c_int64_t)", arrays_[i], axis), 0, INT64_MAX));
     }
     const std::vector<ir::Size> values = solve_sizes(signature_, extents);
-    std::string text = fmt::format("    integer(c_int64_t) :: {}\n", list(sizes_));
+    std::string text = fmt::format("    integer(c_int64_t) :: {}\n", with_commas(sizes_));
     for (size_t k = 0; k < sizes_.size(); ++k)
       text += fmt::format("    {} = {}\n", sizes_[k], fortran_expression(values[k]));
     return text;
@@ -335,13 +335,13 @@ class FunctionWriter {
     const auto is_product = [](const ir::Size& extent) { return extent.bounds().high > INT64_MAX / 4; };
     const bool has_products = std::ranges::any_of(
         ports_, [&](const ir::Port& port) { return std::ranges::any_of(port.type.shape, is_product); });
-    return has_products ? fill(kRangeCheck, {{"INDEX", index_}, {"SIZES", list(sizes_)}}) : "";
+    return has_products ? fill(kRangeCheck, {{"INDEX", index_}, {"SIZES", with_commas(sizes_)}}) : "";
   }
 
   std::string room_check(const Strings& limits) const {
     if (!may_shrink(workspace_)) return "";
     return fmt::format("    if (.not. any([{0}] > [{1}])) call ferrule_grow(self, ferrule_bytes_{2}({0}))\n",
-                       list(sizes_), list(limits), index_);
+                       with_commas(sizes_), with_commas(limits), index_);
   }
 
   std::string shape_checks() const {
@@ -355,7 +355,7 @@ class FunctionWriter {
       if (wanted.empty()) continue;
       text += fmt::format(
           "    if (ferrule_misfits(self, \"{0}\", shape({0}, c_int64_t), [{1}], status)) return\n",
-          arrays_[i], list(wanted));
+          arrays_[i], with_commas(wanted));
     }
     return text;
   }
@@ -437,7 +437,7 @@ FortranModule fortran_module(const backend::Library& library) {
     }
     bindings[index] = bind(signature.name, fmt::format("run_{}", index));
     parts["NEEDS"] +=
-        fmt::format("    ferrule_needs({}) = ferrule_bytes_{}({})\n", index + 1, index, list(largest));
+        fmt::format("    ferrule_needs({}) = ferrule_bytes_{}({})\n", index + 1, index, with_commas(largest));
     parts["INTERFACES"] += writer.interface();
     parts["PROCEDURES"] += writer.procedure(type, stored);
     if (library.has_device()) {
@@ -466,12 +466,12 @@ FortranModule fortran_module(const backend::Library& library) {
                 {"FOUND", std::to_string(found)},
                 {"FUNCTION_COUNT", std::to_string(library.functions.size())},
                 {"BAD_SIZE", std::to_string(int{FERRULE_BAD_SIZE})},
-                {"LIMITS", list(joined(joined(joined({"self"}, limits), {"status"}), other_limits))},
+                {"LIMITS", with_commas(joined(joined(joined({"self"}, limits), {"status"}), other_limits))},
                 {"LIMIT_COUNT", std::to_string(limits.size())},
-                {"LIMIT_VALUES", list(limit_values)},
+                {"LIMIT_VALUES", with_commas(limit_values)},
                 {"LIMIT_TYPES", limits.empty() ? ""
                                                : fmt::format("    integer, intent(in), optional :: {}\n",
-                                                             list(joined(limits, other_limits)))}});
+                                                             with_commas(joined(limits, other_limits)))}});
   return {with_continuations(fill(kModule, parts)), module, type, bindings, names};
 }
 

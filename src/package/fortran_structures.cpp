@@ -108,12 +108,10 @@ constexpr std::string_view kFailHelper = R"(
   end function
 )";
 
-std::string list(const Strings& items) { return fmt::to_string(fmt::join(items, ", ")); }
-
 /// In parentheses and reversed, if there are any.
 std::string subscripts(Strings items) {
   std::ranges::reverse(items);
-  return items.empty() ? "" : "(" + list(items) + ")";
+  return items.empty() ? "" : "(" + with_commas(items) + ")";
 }
 
 /// Does nothing but keep a compiler from warning of an unused argument.
@@ -200,7 +198,7 @@ class Writer {
                                              {"BASE", base_.name},
                                              {"TYPE", base_.type},
                                              {"VERSION", FERRULE_VERSION},
-                                             {"PUBLIC", list(joined({base_.type}, public_))},
+                                             {"PUBLIC", with_commas(joined({base_.type}, public_))},
                                              {"TYPES", types},
                                              {"PROCEDURES", procedures + floor_helper_for(procedures)}}));
   }
@@ -319,7 +317,7 @@ class Writer {
     parts.insert({{"POINTERS", pointers},
                   {"CHECKS", checks},
                   {"POINTING", pointing},
-                  {"ARGUMENTS", list(joined(arguments, {"status"}))}});
+                  {"ARGUMENTS", with_commas(joined(arguments, {"status"}))}});
     return fill(kCall, parts);
   }
 
@@ -345,7 +343,8 @@ class Writer {
       const std::string& name = sizes.emplace_back(locals.claim(size.name(), "size"));
       renamed[size.name()] = ir::Size::variable(fmt::format("({} + 0_c_int64_t)", name));
     }
-    std::string body = sizes.empty() ? "" : fmt::format("    integer, intent(in) :: {}\n", list(sizes));
+    std::string body =
+        sizes.empty() ? "" : fmt::format("    integer, intent(in) :: {}\n", with_commas(sizes));
     for (const auto& [root, name] : sides) {
       const std::vector<Leaf> leaves = allocatables(root);
       if (leaves.empty()) body += as_used(name);
@@ -355,7 +354,8 @@ class Writer {
                             zero_of(leaf.port.type.element));
       }
     }
-    parts.insert({{"PARAMETERS", list(joined({sides[0].name, sides[1].name}, sizes))}, {"BODY", body}});
+    parts.insert(
+        {{"PARAMETERS", with_commas(joined({sides[0].name, sides[1].name}, sizes))}, {"BODY", body}});
     return fill(kAllocate, parts);
   }
 

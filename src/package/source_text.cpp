@@ -145,6 +145,10 @@ std::string to_member_name(const std::string& identifier) {
   return is_ours || is_macro || has_word(kReservedWords, identifier) ? identifier + "_" : identifier;
 }
 
+std::string with_commas(const std::vector<std::string>& items) {
+  return fmt::to_string(fmt::join(items, ", "));
+}
+
 ParameterNames::ParameterNames(const ir::Signature& signature) {
   UniqueNames names;
   for (const ir::Size& size : signature.sizes)

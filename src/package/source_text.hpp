@@ -34,6 +34,8 @@ std::string to_method_name(std::string_view text, std::string_view fallback);
 /// An identifier as a member of a structure. It keeps its capitals, and gains an underscore if it is taken.
 std::string to_member_name(const std::string& identifier);
 
+std::string with_commas(const std::vector<std::string>& items);
+
 /// Distinct identifiers for a function's parameters.
 struct ParameterNames {
   explicit ParameterNames(const ir::Signature& signature);

@@ -102,12 +102,14 @@ class Builder {
   explicit Builder(const backend::Library& library, std::vector<Record>& records)
       : own_names_(own_names(library)), records_(records) {}
 
-  Root root(const std::vector<ir::Port>& ports, const std::vector<ir::Findings::Extent>& found = {}) {
+  Root root(const std::vector<ir::Port>& ports, bool has_roles,
+            const std::vector<ir::Findings::Extent>& found = {}) {
     Root root{.leaves = map_each(ports, [](const ir::Port& port) { return Leaf{port}; })};
     std::vector<Item> items;
     for (Leaf& leaf : root.leaves) {
       const Strings keys = keys_of(leaf.port.name);
-      items.push_back({own_names_.contains(leaf.port.name) ? keys : with_role_first(keys), false, &leaf});
+      items.push_back(
+          {has_roles && !own_names_.contains(leaf.port.name) ? with_role_first(keys) : keys, false, &leaf});
     }
     for (const auto [output, axis] : found) items[output].is_flat |= axis > 0;
     Items all;
@@ -180,13 +182,17 @@ class Builder {
 Structures::Structures(const backend::Library& library) {
   Builder builder(library, records);
   for (const backend::CompiledFunction& function : library.functions) {
-    inputs.push_back(builder.root(function.signature.inputs));
-    outputs.push_back(builder.root(function.signature.outputs, function.signature.findings.extents));
+    const ir::Signature& signature = function.signature;
+    // The name of a block ends in that of a variable, which may itself look like a role: `dy_dp.fc_weight`.
+    const bool gives_blocks = signature.name.ends_with("jacobian") || signature.name.ends_with("hessian");
+    inputs.push_back(builder.root(signature.inputs, true));
+    outputs.push_back(builder.root(signature.outputs, !gives_blocks, signature.findings.extents));
   }
   if (library.residents.state.empty()) return;
-  state = builder.root(map_each(library.residents.state, [](const NamedTensor& array) {
-    return ir::Port{array.name, ir::type_of(array.value)};
-  }));
+  state = builder.root(
+      map_each(library.residents.state,
+               [](const NamedTensor& array) { return ir::Port{array.name, ir::type_of(array.value)}; }),
+      false);
 }
 
 const Member& Structures::member_of(const Leaf& leaf) const {
@@ -198,10 +204,15 @@ MemberNames c_member_names(const Structures& structures) {
     UniqueNames unique;
     Strings names(record.members.size());
     // A key that is an identifier already must never come to mean another member.
+    std::set<std::string> keys;
+    for (const Member& member : record.members) keys.insert(member.key);
     for (const bool is_exact : {true, false}) {
       for (size_t i = 0; i < names.size(); ++i) {
         const std::string name = to_identifier(record.members[i].key, "item");
-        if ((name == record.members[i].key) == is_exact) names[i] = to_member_name(unique.claim(name));
+        if ((name == record.members[i].key) != is_exact) continue;
+        do {
+          names[i] = to_member_name(unique.claim(name));
+        } while (names[i] != record.members[i].key && keys.contains(names[i]));
       }
     }
     return names;

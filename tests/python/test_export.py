@@ -100,7 +100,7 @@ def test_state_can_be_read_saved_restored_and_reset(tmp_path):
     def accumulate(total, x):
         return {"total": total + x, "peak": jnp.max(total + x)}
 
-    model = ferrule.compile(accumulate, ramp(2), ramp(2), state="total=result.total")
+    model = ferrule.compile(accumulate, np.zeros(2, np.float32), ramp(2), state="total=result.total")
     assert model(ramp(2)) == {"peak": 1}
     model.save_state(tmp_path / "state.safetensors")
     copy = pickle.loads(pickle.dumps(model))
@@ -113,5 +113,5 @@ def test_state_can_be_read_saved_restored_and_reset(tmp_path):
 
 def test_donated_arguments_become_state():
     accumulate = jax.jit(lambda x, total: (total + x, total.sum()), donate_argnames="total")
-    model = ferrule.compile(accumulate, ramp(3), ramp(3), state="donated")
+    model = ferrule.compile(accumulate, ramp(3), ramp(3), state="donated", initial_state="zeros")
     assert [model(ramp(3)) for _ in range(3)] == [(0,), (3,), (6,)]

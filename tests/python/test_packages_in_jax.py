@@ -89,3 +89,13 @@ def test_a_package_runs_with_jit_disabled_and_takes_no_options():
         np.testing.assert_allclose(jax.grad(loss(model))(X, 2.0), jax.grad(loss(network))(X, 2.0), rtol=1e-4)
     with pytest.raises(ferrule.Error, match="a package is compiled already"):
         ferrule.jit(model, donate_argnums=0)
+
+
+def test_an_input_may_have_the_name_of_a_derivative():
+    def fn(result, x, x_tangent):
+        return result * jnp.sin(x) * x_tangent
+
+    model = ferrule.compile(fn, X, X, X, derive="jvp,vjp")
+    for jacobian in (jax.jacfwd, jax.jacrev):
+        got, want = (jacobian(each, (0, 1, 2))(X, X + 1, X + 2) for each in (model, fn))
+        np.testing.assert_allclose(got, want, rtol=1e-5)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
+from flax import nnx
 from numpy.testing import assert_allclose
 from torch import nn
 from torch.testing import assert_close
@@ -66,6 +67,30 @@ def test_weights_are_parameters_under_their_own_names():
     assert_close(module(x), net(x))
     for name, value in module.state_dict().items():
         assert_close(value, net.state_dict()[name])
+
+
+def test_only_what_the_source_would_train_is_trained():
+    net = nn.Sequential(nn.Linear(3, 3).requires_grad_(False), nn.Linear(3, 1))
+    net.register_buffer("mean", torch.randn(3))
+    net.unused = nn.Parameter(torch.randn(2))
+    net.register_forward_pre_hook(lambda net, args: args[0] - net.mean)
+    module = ferrule.to_torch(net, torch.randn(2, 3))
+    assert_close(dict(module.state_dict()), dict(net.state_dict()))
+    flags = [{name: p.requires_grad for name, p in each.named_parameters()} for each in (module, net)]
+    assert flags[0] == flags[1]
+    norm = ferrule.to_torch(nnx.BatchNorm(2, use_running_average=True, rngs=nnx.Rngs(0)), torch.ones(2, 2))
+    assert dict(norm.named_buffers()).keys() == {"params.mean", "params.var"}
+
+
+def test_a_jax_function_takes_tensors_as_examples_and_returns_keys():
+    def noisy(result, result_cotangent, key):
+        return jnp.sin(result) * result_cotangent.at[0].set(1), jax.random.split(key)[0]
+
+    a, b, key = torch.randn(3, requires_grad=True), torch.randn(3, requires_grad=True), jax.random.key(0)
+    y, new_key = ferrule.to_torch(noisy, a, b, key)(a, b, key)
+    assert new_key == jax.random.split(key)[0]
+    want = jax.grad(lambda a, b: noisy(a, b, key)[0].sum(), (0, 1))(*(jnp.array(x.tolist()) for x in (a, b)))
+    assert_allclose(torch.stack(torch.autograd.grad(y.sum(), (a, b))), want, 1e-5)
 
 
 def test_a_file_passes_gradcheck_by_its_inputs_and_weights():

@@ -11,6 +11,7 @@ from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import ferrule
 
@@ -220,6 +221,86 @@ def test_one_graph_serves_every_size():
 def test_python_numbers_that_vary():
     calls = [(variable(9), n, k, 0.5 * n) for n, k in [(2, 1), (3, -4), (5, 2**40), (-2, 7), (-3, 7), (0, 0)]]
     check(lambda x, n, k, scale: x[:n].sin() * scale + x.sum() * (k % 5), *calls)
+
+
+def test_a_position_that_varies_needs_no_new_graph():
+    def decode(cache, key, n):
+        cache[n : n + 1] = key.detach()
+        return (cache.roll(n, 0).tril(n) @ key[0])[n : n + 2] * torch.arange(n, n + 2)
+
+    with torch._dynamo.config.patch(recompile_limit=1):
+        check(decode, *((torch.randn(9, 4), variable(1, 4), n) for n in range(2, 8)), dynamic=True)
+    torch.compiler.reset()
+    check(lambda x, n: x[:n].sin() * 2, *((variable(9), n) for n in (2, 3, 12, 13, -2, -20, 4)))
+
+
+INDEXERS = {
+    "labels": lambda x, i: functional.cross_entropy(x, i),
+    "pixels": lambda x, i: functional.nll_loss(x.T[None, :, :, None].contiguous(), i[None, :, None]),
+    "embedding": lambda x, i: functional.embedding(i, x.T),
+    "gather": lambda x, i: x.gather(-1, i[:, None]),
+    "subscript": lambda x, i: x[:, i],
+    "assignment": lambda x, i: x.index_put((torch.arange(3), i), x[:, 0] * 2),
+}
+
+
+@pytest.mark.parametrize("name", INDEXERS)
+def test_an_index_raises_exactly_where_eager_mode_does(name):
+    function = INDEXERS[name]
+    native = compiled(function, dynamic=True)
+    for width, last in [(4, 3), (4, 4), (5, 4), (4, -1), (4, -4), (4, -5), (4, -100)]:
+        x, indices = variable(3, width), torch.tensor([0, 1, last])
+        try:
+            want = function(x, indices)
+        except (IndexError, RuntimeError):
+            with pytest.raises(RuntimeError, match=r"out of range for axis.*test_torch_compile\.py"):
+                native(x, indices)
+        else:
+            got = native(x, indices)
+            close(*((y, torch.autograd.grad(y.square().sum(), x)) for y in (got, want)))
+
+
+def test_an_assertion_on_data_raises():
+    @compiled
+    def root(x):
+        torch._assert_async(
+            (x > 0).all(), "too low"
+        )  # What Dynamo makes of `assert`, unless pytest rewrites it.
+        return x.sqrt()
+
+    close(root(torch.full((2,), 4.0, requires_grad=True)), torch.full((2,), 2.0))
+    with pytest.raises(RuntimeError, match="too low"):
+        root(torch.zeros(2, requires_grad=True))
+
+
+@pytest.mark.parametrize("layer", [nn.Dropout(), nn.RReLU()])
+def test_a_checkpoint_keeps_its_random_numbers(layer):
+    x = variable(200)
+    y = compiled(lambda x: checkpoint(lambda x: layer(x * 2), x, use_reentrant=False))(x)
+    assert 1 < len((y / x).round(decimals=2).unique()) < 60
+    close(torch.autograd.grad(y.sum(), x)[0], y / x)
+
+
+def test_operators_on_lists():
+    def step(parameters, optimizer):
+        norm = nn.utils.clip_grad_norm_(parameters, 0.1, foreach=True)
+        optimizer.step()
+        return norm
+
+    start, outcomes = [variable(3), variable(2, 2)], []
+    for each in (torch.compile(step, backend="ferrule"), step):
+        parameters = copy.deepcopy(start)
+        optimizer = torch.optim.AdamW(parameters, amsgrad=True, foreach=True)
+        for _ in range(2):
+            sum(x.sin().sum() for x in parameters).backward()
+            norm = each(parameters, optimizer)
+        outcomes.append((norm, parameters))
+    close(*outcomes)
+
+
+def test_a_batched_backward_pass_is_refused():
+    with pytest.raises(ferrule.Error, match="vectorize=True"):
+        torch.autograd.functional.jacobian(compiled(torch.sin), torch.ones(3), vectorize=True)
 
 
 def test_any_layout_of_the_inputs():

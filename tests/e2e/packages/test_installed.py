@@ -76,6 +76,24 @@ def test_a_source_package_is_a_model_too(tmp_path, prefix):
     assert execute(tmp_path / "build/user").stdout == "-2"
 
 
+@pytest.mark.parametrize("form", ["library", "c"])
+def test_fortran_gets_the_structures_too(tmp_path, prefix, form):
+    save_model(tmp_path / "m.onnx", [node("Neg", ["x"], ["y"])], {"x": []}, ["y"])
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.22)\nproject(User Fortran)\nfind_package(Ferrule REQUIRED)\n"
+        f"ferrule_add_model(net m.onnx FORTRAN OPTIONS --emit {form})\n"
+        "add_executable(user user.f90)\ntarget_link_libraries(user net)\n"
+    )
+    (tmp_path / "user.f90").write_text(
+        "use net_structs\ntype(net_model) :: model\ntype(net_main_inputs) :: in\n"
+        "type(net_main_outputs) :: out\ncall model%init()\nin%x = 2\n"
+        "call net_main_call(model, in, out)\nprint *, nint(out%y)\nend\n"
+    )
+    configure(tmp_path, tmp_path / "build", prefix)
+    execute("cmake", "--build", tmp_path / "build")
+    assert execute(tmp_path / "build/user").stdout.strip() == "-2"
+
+
 def test_the_cell_kernel_example(tmp_path, prefix):
     configure(ROOT / "examples/cell_kernel", tmp_path, prefix)
     execute("cmake", "--build", tmp_path)

@@ -145,6 +145,8 @@ NAMES = [
     ("list.1", "list[1]", "list(:, 2)"),
     ("list.0", "list[0]", "list(:, 1)"),
     ("std", "std", "std"),
+    ("k.class", "k.class_2", "k%class_1"),
+    ("k.class_", "k.class_3", "k%class_2"),
     ("gap.0", "gap.item_0", "gap%item_0"),
     ("gap.2", "gap.item_2", "gap%item_2"),
     ("odd..", "odd.item.item", "odd%item%item"),
@@ -419,3 +421,37 @@ def test_large_arrays_are_allocatable_in_fortran(tmp_path):
     end"""
     package = compiled(model, "--state", "total=next")
     assert numbers(run_with_structures(package, "f90", source)) == [7, 7, 3, 3, 3]
+
+
+def test_a_structure_that_was_moved_from_can_be_used_again(tmp_path):
+    nodes = [node("Add", ["total", "x"], ["next"])]
+    model = save_model(tmp_path / "m.onnx", nodes, {"total": [999], "x": [999]}, ["next"])
+    source = """#include <cstdio>\n#include "net_structs.hpp"
+    int main() {
+      net::Model model;
+      net::Inputs in;
+      net::Outputs out;
+      net::StateValues now;
+      std::vector<net::StateValues> log;
+      in.x.fill(2);
+      for (int i = 0; i < 3; ++i) {
+        model(in, out);
+        model.read_state(now);
+        log.push_back(std::move(now));
+      }
+      for (const auto& each : log) std::printf("%g ", each.total[998]);
+    }"""
+    package = compiled(model, "--state", "total=next")
+    assert numbers(run_with_structures(package, "cpp", source)) == [2, 4, 6]
+
+
+def test_a_key_that_ends_like_a_role_stays_in_a_jacobian(tmp_path):
+    model = save_export(tmp_path / "m", lambda p: p["fc_weight"] * 3, {"fc_weight": np.float32(1)})
+    source = f"""{C_START}net_jacobian_inputs at = {{0}};
+      net_jacobian_outputs blocks;
+      (void)in, (void)out;
+      if (net_jacobian_call(&context, &at, &blocks)) return 1;
+      printf("%g", blocks.dresult_dp.fc_weight);
+      return 0;
+    }}"""
+    assert run_with_structures(compiled(model, "--derive", "jacobian"), "c", source) == "3"
