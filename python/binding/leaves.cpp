@@ -6,6 +6,7 @@
 
 #include "binding.hpp"
 #include "numbers.hpp"
+#include "support/error.hpp"
 
 namespace ferrule::python {
 namespace {
@@ -22,14 +23,29 @@ constexpr int64_t kFixed = -2;
 enum class Kind : uint8_t { CpuArray, OtherArray, HostArray, Number, Other };
 enum class Role : uint8_t { Plain, FixesNumber, Donated };
 
+/// One of JAX's arrays that is packed.
+struct Small {
+  nb::object array;
+  int64_t type = 0;   ///< The address of its abstract value.
+  int64_t count = 0;  ///< Of bytes.
+  bool is_committed = false;
+  const char* data = nullptr;
+};
+
+/// It may still be computed.
+struct Awaited {
+  size_t position;
+  size_t offset;
+  Small small;
+};
+
 struct Sorted {
   std::vector<int64_t> places;
   std::vector<int64_t> forms;  ///< All that the types of the packed leaves follow from.
   nb::list fixed;
   std::string bytes;
   nb::list apart;
-  nb::list awaited;                                ///< JAX's arrays that are packed,
-  std::vector<std::pair<int64_t, int64_t>> spans;  ///< with their offsets and lengths.
+  std::vector<Awaited> awaited;
   bool is_committed = false;
 
   char* extend(size_t count) {
@@ -39,12 +55,14 @@ struct Sorted {
   }
 };
 
+/// For the calls with one structure.
 class Sorter {
  public:
-  Sorter(nb::object kinds, nb::object wait) : kinds_(std::move(kinds)), wait_(std::move(wait)) {}
+  Sorter(nb::object kinds, nb::object wait, size_t leaf_count)
+      : kinds_(std::move(kinds)), wait_(std::move(wait)), latest_(leaf_count) {}
 
   nb::tuple sort(const nb::list& leaves, const nb::bytes& roles, bool has_64_bits) {
-    if (roles.size() != leaves.size()) throw nb::value_error("each leaf needs a role");
+    FERRULE_CHECK(leaves.size() == latest_.size() && roles.size() == latest_.size());
     Sorted sorted;
     const char* next_role = roles.c_str();
     for (const nb::handle leaf : leaves) {
@@ -122,16 +140,25 @@ class Sorter {
 
   /// With one device, an array lies whole on it, and row by row unless it is committed to another layout.
   bool reserve(nb::handle leaf, Sorted& sorted) {
+    const size_t position = sorted.places.size();
+    if (const Small& same = latest_[position]; same.array.is(leaf) &&
+                                               (sorted.is_committed || !same.is_committed) &&
+                                               leaf.attr(deleted_)().is(Py_False)) {
+      std::copy_n(same.data, same.count, sorted.extend(same.count));
+      sorted.forms.push_back(same.type);
+      return true;
+    }
     const nb::object type = leaf.attr(aval_);
     const int64_t count = fact(type, [&] { return leaf.attr("nbytes"); });
     if (count > kMostPackedBytes) return false;
-    if (!leaf.attr(committed_).is(Py_False)) {
+    const bool is_committed = !leaf.attr(committed_).is(Py_False);
+    if (is_committed) {
       // The first stays apart, so that JAX commits the results too.
       if (!std::exchange(sorted.is_committed, true)) return false;
-      if (count > 0 && nb::cast<int>(type.attr(rank_)) > 1 && !is_row_major(leaf)) return false;
+      if (count > 0 && nb::tuple(type.attr(shape_)).size() > 1 && !is_row_major(leaf)) return false;
     }
-    sorted.awaited.append(leaf);
-    sorted.spans.emplace_back(sorted.bytes.size(), count);
+    sorted.awaited.push_back(
+        {position, sorted.bytes.size(), {nb::borrow(leaf), address_of(type), count, is_committed}});
     sorted.extend(count);
     sorted.forms.push_back(address_of(type));
     return true;
@@ -144,14 +171,16 @@ class Sorter {
     return is_dense;
   }
 
-  void copy_awaited(Sorted& sorted) const {
-    if (sorted.spans.empty()) return;
-    wait_(sorted.awaited);
-    auto span = sorted.spans.begin();
-    for (const nb::handle array : sorted.awaited) {
-      const auto [offset, count] = *span++;
-      const void* data = PyLong_AsVoidPtr(array.attr(pointer_)().ptr());
-      std::copy_n(static_cast<const char*>(data), count, &sorted.bytes[offset]);
+  void copy_awaited(Sorted& sorted) {
+    if (sorted.awaited.empty()) return;
+    nb::list arrays;
+    for (const Awaited& each : sorted.awaited) arrays.append(each.small.array);
+    wait_(arrays);
+    for (auto& [position, offset, small] : sorted.awaited) {
+      small.data = static_cast<const char*>(PyLong_AsVoidPtr(small.array.attr(pointer_)().ptr()));
+      std::copy_n(small.data, small.count, &sorted.bytes[offset]);
+      // To free an array may let another thread run, which must find no half of an entry.
+      std::swap(latest_[position], small);
     }
   }
 
@@ -161,9 +190,12 @@ class Sorter {
   nb::object wait_;
   nb::object committed_ = interned("_committed");
   nb::object aval_ = interned("aval");
-  nb::object rank_ = interned("ndim");
+  nb::object shape_ = interned("shape");
+  nb::object deleted_ = interned("is_deleted");
   nb::object pointer_ = interned("unsafe_buffer_pointer");
   std::unordered_map<PyObject*, std::pair<nb::object, int64_t>> facts_;
+  /// By position. A model's arrays come with every call, and cannot change.
+  std::vector<Small> latest_;
 };
 
 }  // namespace
@@ -171,7 +203,9 @@ class Sorter {
 void bind_leaves(nb::module_& module) {
   module.attr("APART") = kApart;
   module.attr("FIXED") = kFixed;
-  nb::class_<Sorter>(module, "Sorter").def(nb::init<nb::object, nb::object>()).def("sort", &Sorter::sort);
+  nb::class_<Sorter>(module, "Sorter")
+      .def(nb::init<nb::object, nb::object, size_t>())
+      .def("sort", &Sorter::sort);
 }
 
 }  // namespace ferrule::python

@@ -54,7 +54,9 @@ class Walker:
     def unflatten(self, leaves: Iterable[Any], /) -> Any: ...
 
 class Sorter:
-    def __init__(self, kinds: Mapping[type, int], wait: Callable[[list[Any]], None], /) -> None: ...
+    def __init__(
+        self, kinds: Mapping[type, int], wait: Callable[[list[Any]], None], leaf_count: int, /
+    ) -> None: ...
     def sort(
         self, leaves: list[Any], roles: bytes, has_64_bits: bool, /
     ) -> tuple[bytes, bytes, tuple[tuple[type, Any], ...], bytes, list[Any]]:

@@ -34,7 +34,9 @@ class _Kinds(dict[type, int]):
 KINDS = _Kinds()
 """By a leaf's type."""
 
-sort_leaves = Sorter(KINDS, xla_client.batched_block_until_ready).sort
+
+def sorter(leaf_count: int) -> Sorter:
+    return Sorter(KINDS, xla_client.batched_block_until_ready, leaf_count)
 
 
 def in_modules(value: Any) -> Iterator[bool]:

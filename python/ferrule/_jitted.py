@@ -17,6 +17,7 @@ from jax._src.core import trace_state_clean
 
 from ferrule._core import APART, FIXED, Error
 from ferrule._frozen_trees import flatten
+from ferrule._jit_eager import EagerCall
 from ferrule._jit_leaves import (
     DONATED,
     FIXES_NUMBER,
@@ -26,10 +27,9 @@ from ferrule._jit_leaves import (
     PLAIN,
     Outline,
     in_modules,
-    sort_leaves,
+    sorter,
 )
 from ferrule._jit_marks import marked
-from ferrule._jit_programs import program_of
 from ferrule._xla_calls import PREFIX
 
 Key = int | str
@@ -130,6 +130,7 @@ class _Signature:
             else PLAIN
             for key, leaf, is_inside in zip(keys, leaves, in_modules(trees), strict=True)
         )
+        self._sort = sorter(len(leaves)).sort
         self._functions: dict[Any, Any] = {}
         self._calls: dict[Any, Any] = {}
 
@@ -151,7 +152,7 @@ class _Signature:
         return places[position]
 
     def call(self, leaves: list[Any], roles: bytes) -> Any:
-        places, forms, fixed, packed, apart = sort_leaves(leaves, roles, _config.jax_enable_x64)
+        places, forms, fixed, packed, apart = self._sort(leaves, roles, _config.jax_enable_x64)
         is_eager = trace_state_clean()
         try:
             call = self._calls.get((is_eager, places, forms, fixed))
@@ -167,8 +168,7 @@ class _Signature:
             arrays, outline = call(leaves)
             return outline.filled(arrays)
         try:
-            arrays, outline, *last = call(np.frombuffer(packed, np.uint8) if forms else None, *apart)
-            (last or arrays)[0].block_until_ready()
+            return call(packed, apart)
         except (TypeError, OverflowError):
             self._require_arrays(leaves, _where(places, APART))
             raise
@@ -177,7 +177,6 @@ class _Signature:
             if is_status:
                 raise Error(message) from None
             raise
-        return outline.filled(arrays)
 
     def _require_arrays(self, leaves: Sequence[Any], positions: Sequence[int]) -> None:
         """JAX's own message would give a place among arguments that the user has never seen."""
@@ -246,24 +245,8 @@ class _Signature:
             return lambda leaves: outer(*(leaves[i] for i in traced))
         offsets = [all_offsets[i] for i in traced]
         avals = [None if all_offsets[i] == APART else jax.typeof(leaves[i]) for i in traced]
-        return _eager_call(function, offsets, avals, donated)
+        return EagerCall(function, offsets, avals, donated)
 
 
 def _where(places: bytes, place: int) -> list[int]:
     return [int(i) for i in np.flatnonzero(np.frombuffer(places, np.int64) == place)]
-
-
-def _eager_call(function: Any, offsets: list[int], avals: list[Any], donated: set[int]) -> Any:
-    """`avals` has the types of the packed leaves."""
-    apart = [i for i, offset in enumerate(offsets) if offset == APART]
-
-    def run(packed: Any, *arrays: Any) -> tuple[Any, ...]:
-        values: list[Any] = [None] * len(offsets)
-        for i, array in zip(apart, arrays, strict=True):
-            values[i] = array
-        kinds = [aval or jax.typeof(value) for aval, value in zip(avals, values, strict=True)]
-        traced = function.trace(*kinds)
-        results, first = program_of(traced.jaxpr)(values, offsets, packed, donated)
-        return results, traced.out_info[1], *([] if results else [first])
-
-    return jax.jit(run, donate_argnums=tuple(1 + k for k, i in enumerate(apart) if i in donated))

@@ -89,6 +89,27 @@ def test_many_small_arrays_of_jax_keep_their_values():
         ours(tree)
 
 
+def test_arrays_that_come_again_among_new_ones_keep_their_values():
+    rng = np.random.default_rng(0)
+    ours = ferrule.jit(lambda tree: [x + 1 for x in tree])
+    tree = [jnp.full(2, float(i)) for i in range(20)]
+    for _ in range(10):
+        results = ours(tree)
+        assert_same(results, [x + 1 for x in tree])
+        tree = [(tree, results)[rng.integers(2)][i - rng.integers(2)] for i in range(20)]
+
+
+@pytest.mark.parametrize("full_count", [0, 2])
+def test_many_empty_results_keep_their_places(full_count):
+    def fn(x):
+        empty = [jnp.zeros((0, i), (jnp.int8, jnp.float32, bool)[i % 3]) for i in range(15)]
+        return empty[:5], [x * 2] * full_count, empty[5:]
+
+    x = jax.device_put(X, jax.devices()[0])
+    check(fn, x)
+    assert all(result.committed for result in jax.tree.leaves(ferrule.jit(fn)(x)) if full_count)
+
+
 def test_keys_go_in_and_come_out():
     check(lambda key: (jax.random.split(key), jax.random.uniform(key, (4,))), key=jax.random.key(1))
 
