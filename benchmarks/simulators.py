@@ -129,6 +129,10 @@ def leaf_cases() -> Iterator[Case]:
     for kind, module in (("JAX", jnp), ("NumPy", np)):
         tree = {f"leaf{i}": module.full(8, i, np.float32) for i in range(500)}
         yield Case(f"500 {kind} arrays in, 500 out", shifted, (tree,), 0, lambda new: new["leaf0"])
+        if module is jnp:
+            yield Case(
+                "The same, fed back", shifted, (tree,), 0, lambda new: new["leaf0"], lambda new: (new,)
+            )
         yield Case(f"500 {kind} arrays in, 1 out", total, (tree,), 0)
 
 

@@ -28,7 +28,6 @@ struct Small {
   nb::object array;
   int64_t type = 0;   ///< The address of its abstract value.
   int64_t count = 0;  ///< Of bytes.
-  bool is_committed = false;
   const char* data = nullptr;
 };
 
@@ -46,7 +45,6 @@ struct Sorted {
   std::string bytes;
   nb::list apart;
   std::vector<Awaited> awaited;
-  bool is_committed = false;
 
   char* extend(size_t count) {
     const size_t offset = bytes.size();
@@ -59,10 +57,10 @@ struct Sorted {
 class Sorter {
  public:
   Sorter(nb::object kinds, nb::object wait, size_t leaf_count)
-      : kinds_(std::move(kinds)), wait_(std::move(wait)), latest_(leaf_count) {}
+      : kinds_(std::move(kinds)), wait_(std::move(wait)), first_(leaf_count) {}
 
   nb::tuple sort(const nb::list& leaves, const nb::bytes& roles, bool has_64_bits) {
-    FERRULE_CHECK(leaves.size() == latest_.size() && roles.size() == latest_.size());
+    FERRULE_CHECK(leaves.size() == first_.size() && roles.size() == first_.size());
     Sorted sorted;
     const char* next_role = roles.c_str();
     for (const nb::handle leaf : leaves) {
@@ -138,37 +136,22 @@ class Sorter {
     return suits;
   }
 
-  /// With one device, an array lies whole on it, and row by row unless it is committed to another layout.
+  /// With one device, an array that is not committed lies whole on it, row by row.
   bool reserve(nb::handle leaf, Sorted& sorted) {
     const size_t position = sorted.places.size();
-    if (const Small& same = latest_[position]; same.array.is(leaf) &&
-                                               (sorted.is_committed || !same.is_committed) &&
-                                               leaf.attr(deleted_)().is(Py_False)) {
-      std::copy_n(same.data, same.count, sorted.extend(same.count));
-      sorted.forms.push_back(same.type);
+    if (const Small& first = first_[position]; first.array.is(leaf) && leaf.attr(deleted_)().is(Py_False)) {
+      std::copy_n(first.data, first.count, sorted.extend(first.count));
+      sorted.forms.push_back(first.type);
       return true;
     }
+    if (!leaf.attr(committed_).is(Py_False)) return false;
     const nb::object type = leaf.attr(aval_);
     const int64_t count = fact(type, [&] { return leaf.attr("nbytes"); });
     if (count > kMostPackedBytes) return false;
-    const bool is_committed = !leaf.attr(committed_).is(Py_False);
-    if (is_committed) {
-      // The first stays apart, so that JAX commits the results too.
-      if (!std::exchange(sorted.is_committed, true)) return false;
-      if (count > 0 && nb::tuple(type.attr(shape_)).size() > 1 && !is_row_major(leaf)) return false;
-    }
-    sorted.awaited.push_back(
-        {position, sorted.bytes.size(), {nb::borrow(leaf), address_of(type), count, is_committed}});
+    sorted.awaited.push_back({position, sorted.bytes.size(), {nb::borrow(leaf), address_of(type), count}});
     sorted.extend(count);
     sorted.forms.push_back(address_of(type));
     return true;
-  }
-
-  static bool is_row_major(nb::handle array) {
-    Py_buffer view;
-    const bool is_dense = PyObject_GetBuffer(array.ptr(), &view, PyBUF_C_CONTIGUOUS) == 0;
-    is_dense ? PyBuffer_Release(&view) : PyErr_Clear();
-    return is_dense;
   }
 
   void copy_awaited(Sorted& sorted) {
@@ -179,8 +162,12 @@ class Sorter {
     for (auto& [position, offset, small] : sorted.awaited) {
       small.data = static_cast<const char*>(PyLong_AsVoidPtr(small.array.attr(pointer_)().ptr()));
       std::copy_n(small.data, small.count, &sorted.bytes[offset]);
-      // To free an array may let another thread run, which must find no half of an entry.
-      std::swap(latest_[position], small);
+      // To keep the arrays of a state would only free them later, when they have left the caches.
+      if (Small& first = first_[position]; first.type == 0) {
+        first = std::move(small);
+      } else {
+        first.array = nb::object();
+      }
     }
   }
 
@@ -190,12 +177,11 @@ class Sorter {
   nb::object wait_;
   nb::object committed_ = interned("_committed");
   nb::object aval_ = interned("aval");
-  nb::object shape_ = interned("shape");
   nb::object deleted_ = interned("is_deleted");
   nb::object pointer_ = interned("unsafe_buffer_pointer");
   std::unordered_map<PyObject*, std::pair<nb::object, int64_t>> facts_;
-  /// By position. A model's arrays come with every call, and cannot change.
-  std::vector<Small> latest_;
+  /// By position, until another comes there. A model's arrays come with every call, and cannot change.
+  std::vector<Small> first_;
 };
 
 }  // namespace

@@ -84,7 +84,9 @@ def test_many_small_arrays_of_jax_keep_their_values():
     tree = [*jax.device_put(tree, jax.devices()[0]), jax.device_put(X.reshape(2, 3), by_columns)]
     assert_same(ours(tree), square(tree))
     assert ours(tree)[0].committed
-    tree[0].delete()
+    tree = [jnp.full(2, i) for i in range(17)]
+    ours(tree)
+    tree[3].delete()
     with pytest.raises(RuntimeError, match="deleted"):
         ours(tree)
 
