@@ -335,7 +335,7 @@ backend::Library build_library(std::vector<Function> functions, const CompileOpt
                                const target::Target& target) {
   Program program{{.functions = std::move(functions)}};
   const Job job{options};
-  Compilation c{program, job, target};
+  Compilation c{program, job, job.emits_source() ? for_source(target, job) : target};
   run_before(kPasses.size(), c);
   return std::move(c.library);
 }

@@ -7,6 +7,7 @@
 #include "helpers/expect_close.hpp"
 #include "helpers/random_program.hpp"
 #include "interpreter/interpreter.hpp"
+#include "ir/builder.hpp"
 #include "ir/printer.hpp"
 
 namespace ferrule::testing {
@@ -35,8 +36,7 @@ class SourceRandomPrograms : public ::testing::TestWithParam<Build> {
 };
 
 TEST_P(SourceRandomPrograms, AgreeWithTheInterpreter) {
-  target::Target target = target::find_target(GetParam().target);
-  target.splits_vectors = false;
+  const target::Target target = target::find_target(GetParam().target);
   // Each build has programs of its own.
   const auto first =
       static_cast<uint32_t>(1000 * std::string_view(GetParam().name).size() + GetParam().name[0]);
@@ -52,6 +52,18 @@ TEST_P(SourceRandomPrograms, AgreeWithTheInterpreter) {
       ASSERT_TRUE(are_close(run_aliased(model, inputs), want)) << "in place:\n" << to_string(function);
     }
   }
+}
+
+// Some targets have instructions for this, which C cannot name.
+TEST_P(SourceRandomPrograms, ConvertHalves) {
+  const std::vector<double> values{0, 1, -0.1, 2049, 65519.9, 65520, 6e-8, 1e-10, -3e-5};
+  const std::vector<Tensor> inputs{Tensor::from_doubles(ElementType::F32, {std::ssize(values)}, values),
+                                   Tensor::from_doubles(ElementType::F16, {std::ssize(values)}, values)};
+  ir::Function function;
+  function.add_output("narrowed", convert(function.add_input("x", ir::type_of(inputs[0])), ElementType::F16));
+  function.add_output("widened", convert(function.add_input("y", ir::type_of(inputs[1])), ElementType::F32));
+  const Model model = compile_function(function, GetParam().target, {.emit = "c"});
+  EXPECT_TRUE(are_close(run_guarded(model, inputs), interpreter::run(function, inputs)));
 }
 
 #define UBSAN " -O1 -fsanitize=undefined,float-cast-overflow -fsanitize-undefined-trap-on-error"

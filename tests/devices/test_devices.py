@@ -46,9 +46,20 @@ def unit_tests(pattern, environment):
     assert re.sub(r"\d+ warnings? generated.\n", "", done.stderr) == ""
 
 
+def fill_pocls_cache(folder, scratch):
+    """On some CPUs PoCL compiles a large program for longer than the two minutes that run_cases.py waits."""
+    case = json.loads((folder / "case.json").read_text())
+    model, inputs = folder / case["models"][0], folder / case["runs"][0]["inputs"]
+    options = [*case.get("options", []), "--device", "opencl"]
+    long_run(FERRULE, "compile", model, "-o", scratch / "package", *options, env=os.environ)
+    long_run(FERRULE, "run", scratch / "package", "--inputs", inputs, "-o", scratch / "y.npz", env=os.environ)
+
+
 @needs_shared
 @pytest.mark.parametrize("folder", PROGRAMS + CASES, ids=name_of)
-def test_case_on_pocl(folder):
+def test_case_on_pocl(folder, tmp_path):
+    if folder in PROGRAMS:
+        fill_pocls_cache(folder, tmp_path)
     check_case(folder, "opencl", os.environ)
 
 
