@@ -66,6 +66,31 @@ TEST_P(SourceRandomPrograms, ConvertHalves) {
   EXPECT_TRUE(are_close(run_guarded(model, inputs), interpreter::run(function, inputs)));
 }
 
+// For AVX-512, Clang 19 gives `c ? (x & k) | (y & ~k) : x` one instruction with the wrong truth table.
+TEST_P(SourceRandomPrograms, ChooseBetweenMergedBits) {
+  using enum ElementType;
+  std::vector<double> values(200);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = 7919.5 * static_cast<double>(i * 37 % 101) - 400000;
+  ir::Function function;
+  std::vector<Tensor> inputs;
+  for (const ElementType type : {F32, F64, I32, I64}) {
+    inputs.push_back(Tensor::from_doubles(type, {std::ssize(values)}, values));
+    const std::string name(to_string(type));
+    const ir::Value given = function.add_input(name, ir::type_of(inputs.back()));
+    if (is_float(type)) {
+      function.add_output(name + "_root", unary(ir::UnaryOp::Cbrt, abs(given) + 0.5));
+      continue;
+    }
+    const ir::Value x = given * 3;
+    const ir::Value y = given * 1237;
+    function.add_output(name + "_first", select(given > 0, (x & 0xff00) | (y & ~0xff00), x));
+    function.add_output(name + "_second", select(given > 0, (y & ~0xff00) | (x & 0xff00), x));
+    function.add_output(name + "_sum", select(given > 0, (x & 0xff00) + (y & ~0xff00), y));
+  }
+  const Model model = compile_function(function, GetParam().target, {.emit = "c"});
+  EXPECT_TRUE(are_close(run_guarded(model, inputs), interpreter::run(function, inputs)));
+}
+
 #define UBSAN " -O1 -fsanitize=undefined,float-cast-overflow -fsanitize-undefined-trap-on-error"
 
 INSTANTIATE_TEST_SUITE_P(

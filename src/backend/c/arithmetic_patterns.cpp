@@ -36,6 +36,14 @@ constexpr auto kRows = std::to_array<Row>({
      "#if FERRULE_GNU\n__builtin_prefetch((const void*)((uintptr_t)p + (uintptr_t)bytes), 0, 2);\n"
      "#else\n(void)p;\n(void)bytes;\n#endif"},
 
+    {"apart", For::Float, kUnary, "return $from_bits($apart.U($bits(a)));"},
+    {"apart", For::Floats, kUnary, "return ($T)$apart.U(($U)a);"},
+    // The zero is the same in every turn of a loop, which can therefore still take vectors.
+    {"apart", For::Any, kUnary,
+     "#if defined(__clang__) && defined(__AVX512F__) && !defined(__CUDA_ARCH__) && !defined(__AMDGCN__)\n"
+     "/* Clang 19 joins a choice and the bits merged for it into one instruction, and gets that wrong. */\n"
+     "$S zero = 0;\n__asm__(\"\" : \"+r\"(zero));\nreturn a ^ zero;\n#else\nreturn a;\n#endif"},
+
     {"bits", For::Float, "$U($T a)", "$U r;\nSTANDARD(memcpy)(&r, &a, sizeof r);\nreturn r;"},
     {"from_bits", For::Float, "$T($U a)", "$T r;\nSTANDARD(memcpy)(&r, &a, sizeof r);\nreturn r;"},
     {"abs", For::Float, kUnary, "return STANDARD(fabs$f)(a);"},
@@ -104,6 +112,7 @@ constexpr auto kRows = std::to_array<Row>({
      "defined(__AVX512F__)))\n"
      "__asm__(\"\" : \"+v\"(a));\n#endif\nreturn a;"},
     {"make", For::Vector, "$T(`$S x#`)", "const $T r = {`x#`};\nreturn r;"},
+    {"select", For::Scalar, "$T(int c, $T a, $T b)", "return c ? a : b;"},
     {"select", For::Vector, "$T($U mask, $T a, $T b)", "return ($T)((mask & ($U)a) | (~mask & ($U)b));"},
     {"abs", For::Floats, kUnary, "return ($T)(($U)a & ~($U)$splat(-0.0$f));"},
     {"max", For::Floats, kBinary,
@@ -149,6 +158,7 @@ constexpr auto kRows = std::to_array<Row>({
 
 /// Where OpenCL C differs.
 constexpr auto kOpenClRows = std::to_array<Row>({
+    {"apart", For::Any, kUnary, "return a;"},
     {"at", For::Scalar, "$T($T p, uint64_t bytes)", "return ($space char*)p + (int64_t)bytes;"},
     {"load", For::Scalar, "$T($O p, uint64_t i)",
      "typedef $T ANY any;\nreturn (($space any*)p)[(int64_t)i];"},

@@ -1,5 +1,6 @@
 #include "backend/c/expressions.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -334,11 +335,30 @@ Expressions::Text Expressions::compare(const Instruction& instruction, Type type
   return type.lanes > 1 ? cast(outcome, with_sign(type), type) : outcome;
 }
 
+/// Whether a compiler may see `(a & k) | (b & ~k)` in it, in lanes that AVX-512 can mask.
+bool Expressions::may_merge_bits(Id id) const {
+  const Instruction& instruction = at(id);
+  if (instruction.type.is_pointer || byte_width(instruction.type.element) < 4) return false;
+  if (instruction.opcode == Opcode::Bitcast) return may_merge_bits(instruction.operands[0]);
+  const auto is = [](const Instruction& each, BinaryOp op) {
+    return each.opcode == Opcode::Binary && each.immediates[0] == static_cast<int>(op);
+  };
+  return is(instruction, BinaryOp::Or) || is(instruction, BinaryOp::Xor) ||
+         (is(instruction, BinaryOp::Add) &&
+          std::ranges::any_of(instruction.operands, [&](Id x) { return is(at(x), BinaryOp::And); }));
+}
+
 Expressions::Text Expressions::select(const Instruction& instruction, Type type) {
   const std::vector<Id>& x = instruction.operands;
-  if (type.lanes > 1)
-    return {call("select", type,
-                 {value(x[0], without_sign(type)).text, value(x[1], type).text, value(x[2], type).text})};
+  // A call computes both choices, so that what `apart` adds can move out of a loop.
+  if (type.lanes > 1 || may_merge_bits(x[1]) || may_merge_bits(x[2])) {
+    const auto choice = [&](Id id) {
+      const std::string text = value(id, type).text;
+      return may_merge_bits(id) ? call("apart", type, {text}) : text;
+    };
+    const Text condition = type.lanes > 1 ? value(x[0], without_sign(type)) : value(x[0]);
+    return {call("select", type, {condition.text, choice(x[1]), choice(x[2])})};
+  }
   return {format("{} ? {} : {}", value(x[0]).within(Rank::Prefix), value(x[1]).within(Rank::Sum),
                  value(x[2]).within(Rank::Sum)),
           Rank::Loose};

@@ -52,6 +52,7 @@ class Expressions {
   Text infix(const loop::Instruction& instruction, ir::BinaryOp op, loop::Type type);
   Text shift(const loop::Instruction& instruction, loop::Type type);
   Text compare(const loop::Instruction& instruction, loop::Type type);
+  bool may_merge_bits(loop::Id id) const;
   Text select(const loop::Instruction& instruction, loop::Type type);
   Text convert(const loop::Instruction& instruction);
   Text bitcast(const loop::Instruction& instruction);
