@@ -14,6 +14,21 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 TIDY = "clang-tidy-19"
+SCOPE = ROOT / "tools/tidy_scope.cpp"
+
+
+def build_plugin(build: Path) -> list[str]:
+    """Gives the options that load it. It is checked too, as no target of the build has it."""
+    plugin = build / "tidy" / f"{hashlib.sha256(SCOPE.read_bytes()).hexdigest()}.so"
+    options = [f"--load={plugin}", "--checks=ferrule-own-code-only"]
+    if not plugin.exists():
+        headers = subprocess.check_output(["llvm-config-19", "--includedir"], text=True).strip()
+        flags = ["-std=c++20", "-isystem", headers]
+        draft = plugin.with_suffix(".draft")
+        subprocess.run(["clang++-19", *flags, "-shared", "-fPIC", SCOPE, "-o", draft], check=True)
+        subprocess.run([TIDY, "--quiet", f"--load={draft}", options[1], SCOPE, "--", *flags], check=True)
+        draft.rename(plugin)
+    return options
 
 
 def included_files(build: Path) -> dict[Path, list[Path]]:
@@ -28,14 +43,16 @@ def included_files(build: Path) -> dict[Path, list[Path]]:
     return files
 
 
-def passes(build: Path, source: Path, command: str, inputs: list[Path]) -> bool:
+def passes(build: Path, options: list[str], source: Path, command: str, inputs: list[Path]) -> bool:
     digest = hashlib.sha256(command.encode())
-    for path in [ROOT / ".clang-tidy", source, *inputs]:
+    for path in [ROOT / ".clang-tidy", SCOPE, source, *inputs]:
         digest.update(path.read_bytes())
     stamp = build / "tidy" / digest.hexdigest()
     if inputs and stamp.exists():
         return True
-    done = subprocess.run([TIDY, "--quiet", "-p", build, source], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [TIDY, "--quiet", *options, "-p", build, source], capture_output=True, text=True, check=False
+    )
     if done.returncode != 0:
         print(done.stdout or done.stderr, end="", flush=True)
         return False
@@ -49,9 +66,11 @@ def main() -> int:
     entries = json.loads((build / "compile_commands.json").read_text())
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
     sources = sorted(source for source in commands if not source.is_relative_to(build))
-    includes = included_files(build)
+    includes, options = included_files(build), build_plugin(build)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda s: passes(build, s, commands[s], includes.get(s, [])), sources))
+        results = list(
+            pool.map(lambda s: passes(build, options, s, commands[s], includes.get(s, [])), sources)
+        )
     print(f"clang-tidy: {sum(results)} of {len(results)} sources pass")
     return 0 if all(results) else 1
 
