@@ -49,8 +49,9 @@ class Serializer {
 
   void add(const Function& function) {
     const auto& [arguments, instructions, body, name, result, linkage, tier, is_inlined, notes, threads,
-                 needs_registers] = function;
-    add_all(arguments, instructions, body, name, result, linkage, tier, is_inlined, threads, needs_registers);
+                 resident_blocks, aligned] = function;
+    add_all(arguments, instructions, body, name, result, linkage, tier, is_inlined, threads, resident_blocks,
+            aligned);
   }
 
   void add(const Global& global) {

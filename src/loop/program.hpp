@@ -44,7 +44,8 @@ enum class Opcode : uint8_t {
 
   Unary,   ///< (x) [UnaryOp]: Negate, Abs, Not, PopCount, LeadingZeros, Floor, Ceil, RoundEven or Sqrt
   Binary,  ///< (a, b) [BinaryOp]: no Power, Atan2 or float Remainder; unspecified past a shift's width, and a
-           ///< division must neither overflow nor be by zero
+  ///< division must neither overflow nor be by zero. A second immediate marks a tame division of F32s:
+  ///< both are below 2^20 in size, `b` is at least 1, and it is 1 if `a` is below 2^-60
   Compare,   ///< (a, b) [CompareOp]
   Select,    ///< (condition, if_true, if_false)
   Convert,   ///< (x): unspecified for a float beyond an integer type's range
@@ -83,7 +84,8 @@ enum class Opcode : uint8_t {
   Runtime,  ///< (arguments...): calls the function of runtime/ that `symbol` names
 
   // Only on a GPU.
-  Position,   ///< [Position]
+  Position,   ///< [Position]; or [Thread, the threads of a block], to read it anew and share nothing that
+              ///< follows
   Shared,     ///< [bytes]: an address that all threads of a block share; only in a kernel's own function
   Barrier,    ///< Waits for all threads of the block, which then see each other's stores.
   AtomicAdd,  ///< (value, pointer, offset), of 32 or 64 bits
@@ -146,8 +148,9 @@ struct Function {
   int tier = 0;             ///< Its position in `Target::tiers()`, or kAnyCpu.
   bool is_inlined = false;  ///< A hint. Without it, a function is never inlined.
   Notes notes;
-  int block_threads = 0;         ///< Of a Kernel.
-  bool needs_registers = false;  ///< Of a Kernel: more than it needs other blocks beside its own.
+  int block_threads = 0;               ///< Of a Kernel.
+  int resident_blocks = 0;             ///< Of a Kernel: see plan::Launch.
+  std::vector<int> aligned_arguments;  ///< Of a Kernel: those that are multiples of kAlignment.
 
   bool operator==(const Function&) const = default;
 };

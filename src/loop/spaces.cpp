@@ -6,9 +6,6 @@
 namespace ferrule::loop {
 namespace {
 
-/// A function that makes no more calls than this takes in the kernels that it calls.
-constexpr int64_t kMostInlinedCalls = 16;
-
 class Specialiser {
  public:
   explicit Specialiser(const Program& source) : source_(source) { result_.name = source.name; }
@@ -27,23 +24,16 @@ class Specialiser {
     for (size_t i = 0; i < spaces.size(); ++i) {
       if (function.arguments[i].is_pointer) function.arguments[i].space = spaces[i];
     }
-    const auto calls = std::ranges::count(function.instructions, Opcode::Call, &Instruction::opcode);
+    function.is_inlined = function.linkage != Linkage::Kernel;
     // An instruction follows its operands.
     for (Instruction& each : function.instructions) {
       const auto space_of = [&](Id operand) { return function.instructions[operand].type.space; };
       if (each.type.is_pointer) each.type.space = space_made_by(each, function);
-      if (each.opcode != Opcode::Call) continue;
-      each.immediates[0] = add(each.immediates[0], map_each(each.operands, space_of));
-      result_.functions[each.immediates[0]].is_inlined |=
-          calls <= kMostInlinedCalls && is_leaf(each.immediates[0]);
+      if (each.opcode == Opcode::Call)
+        each.immediates[0] = add(each.immediates[0], map_each(each.operands, space_of));
     }
     result_.functions.push_back(std::move(function));
     return made_[{number, spaces}] = std::ssize(result_.functions) - 1;
-  }
-
-  bool is_leaf(int64_t number) const {
-    return std::ranges::count(result_.functions[number].instructions, Opcode::Call, &Instruction::opcode) ==
-           0;
   }
 
   static Space space_made_by(const Instruction& instruction, const Function& function) {

@@ -1,6 +1,7 @@
 #include "lower/functions.hpp"
 
 #include "lower/cpu/kernels.hpp"
+#include "lower/device/addresses.hpp"
 #include "lower/device/kernels.hpp"
 #include "support/error.hpp"
 #include "support/utility.hpp"
@@ -55,7 +56,10 @@ Callee ProgramBuilder::finish(Frame& frame, std::string name, int tier, loop::Ty
   if (launch != nullptr) {
     function.linkage = loop::Linkage::Kernel;
     function.block_threads = launch->block_threads;
-    function.needs_registers = launch->form == plan::Launch::Form::Grid;
+    function.resident_blocks = launch->resident_blocks;
+    for (int i = 0; i < frame.captures().size(); ++i) {
+      if (device::is_aligned_base(frame.captures()[i].name)) function.aligned_arguments.push_back(i);
+    }
   }
   // Kernels that differ only in their views can still come to the same instructions.
   const size_t hash = hash_of(function);

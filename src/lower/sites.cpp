@@ -13,8 +13,8 @@ Sites all_sites(const ir::Shape& shape) {
 
 }  // namespace
 
-void store_sites(Elements& elements, const ir::Values& values, const std::vector<Place>& places,
-                 const Sites& sites, const plan::Nodes& anchors) {
+Regs compute_sites(Elements& elements, const ir::Values& values, const Sites& sites,
+                   const plan::Nodes& anchors) {
   Regs results;
   for (const Site& site : sites) {
     auto total = site.totals.begin();
@@ -25,6 +25,12 @@ void store_sites(Elements& elements, const ir::Values& values, const std::vector
     for (const ir::Value value : values) results.push_back(elements.at(value, site.index, site.lanes));
   }
   elements.forget_assumptions();
+  return results;
+}
+
+void store_sites(Elements& elements, const ir::Values& values, const std::vector<Place>& places,
+                 const Sites& sites, const plan::Nodes& anchors) {
+  const Regs results = compute_sites(elements, values, sites, anchors);
   auto result = results.begin();
   for (const Site& site : sites) {
     for (size_t i = 0; i < values.size(); ++i)

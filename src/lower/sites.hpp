@@ -13,6 +13,9 @@ struct Site {
 };
 using Sites = std::vector<Site>;
 
+/// All values at the first site, then all at the second, and so on.
+Regs compute_sites(Elements& elements, const ir::Values& values, const Sites& sites,
+                   const plan::Nodes& anchors);
 /// Computes all values at all sites, and only then stores them, so an output may overwrite what it reads.
 void store_sites(Elements& elements, const ir::Values& values, const std::vector<Place>& places,
                  const Sites& sites, const plan::Nodes& anchors = {});

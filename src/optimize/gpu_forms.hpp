@@ -19,7 +19,7 @@ ir::Function arrange_for_gpu(const ir::Function& function, const GpuForms& forms
 /// Where many steps treat each row of a batch on its own, makes them the body of one Repeat that `maps_rows`.
 std::optional<ir::Function> map_rows(const ir::Function& function, const GpuForms& forms);
 /// Lays the weights of each product out with their columns last, so that neighbouring threads read
-/// neighbours.
+/// neighbours, and pads long lines of constants so that a thread can read several columns at once.
 ir::Function put_columns_last(const ir::Function& function);
 /// Cuts a long sum with few totals, or a long running one, into pieces, so that all of the GPU has work.
 ir::Function split_long_sums(const ir::Function& function);

@@ -236,8 +236,8 @@ Step Draft::call_for(const Task& task) {
     const auto stored = leaves.places.find(original);
     Place place = stored != leaves.places.end() ? stored->second : Place::dense(0, original.shape());
     place.buffer = call.arguments[argument];
-    const Access::Order order =
-        pointwise.contains(copy.node->id) ? Access::Order::Pointwise : Access::Order::Any;
+    Access::Order order = pointwise.contains(copy.node->id) ? Access::Order::Pointwise : Access::Order::Any;
+    if (task.stores_last && place.buffer == task.outputs[0].buffer) order = Access::Order::Ahead;
     step.reads.push_back({original, place, order, false, by_rows.contains(copy.node->id)});
   }
   for (const Size& bytes : kernel.scratch) {

@@ -84,7 +84,7 @@ Domain domain_of_sums(const Kernel& kernel, const std::vector<int>& kinds) {
 bool are_alike(const Kernel& a, const Kernel& b) {
   const auto facts = [](const Kernel& k) {
     return std::tie(k.outputs, k.tile, k.array_count, k.tier, k.threads, k.has_far_weights, k.short_dot,
-                    k.apart_axes);
+                    k.apart_axes, k.stores_last);
   };
   // Variables compare by their names alone.
   const auto highest = [](const Size& index) { return index.as_atom()->second; };

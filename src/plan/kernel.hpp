@@ -31,6 +31,9 @@ struct Kernel {
   int threads = 1;               ///< On a GPU, 1 or those of a block.
   bool has_far_weights = false;  ///< The function's weights do not fit the second-level cache.
   ir::Axes apart_axes;           ///< On a GPU, those of a Scatter's updates along which no two of them meet.
+  /// On a GPU, a product's result overwrites what it reads, so each thread must hold its part until all have
+  /// read.
+  bool stores_last = false;
 
   // How. All of this follows from the above.
 

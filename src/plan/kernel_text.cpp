@@ -118,6 +118,8 @@ Lines lines_of(const ThreadProduct& p, int /*workers*/) {
     lines.push_back(format("shared tiles of {} x {}, {} terms at a time", p.staging->down * p.height,
                            p.staging->across * p.width, p.staging->depth));
   }
+  if (p.run > 1) lines.push_back(format("columns in runs of {}", p.run));
+  if (p.share > 0) lines.push_back(format("a thread for each {} terms", p.share));
   return lines;
 }
 

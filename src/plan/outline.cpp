@@ -29,6 +29,7 @@ class Outliner {
     graph_->set_results(kernel_.work.written());
     kernel_.outputs = map_each(task_.outputs, [&](const Place& place) { return in_argument(place); });
     kernel_.tile = task_.tile;
+    kernel_.stores_last = task_.stores_last;
     kernel_.array_count = static_cast<int>(outline_.arguments.size());
     kernel_.graph = std::move(graph_);
     return std::move(outline_);

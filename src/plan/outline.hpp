@@ -11,6 +11,7 @@ struct Task {
   std::vector<Place> outputs;
   std::optional<RowTile> tile;
   std::vector<int> operands;  ///< Of a Routine, the buffers that hold them.
+  bool stores_last = false;   ///< See Kernel.
 };
 
 struct Outline {

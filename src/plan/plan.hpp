@@ -107,6 +107,7 @@ struct Stage {
   RowTile tile;
   int workers = 1;
   Size surplus;  ///< See Kernel.
+  int team = 0;  ///< On a GPU, the threads for each tile.
 };
 
 /// Runs its block for each index. Of a loop, the reads are the first state and the writes the last.
@@ -147,6 +148,8 @@ struct Launch {
   Size room_bytes;
   /// Of a Grid: it is told where each buffer begins, so that equal kernels are one.
   bool takes_offsets = false;
+  /// If not 0, its threads may take all registers but for leaving room for so many blocks side by side.
+  int resident_blocks = 0;
   std::optional<int> counter;  ///< See Call.
   Size flops;
 

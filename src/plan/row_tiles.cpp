@@ -5,7 +5,7 @@
 #include "ir/residents.hpp"
 #include "optimize/product.hpp"
 #include "optimize/queries.hpp"
-#include "plan/device/choices.hpp"
+#include "plan/device/stage_forms.hpp"
 #include "plan/tuning.hpp"
 #include "support/utility.hpp"
 
@@ -57,9 +57,9 @@ class Candidate {
     Chain result{first_, end_ - 1, 0, subrange(extents, 0, fixed), subrange(extents, fixed)};
     const ir::Size rows = element_count(result.tiled);
     if (target_.gpu) {
-      const int64_t height =
-          device::rows_in_tile(std::span(groups_).subspan(first_, length()), depth_, *target_.gpu);
-      result.tile_rows = std::min(height, rows.bounds().high);
+      result.tile_rows = device::stage_form(std::span(groups_).subspan(first_, length()), result.fixed,
+                                            result.tiled, *target_.gpu)
+                             .rows;
       return result;
     }
     result.tile_rows = tile_rows();

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "plan/cpu/choices.hpp"
-#include "plan/device/choices.hpp"
+#include "plan/device/stage_forms.hpp"
 #include "plan/tuning.hpp"
 #include "support/utility.hpp"
 
@@ -27,6 +27,11 @@ class StagePlanner {
 
   Step run() {
     if (draft_.options.threads > 1) share();
+    const int outer_team = draft_.team;
+    if (const auto& gpu = draft_.target.gpu) {
+      form_ = device::stage_form(groups_, stage_.tile.fixed, stage_.tile.tiled, *gpu);
+      draft_.team = stage_.team = form_.threads;
+    }
     const auto first_own_buffer = static_cast<int>(draft_.entry.buffers.size());
     Step step{stage_, &groups_[0].main_node(), {}, {}, {{}}, tuning::kCallCode};
     for (size_t i = 0; i < groups_.size(); ++i) {
@@ -35,6 +40,7 @@ class StagePlanner {
         if (write.value && lasting_.contains(write.value)) step.writes.push_back(write);
       }
     }
+    draft_.team = outer_team;
     for (int buffer = first_own_buffer; buffer < draft_.entry.buffers.size() && stage_.workers > 1;
          ++buffer) {
       if (draft_.entry.buffers[buffer].role == Buffer::Role::Temporary)
@@ -67,6 +73,7 @@ class StagePlanner {
     const Group& group = groups_[position];
     const RowTile& tile = stage_.tile;
     const Size first_row = flatten(tile.position(), tile.fixed) * element_count(tile.tiled) + tile.begin();
+    bool stores_last = false;
     const std::vector<Place> outputs = map_each(group.written(), [&](ir::Value value) {
       if (lasting_.contains(value)) return lasting_.at(value);
       ir::Shape row = tile.row_of(value.shape());
@@ -75,14 +82,27 @@ class StagePlanner {
         row = device::padded_row({value.element(), row});
         whole[long_axes(whole).back()] = row.back();
       }
-      const int buffer = tile_buffer(value, {value.element(), joined({tile.rows}, row)}, position);
-      return Place::dense(buffer, whole, -first_row * element_count(row));
+      const ir::Type type{value.element(), joined({tile.rows}, row)};
+      const std::optional<int> reused = buffer_of_operand(value, type);
+      stores_last |= reused.has_value();
+      return Place::dense(reused ? *reused : tile_buffer(value, type, position), whole,
+                          -first_row * element_count(row));
     });
-    Step step = draft_.call_for({group, outputs, tile});
+    Step step = draft_.call_for({group, outputs, tile, {}, stores_last});
     for (const Access& write : step.writes) {
       if (write.value) draft_.leaves.places[write.value] = write.place;
     }
     return step;
+  }
+
+  /// If the form has `value` overwrite an operand, that one's buffer, with room for it.
+  std::optional<int> buffer_of_operand(ir::Value value, const ir::Type& type) {
+    const auto operand = form_.overwritten.find(value);
+    if (operand == form_.overwritten.end() || lasting_.contains(operand->second)) return std::nullopt;
+    const int buffer = draft_.leaves.places.at(operand->second).buffer;
+    Size& bytes = draft_.entry.buffers[buffer].bytes;
+    bytes = max(bytes, byte_count(type));
+    return buffer;
   }
 
   /// One that no group from `now` on still reads, if there is one.
@@ -108,6 +128,7 @@ class StagePlanner {
   std::span<const Group> groups_;
   const std::unordered_map<ir::Value, Place>& lasting_;
   Stage stage_;
+  device::StageForm form_;
   std::unordered_map<ir::Value, size_t> last_uses_;
   std::vector<TileBuffer> tile_buffers_;
 };

@@ -103,7 +103,10 @@ class Verifier {
     if (access.order == Order::Updated) return true;
     const auto* call = step.as<Call>();
     if (!call) return access.order != Order::Any;
-    const auto* squares = std::get_if<SquareLoops>(&plan_.kernels[call->kernel].loops);
+    const Kernel& kernel = plan_.kernels[call->kernel];
+    if (access.order == Order::Ahead)
+      return kernel.stores_last && provably_at_most(kernel.busy_threads, kernel.workers);
+    const auto* squares = std::get_if<SquareLoops>(&kernel.loops);
     return access.order == Order::Pointwise && !(squares && squares->overlap);
   }
 

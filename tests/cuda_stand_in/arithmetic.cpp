@@ -170,7 +170,8 @@ void add_floats(Operations& table, string_view type) {
   for (string_view name : {"fma.rn", "mad.rn"})
     table.define({name, ftz, type}, [](T a, T b, T c) { return f(std::fma(f(a), f(b), f(c))); });
   table.define({"div.rn", ftz, type}, [](T a, T b) { return f(f(a) / f(b)); });
-  table.define({"rcp.rn", ftz, type}, [](T a) { return f(1 / f(a)); });
+  for (const string_view name : {"rcp.rn", "rcp.approx"})
+    table.define({name, ftz, type}, [](T a) { return f(1 / f(a)); });
   table.define({"sqrt.rn", ftz, type}, [](T a) { return std::sqrt(f(a)); });
   table.define({"neg", ftz, type}, [](T a) { return -f(a); });
   table.define({"abs", ftz, type}, [](T a) { return std::isnan(a) ? a : std::fabs(f(a)); });

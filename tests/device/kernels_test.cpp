@@ -117,6 +117,60 @@ TEST_P(OnDevice, ANetworkIsOneLaunchWithItsActivationsInSharedMemory) {
   EXPECT_FALSE(steps_of<Launch>(plan)[0]->as<Launch>()->room);
 }
 
+/// The last tile is partial, and the lines of the weights are padded.
+TEST_P(OnDevice, EqualLayersOverwriteTheirInputsInALoop) {
+  Value x = add({n_, 9});
+  for (const int64_t width : {37, 37, 37, 37, 6}) {
+    const Value sums = floor(matmul(x, known({x.extent(1), width})));
+    x = (x.extent(1) == width ? sums + x : sums) % 3;
+  }
+  give({x});
+  for (const int64_t n : {1, 230}) {
+    const plan::Plan plan = check({{"n", n}});
+    EXPECT_TRUE(std::ranges::any_of(plan.kernels, &plan::Kernel::stores_last)) << to_string(plan);
+    EXPECT_TRUE(std::ranges::any_of(loops_of<plan::ThreadProduct>(plan), [](const plan::ThreadProduct& p) {
+      return p.run > 1 && p.readable_rows > 0;
+    })) << to_string(plan);
+  }
+}
+
+TEST_P(OnDevice, NetworksOfAnyShapeAgreeWithTheInterpreter) {
+  for (const uint32_t seed : test_seeds(GetParam() == "cuda" ? 12 : 1)) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    const auto up_to = [&](int most) { return 1 + static_cast<int64_t>(random() % most); };
+    function_ = {};
+    options_.reproducible = seed % 5 == 4;
+    const ElementType type =
+        std::array{ElementType::F32, ElementType::F64, ElementType::F32, ElementType::I32}[seed % 4];
+    const Shape rows = std::array{Shape{n_}, Shape{up_to(3)}, Shape{n_, up_to(3)}}[seed % 3];
+    const auto whole = [&](Value y) { return is_float(type) ? floor(y) : y; };
+    Value x = add(joined(rows, {up_to(70)}), type);
+    for (int64_t layers = 1 + up_to(4); layers > 0; --layers) {
+      const Size width = up_to(3) == 1 ? x.shape().back() : up_to(3) == 1 ? 4 * up_to(30) : up_to(130);
+      const Type matrix{type, {x.shape().back(), width}};
+      const Value weights =
+          up_to(4) == 1 ? add(matrix.shape, type) : constant(*function_.graph, numbers(matrix, 3));
+      const Value sums = whole(dot(x, weights, {{x.rank() - 1}, {0}}));
+      x = (width == x.shape().back() ? sums + reverse(x, {x.rank() - 1}) : sums) % 5;
+      if (up_to(5) == 1) give({x});
+    }
+    give({x + 1});
+    check({{"n", up_to(90)}}, 3);
+  }
+}
+
+TEST_P(OnDevice, ThreadsShareTheTermsOfAFewTotals) {
+  const Value hidden = floor(matmul(add({1, 123}), known({123, 70}))) % 4;
+  give({matmul(hidden, known({70, 5}))});
+  const auto count_shared = [&] {
+    return std::ranges::count_if(loops_of<plan::ThreadProduct>(check()), &plan::ThreadProduct::share);
+  };
+  EXPECT_EQ(count_shared(), 2);
+  options_.reproducible = true;
+  EXPECT_EQ(count_shared(), 0);
+}
+
 TEST_P(OnDevice, GroupsOfThreadsShareLongSums) {
   const Value x = add({700, 37});
   const Value flags = add({3, 1100}, ElementType::Bool);

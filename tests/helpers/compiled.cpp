@@ -168,7 +168,8 @@ std::vector<uint32_t> test_seeds(uint32_t count) {
 
 target::Target target_named(const std::string& name) {
   // A library then finds it by its name, in place of any real driver.
-  if (name == "cuda") FERRULE_CHECK(::dlopen(FERRULE_CUDA_STAND_IN, RTLD_NOW) != nullptr);
+  if (name == "cuda" && std::getenv("FERRULE_REAL_GPU") == nullptr)
+    FERRULE_CHECK(::dlopen(FERRULE_CUDA_STAND_IN, RTLD_NOW) != nullptr);
   return name == "cuda" || name == "opencl" ? target::find_gpu(name) : target::find_target(name);
 }
 

@@ -40,14 +40,16 @@ constexpr std::string_view kPrelude = R"(#pragma OPENCL FP_CONTRACT OFF
 #define ANY
 #endif
 typedef ulong ANY ferrule_cell;
+/* An argument of this type tells the driver that wide loads are aligned. */
+typedef uint4 ANY ferrule_run;
 
 /* PoCL miscompiles the branches round a barrier once they have been optimised. */
 #ifdef POCL_DEVICE_ADDRESS_BITS
 #define HAS_BARRIER __attribute__((optnone, noinline))
-#define SHORT __attribute__((noinline))
+#define PIECE static __attribute__((noinline))
 #else
 #define HAS_BARRIER
-#define SHORT
+#define PIECE static inline __attribute__((always_inline))
 #endif
 )";
 
@@ -63,19 +65,16 @@ std::string head_of(const c::Symbols& symbols, int64_t number) {
   const bool is_kernel = function.linkage == loop::Linkage::Kernel;
   std::string before = is_kernel ? fmt::format("__kernel __attribute__((reqd_work_group_size({}, 1, 1))) ",
                                                function.block_threads)
-                                 : "static ";
-  if (has_barrier(symbols.program(), function)) {
-    before += "HAS_BARRIER ";
-  } else if (!is_kernel) {
-    before += function.is_inlined ? "SHORT " : "__attribute__((noinline)) ";
-  }
+                                 : "PIECE ";
+  if (has_barrier(symbols.program(), function)) before += "HAS_BARRIER ";
   c::FunctionType type = symbols.function_type(number);
+  for (const int argument : function.aligned_arguments) type.types[argument] = "__global ferrule_run*";
   // PoCL shares a `__local` variable between work-groups if its address has been folded into another
   // function.
   const auto shared =
       std::ranges::find(function.instructions, loop::Opcode::Shared, &loop::Instruction::opcode);
   if (shared != function.instructions.end()) {
-    type.types.emplace_back("__local ferrule_cell*");
+    type.types.emplace_back("__local ferrule_run*");
     type.names.emplace_back("shared");
   }
   return type.head(before, symbols.function_name(number));

@@ -85,6 +85,7 @@ class Translator {
       case Opcode::Offset: return nullptr;
       case Opcode::Unary: return unary(static_cast<UnaryOp>(immediate), x[0]);
       case Opcode::Binary:
+        if (target_.gpu && instruction.immediates.size() > 1) return emit_for_gpu(b_, instruction, x);
         return binary(static_cast<BinaryOp>(immediate), instruction.type.element, x[0], x[1]);
       case Opcode::Compare:
         return b_.CreateCmp(predicate(immediate, element_of(instruction.operands[0])), x[0], x[1]);

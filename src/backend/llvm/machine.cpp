@@ -29,7 +29,7 @@ constexpr const char* kPasses =
     "function(simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(loop-rotate,licm)),"
     "function(loop(loop-unroll-full),sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,adce)"
     ",globaldce";
-/// Neighbouring loads from shared memory become one only where their alignment is known.
+/// Neighbouring loads become one only where their alignment is known.
 constexpr const char* kPassesForPtx = ",function(infer-alignment)";
 /// The oldest GPU, and the first version of PTX that knows it. A driver compiles that for any newer one.
 constexpr const char* kOldestGpu = "sm_75";

@@ -172,7 +172,8 @@ Reg tanh(Reg x) {
   const Reg bounded = at_least(at_most(x, kTanhLimit), -kTanhLimit);
   const Reg z = bounded * bounded;
   const Reg numerator = evaluate(kTanhNumerator, z) * bounded;
-  return numerator / evaluate(kTanhDenominator, z);
+  return x.builder->pure(Opcode::Binary, x.type(), {numerator, evaluate(kTanhDenominator, z)},
+                         {static_cast<int>(ir::BinaryOp::Divide), 1});
 }
 
 Reg erf(Reg x) {

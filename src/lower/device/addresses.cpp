@@ -11,6 +11,10 @@ using plan::Buffer;
 using plan::Spare;
 using Residence = Buffer::Residence;
 
+bool is_aligned_base(const std::string& name) {
+  return name == own_name("data") || name == own_name("weights");
+}
+
 DeviceAddresses::Base DeviceAddresses::base_of(int number) {
   const Buffer& buffer = entry_.buffers[number];
   const auto from_context = [&](const char* word, const Size& offset) {
@@ -38,6 +42,12 @@ DeviceAddresses::Base DeviceAddresses::base_of(int number) {
     case Residence::Nowhere: break;
   }
   FERRULE_BUG("buffer {} lies nowhere", number);
+}
+
+DeviceAddresses::Base DeviceAddresses::fixed_place(int buffer) {
+  const Residence residence = entry_.buffers[buffer].residence;
+  return residence == Residence::Library || residence == Residence::Weights ? base_of(buffer)
+                                                                            : Base{name_of(buffer)};
 }
 
 int DeviceAddresses::holder_of(int buffer) const {

@@ -12,10 +12,18 @@ struct Handle {
   Reg offset;
 };
 
+/// True of the name of a base that the library itself has allocated, at a multiple of kAlignment.
+bool is_aligned_base(const std::string& name);
+
 class DeviceAddresses : public Addresses {
  public:
   using Addresses::Addresses;
   using Checker = std::function<void(Reg status)>;
+
+  struct Base {
+    std::string name;
+    Size offset;
+  };
 
   // On the host.
 
@@ -32,13 +40,11 @@ class DeviceAddresses : public Addresses {
   void begin_launch(Frame& frame, const plan::Step& step, Reg team);
   /// In a launch that takes offsets, these buffers have them.
   void take_offsets(std::vector<int> buffers) { with_offsets_ = std::move(buffers); }
+  /// Of a buffer that is there before any call, its base and its offset; of any other, only a name of its
+  /// own.
+  Base fixed_place(int buffer);
 
  private:
-  struct Base {
-    std::string name;
-    Size offset;
-  };
-
   Reg locate(Frame& frame, int buffer) override;
   /// Leaving aside any copy of it.
   Base base_of(int number);

@@ -1,6 +1,8 @@
 // The steps inside a launch. A block's first thread does the scalar code, and a barrier follows each step.
 #include "lower/device/launch.hpp"
 
+#include <span>
+
 #include "lower/device/team.hpp"
 #include "lower/steps.hpp"
 #include "support/utility.hpp"
@@ -14,10 +16,10 @@ using Form = plan::Launch::Form;
 
 class DeviceSteps : public StepEmitter {
  public:
-  DeviceSteps(Common& common, Frame& frame, bool has_block)
-      : StepEmitter(common, frame), has_block_(has_block) {}
+  DeviceSteps(Common& common, Frame& frame, DeviceAddresses& addresses, bool has_block)
+      : StepEmitter(common, frame), addresses_(addresses), has_block_(has_block) {}
 
-  Callee launch(const Step& step, DeviceAddresses& addresses) {
+  Callee launch(const Step& step) {
     const plan::Launch& action = *step.as<plan::Launch>();
     const auto position = [&](Position which) {
       return b_.pure(loop::Opcode::Position, loop::kIndex, {}, {static_cast<int>(which)});
@@ -33,8 +35,8 @@ class DeviceSteps : public StepEmitter {
     team_ = has_threads ? block * action.block_threads + thread : block;
     teams_ = has_threads ? blocks * action.block_threads : blocks;
     const Step& first = step.blocks[0].steps[0];
-    addresses.take_offsets(action.takes_offsets ? first.as<plan::Call>()->arguments : std::vector<int>{});
-    addresses.begin_launch(frame_, step, team_);
+    addresses_.take_offsets(action.takes_offsets ? first.as<plan::Call>()->arguments : std::vector<int>{});
+    addresses_.begin_launch(frame_, step, team_);
     divides_turns_ = action.has_many_teams();
     if (is_grid) has_block_ = false;  // Nothing follows.
     action.form == Form::Single ? emit_block(step.blocks[0]) : emit_step(first);
@@ -48,7 +50,7 @@ class DeviceSteps : public StepEmitter {
     };
     for (auto step = block.steps.begin(); step != block.steps.end();) {
       if (!has_block_ || !is_serial(*step)) {
-        emit_step(*step++);
+        step += emit_alike({step, block.steps.end()});
         continue;
       }
       has_block_ = false;
@@ -61,9 +63,64 @@ class DeviceSteps : public StepEmitter {
   }
 
  private:
+  /// The bytes by which each argument of a call lies after that of an earlier one; none unless that is all
+  /// that differs.
+  std::optional<Index> distances(const Step& earlier, const Step& later) {
+    const auto* first = earlier.as<plan::Call>();
+    const auto* second = later.as<plan::Call>();
+    if (!first || !second || first->kernel != second->kernel || first->indices != second->indices) return {};
+    const auto place = [&](int buffer) { return addresses_.fixed_place(buffer); };
+    const auto from = map_each(first->arguments, place);
+    const auto to = map_each(second->arguments, place);
+    Index bytes;
+    for (size_t i = 0; i < from.size(); ++i) {
+      if (from[i].name != to[i].name) return {};
+      bytes.push_back(to[i].offset - from[i].offset);
+    }
+    return bytes;
+  }
+
+  /// Emits the first step, and returns how many that stood for. Calls that only move on through the weights,
+  /// as a network's equal layers do, are a loop: their copies would not fit the instruction cache.
+  int64_t emit_alike(std::span<const Step> steps) {
+    const std::optional<Index> strides = steps.size() > 1 ? distances(steps[0], steps[1]) : std::nullopt;
+    if (!strides) {
+      emit_step(steps[0]);
+      return 1;
+    }
+    int64_t count = 2;
+    while (count < std::ssize(steps) && distances(steps[count - 1], steps[count]) == strides) ++count;
+    frame_.loop(count, [&](const Size& turn) {
+      call_kernel(*steps[0].as<plan::Call>(), steps[0], [&](const Callee& callee) {
+        for (int i = 0; i < strides->size(); ++i) {
+          const std::string name = argument_name(i);
+          if ((*strides)[i] != 0 && std::ranges::count(callee.captures, name, &Capture::name) > 0)
+            frame_.bind_name(
+                name, offset(frame_.named(name, loop::kPointer), frame_.evaluate(turn * (*strides)[i])));
+        }
+        call(callee, *steps[0].as<plan::Call>());
+      });
+      if (has_block_) barrier(frame_);
+    });
+    return count;
+  }
+
   void emit(const plan::Call& action, const Step& step) override {
-    call_kernel(action, step, [&](const Callee& callee) { callee.call_from(frame_); });
+    call_kernel(action, step, [&](const Callee& callee) { call(callee, action); });
     if (has_block_) barrier(frame_);
+  }
+
+  /// A kernel is given the thread's position anew. What it derives from that, it would otherwise share with
+  /// other kernels and other turns, in registers that all of them lack.
+  void call(const Callee& callee, const plan::Call& action) {
+    const std::string name = name_of(Position::Thread);
+    if (!has_block_) return void(callee.call_from(frame_));
+    const Reg thread = frame_.named(name);
+    const int threads = common_.program.plan().kernels[action.kernel].threads;
+    frame_.bind_name(name, b_.effect(loop::Opcode::Position, loop::kIndex, {},
+                                     {static_cast<int>(Position::Thread), threads}));
+    callee.call_from(frame_);
+    frame_.bind_name(name, thread);
   }
 
   void emit(const plan::Stage& action, const Step& step) override {
@@ -93,10 +150,11 @@ class DeviceSteps : public StepEmitter {
   Reg cancel_flag() override { return {}; }
 
   bool fill_part(Frame& part, const plan::Block& block) override {
-    DeviceSteps(common_, part, has_block_).emit_block(block);
+    DeviceSteps(common_, part, addresses_, has_block_).emit_block(block);
     return false;
   }
 
+  DeviceAddresses& addresses_;
   bool has_block_;              ///< All of a block's threads come here, and must keep in step.
   bool divides_turns_ = false;  ///< The next loop is the launch's own.
   Reg team_;
@@ -110,7 +168,7 @@ Callee lower_launch(const plan::Entry& entry, const Step& launch, const plan::Le
   Common common{entry, program, addresses, {.sizes = leaves.sizes}};
   Frame frame(addresses.locator(), false);
   program.suit(frame);
-  return DeviceSteps(common, frame, !launch.as<plan::Launch>()->has_lone_threads()).launch(launch, addresses);
+  return DeviceSteps(common, frame, addresses, !launch.as<plan::Launch>()->has_lone_threads()).launch(launch);
 }
 
 }  // namespace ferrule::lower::device

@@ -1,223 +1,188 @@
-// Products and convolutions in register tiles. A tile that hangs over the edge reads the last row or column
-// again, and stores nothing there.
-#include <array>
-
-#include "lower/device/kernels.hpp"
+// Products whose threads read their operands where those lie.
+#include "lower/device/register_tile.hpp"
+#include "lower/totals.hpp"
+#include "plan/device/register_tiles.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::lower::device {
 namespace {
 
-/// For the left operand and its rows, and for the right one and its columns.
-template <class Item>
-using Sides = std::array<Item, 2>;
-
-/// One thread's tile, at one position of the batch.
-class Tile {
+/// Takes terms into one tile.
+class Summer {
  public:
-  Tile(Elements& elements, const plan::Kernel& kernel, const plan::ThreadProduct& loops, const Index& batch)
-      : elements_(elements),
-        frame_(elements.frame()),
-        b_(frame_.builder()),
-        kernel_(kernel),
-        loops_(loops),
-        node_(*kernel.work.anchors[0]),
-        axes_{loops.rows, loops.columns},
-        batch_(with({}, loops.batch, batch)),
-        zero_(b_.number({register_type(node_.types[0].element)}, 0)) {
-    for (int i = 0; i < loops.height * loops.width; ++i) totals_.push_back(b_.variable(zero_));
+  Summer(Frame& frame, const plan::Kernel& kernel, const plan::ThreadProduct& loops, const RegisterTile& tile)
+      : frame_(frame), b_(frame.builder()), loops_(loops), tile_(tile) {
+    const ir::Node& node = *kernel.work.anchors[0];
+    operands_ = {node.operands[0], loops.run > 1 ? plan::device::lines_of(node) : node.operands[1]};
+    read_[0] = map_each(tile.own(0), [&](const Size& row) {
+      return loops.readable_rows > 0 ? Index{at_most(frame, row, loops.readable_rows - 1)}
+                                     : tile.inside(0, row);
+    });
+    for (int j = 0; j < loops.width; j += loops.run) {
+      if (loops.run == 1) {
+        read_[1].push_back(tile.inside(1, tile.own(1)[j]));
+        continue;
+      }
+      const Size run =
+          at_most(frame, floor_div(tile.own(1)[j], loops.run), ceil_div(tile.count(1), loops.run) - 1);
+      for (int k = 0; k < loops.run; ++k) read_[1].push_back({run * loops.run + k});
+    }
   }
 
-  /// Its columns lie apart, so that neighbouring threads read neighbouring ones.
-  void directly(const Size& down, const Size& across) {
-    for (int i = 0; i < loops_.height; ++i) own_[0].push_back(down * loops_.height + i);
-    for (int j = 0; j < loops_.width; ++j) own_[1].push_back(across + j * ceil_div(count(1), loops_.width));
-    Sides<std::vector<Index>> read;
-    for (const int side : {0, 1})
-      read[side] = map_each(own_[side], [&](const Size& at) { return inside(side, at); });
-    const auto take = [&](const Index& term) {
-      const auto factors = [&](int side) {
-        return map_each(read[side], [&](const Index& at) { return factor(side, at, term); });
-      };
-      add_products({factors(0), factors(1)});
-    };
+  void take_all() const {
+    if (loops_.lead > 0) return take_with_lead(loops_.summed[0].extent.constant());
     const ir::Shape terms = extents_of(loops_.summed);
     frame_.shared_loop(subrange(terms, 0, terms.size() - 1), [&](const Index& outer) {
-      const int step = loops_.unrolled;
-      const Size turns = floor_div(terms.back(), step);
-      frame_.loop(turns, [&](const Size& turn) {
-        for (int k = 0; k < step; ++k) take(joined(outer, {turn * step + k}));
+      in_turns(terms.back(), [&](const Size& last) {
+        const Index term = joined(outer, {last});
+        tile_.add_products({factors(0, term), factors(1, term)});
       });
-      frame_.loop(terms.back() - turns * step,
-                  [&](const Size& k) { take(joined(outer, {turns * step + k})); });
     });
-    finish();
-  }
-
-  /// While the block multiplies one slab of terms, its threads are already fetching the next.
-  void through_shared_memory(const Sides<Size>& corner) {
-    const plan::ThreadProduct::Staging& staging = *loops_.staging;
-    const Size thread = thread_of(frame_, kernel_);
-    const Sides<int> extents{staging.down * loops_.height, staging.across * loops_.width};
-    const Sides<Index> places{
-        runs(frame_.name(frame_.evaluate(floor_div(thread, staging.across)), staging.down - 1), staging.down,
-             loops_.height),
-        runs(frame_.name(frame_.evaluate(floor_mod(thread, staging.across)), staging.across - 1),
-             staging.across, loops_.width)};
-    const auto shared = [&](int side, const Size& term, const Size& place) {
-      return in_scratch(frame_, kernel_, side, term * (extents[side] + staging.padding) + place);
-    };
-    std::vector<Fetch> fetches;
-    for (const int side : {0, 1}) {
-      own_[side] = map_each(places[side], [&](const Size& place) { return corner[side] + place; });
-      for (int first = 0; first < staging.depth * extents[side]; first += kernel_.workers) {
-        Index at = staging.along_terms[side]
-                       ? plan::unflatten(thread + first, {extents[side], staging.depth})
-                       : plan::unflatten(thread + first, {staging.depth, extents[side]});
-        if (staging.along_terms[side]) std::swap(at[0], at[1]);
-        fetches.push_back({side, at[0], inside(side, corner[side] + at[1]), shared(side, at[0], at[1]),
-                           b_.variable(zero_)});
-      }
-    }
-    const Size slabs = ceil_div(count_of(loops_.summed), staging.depth);
-    where(frame_, frame_.is_not_negative(slabs - 1), [&] { fetch(fetches, 0); });
-    frame_.loop(slabs, [&](const Size& slab) {
-      for (const Fetch& each : fetches) b_.store(b_.get(each.held), each.place);
-      barrier(frame_);
-      fetch(fetches, frame_.name(frame_.evaluate(min(slab + 1, slabs - 1)), slabs - 1));
-      for (int term = 0; term < staging.depth; ++term) {
-        const auto factors = [&](int side) {
-          return map_each(places[side], [&](const Size& place) {
-            return b_.load(zero_.type(), shared(side, term, place));
-          });
-        };
-        add_products({factors(0), factors(1)});
-      }
-      barrier(frame_);
-    });
-    finish();
-  }
-
- private:
-  /// An element of each slab that this thread brings into shared memory.
-  struct Fetch {
-    int side;
-    Size term;
-    Index own;
-    loop::Access place;
-    Reg held;
-  };
-
-  Size count(int side) const { return count_of(axes_[side]); }
-
-  /// Along one side of the block's tile, the places of one of `threads` threads.
-  Index runs(const Size& thread, int threads, int length) const {
-    const int run = std::min(loops_.staging->run, length);
-    return map_each(ir::axis_range(0, length),
-                    [&](int i) { return (thread + i / run * threads) * run + i % run; });
-  }
-
-  Index index_among(const plan::LoopAxes& axes, const Size& position) {
-    if (axes.size() == 1) return {position};
-    return frame_.index_at(frame_.name(frame_.evaluate(position), count_of(axes) - 1), extents_of(axes));
-  }
-
-  Index inside(int side, const Size& position) {
-    const Size last = count(side) - 1;
-    return index_among(axes_[side], provably_at_most(position, last)
-                                        ? position
-                                        : frame_.name(frame_.evaluate(min(position, last)), last));
-  }
-
-  /// Into the space, and then into the terms.
-  Index index_at(const Sides<Index>& own, const Index& term) const {
-    return ir::substitute(kernel_.index,
-                          with(with(with(batch_, axes_[0], own[0]), axes_[1], own[1]), loops_.summed, term));
-  }
-
-  Reg factor(int side, const Index& own, const Index& term) {
-    Sides<Index> both{Index(axes_[0].size()), Index(axes_[1].size())};
-    both[side] = own;
-    const Index index = index_at(both, term);
-    const size_t rank = node_.types[0].rank();
-    const Index own_index = plan::term_index(node_, side, subrange(index, 0, rank), subrange(index, rank));
-    return convert(elements_.at(node_.operands[side], own_index), zero_.element());
   }
 
   /// Terms past the last are zeros in both operands.
-  void fetch(const std::vector<Fetch>& fetches, const Size& slab) {
-    const Size last = count_of(loops_.summed) - 1;
-    const bool is_whole = floor_mod(last + 1, loops_.staging->depth) == 0;
-    for (const Fetch& each : fetches) {
-      const Size term = slab * loops_.staging->depth + each.term;
-      const Size read = is_whole ? term : frame_.name(frame_.evaluate(min(term, last)), last);
-      const Reg element = factor(each.side, each.own, index_among(loops_.summed, read));
-      const Reg exists = is_whole ? Reg{} : frame_.is_not_negative(last - term);
-      b_.set(each.held, exists ? select(exists, element, zero_) : element);
-    }
+  void take_share(const Size& share) const {
+    const Size last = loops_.summed[0].extent - 1;
+    in_turns(loops_.share, [&](const Size& k) {
+      const Size term = share * loops_.share + k;
+      const Reg exists = frame_.is_not_negative(last - term);
+      const auto or_zero = [&](Reg x) { return exists ? select(exists, x, tile_.zero()) : x; };
+      const Index read{at_most(frame_, term, last)};
+      tile_.add_products({map_each(factors(0, read), or_zero), map_each(factors(1, read), or_zero)});
+    });
   }
 
-  void add_products(const Sides<Regs>& factors) {
-    auto total = totals_.begin();
-    for (const Reg left : factors[0]) {
-      for (const Reg right : factors[1]) {
-        b_.set(*total, multiply_add(left, right, b_.get(*total)));
-        ++total;
-      }
-    }
+ private:
+  Regs factors(int side, const Index& term) const {
+    return map_each(read_[side],
+                    [&](const Index& at) { return tile_.factor(side, operands_[side], at, term); });
   }
 
-  void where_inside(int side, int i, const Visit& visit) {
-    const Size& position = own_[side][i];
-    where(frame_, frame_.is_not_negative(count(side) - 1 - position),
-          [&] { visit(index_among(axes_[side], position)); });
+  void in_turns(const Size& count, const std::function<void(const Size&)>& take) const {
+    const int step = loops_.unrolled;
+    const Size turns = floor_div(count, step);
+    frame_.loop(turns, [&](const Size& turn) {
+      for (int k = 0; k < step; ++k) take(turn * step + k);
+    });
+    frame_.loop(count - turns * step, [&](const Size& k) { take(turns * step + k); });
   }
 
-  void finish() {
-    for (int i = 0; i < loops_.height; ++i) {
-      where_inside(0, i, [&](const Index& row) {
-        for (int j = 0; j < loops_.width; ++j) {
-          where_inside(1, j, [&](const Index& column) {
-            const Index index =
-                subrange(index_at({row, column}, Index(loops_.summed.size())), 0, node_.types[0].rank());
-            finish_sites(elements_, kernel_.work, kernel_.outputs,
-                         {{index, {}, {b_.get(totals_[i * loops_.width + j])}}});
-          });
-        }
+  /// The last few terms, after which there is nothing to fetch, are written out.
+  void take_with_lead(int64_t count) const {
+    std::vector<Regs> held;
+    held.reserve(loops_.lead);
+    for (int k = 0; k < loops_.lead; ++k)
+      held.push_back(map_each(factors(1, {k}), [&](Reg x) { return b_.variable(x); }));
+    const auto take = [&](const Size& first, int64_t k, bool fetches) {
+      const Regs& place = held[k % loops_.lead];
+      tile_.add_products({factors(0, {first + k}), read(place)});
+      const Regs next = fetches ? factors(1, {first + k + loops_.lead}) : Regs{};
+      for (size_t j = 0; j < next.size(); ++j) b_.set(place[j], next[j]);
+    };
+    const int64_t rest = (count - loops_.lead) % loops_.unrolled + loops_.lead;
+    frame_.loop((count - rest) / loops_.unrolled, [&](const Size& turn) {
+      for (int k = 0; k < loops_.unrolled; ++k) take(turn * loops_.unrolled, k, true);
+    });
+    for (int64_t k = 0; k < rest; ++k) take(count - rest, k, k + loops_.lead < rest);
+  }
+
+  Frame& frame_;
+  loop::Builder& b_;
+  const plan::ThreadProduct& loops_;
+  const RegisterTile& tile_;
+  Sides<ir::Value> operands_;
+  Sides<std::vector<Index>> read_;
+};
+
+class Product {
+ public:
+  Product(Elements& elements, const plan::Kernel& kernel, const plan::ThreadProduct& loops)
+      : elements_(elements),
+        frame_(elements.frame()),
+        kernel_(kernel),
+        loops_(loops),
+        down_(ceil_div(loops.readable_rows > 0 ? loops.readable_rows : count_of(loops.rows), loops.height)),
+        across_(ceil_div(count_of(loops.columns), loops.width)),
+        tiles_(joined(extents_of(loops.batch),
+                      loops.are_rows_adjacent ? ir::Shape{across_, down_} : ir::Shape{down_, across_})) {}
+
+  void tile_by_tile() const {
+    for_each_thread(frame_, kernel_.workers, tiles_, [&](const Index& at) { summed_tile(at).finish(); });
+  }
+
+  /// A thread with no tile repeats the last one, and so comes to the barrier by the same way.
+  void all_at_once() const {
+    const Size thread = thread_of(frame_, kernel_);
+    const Size last = element_count(tiles_) - 1;
+    summed_tile(frame_.index_at(at_most(frame_, thread, last), tiles_))
+        .finish_last(frame_.is_not_negative(last - thread));
+  }
+
+  void in_shares() const {
+    loop::Builder& b = frame_.builder();
+    const Size shares = ceil_div(count_of(loops_.summed), loops_.share);
+    const ir::Shape batch = extents_of(loops_.batch);
+    const ir::Shape places =
+        joined(joined({shares}, batch), {count_of(loops_.rows), count_of(loops_.columns)});
+    for_each_thread(frame_, kernel_.workers, joined({shares}, tiles_), [&](const Index& at) {
+      const RegisterTile tile = tile_at(subrange(at, 1));
+      Summer(frame_, kernel_, loops_, tile).take_share(at[0]);
+      tile.for_each_total([&](const Sides<Size>& place, Reg total) {
+        const Index index = joined(subrange(at, 0, 1 + batch.size()), {place[0], place[1]});
+        b.store(total, in_scratch(frame_, kernel_, 0, plan::flatten(index, places)));
       });
-    }
+    });
+    barrier(frame_);
+    const plan::LoopAxes axes = joined(joined(loops_.batch, loops_.rows), loops_.columns);
+    const Size count = count_of(axes);
+    for_each_thread(frame_, kernel_.workers, {count}, [&](const Index& position) {
+      const loop::Type type{register_type(kernel_.work.anchors[0]->types[0].element)};
+      const auto share = [&](int64_t i) {
+        return b.load(type, in_scratch(frame_, kernel_, 0, i * count + position[0]));
+      };
+      Reg total = share(0);
+      for (int64_t i = 1; i < shares.constant(); ++i) total = apply(ir::BinaryOp::Add, total, share(i));
+      const Index index =
+          ir::substitute(kernel_.index, with({}, axes, frame_.index_at(position[0], extents_of(axes))));
+      finish_sites(elements_, kernel_.work, kernel_.outputs,
+                   {{subrange(index, 0, kernel_.work.space().size()), {}, {total}}});
+    });
+  }
+
+ private:
+  /// Along the side on which threads are neighbours, its places lie apart, so that those read neighbours.
+  RegisterTile tile_at(const Index& at) const {
+    const size_t rank = loops_.batch.size();
+    const bool rows_first = loops_.are_rows_adjacent;
+    return {elements_,
+            kernel_,
+            loops_,
+            at,
+            {runs_of(at[rank + (rows_first ? 1 : 0)], down_, loops_.height, rows_first ? 1 : loops_.height),
+             runs_of(at[rank + (rows_first ? 0 : 1)], across_, loops_.width, loops_.run)}};
+  }
+
+  RegisterTile summed_tile(const Index& at) const {
+    RegisterTile tile = tile_at(at);
+    Summer(frame_, kernel_, loops_, tile).take_all();
+    return tile;
   }
 
   Elements& elements_;
   Frame& frame_;
-  loop::Builder& b_;
   const plan::Kernel& kernel_;
   const plan::ThreadProduct& loops_;
-  const ir::Node& node_;
-  Sides<plan::LoopAxes> axes_;
-  ir::SizeBindings batch_;
-  Reg zero_;
-  Sides<Index> own_;  ///< Its rows and columns.
-  Regs totals_;
+  Size down_;  ///< The tiles along the rows, and along the columns.
+  Size across_;
+  ir::Shape tiles_;  ///< In the order of their threads.
 };
 
 }  // namespace
 
 void emit(Elements& elements, const plan::Kernel& kernel, const plan::ThreadProduct& loops) {
-  const int height = loops.height * (loops.staging ? loops.staging->down : 1);
-  const int width = loops.width * (loops.staging ? loops.staging->across : 1);
-  const size_t rank = loops.batch.size();
-  const ir::Shape tiles = joined(extents_of(loops.batch), {ceil_div(count_of(loops.rows), height),
-                                                           ceil_div(count_of(loops.columns), width)});
-  if (loops.staging) {
-    for_each_block(elements.frame(), tiles, [&](const Index& at) {
-      Tile(elements, kernel, loops, at).through_shared_memory({at[rank] * height, at[rank + 1] * width});
-    });
-  } else {
-    for_each_thread(elements.frame(), kernel.workers, tiles, [&](const Index& at) {
-      Tile(elements, kernel, loops, at).directly(at[rank], at[rank + 1]);
-    });
-  }
+  if (loops.staging) return emit_staged(elements, kernel, loops, *loops.staging);
+  const Product product(elements, kernel, loops);
+  kernel.stores_last ? product.all_at_once() : loops.share > 0 ? product.in_shares() : product.tile_by_tile();
 }
 
 }  // namespace ferrule::lower::device

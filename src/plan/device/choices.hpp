@@ -1,9 +1,6 @@
 // Chooses how a GPU runs a kernel, a chain of groups, or a loop over rows.
 #pragma once
 
-#include <span>
-
-#include "plan/group.hpp"
 #include "plan/kernel.hpp"
 #include "plan/options.hpp"
 
@@ -23,12 +20,5 @@ int64_t likely(const Size& size);
 bool is_small(const Work& work);
 /// True if a turn of this loop over rows is too little work for a block.
 bool suits_one_thread(const ir::Region& body);
-
-/// Whether a block can make a tile of the group's rows, each of which has this type.
-bool suits_stage(const Group& group, const ir::Type& row, const target::Gpu& gpu);
-/// The shape that a value's row has room for in a tile. Its lines begin where a wide load can.
-ir::Shape padded_row(const ir::Type& row);
-/// For a chain whose rows are the positions along `depth` axes; 0 if it is better run whole.
-int64_t rows_in_tile(std::span<const Group> chain, int depth, const target::Gpu& gpu);
 
 }  // namespace ferrule::plan::device

@@ -116,7 +116,7 @@ class Gatherer {
     if (const auto* stage = step.as<Stage>()) {
       const RowTile& tile = stage->tile;
       const Size tiles = element_count(tile.fixed) * ceil_div(element_count(tile.tiled), tile.rows);
-      return wrapped({Form::Blocks, gpu_.block_threads, min(tiles, kMostBlocks)}, {std::move(step)});
+      return wrapped({Form::Blocks, stage->team, min(tiles, kMostBlocks)}, {std::move(step)});
     }
     const auto* loop = step.as<Repeat>();
     if (loop && loop->team > 0 && can_be_launched(step) && writes_own_rows(step)) {
@@ -147,6 +147,9 @@ class Gatherer {
     std::set<int> arrays;
     add_arrays(entry_, whole, arrays);
     whole.code += static_cast<double>(kOtherArguments + arrays.size());
+    if (!launch.has_many_teams()) launch.resident_blocks = 1;
+    if (launch.form == Form::Blocks && launch.block_threads == kLayerThreads)
+      launch.resident_blocks = kResidentLayerBlocks;
     if (!launch.has_lone_threads()) share_decisions(whole.blocks[0]);
     if (options_.profiles) {
       int count = 0;

@@ -43,8 +43,18 @@ struct ThreadProduct {
   LoopAxes summed;
   int height = 1;
   int width = 1;
-  int unrolled = 1;  ///< Without staging, the terms in a turn.
   std::optional<Staging> staging;
+
+  // Without staging.
+
+  int run = 1;  ///< A thread's columns come in runs of this length, which one load can fetch.
+  bool are_rows_adjacent = false;  ///< Neighbouring threads take neighbouring rows, and not columns.
+  int unrolled = 1;                ///< The terms in a turn.
+  int lead = 0;                    ///< The right operand is fetched so many terms before its use.
+  /// If not 0, the left operand's buffer has room for so many rows. A tile reads them whether they exist or
+  /// not, so that its addresses lie fixed distances apart and share a register.
+  int64_t readable_rows = 0;
+  int64_t share = 0;  ///< If not 0, a thread sums only so many terms, and the shares meet in shared memory.
 };
 
 /// Threads divide those axes of the updates along which no two windows meet, and run through the rest in

@@ -1,9 +1,10 @@
 // Products and convolutions on a GPU.
 #include <bit>
-#include <cmath>
 
 #include "plan/device/choices.hpp"
+#include "plan/device/register_tiles.hpp"
 #include "plan/device/tuning.hpp"
+#include "support/error.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::plan::device {
@@ -60,32 +61,64 @@ void stage_operands(Kernel& kernel, ThreadProduct& p, const Survey& survey, cons
   p.staging = staging;
 }
 
-/// The one with which the team's busiest thread is done soonest.
-void choose_tile(Kernel& kernel, ThreadProduct& p, const target::Gpu& gpu, int bytes) {
-  const auto tiles = [&](int height, int width) {
-    return count_of(p.batch) * ceil_div(count_of(p.rows), height) * ceil_div(count_of(p.columns), width);
-  };
-  const bool has_one_block = kernel.tile || is_small(kernel.work) || kernel.workers == 1;
-  const int64_t team = has_one_block ? kernel.workers : kBusyThreads;
-  double soonest = INFINITY;
-  for (const int height : {1, 2, 4, 8}) {
-    for (int width = 1;
-         width <= kWidestTile && height * width * bytes <= std::min(gpu.tile_bytes, kLargestPlainTile);
-         ++width) {
-      const double time = static_cast<double>(ceil_div(likely(tiles(height, width)), team)) *
-                          (height * width + kRowLoadCost * height + kColumnLoadCost * width);
-      if (time >= soonest) continue;
-      soonest = time;
-      p.height = height;
-      p.width = width;
-    }
+/// False if the left operand lies in a tile's own buffer, whose addresses are the same for all tiles.
+bool has_far_rows(const RowTile& tile, const ThreadProduct& p, const Survey& survey) {
+  return std::ranges::any_of(survey.loads, [&](const Size& address) {
+    return !tile.quanta().is_constant() && address.mentions(tile.quanta()) &&
+           address.mentions(p.summed.back().variable);
+  });
+}
+
+void choose_tiles(Kernel& kernel, ThreadProduct& p, const Survey& survey, const target::Gpu& gpu,
+                  const Options& options) {
+  const bool has_one_team = kernel.tile || is_small(kernel.work) || kernel.workers == 1;
+  const bool has_block = has_one_team && kernel.workers > 1;
+  const Size totals = count_of(p.batch) * count_of(p.rows) * count_of(p.columns);
+  const Size terms = count_of(p.summed);
+  const bool has_plain_sum = p.summed.size() == 1 && terms.is_constant();
+  ProductShape shape = shape_of(kernel.work, gpu);
+  shape.batch = likely(count_of(p.batch));
+  shape.rows = likely(count_of(p.rows));
+  shape.columns = likely(count_of(p.columns));
+  shape.terms = likely(terms);
+  if (!has_block || p.columns.size() != 1 || lies_along_terms(survey, p.columns, p.rows, p.summed) ||
+      !std::ranges::all_of(kernel.index, [&](const Size& at) {
+        return at == p.columns[0].variable || !at.mentions(p.columns[0].variable);
+      }))
+    shape.run = 1;
+  if (!kernel.tile || kernel.workers > kLayerThreads)
+    shape.most_totals = std::min(shape.most_totals, kLargestPlainTile / shape.bytes);
+  const bool may_share = has_block && has_plain_sum && !options.is_reproducible &&
+                         shape.terms >= kTermsWorthSharing && provably_at_most(totals, likely(totals));
+  const RegisterTiles tiles = fastest_tiles(shape, has_one_team ? kernel.workers : kBusyThreads,
+                                            kernel.stores_last ? Turns::One
+                                            : may_share        ? Turns::Shared
+                                                               : Turns::Any);
+  p.height = tiles.height;
+  p.width = tiles.width;
+  if (p.width % shape.run == 0) p.run = shape.run;
+  p.are_rows_adjacent = kernel.tile && !has_far_rows(*kernel.tile, p, survey);
+  p.unrolled = kTermsInTurn;
+  const auto left = kernel.leaves.places.find(kernel.work.anchors[0]->operands[0]);
+  if (kernel.stores_last && left != kernel.leaves.places.end() &&
+      left->second.buffer == kernel.outputs[0].buffer && count_of(p.rows) == kernel.tile->count())
+    p.readable_rows = kernel.tile->rows;
+  if (tiles.shares > 1) {
+    p.share = round_up(ceil_div(shape.terms, tiles.shares), kTermsInTurn);
+    kernel.add_scratch(ceil_div(shape.terms, p.share) * likely(totals) * shape.bytes);
+    p.unrolled = static_cast<int>(std::min<int64_t>(p.share, 2 * kLoadsInTurn));
+  } else if (p.are_rows_adjacent && has_plain_sum && p.height * p.width >= kTotalsWorthLead &&
+             shape.terms >= 4 * kTermsInTurn) {
+    static_assert(kTermsInTurn % kLead == 0);
+    p.lead = kLead;
+  } else if (has_block && likely(p.summed.back().extent) >= 2 * kLoadsInTurn) {
+    // A small tile has little to do while it waits for a load, so it asks for many at once.
+    p.unrolled = std::max<int>(kTermsInTurn, kLoadsInTurn / std::bit_ceil<unsigned>(p.height * p.width));
   }
-  // A small tile has little to do while it waits for a load, so it asks for many at once.
-  const bool waits =
-      has_one_block && kernel.workers > 1 && likely(p.summed.back().extent) >= 2 * kLoadsInTurn;
-  p.unrolled = waits ? std::max<int>(kTermsInTurn, kLoadsInTurn / std::bit_ceil<unsigned>(p.height * p.width))
-                     : kTermsInTurn;
-  kernel.busy_threads = tiles(p.height, p.width);
+  kernel.busy_threads =
+      count_of(p.batch) * ceil_div(count_of(p.rows), p.height) * ceil_div(count_of(p.columns), p.width);
+  if (p.share > 0) kernel.busy_threads = kernel.workers;
+  FERRULE_CHECK(!kernel.stores_last || provably_at_most(kernel.busy_threads, kernel.workers));
 }
 
 }  // namespace
@@ -105,7 +138,7 @@ bool choose_product(Kernel& kernel, const target::Gpu& gpu, const Options& optio
   const int64_t totals = likely(count_of(p.batch)) * rows * columns;
   const bool has_idle_threads =
       !kernel.tile && terms > kernel.workers && totals < kBusyThreads && totals < 4 * terms;
-  if (!options.is_reproducible && kernel.workers > 1 &&
+  if (!options.is_reproducible && kernel.workers > 1 && !kernel.stores_last &&
       ((is_matrix_vector && terms > kWarp) || has_idle_threads))
     return false;
   const int bytes = std::max(byte_width(kernel.work.anchors[0]->types[0].element), 4);
@@ -113,7 +146,7 @@ bool choose_product(Kernel& kernel, const target::Gpu& gpu, const Options& optio
       std::min(rows, columns) >= kShortestStagedSide) {
     stage_operands(kernel, p, survey, gpu, bytes);
   } else {
-    choose_tile(kernel, p, gpu, bytes);
+    choose_tiles(kernel, p, survey, gpu, options);
   }
   kernel.index = domain.index();
   kernel.locality = survey.locality;

@@ -1,5 +1,5 @@
-// The thresholds for GPUs, each with its reason. They follow from published figures of such machines, and
-// none has been tuned on one.
+// The thresholds for GPUs, each with its reason. Those of stages and of unstaged products were tuned on an
+// H100; the others follow from published figures.
 #pragma once
 
 #include <cstddef>
@@ -49,6 +49,13 @@ constexpr int64_t kFewestRowsThatFit = 3;
 /// A tile has about so many elements in its longest value, and at least so many rows, if they fit.
 constexpr int64_t kTileElements = 8192;
 constexpr int64_t kRowsThatShareWeights = 16;
+/// A chain with such a layer is shaped to suit its products: few threads, which each have a large tile.
+constexpr int64_t kWeightsWorthTiles = 1024;
+constexpr int kLayerThreads = 128;
+/// Fewer such blocks cannot fill one another's waits, and more leave too few registers for a tile.
+constexpr int kResidentLayerBlocks = 3;
+/// In multiply-adds, bringing a weight from the second-level cache, once for each tile of rows.
+constexpr double kWeightFetchCost = 2;
 /// Of shared memory, what a tile leaves for its reductions.
 constexpr int64_t kScratchBytes = 2048;
 
@@ -69,11 +76,21 @@ constexpr int kStagedBytes = 32;
 /// One load from shared memory can fetch so many bytes.
 constexpr int kRunBytes = 16;
 /// Of a tile whose operands are not staged. It has an address for each row and column.
-constexpr int kWidestTile = 6;
+constexpr int kLongestTileSide = 8;
+/// In bytes, where a block has more than kLayerThreads to find registers for.
 constexpr int kLargestPlainTile = 96;
-/// In multiply-adds, a term's load for a row, which a warp shares, and for a column.
+/// In multiply-adds, a term's load for a row, which a warp shares, and for a column, alone or in a run.
 constexpr double kRowLoadCost = 1;
 constexpr double kColumnLoadCost = 3;
+constexpr double kRunLoadCost = 1.5;
+/// Likewise, for threads that share a sum: waiting for one another, and adding one share.
+constexpr double kBarrierCost = 100;
+constexpr double kShareCost = 4;
+constexpr int64_t kTermsWorthSharing = 64;
+constexpr int64_t kFewestTermsInShare = 8;
+/// A tile of so many totals fetches its weights so many terms ahead. A longer lead takes too many registers.
+constexpr int kTotalsWorthLead = 16;
+constexpr int kLead = 2;
 /// The terms in a turn of such a tile's loop, and what it takes to hide the latency of the second-level
 /// cache.
 constexpr int kTermsInTurn = 4;

@@ -1,0 +1,74 @@
+#include "plan/device/register_tiles.hpp"
+
+#include <cmath>
+
+#include "ir/residents.hpp"
+#include "plan/device/tuning.hpp"
+#include "support/utility.hpp"
+#include "target/cost.hpp"
+
+namespace ferrule::plan::device {
+namespace {
+
+/// Of what follows the sum, for one element.
+target::Cost finishing_cost(const Work& work) {
+  std::unordered_map<const ir::Node*, bool> follows{{work.anchors[0], true}};
+  target::Cost cost = 1;
+  const std::function<bool(const ir::Node*)> visit = [&](const ir::Node* node) {
+    if (node == nullptr || node->id < work.anchors[0]->id) return false;
+    if (const auto known = follows.find(node); known != follows.end()) return known->second;
+    bool does = false;
+    for (const ir::Value operand : node->operands) does |= visit(operand.node);
+    if (does) cost += target::cost_of(*node);
+    return follows[node] = does;
+  };
+  for (const ir::Value result : work.results) visit(result.node);
+  return cost;
+}
+
+}  // namespace
+
+ir::Value lines_of(const ir::Node& product) {
+  const ir::Value right = product.operands[1];
+  const auto* part = right.as<ir::Slice>();
+  const bool is_beginning =
+      part && part->starts == ir::Shape(right.rank()) && part->strides == Dims(right.rank(), 1);
+  return is_beginning ? right.node->operands[0] : right;
+}
+
+ProductShape shape_of(const Work& product, const target::Gpu& gpu) {
+  const ir::Node& node = *product.anchors[0];
+  const ir::Dot& op = *product.product();
+  ProductShape shape{.bytes = std::max(byte_width(node.types[0].element), 4)};
+  const ir::Value lines = lines_of(node);
+  const int run = kRunBytes / shape.bytes;
+  const ir::Axes free = ir::other_axes(lines.rank(), joined(op.right_batch, op.right_contracted));
+  if (free == ir::Axes{lines.rank() - 1} && lines.shape().back().is_constant() &&
+      lines.shape().back().constant() % run == 0)
+    shape.run = run;
+  shape.most_totals =
+      std::clamp(static_cast<int>(kMostFinishing / finishing_cost(product)), 1, gpu.tile_bytes / shape.bytes);
+  return shape;
+}
+
+RegisterTiles fastest_tiles(const ProductShape& shape, int64_t team, Turns turns) {
+  RegisterTiles best{.time = INFINITY};
+  for (int height = 1; height <= kLongestTileSide; ++height) {
+    for (int width = 1; width <= kLongestTileSide && height * width <= shape.most_totals; ++width) {
+      const int64_t count = shape.batch * ceil_div(shape.rows, height) * ceil_div(shape.columns, width);
+      RegisterTiles tiles{height, width, 1, ceil_div(count, team)};
+      if (turns == Turns::Shared && height * width * shape.bytes <= kRunBytes)
+        tiles.shares =
+            static_cast<int>(std::max<int64_t>(std::min(team / count, shape.terms / kFewestTermsInShare), 1));
+      const bool has_runs = shape.run > 1 && width % shape.run == 0;
+      const double term =
+          height * width + kRowLoadCost * height + (has_runs ? kRunLoadCost : kColumnLoadCost) * width;
+      tiles.time = static_cast<double>(tiles.turns * ceil_div(shape.terms, tiles.shares)) * term;
+      if (tiles.shares > 1) tiles.time += kBarrierCost + kShareCost * tiles.shares;
+      if (tiles.time < best.time && (turns != Turns::One || tiles.turns == 1)) best = tiles;
+    }
+  }
+  return best;
+}
+
+}  // namespace ferrule::plan::device
