@@ -169,10 +169,12 @@ void StepEmitter::emit(const plan::While& action, const Step& step) {
 
 void StepEmitter::emit(const plan::Branch& action, const Step& step) {
   Reg choice;
-  if (common_.program.plan().is_for_gpu && !step.reads.empty()) {
+  if (const auto* size = std::get_if<Size>(&action.choice)) {
+    choice = frame_.evaluate(*size);
+  } else if (common_.program.plan().is_for_gpu && !step.reads.empty()) {
     choice = decision(step.reads[0]);
   } else {
-    reading(step, [&] { choice = scalars_.at(action.choice, {}); });
+    reading(step, [&] { choice = scalars_.at(std::get<ir::Value>(action.choice), {}); });
   }
   emit_cases(step.blocks, convert(choice, ElementType::I64), 0);
 }

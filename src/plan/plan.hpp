@@ -125,7 +125,7 @@ struct While {
 
 /// Its blocks are the cases.
 struct Branch {
-  ir::Value choice;
+  std::variant<ir::Value, Size> choice;  ///< A size chooses between two ways to do the same work.
 };
 
 /// Its block is a function of its own, which keeps each function small.

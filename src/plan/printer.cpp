@@ -137,8 +137,11 @@ class Printer {
                             state);
             },
             [&](const Branch& action) {
+              if (const auto* size = std::get_if<Size>(&action.choice))
+                return format("{} = branch on {}", names(step.writes), readable(*size));
               return format("{} = branch on {} ({})", names(step.writes),
-                            operations_of({.results = {action.choice}}, step.reads), names(step.reads));
+                            operations_of({.results = {std::get<ir::Value>(action.choice)}}, step.reads),
+                            names(step.reads));
             },
             [&](const Part&) { return std::string("in a function of its own"); },
             [&](const Launch& action) {

@@ -14,12 +14,13 @@ using tuning::kRowQuantum;
 
 class StagePlanner {
  public:
-  StagePlanner(Draft& draft, const Chain& chain, const std::vector<Group>& groups,
-               const std::unordered_map<ir::Value, Place>& lasting)
+  StagePlanner(Draft& draft, const RowTile& tile, std::span<const Group> groups,
+               const std::unordered_map<ir::Value, Place>& lasting, device::StageForm form = {})
       : draft_(draft),
-        groups_(std::span(groups).subspan(chain.first, chain.last - chain.first + 1)),
+        groups_(groups),
         lasting_(lasting),
-        stage_{{chain.fixed, chain.tiled, chain.tile_rows, chain.tile_rows}} {
+        stage_{.tile = tile, .team = form.threads},
+        form_(std::move(form)) {
     for (size_t i = 0; i < groups_.size(); ++i) {
       for (const Read& read : groups_[i].reads) last_uses_[read.value] = i;
     }
@@ -28,10 +29,7 @@ class StagePlanner {
   Step run() {
     if (draft_.options.threads > 1) share();
     const int outer_team = draft_.team;
-    if (const auto& gpu = draft_.target.gpu) {
-      form_ = device::stage_form(groups_, stage_.tile.fixed, stage_.tile.tiled, *gpu);
-      draft_.team = stage_.team = form_.threads;
-    }
+    if (draft_.target.gpu) draft_.team = stage_.team;
     const auto first_own_buffer = static_cast<int>(draft_.entry.buffers.size());
     Step step{stage_, &groups_[0].main_node(), {}, {}, {{}}, tuning::kCallCode};
     for (size_t i = 0; i < groups_.size(); ++i) {
@@ -137,7 +135,20 @@ class StagePlanner {
 
 Step plan_stage(Draft& draft, const Chain& chain, const std::vector<Group>& groups,
                 const std::unordered_map<ir::Value, Place>& lasting) {
-  return StagePlanner(draft, chain, groups, lasting).run();
+  const auto own = std::span(groups).subspan(chain.first, chain.last - chain.first + 1);
+  const auto tile_of = [&](int64_t rows) { return RowTile{chain.fixed, chain.tiled, rows, rows}; };
+  if (!draft.target.gpu) return StagePlanner(draft, tile_of(chain.tile_rows), own, lasting).run();
+  const device::StageForm form = device::stage_form(own, chain.fixed, chain.tiled, *draft.target.gpu);
+  Step stage = StagePlanner(draft, tile_of(form.rows), own, lasting, form).run();
+  if (form.is_worthwhile == 1) return stage;
+
+  for (const Group& group : own) {
+    for (const ir::Value value : group.written()) draft.leaves.places.erase(value);
+  }
+  Step by_rows = StagePlanner(draft, tile_of(1), own, lasting, {1, draft.target.gpu->block_threads}).run();
+  Step branch{Branch{form.is_worthwhile}, stage.node, {}, stage.writes, {}, tuning::kCallCode};
+  for (const Step* each : {&by_rows, &stage}) branch.blocks.push_back({{}, {*each}, each->writes});
+  return branch;
 }
 
 }  // namespace ferrule::plan

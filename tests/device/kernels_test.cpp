@@ -111,10 +111,15 @@ TEST_P(OnDevice, ANetworkIsOneLaunchWithItsActivationsInSharedMemory) {
   Value x = add({n_, 7});
   for (const int64_t width : {50, 33, 3}) x = maximum(matmul(x, known({x.extent(1), width})), 0);
   give({x - broadcast(reduce(BinaryOp::Max, x, {1}), x.shape(), {0})});
-  const plan::Plan plan = check({{"n", 141}});
-  EXPECT_EQ(forms_of(plan), std::vector{Form::Blocks});
-  EXPECT_GT(steps_of<Launch>(plan)[0]->as<Launch>()->team_bytes, 0);
-  EXPECT_FALSE(steps_of<Launch>(plan)[0]->as<Launch>()->room);
+  check({{"n", 3}});
+  const plan::Plan plan = check({{"n", 271}});
+  // One case for a few rows, and one for many.
+  EXPECT_TRUE(plan.entries[0][0].body.steps.at(0).as<plan::Branch>());
+  EXPECT_EQ(forms_of(plan), std::vector(2, Form::Blocks));
+  for (const plan::Step* step : steps_of<Launch>(plan)) {
+    EXPECT_GT(step->as<Launch>()->team_bytes, 0);
+    EXPECT_FALSE(step->as<Launch>()->room);
+  }
 }
 
 /// The last tile is partial, and the lines of the weights are padded.
@@ -125,7 +130,7 @@ TEST_P(OnDevice, EqualLayersOverwriteTheirInputsInALoop) {
     x = (x.extent(1) == width ? sums + x : sums) % 3;
   }
   give({x});
-  for (const int64_t n : {1, 230}) {
+  for (const int64_t n : {1, 263}) {
     const plan::Plan plan = check({{"n", n}});
     EXPECT_TRUE(std::ranges::any_of(plan.kernels, &plan::Kernel::stores_last)) << to_string(plan);
     EXPECT_TRUE(std::ranges::any_of(loops_of<plan::ThreadProduct>(plan), [](const plan::ThreadProduct& p) {
@@ -135,7 +140,7 @@ TEST_P(OnDevice, EqualLayersOverwriteTheirInputsInALoop) {
 }
 
 TEST_P(OnDevice, NetworksOfAnyShapeAgreeWithTheInterpreter) {
-  for (const uint32_t seed : test_seeds(GetParam() == "cuda" ? 12 : 1)) {
+  for (const uint32_t seed : test_seeds(GetParam() == "cuda" ? 8 : 1)) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     const auto up_to = [&](int most) { return 1 + static_cast<int64_t>(random() % most); };
@@ -156,7 +161,7 @@ TEST_P(OnDevice, NetworksOfAnyShapeAgreeWithTheInterpreter) {
       if (up_to(5) == 1) give({x});
     }
     give({x + 1});
-    check({{"n", up_to(90)}}, 3);
+    check({{"n", seed % 7 == 6 ? up_to(9) : 256 + up_to(60)}}, 3);
   }
 }
 

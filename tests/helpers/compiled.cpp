@@ -145,6 +145,19 @@ std::vector<Tensor> run(const Function& model, const std::vector<Tensor>& inputs
   return outputs;
 }
 
+/// A library finds the stand-in by its name, in place of any real driver. A real GPU's context is kept, as
+/// making one takes longer than most tests do.
+void load_cuda() {
+  const bool is_real = std::getenv("FERRULE_REAL_GPU") != nullptr;
+  void* driver = ::dlopen(is_real ? "libcuda.so.1" : FERRULE_CUDA_STAND_IN, RTLD_NOW);
+  FERRULE_CHECK(driver != nullptr);
+  if (!is_real) return;
+  void* context = nullptr;
+  FERRULE_CHECK(reinterpret_cast<int (*)(unsigned)>(::dlsym(driver, "cuInit"))(0) == 0);
+  FERRULE_CHECK(
+      reinterpret_cast<int (*)(void**, int)>(::dlsym(driver, "cuDevicePrimaryCtxRetain"))(&context, 0) == 0);
+}
+
 }  // namespace
 
 std::vector<std::string> runnable_targets() {
@@ -167,9 +180,7 @@ std::vector<uint32_t> test_seeds(uint32_t count) {
 }
 
 target::Target target_named(const std::string& name) {
-  // A library then finds it by its name, in place of any real driver.
-  if (name == "cuda" && std::getenv("FERRULE_REAL_GPU") == nullptr)
-    FERRULE_CHECK(::dlopen(FERRULE_CUDA_STAND_IN, RTLD_NOW) != nullptr);
+  if (name == "cuda") load_cuda();
   return name == "cuda" || name == "opencl" ? target::find_gpu(name) : target::find_target(name);
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "plan/device/choices.hpp"
+#include "plan/device/register_tiles.hpp"
 #include "plan/device/tuning.hpp"
 #include "plan/profile.hpp"
 #include "plan/tuning.hpp"
@@ -111,12 +112,24 @@ class Gatherer {
     return holds;
   }
 
+  /// It has only maps and plain layers.
+  bool is_plain_network(const Step& stage) const {
+    const std::vector<Step>& steps = stage.blocks[0].steps;
+    return std::ranges::all_of(steps, [&](const Step& step) {
+      const Kernel& kernel = kernels_[step.as<Call>()->kernel];
+      return kernel.work.anchors.empty() || (kernel.work.product() && is_plain_layer(kernel.work));
+    });
+  }
+
   Step alone(Step step) {
     if (step.as<Call>()) return launch_of({std::move(step)});
     if (const auto* stage = step.as<Stage>()) {
       const RowTile& tile = stage->tile;
       const Size tiles = element_count(tile.fixed) * ceil_div(element_count(tile.tiled), tile.rows);
-      return wrapped({Form::Blocks, stage->team, min(tiles, kMostBlocks)}, {std::move(step)});
+      Launch launch{Form::Blocks, stage->team, min(tiles, kMostBlocks)};
+      if (stage->team < gpu_.block_threads)
+        launch.resident_blocks = kResidentLayerBlocks - (is_plain_network(step) ? 0 : 1);
+      return wrapped(launch, {std::move(step)});
     }
     const auto* loop = step.as<Repeat>();
     if (loop && loop->team > 0 && can_be_launched(step) && writes_own_rows(step)) {
@@ -148,8 +161,6 @@ class Gatherer {
     add_arrays(entry_, whole, arrays);
     whole.code += static_cast<double>(kOtherArguments + arrays.size());
     if (!launch.has_many_teams()) launch.resident_blocks = 1;
-    if (launch.form == Form::Blocks && launch.block_threads == kLayerThreads)
-      launch.resident_blocks = kResidentLayerBlocks;
     if (!launch.has_lone_threads()) share_decisions(whole.blocks[0]);
     if (options_.profiles) {
       int count = 0;

@@ -86,8 +86,13 @@ void choose_tiles(Kernel& kernel, ThreadProduct& p, const Survey& survey, const 
         return at == p.columns[0].variable || !at.mentions(p.columns[0].variable);
       }))
     shape.run = 1;
+  p.are_rows_adjacent = kernel.tile && !has_far_rows(*kernel.tile, p, survey);
+  // Far rows each need an address.
+  if (kernel.tile && !p.are_rows_adjacent)
+    shape.most_totals = std::min(shape.most_totals, gpu.tile_bytes / shape.bytes / 2);
   if (!kernel.tile || kernel.workers > kLayerThreads)
     shape.most_totals = std::min(shape.most_totals, kLargestPlainTile / shape.bytes);
+  if (kernel.stores_last) shape.most_totals = gpu.tile_bytes / shape.bytes;  // The stage has weighed that.
   const bool may_share = has_block && has_plain_sum && !options.is_reproducible &&
                          shape.terms >= kTermsWorthSharing && provably_at_most(totals, likely(totals));
   const RegisterTiles tiles = fastest_tiles(shape, has_one_team ? kernel.workers : kBusyThreads,
@@ -97,7 +102,6 @@ void choose_tiles(Kernel& kernel, ThreadProduct& p, const Survey& survey, const 
   p.height = tiles.height;
   p.width = tiles.width;
   if (p.width % shape.run == 0) p.run = shape.run;
-  p.are_rows_adjacent = kernel.tile && !has_far_rows(*kernel.tile, p, survey);
   p.unrolled = kTermsInTurn;
   const auto left = kernel.leaves.places.find(kernel.work.anchors[0]->operands[0]);
   if (kernel.stores_last && left != kernel.leaves.places.end() &&
@@ -106,7 +110,8 @@ void choose_tiles(Kernel& kernel, ThreadProduct& p, const Survey& survey, const 
   if (tiles.shares > 1) {
     p.share = round_up(ceil_div(shape.terms, tiles.shares), kTermsInTurn);
     kernel.add_scratch(ceil_div(shape.terms, p.share) * likely(totals) * shape.bytes);
-    p.unrolled = static_cast<int>(std::min<int64_t>(p.share, 2 * kLoadsInTurn));
+    p.unrolled = static_cast<int>(
+        std::min<int64_t>(p.share, kernel.workers > kLayerThreads ? 2 * kLoadsInTurn : kLoadsInTurn / 4));
   } else if (p.are_rows_adjacent && has_plain_sum && p.height * p.width >= kTotalsWorthLead &&
              shape.terms >= 4 * kTermsInTurn) {
     static_assert(kTermsInTurn % kLead == 0);

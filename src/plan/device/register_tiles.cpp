@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "ir/residents.hpp"
 #include "plan/device/tuning.hpp"
 #include "support/utility.hpp"
 #include "target/cost.hpp"
@@ -10,20 +9,34 @@
 namespace ferrule::plan::device {
 namespace {
 
-/// Of what follows the sum, for one element.
-target::Cost finishing_cost(const Work& work) {
-  std::unordered_map<const ir::Node*, bool> follows{{work.anchors[0], true}};
+/// What follows the sum, for one element.
+struct Finishing {
   target::Cost cost = 1;
+  bool reads_as_much = false;  ///< It takes in another array, and not just one line for all rows.
+};
+
+bool is_for_all_rows(ir::Value operand) {
+  return operand.as<ir::Broadcast>() && element_count(operand.node->operands[0].shape()).is_constant();
+}
+
+Finishing finishing_of(const Work& work) {
+  std::unordered_map<const ir::Node*, bool> follows{{work.anchors[0], true}};
+  Finishing finishing;
   const std::function<bool(const ir::Node*)> visit = [&](const ir::Node* node) {
-    if (node == nullptr || node->id < work.anchors[0]->id) return false;
+    if (node->id < work.anchors[0]->id) return false;
     if (const auto known = follows.find(node); known != follows.end()) return known->second;
     bool does = false;
-    for (const ir::Value operand : node->operands) does |= visit(operand.node);
-    if (does) cost += target::cost_of(*node);
+    bool reads = false;
+    for (const ir::Value operand : node->operands) {
+      const bool is_from_sum = visit(operand.node);
+      does |= is_from_sum;
+      reads |= !is_from_sum && !is_for_all_rows(operand);
+    }
+    if (does) finishing = {finishing.cost + target::cost_of(*node), finishing.reads_as_much || reads};
     return follows[node] = does;
   };
   for (const ir::Value result : work.results) visit(result.node);
-  return cost;
+  return finishing;
 }
 
 }  // namespace
@@ -36,6 +49,11 @@ ir::Value lines_of(const ir::Node& product) {
   return is_beginning ? right.node->operands[0] : right;
 }
 
+bool is_plain_layer(const Work& product) {
+  return product.results.size() == 1 && lines_of(*product.anchors[0]).node->operands.empty() &&
+         !finishing_of(product).reads_as_much;
+}
+
 ProductShape shape_of(const Work& product, const target::Gpu& gpu) {
   const ir::Node& node = *product.anchors[0];
   const ir::Dot& op = *product.product();
@@ -46,8 +64,8 @@ ProductShape shape_of(const Work& product, const target::Gpu& gpu) {
   if (free == ir::Axes{lines.rank() - 1} && lines.shape().back().is_constant() &&
       lines.shape().back().constant() % run == 0)
     shape.run = run;
-  shape.most_totals =
-      std::clamp(static_cast<int>(kMostFinishing / finishing_cost(product)), 1, gpu.tile_bytes / shape.bytes);
+  shape.most_totals = std::clamp(static_cast<int>(kMostFinishing / finishing_of(product).cost), 1,
+                                 gpu.tile_bytes / shape.bytes / (is_plain_layer(product) ? 1 : 2));
   return shape;
 }
 

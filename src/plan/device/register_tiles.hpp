@@ -30,6 +30,8 @@ enum class Turns : uint8_t {
   Shared,  ///< Any, and threads that would be idle may take some of a tile's terms.
 };
 
+/// True if it needs few registers beside those of its tile.
+bool is_plain_layer(const Work& product);
 /// All but the extents, which depend on what a call covers.
 ProductShape shape_of(const Work& product, const target::Gpu& gpu);
 /// What the right operand is read from: itself, or an array whose lines are padded to whole runs.

@@ -35,14 +35,15 @@ class FormChooser {
     for (const Group& group : chain) add_if_layer(group);
   }
 
-  StageForm choose(int64_t count, int64_t most_rows) const {
+  StageForm choose(const Size& count, int64_t most_rows) const {
     const int64_t wanted = std::max(kTileElements / longest_, kRowsThatShareWeights);
-    const int64_t rows_for_block = ceil_div(count, kBusyBlocks);
+    const int64_t rows_for_block = ceil_div(count.is_constant() ? count.constant() : INT32_MAX, kBusyBlocks);
     const bool is_network = std::ranges::any_of(layers_, [](const Layer& layer) {
       return layer.shape.terms * layer.shape.columns >= kWeightsWorthTiles;
     });
     if (is_network && std::min(rows_for_block, most_rows) >= kRowsThatShareWeights) {
-      const StageForm form = for_layers(std::min({wanted, rows_for_block, most_rows}));
+      StageForm form = for_layers(std::min({wanted, rows_for_block, most_rows}));
+      if (form.rows > 1) form.is_worthwhile = at_least(count, kRowsWorthTiles);
       if (form.rows > 0) return form;
     }
     const int64_t rows = std::max<int64_t>(std::min({rows_that_fit({}), wanted, rows_for_block}), 1);
@@ -158,7 +159,7 @@ StageForm stage_form(std::span<const Group> chain, const Shape& fixed, const Sha
   if (std::ranges::all_of(chain, is_small)) return {};
   const Size count = element_count(joined(fixed, tiled));
   return FormChooser(chain, static_cast<int>(fixed.size() + tiled.size()), gpu)
-      .choose(count.is_constant() ? count.constant() : INT32_MAX, element_count(tiled).bounds().high);
+      .choose(count, element_count(tiled).bounds().high);
 }
 
 }  // namespace ferrule::plan::device

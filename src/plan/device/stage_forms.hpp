@@ -13,6 +13,8 @@ struct StageForm {
   int threads = 0;
   /// For the result of a product that waits in registers, the operand whose memory it then takes.
   std::unordered_map<ir::Value, ir::Value> overwritten;
+  /// 1 or 0. In a call with few rows, each is done sooner by a block of its own than in such tiles.
+  Size is_worthwhile = 1;
 };
 
 /// Whether a block can make a tile of the group's rows, each of which has this type.

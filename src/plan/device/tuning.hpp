@@ -52,7 +52,10 @@ constexpr int64_t kRowsThatShareWeights = 16;
 /// A chain with such a layer is shaped to suit its products: few threads, which each have a large tile.
 constexpr int64_t kWeightsWorthTiles = 1024;
 constexpr int kLayerThreads = 128;
-/// Fewer such blocks cannot fill one another's waits, and more leave too few registers for a tile.
+/// Such a tile takes about as long as a few single rows do, one after another.
+constexpr int64_t kRowsWorthTiles = 2 * kBusyBlocks + 1;
+/// Fewer such blocks cannot fill one another's waits, and more leave too few registers for a plain layer's
+/// tile. Any other stage has one block less.
 constexpr int kResidentLayerBlocks = 3;
 /// In multiply-adds, bringing a weight from the second-level cache, once for each tile of rows.
 constexpr double kWeightFetchCost = 2;
