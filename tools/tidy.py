@@ -19,7 +19,8 @@ SCOPE = ROOT / "tools/tidy_scope.cpp"
 
 def build_plugin(build: Path) -> list[str]:
     """Gives the options that load it. It is checked too, as no target of the build has it."""
-    plugin = build / "tidy" / f"{hashlib.sha256(SCOPE.read_bytes()).hexdigest()}.so"
+    version = subprocess.check_output([TIDY, "--version"])
+    plugin = build / "tidy" / f"{hashlib.sha256(version + SCOPE.read_bytes()).hexdigest()}.so"
     options = [f"--load={plugin}", "--checks=ferrule-own-code-only"]
     if not plugin.exists():
         headers = subprocess.check_output(["llvm-config-19", "--includedir"], text=True).strip()

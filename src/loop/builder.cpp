@@ -287,6 +287,10 @@ Reg fma(Reg a, const Operand& b, const Operand& c) {
   return a.builder->pure(Opcode::Fma, operands[0].type(), operands);
 }
 
+Reg tame_quotient(Reg a, Reg b) {
+  return a.builder->pure(Opcode::Binary, a.type(), {a, b}, {static_cast<int>(ir::BinaryOp::Divide), 1});
+}
+
 Reg multiply_add(Reg a, Reg b, Reg c) {
   if (!is_float(a.element())) return a * b + c;
   const Regs operands = aligned({a, b, c});

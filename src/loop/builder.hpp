@@ -134,6 +134,9 @@ Reg select(Reg condition, const Operand& if_true, const Operand& if_false);
 Reg convert(Reg x, ElementType to);
 Reg bitcast(Reg x, ElementType to);
 Reg fma(Reg a, const Operand& b, const Operand& c);
+/// `a / b` of F32s below 2^20 in size, where `b` is at least 1, and is 1 if `a` is below 2^-60. A second
+/// immediate says so, and spares a GPU its test for extreme exponents.
+Reg tame_quotient(Reg a, Reg b);
 /// For a term of a sum: fused only where the CPU has an instruction for that.
 Reg multiply_add(Reg a, Reg b, Reg c);
 /// `totals` plus, in each lane, the products of all lanes of `left` with the next few of `right`.

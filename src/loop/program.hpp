@@ -44,8 +44,7 @@ enum class Opcode : uint8_t {
 
   Unary,   ///< (x) [UnaryOp]: Negate, Abs, Not, PopCount, LeadingZeros, Floor, Ceil, RoundEven or Sqrt
   Binary,  ///< (a, b) [BinaryOp]: no Power, Atan2 or float Remainder; unspecified past a shift's width, and a
-  ///< division must neither overflow nor be by zero. A second immediate marks a tame division of F32s:
-  ///< both are below 2^20 in size, `b` is at least 1, and it is 1 if `a` is below 2^-60
+           ///< division must neither overflow nor be by zero. See `tame_quotient` for a second immediate
   Compare,   ///< (a, b) [CompareOp]
   Select,    ///< (condition, if_true, if_false)
   Convert,   ///< (x): unspecified for a float beyond an integer type's range

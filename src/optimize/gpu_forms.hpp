@@ -5,6 +5,9 @@
 
 namespace ferrule::optimize {
 
+/// One load can fetch so many bytes.
+constexpr int kRunBytes = 16;
+
 struct GpuForms {
   int most_arrays;        ///< Of the caller's, that one launch can take.
   bool keeps_arithmetic;  ///< Every sum must take its terms in order.

@@ -12,8 +12,6 @@ namespace {
 
 using namespace ir;
 
-/// Of the totals that one load fetches weights for.
-constexpr int kRunBytes = 16;
 /// Padding would make shorter lines much longer.
 constexpr int64_t kShortestPaddedLine = 32;
 

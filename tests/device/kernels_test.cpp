@@ -165,6 +165,14 @@ TEST_P(OnDevice, NetworksOfAnyShapeAgreeWithTheInterpreter) {
   }
 }
 
+TEST_P(OnDevice, LayersOfHalvesRoundEachResult) {
+  Value x = add({n_, 8}, ElementType::BF16);
+  for (const int64_t width : {34, 34, 3})
+    x = floor(matmul(x, constant(*function_.graph, numbers({x.element(), {x.extent(1), width}}, 0)))) % 3;
+  give({x});
+  EXPECT_TRUE(std::ranges::any_of(check({{"n", 259}}).kernels, &plan::Kernel::stores_last));
+}
+
 TEST_P(OnDevice, ThreadsShareTheTermsOfAFewTotals) {
   const Value hidden = floor(matmul(add({1, 123}), known({123, 70}))) % 4;
   give({matmul(hidden, known({70, 5}))});

@@ -88,7 +88,14 @@ def test_oclgrind_finds_no_fault(tmp_path, copies_inputs):
     if copies_inputs:
         del environment["OCLGRIND_UNINITIALIZED"]
     many = "*TooManyArguments/opencl"
-    unit_tests(f"*Random*/opencl:{many}" if copies_inputs else f"Devices/*/opencl:-{many}", environment)
+    unit_tests(
+        f"*Random*/opencl:{many}" if copies_inputs else f"Devices/*/opencl:-{many}:*AnyShape*", environment
+    )
+
+
+def test_oclgrind_finds_no_fault_in_networks(tmp_path):
+    """Each has millions of terms, so there are few."""
+    unit_tests("*AnyShape*/opencl", {**under_oclgrind(tmp_path), "FERRULE_SEEDS": "3"})
 
 
 def check_ptx(folder, model, *flags):

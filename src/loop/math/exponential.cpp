@@ -172,8 +172,7 @@ Reg tanh(Reg x) {
   const Reg bounded = at_least(at_most(x, kTanhLimit), -kTanhLimit);
   const Reg z = bounded * bounded;
   const Reg numerator = evaluate(kTanhNumerator, z) * bounded;
-  return x.builder->pure(Opcode::Binary, x.type(), {numerator, evaluate(kTanhDenominator, z)},
-                         {static_cast<int>(ir::BinaryOp::Divide), 1});
+  return tame_quotient(numerator, evaluate(kTanhDenominator, z));
 }
 
 Reg erf(Reg x) {

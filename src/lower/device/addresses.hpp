@@ -42,6 +42,7 @@ class DeviceAddresses : public Addresses {
   void take_offsets(std::vector<int> buffers) { with_offsets_ = std::move(buffers); }
   /// Of a buffer that is there before any call, its base and its offset; of any other, only a name of its
   /// own.
+  /// Asking gives a constant its room in the library.
   Base fixed_place(int buffer);
 
  private:

@@ -172,6 +172,7 @@ void choose_loops(Kernel& kernel, const target::Gpu& gpu, const Options& options
   } else if (!work.product() || !choose_product(kernel, gpu, options)) {
     choose_reduction(kernel, options);
   }
+  FERRULE_CHECK(!kernel.stores_last || std::holds_alternative<ThreadProduct>(kernel.loops));
   if (provably_at_most(kernel.busy_threads, 1)) kernel.workers = 1;
 }
 

@@ -87,8 +87,8 @@ void choose_tiles(Kernel& kernel, ThreadProduct& p, const Survey& survey, const 
       }))
     shape.run = 1;
   p.are_rows_adjacent = kernel.tile && !has_far_rows(*kernel.tile, p, survey);
-  // Far rows each need an address.
-  if (kernel.tile && !p.are_rows_adjacent)
+  // Far rows each have an address, and the terms after the last whole turn need a second.
+  if (kernel.tile && !p.are_rows_adjacent && floor_mod(p.summed.back().extent, kTermsInTurn) != 0)
     shape.most_totals = std::min(shape.most_totals, gpu.tile_bytes / shape.bytes / 2);
   if (!kernel.tile || kernel.workers > kLayerThreads)
     shape.most_totals = std::min(shape.most_totals, kLargestPlainTile / shape.bytes);
@@ -104,7 +104,7 @@ void choose_tiles(Kernel& kernel, ThreadProduct& p, const Survey& survey, const 
   if (p.width % shape.run == 0) p.run = shape.run;
   p.unrolled = kTermsInTurn;
   const auto left = kernel.leaves.places.find(kernel.work.anchors[0]->operands[0]);
-  if (kernel.stores_last && left != kernel.leaves.places.end() &&
+  if (kernel.stores_last && p.rows.size() == 1 && left != kernel.leaves.places.end() &&
       left->second.buffer == kernel.outputs[0].buffer && count_of(p.rows) == kernel.tile->count())
     p.readable_rows = kernel.tile->rows;
   if (tiles.shares > 1) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "plan/device/tuning.hpp"
+#include "support/error.hpp"
 #include "support/utility.hpp"
 #include "target/cost.hpp"
 
@@ -86,6 +87,7 @@ RegisterTiles fastest_tiles(const ProductShape& shape, int64_t team, Turns turns
       if (tiles.time < best.time && (turns != Turns::One || tiles.turns == 1)) best = tiles;
     }
   }
+  FERRULE_CHECK(std::isfinite(best.time));
   return best;
 }
 

@@ -44,9 +44,11 @@ class FormChooser {
     if (is_network && std::min(rows_for_block, most_rows) >= kRowsThatShareWeights) {
       StageForm form = for_layers(std::min({wanted, rows_for_block, most_rows}));
       if (form.rows > 1) form.is_worthwhile = at_least(count, kRowsWorthTiles);
+      if (form.is_worthwhile == 0) return {1, gpu_.block_threads};
       if (form.rows > 0) return form;
     }
-    const int64_t rows = std::max<int64_t>(std::min({rows_that_fit({}), wanted, rows_for_block}), 1);
+    const int64_t rows = std::max<int64_t>(
+        std::min({rows_that_fit({.threads = gpu_.block_threads}), wanted, rows_for_block}), 1);
     return {std::min(static_cast<int64_t>(std::bit_floor<uint64_t>(rows)), most_rows), gpu_.block_threads};
   }
 
@@ -83,10 +85,12 @@ class FormChooser {
       double time = 0;
       for (Layer layer : layers_) {
         layer.shape.rows *= rows;
-        const RegisterTiles tiles = fastest_tiles(layer.shape, form.threads, Turns::Any);
+        const RegisterTiles tiles = fastest_tiles(
+            layer.shape, form.threads, layer.shape.terms >= kTermsWorthSharing ? Turns::Shared : Turns::Any);
         time += tiles.time + kWeightFetchCost * static_cast<double>(layer.shape.terms * layer.shape.columns) /
                                  form.threads;
-        if (layer.spent && tiles.turns == 1) form.overwritten[layer.group->results[0]] = layer.spent;
+        if (layer.spent && tiles.turns == 1 && tiles.shares == 1)
+          form.overwritten[layer.group->results[0]] = layer.spent;
       }
       time /= static_cast<double>(rows);
       if (time >= soonest || rows > rows_that_fit(form)) continue;
@@ -120,7 +124,8 @@ class FormChooser {
       for (const Group* group = room.first; group <= room.last; ++group)
         live[group - chain_.data()] += room.bytes;
     }
-    return (gpu_.shared_bytes - kScratchBytes) / std::ranges::max(live);
+    // A reduction, or a shared sum, needs up to a run of totals for each thread.
+    return (gpu_.shared_bytes - int64_t{form.threads} * kRunBytes) / std::ranges::max(live);
   }
 
   std::span<const Group> chain_;

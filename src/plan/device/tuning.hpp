@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "optimize/gpu_forms.hpp"
+
 namespace ferrule::plan::device {
 
 /// What a size variable counts as: nobody sends a GPU a batch of a few.
@@ -59,8 +61,6 @@ constexpr int64_t kRowsWorthTiles = 2 * kBusyBlocks + 1;
 constexpr int kResidentLayerBlocks = 3;
 /// In multiply-adds, bringing a weight from the second-level cache, once for each tile of rows.
 constexpr double kWeightFetchCost = 2;
-/// Of shared memory, what a tile leaves for its reductions.
-constexpr int64_t kScratchBytes = 2048;
 
 // Kernels.
 
@@ -76,8 +76,7 @@ constexpr int64_t kWindowsWorthAtomics = 64;
 constexpr int64_t kShortestStagedSide = 32;
 /// Of 32 bytes, which memory delivers whole.
 constexpr int kStagedBytes = 32;
-/// One load from shared memory can fetch so many bytes.
-constexpr int kRunBytes = 16;
+using optimize::kRunBytes;
 /// Of a tile whose operands are not staged. It has an address for each row and column.
 constexpr int kLongestTileSide = 8;
 /// In bytes, where a block has more than kLayerThreads to find registers for.
