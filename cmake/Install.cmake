@@ -13,6 +13,7 @@ set_target_properties(ferrule_command PROPERTIES EXPORT_NAME command INSTALL_RPA
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Ferrule)
 write_basic_package_version_file(FerruleConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(TARGETS ferrule_command ferrule ferrule_loader EXPORT FerruleTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS ferrule_grpc LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/ferrule TYPE INCLUDE)
 install(EXPORT FerruleTargets NAMESPACE Ferrule:: DESTINATION ${package_folder})
 install(FILES cmake/FerruleConfig.cmake ${PROJECT_BINARY_DIR}/FerruleConfigVersion.cmake DESTINATION ${package_folder})

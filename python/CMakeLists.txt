@@ -13,7 +13,7 @@ target_link_libraries(ferrule_python PRIVATE ferrule ferrule_settings)
 
 if(SKBUILD)
   set_target_properties(ferrule_python ferrule_command PROPERTIES INSTALL_RPATH $ORIGIN)
-  install(TARGETS ferrule ferrule_python ferrule_command DESTINATION ferrule COMPONENT python)
+  install(TARGETS ferrule ferrule_grpc ferrule_python ferrule_command DESTINATION ferrule COMPONENT python)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION ferrule COMPONENT python)
 else()
   file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ferrule ferrule/*.py)

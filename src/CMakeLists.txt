@@ -1,6 +1,6 @@
 # Everything but the back end, which alone sees LLVM, the server and the command.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/src/(backend/(llvm|object)|cli|serve)/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/src/(backend/(llvm|object)|cli|serve|serve/grpc)/[^/]*$")
 add_library(ferrule_core OBJECT ${core_sources})
 target_link_libraries(ferrule_core PUBLIC ferrule_settings)
 find_library(FERRULE_LIBZIP zip REQUIRED)

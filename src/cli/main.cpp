@@ -147,20 +147,77 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->excludes(json);
 }
 
+CLI::Validator within(auto low, auto high) { return CLI::Range(low, high).description(""); }
+
+void add_tensorflow_flags(CLI::App& command, ServeArguments& arguments) {
+  serve::Settings& settings = arguments.settings;
+  const auto finish = [&](CLI::Option* option) {
+    return option->group(option->get_description().empty() ? "" : "As in TensorFlow Serving")
+        ->each([&arguments](const std::string&) { arguments.has_tensorflow_flags = true; });
+  };
+  const auto add = [&](const char* flag, auto& value, const char* form, const char* help) {
+    return finish(command.add_option(flag, value, help)->type_name(form));
+  };
+  // Launch scripts write `--flag=` for one that is not used.
+  const auto add_text = [&](const char* flag, auto& value, const char* form, const char* help) {
+    const auto store = [&value](const CLI::results_t& texts) {
+      value = texts.back();
+      return true;
+    };
+    finish(command.add_option(flag, store, help)->type_name(form)->expected(0, 1));
+  };
+  const auto add_flag = [&](const char* flag, bool& value, const char* help) {
+    finish(command.add_flag(flag, value, help));
+  };
+  add_text("--model_base_path", arguments.model_base_path, "DIR", "A DIR that is waited for");
+  add_text("--model_name", arguments.model_name, "NAME", "Names the model (default: after the folder)");
+  add_text("--model_config_file", arguments.model_config_file, "FILE",
+           "Lists models, their versions and labels");
+  add("--model_config_file_poll_wait_seconds", arguments.config_poll_seconds, "SECONDS",
+      "How often to read that again (default: as --poll; 0 for never)")
+      ->check(within(-1e6, 1e6));
+  add_flag("--allow_version_labels_for_unavailable_models", settings.allows_waiting_labels,
+           "Lets a new label name a version that has yet to come");
+  add("--rest_api_port", arguments.rest_api_port, "PORT", "The port for REST; --port is then that for gRPC")
+      ->check(within(0, 65535));
+  add("--rest_api_timeout_in_ms", arguments.rest_timeout_milliseconds, "MS",
+      "As --call-timeout, for REST alone");
+  add_flag("--rest_api_enable_cors_support", settings.allows_any_origin, "Lets web pages of any origin call");
+  add_text("--grpc_socket_path", settings.grpc.socket_path, "PATH", "Serves gRPC on a Unix socket");
+  add_text("--grpc_channel_arguments", arguments.grpc_channel_arguments, "KEY=VALUE,...",
+           "For gRPC's library");
+  add_text("--ssl_config_file", arguments.ssl_config_file, "FILE", "A key and certificates: TLS for gRPC");
+  add_flag("--enable_serialization_as_tensor_content", settings.grpc.answers_raw,
+           "Predict answers with raw bytes, not typed fields");
+  add_text("--monitoring_config_file", arguments.monitoring_config_file, "FILE",
+           "Names a further path for metrics");
+  add_text("--saved_model_tags", arguments.saved_model_tags, "TAGS", "");
+  add_flag("--use_alts_credentials", arguments.uses_alts, "");
+  add_flag("--prefer_tflite_model", arguments.prefers_tflite, "");
+  for (const std::string_view name : kHarmlessFlags) {
+    const std::string flag(name);
+    finish(command.add_flag(flag))->each([&arguments, flag](const std::string&) {
+      arguments.ignored_flags.push_back(flag);
+    });
+  }
+}
+
 void add_serve_command(CLI::App& app, ServeArguments& arguments) {
-  CLI::App& command = *app.add_subcommand("serve", "Serve packages over HTTP");
+  CLI::App& command = *app.add_subcommand("serve", "Serve models over REST and gRPC");
+  command.set_version_flag("--version", "ferrule " FERRULE_VERSION)->group("");
   command.callback([&arguments] { run_server(arguments); });
   serve::Settings& settings = arguments.settings;
   const auto add = [&](const char* flag, auto& value, const char* form, const char* help) {
     return command.add_option(flag, value, help)->type_name(form);
   };
-  const auto within = [](auto low, auto high) { return CLI::Range(low, high).description(""); };
   const auto as_bytes = CLI::AsSizeValue(false).description("");
   add("DIR", arguments.folders, "",
-      "A package, or a folder of packages called 1, 2, ...; it names the model");
-  add("--host", settings.host, "HOST", "The address to listen on (default: 127.0.0.1)");
-  add("--port", arguments.port, "PORT", "The port (default: 8501; 0 picks a free one)")
+      "A package, or a folder of versions 1, 2, ...: packages, SavedModels or ONNX files. It names the "
+      "model");
+  add("--host", arguments.host, "HOST", "The address to listen on (default: 127.0.0.1)");
+  add("--port", arguments.port, "PORT", "The port for REST (default: 8501; 0 picks a free one)")
       ->check(within(0, 65535));
+  add("--grpc-port", arguments.grpc_port, "PORT", "Serves gRPC too, on this port")->check(within(0, 65535));
   add("--token", arguments.token, "TEXT", "Requires this bearer token (default: $FERRULE_TOKEN)");
   add("--workers,--rest_api_num_threads", settings.workers, "N",
       "Inferences at a time (default: one for each CPU)")
@@ -182,24 +239,10 @@ void add_serve_command(CLI::App& app, ServeArguments& arguments) {
   add("--poll,--file_system_poll_wait_seconds", settings.poll_seconds, "SECONDS",
       "How often to look for new versions (default: 1; 0 for never)")
       ->check(within(-1e6, 1e6));
-  const char* const group = "As in TensorFlow Serving";
-  add("--model_base_path", arguments.model_base_path, "DIR", "A DIR that is waited for")->group(group);
-  add("--model_name", arguments.model_name, "NAME", "Names the model (default: after the folder)")
-      ->group(group);
-  add("--rest_api_port", arguments.rest_api_port, "PORT", "The same as --port")
-      ->check(within(0, 65535))
-      ->group(group);
-  add("--model_config_file", arguments.model_config_file, "FILE", "")->group("");
-  // These tune TensorFlow Serving, and change no answer.
-  for (const std::string flag :
-       {"--enable_batching", "--batching_parameters_file", "--enable_model_warmup",
-        "--flush_filesystem_caches", "--grpc_channel_arguments", "--grpc_max_threads",
-        "--load_retry_interval_micros", "--max_num_load_retries", "--monitoring_config_file",
-        "--num_load_threads", "--num_unload_threads", "--rest_api_timeout_in_ms",
-        "--tensorflow_inter_op_parallelism", "--tensorflow_intra_op_parallelism",
-        "--tensorflow_session_parallelism"}) {
-    command.add_flag(flag)->group("")->each(
-        [&arguments, flag](const std::string&) { arguments.ignored_flags.push_back(flag); });
+  add_tensorflow_flags(command, arguments);
+  // A container's entry point puts its user's flags after its own.
+  for (CLI::Option* option : command.get_options()) {
+    if (option->nonpositional() && option->get_expected_max() == 1) option->take_last();
   }
 }
 

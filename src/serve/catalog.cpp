@@ -1,131 +1,147 @@
 #include "serve/catalog.hpp"
 
-#include <sys/stat.h>
-
 #include <thread>
 
-#include "package/stored.hpp"
-#include "serve/json.hpp"
-#include "support/error.hpp"
-#include "support/files.hpp"
-#include "support/numbers.hpp"
+#include "serve/folders.hpp"
+#include "serve/http.hpp"
+#include "support/utility.hpp"
 
 namespace ferrule::serve {
 namespace {
 
-namespace fs = std::filesystem;
-using namespace std::chrono_literals;
-
-/// Files that change within this time are still being copied, and could be a mix of two packages.
-constexpr auto kSettling = 100ms;
-/// A load may also have failed for lack of memory or descriptors, so one that has not changed is tried again.
-constexpr auto kRetry = 30s;
-
-using Folders = std::map<int64_t, fs::path, std::greater<>>;
-
-/// A package by itself is version 1.
-Folders versions_in(const fs::path& folder) {
-  std::error_code ignored;
-  if (fs::exists(folder / package::kManifestName, ignored)) return {{1, folder}};
-  Folders folders;
-  for (const fs::path& entry : entries_of(folder)) {
-    const int64_t number = parse_number<int64_t>(entry.filename().string()).value_or(-1);
-    if (number >= 0 && fs::is_directory(entry, ignored)) folders.emplace(number, entry);
+std::string first_cause(const Standing& standing) {
+  for (const auto& [number, cause] : standing.ended) {
+    if (!cause.empty()) return cause;
   }
-  return folders;
-}
-
-void check_folder(const fs::path& folder) {
-  if (!fs::exists(folder)) fail("{}: there is no such folder; check the path", folder.string());
-  // A fresh volume has these, and so does a folder whose first package is being compiled.
-  const auto is_clutter = [](const fs::path& entry) {
-    return entry.filename() == "lost+found" || entry.filename().native().starts_with('.');
-  };
-  if (!fs::is_directory(folder) ||
-      (versions_in(folder).empty() && !std::ranges::all_of(entries_of(folder), is_clutter))) {
-    fail("{}: this is neither a package nor a folder of numbered packages; make one with `ferrule compile`",
-         folder.string());
-  }
-}
-
-/// It changes whenever a file that a load reads does.
-std::string stamp_of(const fs::path& folder) {
-  std::string stamp;
-  for (const fs::path& file : entries_of(folder)) {
-    const bool is_read = file.extension() == ".so" || file.filename() == package::kManifestName ||
-                         file.filename() == package::kWeightsName;
-    if (struct stat status{}; is_read && ::stat(file.c_str(), &status) == 0) {
-      stamp += fmt::format("{} {} {} {}.{}\n", file.string(), status.st_ino, status.st_size,
-                           status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
-    }
-  }
-  return stamp;
+  return "";
 }
 
 }  // namespace
 
-ServedModel::ServedModel(Source source, Log log)
-    : source_(std::move(source)), quoted_name_(json_string(source_.name)), log_(std::move(log)) {
-  const fs::path& folder = source_.folder;
-  if (!source_.is_awaited) check_folder(folder);
-  refresh();
-  if (standing_->live) return;
-  if (!source_.is_awaited && !failures_.empty()) fail("{}: no version can be loaded", folder.string());
-  log_(fmt::format("{} has no version yet; waiting for one in {}", name(), folder.string()));
+Catalog::Catalog(const std::vector<Source>& sources, Log log) : log_(std::move(log)), cache_(log_) {
+  for (const Source& source : sources) {
+    if (!source.is_awaited) check_folder(source.folder);
+  }
+  list(sources);
+  for (refresh(); is_compiling(); refresh()) std::this_thread::sleep_for(kCompilerPoll);
+  for (const Source& source : sources) {
+    const std::shared_ptr<const Standing> standing = model_called(source.name).standing();
+    if (standing->newest) continue;
+    if (!source.is_awaited && !first_cause(*standing).empty())
+      fail("{}: no version can be loaded", source.folder.string());
+    log_(fmt::format("{} has no version yet; waiting for one in {}", source.name, source.folder.string()));
+  }
 }
 
-std::shared_ptr<const Standing> ServedModel::standing() const {
+const ServedModel* Catalog::find(std::string_view name) const {
   const std::lock_guard lock(mutex_);
-  return standing_;
+  const auto found = listed_.find(name);
+  return found != listed_.end() ? found->second : nullptr;
 }
 
-std::shared_ptr<const Version> ServedModel::try_to_load(int64_t number, const fs::path& folder,
-                                                        const std::string& stamp) {
-  const auto earlier = failures_.find(number);
-  const bool is_unchanged = earlier != failures_.end() && earlier->second.stamp == stamp;
-  if (is_unchanged && Clock::now() < earlier->second.time + kRetry) return nullptr;
-  if (standing()->live) std::this_thread::sleep_for(kSettling);
-  try {
-    auto version = std::make_shared<const Version>(number, folder);
-    failures_.erase(number);
-    return stamp_of(folder) == stamp ? version : nullptr;
-  } catch (const std::exception& error) {
-    ++failed_loads_;
-    if (!is_unchanged) log_(fmt::format("version {} of {} is not loaded: {}", number, name(), error.what()));
-    failures_[number] = {stamp, error.what(), Clock::now()};
-    return nullptr;
-  }
+std::vector<const ServedModel*> Catalog::models() const {
+  const std::lock_guard lock(mutex_);
+  return map_each(listed_, [](const auto& entry) { return entry.second; });
 }
 
-void ServedModel::refresh() {
-  const Folders folders = versions_in(source_.folder);
-  const std::shared_ptr<const Standing> earlier = standing();
-  auto next = std::make_shared<Standing>(*earlier);
-  for (const auto& [number, folder] : folders) {
-    const std::string stamp = stamp_of(folder);
-    const bool is_live = earlier->live && earlier->live->number() == number;
-    if (is_live && stamp == live_stamp_) break;
-    if (std::shared_ptr<const Version> version = try_to_load(number, folder, stamp)) {
-      next->live = std::move(version);
-      live_stamp_ = stamp;
-      break;
-    }
-    // Damage to the live version's files is no reason to go back to an older one.
-    if (is_live) break;
-  }
+bool Catalog::is_ready() const {
+  return std::ranges::all_of(models(), [](const ServedModel* model) { return !!model->standing()->newest; });
+}
 
-  const auto is_gone = [&](const auto& entry) { return !folders.contains(entry.first); };
-  std::erase_if(failures_, is_gone);
-  if (earlier->live) next->ended[earlier->live->number()] = "";
-  for (const auto& [number, failure] : failures_) next->ended[number] = failure.cause;
-  std::erase_if(next->ended, is_gone);
-  if (next->live) next->ended.erase(next->live->number());
+bool Catalog::is_compiling() const {
+  return std::ranges::any_of(models(),
+                             [](const ServedModel* model) { return !model->standing()->compiling.empty(); });
+}
+
+ServedModel& Catalog::model_called(const std::string& name) {
+  return all_.try_emplace(name, name, cache_, log_).first->second;
+}
+
+const Source* Catalog::running(const std::string& name) const {
+  const auto found = std::ranges::find(sources_, name, &Source::name);
+  return found != sources_.end() ? &*found : nullptr;
+}
+
+void Catalog::list(const std::vector<Source>& sources) {
+  sources_ = sources;
+  decltype(listed_) listed;
+  for (const Source& source : sources) {
+    const ServedModel& model = model_called(source.name);
+    listed.emplace(model.name(), &model);
+  }
   {
     const std::lock_guard lock(mutex_);
-    standing_ = next;
+    listed_.swap(listed);
   }
-  if (next->live != earlier->live)
-    log_(fmt::format("version {} of {} is live", next->live->number(), name()));
+  for (const auto& [name, model] : listed) {
+    if (running(model->name()) != nullptr) continue;
+    model_called(model->name()).publish({});
+    log_(fmt::format("{} is no longer served", name));
+  }
+}
+
+void Catalog::refresh() {
+  cache_.collect();
+  for (const Source& source : sources_) {
+    ServedModel& model = model_called(source.name);
+    model.publish(model.survey(source, *model.standing()));
+  }
+}
+
+/// A change may not take away what clients use, unless it says so. What was amiss before does not stop it.
+void Catalog::check(const Source& source, const Standing& staged, bool allows_waiting_labels) {
+  const Source* before = running(source.name);
+  const std::shared_ptr<const Standing> now = model_called(source.name).standing();
+  const bool has_moved = before == nullptr || before->folder != source.folder;
+  if (staged.is_held_over && (has_moved || before->policy != source.policy) &&
+      (now->newest || !source.is_awaited)) {
+    const std::string cause = first_cause(staged);
+    if (!cause.empty()) fail("no version of {} can be loaded: {}", source.name, cause);
+    refuse(Status::NotFound, "{} holds no version of {} that its policy takes; put one there first",
+           source.folder.string(), source.name);
+  }
+  for (const auto& [label, number] : source.labels) {
+    const auto earlier = now->labels.find(label);
+    const bool is_new = earlier == now->labels.end();
+    const bool may_wait =
+        !now->find({.label = label}) && (allows_waiting_labels || (!is_new && earlier->second == number));
+    if (staged.live.contains(number) || may_wait) continue;
+    const auto ended = staged.ended.find(number);
+    refuse(Status::PreconditionFailed, "the label '{}' names version {} of {}, which {}", label, number,
+           source.name,
+           ended != staged.ended.end() && !ended->second.empty()
+               ? "cannot be loaded: " + ended->second
+               : fmt::format("is not in {}; put it there first", source.folder.string()));
+  }
+}
+
+bool Catalog::try_to_make(Change& change) {
+  cache_.collect();
+  bool is_loaded = true;
+  for (const Source& source : change.sources) {
+    ServedModel& model = model_called(source.name);
+    const Source* before = running(source.name);
+    const bool is_in_place = before != nullptr && before->folder == source.folder;
+    Standing& staged = change.staged[source.name];
+    Standing earlier = is_in_place ? *model.standing() : Standing();
+    earlier.live.merge(staged.live);
+    staged = model.survey(source, earlier);
+    // A model that stays as it is may go on compiling its next version.
+    const bool stays = is_in_place && before->policy == source.policy && before->labels == source.labels;
+    is_loaded = is_loaded && (stays || staged.compiling.empty());
+  }
+  if (!is_loaded) return false;
+  for (const Source& source : change.sources) {
+    try {
+      check(source, change.staged.at(source.name), change.allows_waiting_labels);
+    } catch (Error& error) {
+      add_place(error, source.place);
+      throw;
+    }
+  }
+  for (auto& [name, staged] : change.staged) model_called(name).publish(std::move(staged));
+  list(change.sources);
+  return true;
 }
 
 }  // namespace ferrule::serve

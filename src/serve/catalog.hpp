@@ -1,65 +1,51 @@
-// Which version of each model is live.
+// The models that are served, and changes to their list.
 #pragma once
 
-#include <atomic>
-#include <chrono>
-#include <deque>
-#include <functional>
-#include <map>
-#include <memory>
-#include <mutex>
-
-#include "serve/settings.hpp"
-#include "serve/version.hpp"
+#include "serve/compile_cache.hpp"
+#include "serve/served_model.hpp"
 
 namespace ferrule::serve {
 
-/// Receives a line for the operator, on any thread.
-using Log = std::function<void(const std::string& line)>;
-
-/// What a model's folder held when it was last read.
-struct Standing {
-  std::shared_ptr<const Version> live;  ///< Null while the folder has had no version.
-  /// Versions that were live, with no text, and those that could not be loaded, with the cause.
-  std::map<int64_t, std::string, std::greater<>> ended;
+/// Another list of models, which takes effect as a whole or not at all.
+struct Change {
+  std::vector<Source> sources;
+  bool allows_waiting_labels = false;
+  std::map<std::string, Standing> staged;  ///< What has been loaded for it.
 };
 
-/// One thread refreshes it, while any others ask.
-class ServedModel {
+/// One thread changes it, while any others use what is const.
+class Catalog {
  public:
-  /// Unless the source is awaited, it fails if the folder holds something, but no version that loads.
-  ServedModel(Source source, Log log);
+  /// Waits for the compiler. Unless a source is awaited, it fails if that holds something, but no version
+  /// that loads.
+  Catalog(const std::vector<Source>& sources, Log log);
 
-  const std::string& name() const { return source_.name; }
-  const std::string& quoted_name() const { return quoted_name_; }
-  std::shared_ptr<const Standing> standing() const;
-  int64_t failed_loads() const { return failed_loads_; }
+  /// Null if there is none. A model lasts as long as the catalog, even once it is off the list.
+  const ServedModel* find(std::string_view name) const;
+  std::vector<const ServedModel*> models() const;
+  /// Each model has a version.
+  bool is_ready() const;
 
-  /// Makes the highest version that loads the live one. If none does, the live one stays.
+  /// Reads the folders again. While `is_compiling`, do that every `kCompilerPoll`.
   void refresh();
+  bool is_compiling() const;
+  static constexpr std::chrono::milliseconds kCompilerPoll{20};
+
+  /// False while the change waits for the compiler: try again. If it cannot be made, it is refused.
+  bool try_to_make(Change& change);
 
  private:
-  using Clock = std::chrono::steady_clock;
-  struct Failure {
-    std::string stamp;
-    std::string cause;
-    Clock::time_point time;
-  };
+  ServedModel& model_called(const std::string& name);
+  const Source* running(const std::string& name) const;
+  void check(const Source& source, const Standing& staged, bool allows_waiting_labels);
+  void list(const std::vector<Source>& sources);
 
-  /// Null if the folder is being written to, or does not load.
-  std::shared_ptr<const Version> try_to_load(int64_t number, const std::filesystem::path& folder,
-                                             const std::string& stamp);
-
-  Source source_;
-  std::string quoted_name_;
   Log log_;
-  std::string live_stamp_;
-  std::map<int64_t, Failure> failures_;
-  std::atomic<int64_t> failed_loads_ = 0;
-  mutable std::mutex mutex_;  ///< Guards `standing_`, the pointer.
-  std::shared_ptr<const Standing> standing_ = std::make_shared<Standing>();
+  CompileCache cache_;
+  std::vector<Source> sources_;
+  std::map<std::string, ServedModel> all_;
+  mutable std::mutex mutex_;  ///< Guards `listed_`.
+  std::map<std::string_view, const ServedModel*> listed_;
 };
-
-using Catalog = std::deque<ServedModel>;
 
 }  // namespace ferrule::serve

@@ -11,23 +11,13 @@ namespace {
 
 using namespace std::chrono_literals;
 using boost::system::error_code;
+using Seconds = std::chrono::duration<double>;
 
-/// Longer than load balancers keep a connection, so that it is they who close it.
-constexpr auto kIdleTime = 15min;
-/// In a drain, a request that is already on its way gets this long to arrive, and a reply to be read.
-constexpr auto kLastCall = 500ms;
 /// Only the clients of longer calls are watched, which costs a system call.
 constexpr auto kQuickCall = 50ms;
 /// A silent connection is probed after this many seconds, so that a client whose host has vanished is
 /// noticed.
 constexpr int kKeepAliveSeconds = 30;
-/// A body that moves more slowly than this, in bytes a second, uses up its time.
-constexpr int64_t kSlowestRate = 8 << 10;
-/// All bodies together may take this many times the limit for one, or this many bytes if that is more.
-constexpr int64_t kBodiesHeld = 16;
-constexpr int64_t kLeastBudget = 64 << 20;
-/// Bodies up to this length are bounded by the number of connections, and are taken whatever else is held.
-constexpr int64_t kSmallBody = 64 << 10;
 
 /// A worker that wakes would otherwise take the core from the thread that woke it, for every request. Two
 /// such switches cost more than a small model does.
@@ -39,6 +29,13 @@ void stop_preempting() {
 }
 
 }  // namespace
+
+void Hub::post(std::function<void()> work) {
+  asio::post(workers, [work = std::move(work)] {
+    stop_preempting();
+    work();
+  });
+}
 
 Connection::Connection(Hub& hub, Socket socket)
     : hub_(hub),
@@ -81,7 +78,7 @@ void Connection::credit(size_t bytes) {
                        Clock::now() + timeout_);
 }
 
-void Connection::hold(int64_t bytes) { hub_.held_bytes += bytes - std::exchange(held_bytes_, bytes); }
+void Connection::hold(int64_t bytes) { hub_.service.hold(bytes - std::exchange(held_bytes_, bytes)); }
 
 Clock::time_point Connection::waiting_since() const {
   return phase_ == Phase::Working ? Clock::time_point::max() : phase_start_;
@@ -99,15 +96,16 @@ void Connection::check_time(Clock::time_point now) {
 }
 
 void Connection::watch_call(Clock::time_point now) {
-  const double allowed = hub_.service.settings.call_timeout_seconds;
-  const bool is_late = allowed > 0 && std::chrono::duration<double>(now - phase_start_).count() >= allowed;
+  const Settings& settings = hub_.service.settings;
+  const double own = settings.rest_timeout_seconds;
+  const bool is_own = own > 0 && (settings.call_timeout_seconds == 0 || own < settings.call_timeout_seconds);
+  const double allowed = is_own ? own : settings.call_timeout_seconds;
+  const bool is_late = allowed > 0 && Seconds(now - phase_start_).count() >= allowed;
   if (!is_late && (now - phase_start_ < kQuickCall || !has_client_left())) return;
   __atomic_store_n(std::exchange(cancel_, nullptr).get(), 1, __ATOMIC_RELAXED);
   if (!is_late) return close();
-  respond(
-      error_response(Status::GatewayTimeout,
-                     fmt::format("the call took more than {} s; raise --call-timeout if it may", allowed)),
-      model_);
+  const Refusal late = late_call(allowed, is_own ? "--rest_api_timeout_in_ms" : "--call-timeout");
+  respond(error_response(late.status, late.what()), subject_);
 }
 
 /// A client that has only stopped sending looks like one that has closed, until it is sent something. Every
@@ -158,9 +156,7 @@ bool Connection::read_request() {
   }
   const bool is_whole = reader_.read_body();
   hold(std::ssize(request.body));
-  if (held_bytes_ > kSmallBody &&
-      hub_.held_bytes > std::max(kBodiesHeld * hub_.service.settings.limits.body_bytes, kLeastBudget))
-    refuse(Status::Unavailable, "the server holds too many large requests; try again");
+  hub_.service.check_held(held_bytes_);
   if (has_new_head && !is_whole && request.expects_continue) {
     constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
     error_code error;
@@ -174,41 +170,41 @@ void Connection::dispatch() {
   Request& request = reader_.request();
   keeps_alive_ = request.keeps_alive;
   Route route = find_route(hub_.service, request);
-  if (!route.work) return respond(std::move(route.response), route.model);
-  if (hub_.service.metrics.inferences >= hub_.most_inferences) {
-    return respond(error_response(Status::Unavailable, "the queue is full; try again, or raise --queue"),
-                   route.model);
+  if (!route.work) return respond(std::move(route.response), route.subject);
+  try {
+    hub_.service.enter_queue();
+  } catch (const Refusal&) {
+    return respond(response_to_exception(), route.subject);
   }
-  ++hub_.service.metrics.inferences;
   enter(Phase::Working, {});
-  model_ = route.model;
+  subject_ = route.subject;
   cancel_ = std::make_shared<int32_t>(0);
   request.cancel = cancel_.get();
   asio::post(hub_.workers, [self = shared_from_this(), cancel = cancel_, home = socket_.get_executor(),
                             work = std::move(route.work), whole = std::exchange(request, {})]() mutable {
     stop_preempting();
+    const Clock::time_point start = Clock::now();
     Response response =
         __atomic_load_n(cancel.get(), __ATOMIC_RELAXED) == 0 ? work(std::move(whole)) : Response{};
-    asio::post(
-        home, [self = std::move(self), cancel = std::move(cancel), response = std::move(response)]() mutable {
-          Metrics& metrics = self->hub_.service.metrics;
-          --metrics.inferences;
-          if (self->cancel_ != cancel) return;
-          metrics.time_inference(*self->model_,
-                                 std::chrono::duration<double>(Clock::now() - self->phase_start_).count());
-          self->respond(std::move(response), self->model_);
-        });
+    asio::post(home, [self = std::move(self), cancel = std::move(cancel), response = std::move(response),
+                      worked = Seconds(Clock::now() - start)]() mutable {
+      self->hub_.service.leave_queue();
+      if (self->cancel_ != cancel) return;
+      const Timing timing{Seconds(Clock::now() - self->phase_start_).count(), worked.count()};
+      self->respond(std::move(response), self->subject_, timing);
+    });
   });
 }
 
 /// Where the next request begins is not known.
 void Connection::refuse_and_close(Response response) {
   keeps_alive_ = false;
-  respond(std::move(response), nullptr);
+  respond(std::move(response), {});
 }
 
-void Connection::respond(Response response, const ServedModel* model) {
-  hub_.service.metrics.count_response(model, response.status);
+void Connection::respond(Response response, const Subject& subject, std::optional<Timing> timing) {
+  hub_.service.metrics.count(subject, response.status, timing);
+  if (hub_.service.settings.allows_any_origin) response.fields += kAnyOrigin;
   keeps_alive_ = keeps_alive_ && !hub_.service.is_draining;
   head_ = head_of(response, keeps_alive_);
   if (reader_.request().method != "HEAD") body_ = std::move(response.body);

@@ -22,15 +22,14 @@ class Connection;
 
 /// What all connections share.
 struct Hub {
-  Hub(const Settings& settings, const Catalog& catalog, int worker_count)
-      : service{settings, catalog},
-        workers(worker_count),
-        most_inferences(worker_count + int64_t{settings.queue}) {}
+  Hub(const Settings& settings, const Catalog& catalog)
+      : service(settings, catalog), workers(service.worker_count) {}
+
+  /// Has a worker do it. For any thread.
+  void post(std::function<void()> work);
 
   Service service;
   asio::thread_pool workers;
-  int64_t most_inferences;
-  int64_t held_bytes = 0;  ///< Of the bodies of requests and responses.
   std::set<std::shared_ptr<Connection>> connections;
 };
 
@@ -58,7 +57,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void dispatch();
   void watch_call(Clock::time_point now);
   bool has_client_left();
-  void respond(Response response, const ServedModel* model);
+  void respond(Response response, const Subject& subject, std::optional<Timing> timing = std::nullopt);
   void refuse_and_close(Response response);
   void write(size_t done);
   void finish_response();
@@ -73,7 +72,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool is_late_ = false;
   bool keeps_alive_ = false;
   int64_t held_bytes_ = 0;
-  const ServedModel* model_ = nullptr;  ///< Of the last inference.
+  Subject subject_;  ///< Of the last inference.
   /// The flag of the call that it waits for, which the worker shares.
   std::shared_ptr<int32_t> cancel_;
   bool is_probed_ = false;  ///< The first byte of the next reply has been sent.

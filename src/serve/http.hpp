@@ -9,20 +9,32 @@
 
 namespace ferrule::serve {
 
+/// HTTP's. Those that gRPC alone gives are there for the metrics.
 enum class Status : uint16_t {
   Ok = 200,
   BadRequest = 400,
   Unauthorized = 401,
+  Forbidden = 403,
   NotFound = 404,
   MethodNotAllowed = 405,
   RequestTimeout = 408,
+  PreconditionFailed = 412,
   ContentTooLarge = 413,
   UnsupportedMediaType = 415,
+  Unprocessable = 422,  ///< A message that is not protobuf.
   HeadTooLarge = 431,
   InternalError = 500,
+  NotImplemented = 501,
   Unavailable = 503,
   GatewayTimeout = 504,
 };
+
+/// A status as gRPC and TensorFlow have it.
+struct Code {
+  int number;
+  std::string_view name;
+};
+Code code_of(Status status);
 
 struct Request {
   std::string method;
@@ -55,6 +67,9 @@ template <class... Args>
   throw Refusal(status, fmt::format(format, std::forward<Args>(args)...));
 }
 
+/// What a client is told of the exception that is being handled.
+Refusal current_refusal();
+
 /// `{"error": message}`, which both protocols use.
 Response error_response(Status status, std::string_view message);
 /// The same for the exception that is being handled.
@@ -63,9 +78,11 @@ Response response_to_exception();
 /// The status line and the header lines, up to the body.
 std::string head_of(const Response& response, bool keeps_alive);
 
-/// Undoes the body's Content-Encoding, if it has one.
-void inflate_body(Request& request, int64_t most_bytes);
+/// Undoes the body's encoding, if it has one.
+void inflate_body(std::string& body, std::string_view encoding, int64_t most_bytes);
 
 [[noreturn]] void refuse_long_body(int64_t most_bytes);
+[[noreturn]] void refuse_long_reply(int64_t most_bytes);
+Refusal late_call(double allowed_seconds, std::string_view flag);
 
 }  // namespace ferrule::serve

@@ -180,9 +180,6 @@ const char* Reply::add_elements(ElementType type, const char* elements, std::spa
   return elements;
 }
 
-void Reply::refuse_length() const {
-  refuse(Status::ContentTooLarge,
-         "the reply would have more than {} bytes; send less at once, or raise --max-memory", most_bytes_);
-}
+void Reply::refuse_length() const { refuse_long_reply(most_bytes_); }
 
 }  // namespace ferrule::serve

@@ -1,7 +1,10 @@
 #pragma once
 
-#include <array>
+#include <atomic>
 #include <map>
+#include <mutex>
+#include <optional>
+#include <span>
 #include <string>
 
 #include "serve/catalog.hpp"
@@ -9,29 +12,50 @@
 
 namespace ferrule::serve {
 
-/// For the thread that serves the sockets alone.
+/// The ways to ask for an inference.
+enum class Api : uint8_t { RestPredict, RestInfer, GrpcPredict, GrpcInfer };
+
+/// What a request was for.
+struct Subject {
+  const ServedModel* model = nullptr;  ///< Null if it reached none, so that no client can add a label.
+  std::optional<Api> inference;
+};
+
+/// Of an inference that a worker finished.
+struct Timing {
+  double seconds;  ///< With the queue.
+  double worker_seconds;
+};
+
+/// For any thread.
 class Metrics {
  public:
-  /// `model` is null for a request that reached none, so that no client can add a label.
-  void count_response(const ServedModel* model, Status status) { ++responses_[{model, status}]; }
-  void time_inference(const ServedModel& model, double seconds);
+  void count(const Subject& subject, Status status, std::optional<Timing> timing = std::nullopt);
 
   /// In Prometheus's text format.
   Response report(const Catalog& catalog) const;
 
-  int64_t connections = 0;
-  int64_t inferences = 0;  ///< Running or waiting.
+  std::atomic<int64_t> connections = 0;
+  std::atomic<int64_t> inferences = 0;  ///< Running or waiting.
 
- private:
-  static constexpr std::array kBounds{2.5e-5, 1e-4, 2.5e-4, 1e-3, 2.5e-3, 0.01,
-                                      0.025,  0.1,  0.25,   1.0,  2.5,    10.0};
   struct Histogram {
-    std::array<int64_t, kBounds.size() + 1> counts{};
+    void add(std::span<const double> bounds, double value);
+
+    std::vector<int64_t> counts;
     double sum = 0;
   };
 
-  std::map<std::pair<const ServedModel*, Status>, int64_t> responses_;
-  std::map<const ServedModel*, Histogram> times_;
+ private:
+  struct Tally {
+    std::map<Status, int64_t> responses;
+    std::map<Status, int64_t> inferences;
+    Histogram seconds;
+    std::map<Api, Histogram> request_micros;
+    Histogram worker_micros;
+  };
+
+  mutable std::mutex mutex_;
+  std::map<const ServedModel*, Tally> tallies_;
 };
 
 }  // namespace ferrule::serve

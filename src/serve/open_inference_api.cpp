@@ -9,13 +9,6 @@
 namespace ferrule::serve::open_inference {
 namespace {
 
-std::string_view type_name(ElementType type) {
-  constexpr std::array<std::string_view, 13> kNames{"BOOL",  "INT8",   "INT16",  "INT32",  "INT64",
-                                                    "UINT8", "UINT16", "UINT32", "UINT64", "FP16",
-                                                    "BF16",  "FP32",   "FP64"};
-  return kNames.at(static_cast<int>(type) - FERRULE_BOOL);
-}
-
 /// The members that a tensor has in metadata and in a response alike.
 std::string tensor_members(const Port& port, const Dims& dims) {
   return fmt::format(R"("name":{},"datatype":"{}","shape":[{}])", port.quoted, type_name(port.type),
@@ -33,9 +26,8 @@ std::optional<Json> parameter(Json owner, std::string_view name) {
   return parameters ? parameters->object("'parameters'").find(name) : std::nullopt;
 }
 
-/// These of Triton's extensions change what the answer means, so they may not be passed over.
 void refuse_extensions(Json owner) {
-  for (const std::string_view name : {"classification", "sequence_id", "shared_memory_region"}) {
+  for (const std::string_view name : kRefusedParameters) {
     const std::optional<Json> value = parameter(owner, name);
     const bool is_unset = !value || (value->kind() == Json::Kind::Number && value->text() == "0") ||
                           (value->kind() == Json::Kind::String && value->text().empty());
@@ -62,8 +54,7 @@ Argument read_input(Json input, const Port& port, std::string_view& binary) {
   if (bytes != needed) fail("its shape takes {} bytes, but 'binary_data_size' is {}", needed, bytes);
   if (bytes > std::ssize(binary))
     fail("the body ends before its {} bytes do; check Inference-Header-Content-Length", bytes);
-  const auto* start = reinterpret_cast<const std::byte*>(binary.data());
-  argument.bytes.assign(start, start + bytes);
+  argument.borrow(binary.substr(0, bytes), port.type);
   binary.remove_prefix(bytes);
   return argument;
 }
@@ -150,6 +141,32 @@ size_t json_length(const Request& request) {
 
 }  // namespace
 
+std::string_view type_name(ElementType type) {
+  constexpr std::array<std::string_view, 13> kNames{"BOOL",  "INT8",   "INT16",  "INT32",  "INT64",
+                                                    "UINT8", "UINT16", "UINT32", "UINT64", "FP16",
+                                                    "BF16",  "FP32",   "FP64"};
+  return kNames.at(static_cast<int>(type) - FERRULE_BOOL);
+}
+
+Choice choice_of(std::string_view version) {
+  const std::optional<int64_t> number = parse_number<int64_t>(version);
+  return {number, std::string(number ? "" : version)};
+}
+
+std::shared_ptr<const Version> version_of(const ServedModel& model, const Choice& choice) {
+  try {
+    return model.version(choice);
+  } catch (const Error& error) {
+    throw Refusal(Status::NotFound, error.what());
+  }
+}
+
+std::vector<std::string> versions_of(const ServedModel& model) {
+  std::vector<int64_t> numbers = model.standing()->live_numbers();
+  std::ranges::reverse(numbers);
+  return map_each(numbers, [](int64_t number) { return std::to_string(number); });
+}
+
 Response server_metadata() {
   return {.body = R"({"name":"ferrule","version":")" FERRULE_VERSION
                   R"(","extensions":["binary_tensor_data","model_configuration"]})"};
@@ -157,10 +174,9 @@ Response server_metadata() {
 
 Response metadata(const ServedModel& model, const Version& version, std::string_view signature_name) {
   const Signature& signature = version.signature(signature_name);
-  return {.body = fmt::format(
-              R"({{"name":{},"versions":["{}"],"platform":"ferrule_package","inputs":{},"outputs":{}}})",
-              model.quoted_name(), version.number(), tensor_list(signature.inputs()),
-              tensor_list(signature.outputs()))};
+  return {.body = fmt::format(R"({{"name":{},"versions":["{}"],"platform":"{}","inputs":{},"outputs":{}}})",
+                              model.quoted_name(), fmt::join(versions_of(model), R"(",")"), kPlatform,
+                              tensor_list(signature.inputs()), tensor_list(signature.outputs()))};
 }
 
 Response configuration(const ServedModel& model, const Version& version) {
@@ -170,8 +186,8 @@ Response configuration(const ServedModel& model, const Version& version) {
   };
   const Signature& signature = version.signature(kDefaultSignature);
   return {.body = fmt::format(
-              R"({{"name":{},"platform":"ferrule_package","max_batch_size":0,"input":[{}],"output":[{}]}})",
-              model.quoted_name(), fmt::join(map_each(signature.inputs(), tensor), ","),
+              R"({{"name":{},"platform":"{}","max_batch_size":0,"input":[{}],"output":[{}]}})",
+              model.quoted_name(), kPlatform, fmt::join(map_each(signature.inputs(), tensor), ","),
               fmt::join(map_each(signature.outputs(), tensor), ","))};
 }
 

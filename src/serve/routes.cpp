@@ -1,39 +1,42 @@
 #include "serve/routes.hpp"
 
-#include <strings.h>
-
 #include <array>
 
 #include "serve/json.hpp"
 #include "serve/open_inference_api.hpp"
 #include "serve/tensorflow_api.hpp"
 #include "serve/url.hpp"
+#include "support/names.hpp"
 #include "support/numbers.hpp"
 #include "support/utility.hpp"
 
 namespace ferrule::serve {
 namespace {
 
-/// A URL with the model taken out: `v2/models/net/versions/3/infer` has the form `v2/models/*/infer`.
+/// A URL in lower case, with the model taken out: `v2/Models/net/versions/3/infer` has the form
+/// `v2/models/*/infer`.
 struct Address {
   explicit Address(std::string_view target);
 
   Url url;
   std::string form;
   std::optional<std::string> model;
-  std::optional<int64_t> number;
+  Choice choice;
 };
 
 Address::Address(std::string_view target) : url(target) {
   std::vector<std::string>& segments = url.segments;
-  if (segments.size() >= 3 && segments[1] == "models") {
+  if (segments.size() >= 3 && to_lower(segments[1]) == "models") {
     model = std::exchange(segments[2], "*");
-    if (segments.size() >= 5 && segments[3] == "versions") number = parse_number<int64_t>(segments[4]);
-    if (number) segments.erase(segments.begin() + 3, segments.begin() + 5);
+    const std::string kind = segments.size() >= 5 ? to_lower(segments[3]) : "";
+    if (kind == "labels") choice.label = segments[4];
+    if (kind == "versions") choice = open_inference::choice_of(segments[4]);
+    if (kind == "versions" && to_lower(segments[0]) == "v1") choice.label.clear();
+    if (choice.number || !choice.label.empty()) segments.erase(segments.begin() + 3, segments.begin() + 5);
   }
   // A slash that was escaped separates nothing.
   for (std::string& segment : segments) std::ranges::replace(segment, '/', '%');
-  form = fmt::format("{}{}{}", fmt::join(segments, "/"), url.verb.empty() ? "" : ":", url.verb);
+  form = to_lower(fmt::format("{}{}{}", fmt::join(segments, "/"), url.verb.empty() ? "" : ":", url.verb));
 }
 
 /// What a route's handler is given.
@@ -42,16 +45,9 @@ struct Visit {
   const Address& address;
   const ServedModel* model;
 
-  [[noreturn]] void refuse_as_unknown() const {
-    refuse(Status::NotFound, "Servable not found for request: {}",
-           address.number ? fmt::format("Specific({}, {})", excerpt(*address.model), *address.number)
-                          : fmt::format("Latest({})", excerpt(*address.model)));
-  }
-
   std::shared_ptr<const Version> version() const {
-    std::shared_ptr<const Version> live = model->standing()->live;
-    if (!live || address.number.value_or(live->number()) != live->number()) refuse_as_unknown();
-    return live;
+    return address.form.starts_with("v2") ? open_inference::version_of(*model, address.choice)
+                                          : model->version(address.choice);
   }
 };
 
@@ -60,9 +56,7 @@ using Inference = Response (*)(const ServedModel&, const Version&, Request, cons
 Response server_readiness(const Visit& visit) {
   // The protocol says "no" with a 4xx status.
   if (visit.service.is_draining) fail("the server is shutting down");
-  for (const ServedModel& model : visit.service.catalog) {
-    if (!model.standing()->live) fail("a model has no version yet");
-  }
+  if (!visit.service.catalog.is_ready()) fail("a model has no version yet");
   return {.body = R"({"ready":true})"};
 }
 
@@ -92,7 +86,7 @@ constexpr std::array<Entry, 14> kEntries{{
     {"v2/models/*/infer", nullptr, open_inference::infer},
     {"v1/models/*:classify", nullptr, examples},
     {"v1/models/*:regress", nullptr, examples},
-    {"v1/models/*", [](const Visit& v) { return tensorflow::status(*v.model, v.address.number); }},
+    {"v1/models/*", [](const Visit& v) { return tensorflow::status(*v.model, v.address.choice); }},
     {"v1/models/*/metadata", [](const Visit& v) { return tensorflow::metadata(*v.model, *v.version()); }},
     {"v2", [](const Visit&) { return open_inference::server_metadata(); }},
     {"v2/models/*",
@@ -113,19 +107,21 @@ const Entry* entry_for(const Address& address) {
   return found != kEntries.end() && address.model.has_value() == contains(found->form, '*') ? found : nullptr;
 }
 
-/// Its time does not tell how much of a guess was right.
-bool is_token(std::string_view guess, std::string_view token) {
-  volatile size_t difference = guess.size() ^ token.size();
-  for (size_t i = 0; i < guess.size(); ++i)
-    difference = difference | static_cast<unsigned char>(guess[i] ^ token[i % token.size()]);
-  return difference == 0;
+/// A browser asks before it sends the token.
+bool is_preflight(const Service& service, const Request& request) {
+  return service.settings.allows_any_origin && request.method == "OPTIONS";
 }
 
 void resolve(const Service& service, const Request& request, Route& route) {
+  if (is_preflight(service, request)) {
+    route.response.body = "{}";
+    return;
+  }
   const Address address(request.target);
   const Entry* entry = entry_for(address);
-  if (address.form.starts_with("v1/models/*/labels/"))
-    fail("versions have no labels here; use /versions/N, or neither");
+  if (const std::string& path = service.settings.metrics_path;
+      entry == nullptr && !path.empty() && Url(request.target).segments == Url(path).segments)
+    entry = entry_for(Address("/metrics"));
   if (entry == nullptr) {
     refuse(Status::NotFound,
            "there is no route {}; call a model at /v1/models/NAME[/versions/N]:predict or "
@@ -139,19 +135,20 @@ void resolve(const Service& service, const Request& request, Route& route) {
     route.response.fields = fmt::format("Allow: {}\r\n", allowed);
     return;
   }
-  for (const ServedModel& model : service.catalog) {
-    if (model.name() == address.model) route.model = &model;
-  }
-  const Visit visit{service, address, route.model};
-  if (address.model && route.model == nullptr) visit.refuse_as_unknown();
+  const ServedModel* model = address.model ? service.catalog.find(*address.model) : nullptr;
+  route.subject.model = model;
+  if (is_inference)
+    route.subject.inference = address.form.starts_with("v1") ? Api::RestPredict : Api::RestInfer;
+  if (model == nullptr && contains(entry->form, '*')) refuse_as_unknown(*address.model, address.choice);
+  const Visit visit{service, address, model};
   if (!is_inference) {
     route.response = entry->get(visit);
     return;
   }
-  route.work = [infer = entry->post, model = route.model, version = visit.version(),
+  route.work = [infer = entry->post, model, version = visit.version(),
                 limits = service.settings.limits](Request whole) {
     try {
-      inflate_body(whole, limits.body_bytes);
+      inflate_body(whole.body, whole.content_encoding, limits.body_bytes);
       return infer(*model, *version, std::move(whole), limits);
     } catch (const std::exception&) {
       return response_to_exception();
@@ -162,12 +159,7 @@ void resolve(const Service& service, const Request& request, Route& route) {
 }  // namespace
 
 void authorize(const Service& service, const Request& request) {
-  if (service.settings.token.empty()) return;
-  constexpr std::string_view kScheme = "Bearer ";
-  const std::string& field = request.authorization;
-  if (::strncasecmp(field.c_str(), kScheme.data(), kScheme.size()) == 0 &&
-      is_token(std::string_view(field).substr(kScheme.size()), service.settings.token))
-    return;
+  if (service.admits(request.authorization) || is_preflight(service, request)) return;
   const Entry* entry = entry_for(Address(request.target));
   if (entry == nullptr || !entry->is_public)
     refuse(Status::Unauthorized,

@@ -5,44 +5,50 @@
 
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <condition_variable>
 #include <csignal>
-#include <thread>
 
 #include "serve/connection.hpp"
+#include "serve/grpc/front.hpp"
 
 namespace ferrule::serve {
 namespace {
 
-using namespace std::chrono_literals;
 using asio::ip::tcp;
 using boost::system::error_code;
 
-/// One timer for all deadlines costs a request nothing.
-constexpr auto kTick = 50ms;
-
-/// Takes the descriptors that the system allows, and keeps some back for loading versions.
-size_t most_connections() {
+/// Takes the descriptors that the system allows, and keeps some back for loading versions. gRPC's library
+/// does not count its connections, so it gets all that are left.
+size_t most_connections(bool serves_grpc) {
   constexpr rlim_t kWanted = 10'000;
   constexpr rlim_t kKept = 32;
+  constexpr rlim_t kWithGrpc = 1 << 20;
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, kWanted + kKept));
+  limit.rlim_cur =
+      std::max(limit.rlim_cur, std::min(limit.rlim_max, serves_grpc ? kWithGrpc : kWanted + kKept));
   ::setrlimit(RLIMIT_NOFILE, &limit);
   ::getrlimit(RLIMIT_NOFILE, &limit);
-  return std::clamp(limit.rlim_cur, kKept + 1, kWanted + kKept) - kKept;
-}
-
-int worker_count(const Settings& settings) {
-  return settings.workers > 0 ? settings.workers
-                              : std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
+  return std::clamp(limit.rlim_cur / (serves_grpc ? 2 : 1), kKept + 1, kWanted + kKept) - kKept;
 }
 
 class Server {
  public:
-  Server(const Settings& settings, const Catalog& catalog, const Log& log)
-      : log_(log), hub_(settings, catalog, worker_count(settings)) {
+  Server(const Settings& settings, Catalog& catalog, const Log& log)
+      : log_(log),
+        most_connections_(most_connections(settings.grpc.is_on())),
+        hub_(settings, catalog),
+        keeper_(settings, catalog, log) {
     listen(settings);
+    const asio::ip::address address = acceptor_.local_endpoint().address();
+    const std::string host = address.is_v6() ? "[" + address.to_string() + "]" : address.to_string();
+    if (!address.is_loopback() && settings.token.empty()) {
+      log_(fmt::format(
+          "anyone who reaches this address can call the models{}; to prevent that, set FERRULE_TOKEN",
+          settings.grpc.port ? ", and change their list" : ""));
+    }
+    if (settings.grpc.is_on())
+      grpc_.emplace(hub_.service, keeper_, [this](auto work) { hub_.post(std::move(work)); }, host, log);
+    log_(fmt::format("listening on http://{}:{}", host, acceptor_.local_endpoint().port()));
   }
 
   void run() {
@@ -50,6 +56,8 @@ class Server {
     await_clients();
     tick();
     io_.run();
+    keeper_.stop();
+    grpc_.reset();
     hub_.workers.join();
   }
 
@@ -66,12 +74,6 @@ class Server {
       fail("cannot listen on {}, port {}: {}; choose another with --host or --port", settings.host,
            settings.port, error.code().message());
     }
-    const asio::ip::address address = acceptor_.local_endpoint().address();
-    if (!address.is_loopback() && settings.token.empty())
-      log_("anyone who reaches this address can call the models; to prevent that, set FERRULE_TOKEN");
-    log_(fmt::format("listening on http://{}:{}",
-                     address.is_v6() ? "[" + address.to_string() + "]" : address.to_string(),
-                     acceptor_.local_endpoint().port()));
   }
 
   void await_clients() {
@@ -124,30 +126,18 @@ class Server {
   asio::steady_timer timer_{io_};
   tcp::acceptor acceptor_{io_};
   bool is_awaiting_ = false;
-  const size_t most_connections_ = most_connections();
+  const size_t most_connections_;
   Hub hub_;
+  Keeper keeper_;
+  std::optional<grpc::Front> grpc_;
 };
-
-void watch(const std::stop_token& stop, Catalog& catalog, std::chrono::duration<double> period) {
-  std::mutex mutex;
-  std::condition_variable_any never;
-  std::unique_lock lock(mutex);
-  while (!never.wait_for(lock, stop, period, [&] { return stop.stop_requested(); })) {
-    for (ServedModel& model : catalog) model.refresh();
-  }
-}
 
 }  // namespace
 
 void serve(const Settings& settings, const Log& log) {
   std::signal(SIGPIPE, SIG_IGN);  // The log's reader may go away.
-  Catalog catalog;
-  for (const Source& source : settings.sources) catalog.emplace_back(source, log);
-  Server server(settings, catalog, log);
-  std::jthread watcher;
-  if (settings.poll_seconds > 0)
-    watcher = std::jthread(watch, std::ref(catalog), std::chrono::duration<double>(settings.poll_seconds));
-  server.run();
+  Catalog catalog(settings.sources, log);
+  Server(settings, catalog, log).run();
 }
 
 }  // namespace ferrule::serve

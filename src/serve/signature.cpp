@@ -42,6 +42,15 @@ size_t find_port(const std::vector<Port>& ports, std::string_view role, std::str
 
 }  // namespace
 
+void Argument::borrow(std::string_view raw, ElementType type) {
+  const auto* start = reinterpret_cast<const std::byte*>(raw.data());
+  if (reinterpret_cast<uintptr_t>(start) % byte_width(type) == 0) {
+    borrowed = start;
+  } else {
+    bytes.assign(start, start + raw.size());
+  }
+}
+
 std::string_view Result::bytes() const {
   const int64_t length = element_count(dims) * byte_width(real_type(static_cast<ElementType>(array.type())));
   return {static_cast<const char*>(array.data()), static_cast<size_t>(length)};
@@ -79,7 +88,8 @@ std::vector<Result> Signature::call(const std::vector<Argument>& arguments, Stat
              inputs_[i].name);
       dims.pop_back();
     }
-    inputs.emplace_back(type, arguments[i].bytes.data(), std::move(dims));
+    const void* data = arguments[i].borrowed != nullptr ? arguments[i].borrowed : arguments[i].bytes.data();
+    inputs.emplace_back(type, data, std::move(dims));
   }
   if (const int64_t bytes = function_.bytes_needed(inputs); bytes > most_bytes) {
     refuse(Status::ContentTooLarge,

@@ -19,8 +19,12 @@ struct Port {
 };
 
 struct Argument {
+  /// Takes elements of this type where they lie, if they are aligned. They must outlive the call.
+  void borrow(std::string_view raw, ElementType type);
+
   Dims dims;
-  std::vector<std::byte> bytes;
+  std::vector<std::byte> bytes;  ///< Unless they are borrowed.
+  const void* borrowed = nullptr;
 };
 
 struct Result {

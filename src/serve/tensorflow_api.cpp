@@ -8,16 +8,12 @@
 namespace ferrule::serve::tensorflow {
 namespace {
 
-std::string_view type_name(ElementType type) {
-  constexpr std::array<std::string_view, 13> kNames{"BOOL",     "INT8",   "INT16",  "INT32",  "INT64",
-                                                    "UINT8",    "UINT16", "UINT32", "UINT64", "HALF",
-                                                    "BFLOAT16", "FLOAT",  "DOUBLE"};
-  return kNames.at(static_cast<int>(type) - FERRULE_BOOL);
-}
-
-std::string version_status(int64_t number, std::string_view state, const std::string& cause) {
+std::string version_status(const Standing::State& state) {
+  constexpr std::array<std::string_view, 3> kKinds{"LOADING", "AVAILABLE", "END"};
   return fmt::format(R"({{"version":"{}","state":"{}","status":{{"error_code":"{}","error_message":{}}}}})",
-                     number, state, cause.empty() ? "OK" : "INVALID_ARGUMENT", json_string(cause));
+                     state.number, kKinds.at(static_cast<int>(state.kind)),
+                     code_of(state.cause.empty() ? Status::Ok : Status::BadRequest).name,
+                     json_string(state.cause));
 }
 
 std::string tensor_infos(const std::vector<Port>& ports) {
@@ -32,8 +28,8 @@ std::string tensor_infos(const std::vector<Port>& ports) {
 
 std::string signature_def(const Signature& signature) {
   return fmt::format(R"({}:{{"inputs":{},"outputs":{},"method_name":"tensorflow/serving/predict"}})",
-                     json_string(signature.name() == "main" ? kDefaultSignature : signature.name()),
-                     tensor_infos(signature.inputs()), tensor_infos(signature.outputs()));
+                     json_string(name_of(signature)), tensor_infos(signature.inputs()),
+                     tensor_infos(signature.outputs()));
 }
 
 /// Calls `read(position, value)` for each input in `values`: an object by name, or the only input's value.
@@ -126,19 +122,20 @@ void write_rows(Reply& reply, const std::vector<Port>& ports, const std::vector<
 
 }  // namespace
 
-Response status(const ServedModel& model, std::optional<int64_t> number) {
-  const std::shared_ptr<const Standing> standing = model.standing();
-  std::vector<std::string> entries;
-  if (const auto& live = standing->live; live && number.value_or(live->number()) == live->number())
-    entries.push_back(version_status(live->number(), "AVAILABLE", ""));
-  for (const auto& [ended, cause] : standing->ended) {
-    if (number.value_or(ended) == ended) entries.push_back(version_status(ended, "END", cause));
-  }
-  if (entries.empty()) {
-    refuse(Status::NotFound, "Could not find {} of model {}",
-           number ? fmt::format("version {}", *number) : "any versions", model.name());
-  }
-  return {.body = fmt::format(R"({{"model_version_status":[{}]}})", fmt::join(entries, ","))};
+std::string_view type_name(ElementType type) {
+  constexpr std::array<std::string_view, 13> kNames{"BOOL",     "INT8",   "INT16",  "INT32",  "INT64",
+                                                    "UINT8",    "UINT16", "UINT32", "UINT64", "HALF",
+                                                    "BFLOAT16", "FLOAT",  "DOUBLE"};
+  return kNames.at(static_cast<int>(type) - FERRULE_BOOL);
+}
+
+std::string_view name_of(const Signature& signature) {
+  return signature.name() == "main" ? kDefaultSignature : signature.name();
+}
+
+Response status(const ServedModel& model, const Choice& choice) {
+  return {.body = fmt::format(R"({{"model_version_status":[{}]}})",
+                              fmt::join(map_each(model.states(choice), version_status), ","))};
 }
 
 Response metadata(const ServedModel& model, const Version& version) {

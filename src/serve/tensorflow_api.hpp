@@ -1,15 +1,18 @@
 // The bodies of TensorFlow Serving's REST API.
 #pragma once
 
-#include <optional>
-
-#include "serve/catalog.hpp"
 #include "serve/http.hpp"
+#include "serve/served_model.hpp"
 
 namespace ferrule::serve::tensorflow {
 
-/// Of the version `number`, or of all.
-Response status(const ServedModel& model, std::optional<int64_t> number);
+/// As in `DT_FLOAT`, with no `DT_`.
+std::string_view type_name(ElementType type);
+/// What clients call it.
+std::string_view name_of(const Signature& signature);
+
+/// Of the chosen version, or of all.
+Response status(const ServedModel& model, const Choice& choice);
 Response metadata(const ServedModel& model, const Version& version);
 Response predict(const Version& version, Request request, const Limits& limits);
 

@@ -40,12 +40,6 @@ void check_whole(const fs::path& library, Json manifest) {
   }
 }
 
-std::string manifest_of(const fs::path& folder) {
-  if (fs::exists(folder / "saved_model.pb"))
-    fail("{}: this is a SavedModel; make a package of it with `ferrule compile`", folder.string());
-  return package::read_manifest(folder);
-}
-
 /// The clients of a SavedModel know the output `result.scores` as `scores`.
 std::string_view hidden_prefix(Json manifest) {
   const std::optional<Json> format = manifest.find("source_format");
@@ -81,7 +75,7 @@ Model load(const fs::path& folder, Json manifest) {
 }  // namespace
 
 Version::Version(int64_t number, const fs::path& folder)
-    : Version(number, folder, JsonDocument(manifest_of(folder)).root()) {}
+    : Version(number, folder, JsonDocument(package::read_manifest(folder)).root()) {}
 
 Version::Version(int64_t number, const fs::path& folder, Json manifest)
     : number_(number), model_(load(folder, manifest)) {

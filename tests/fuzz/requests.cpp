@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "serve/config_files.hpp"
+#include "serve/grpc/methods.hpp"
 #include "serve/request_reader.hpp"
 #include "serve/routes.hpp"
 
@@ -10,17 +12,25 @@ namespace {
 
 using namespace serve;
 
+std::vector<Source> sources() {
+  const char* packages = std::getenv(kPackagesVariable);
+  FERRULE_CHECK(packages != nullptr);
+  std::vector<Source> all;
+  for (const std::filesystem::path& folder : std::filesystem::directory_iterator(packages))
+    all.push_back({.name = folder.filename().string(), .folder = folder, .labels = {{"stable", 1}}});
+  return all;
+}
+
 const Catalog& catalog() {
-  static const Catalog kCatalog = [] {
-    const char* packages = std::getenv(kPackagesVariable);
-    FERRULE_CHECK(packages != nullptr);
-    Catalog models;
-    for (const std::filesystem::path& folder : std::filesystem::directory_iterator(packages))
-      models.emplace_back(Source{folder.filename().string(), folder}, [](const std::string&) {});
-    return models;
-  }();
+  static const Catalog kCatalog(sources(), [](const std::string&) {});
   return kCatalog;
 }
+
+const Settings kSettings{.token = "token",
+                         .allows_any_origin = true,
+                         .metrics_path = "/other",
+                         .workers = 1,
+                         .limits = {.body_bytes = 1 << 16, .memory_bytes = 1 << 20}};
 
 std::string as_post(std::string_view listing) {
   const size_t line_end = std::min(listing.find('\n'), listing.size());
@@ -49,10 +59,9 @@ void answer(const Service& service, const Request& request) {
 }  // namespace
 
 void answer_requests(std::string_view bytes) {
-  const Settings settings{.token = "token", .limits = {.body_bytes = 1 << 16, .memory_bytes = 1 << 20}};
-  const Service service{settings, catalog()};
+  const Service service(kSettings, catalog());
   const std::string stream = bytes.starts_with('/') ? as_post(bytes) : std::string(bytes);
-  RequestReader reader(settings.limits.body_bytes);
+  RequestReader reader(kSettings.limits.body_bytes);
   bool has_head = false;
   const size_t piece = 1 + stream.size() % 97;
   for (size_t start = 0; start < stream.size(); start += piece) {
@@ -64,6 +73,31 @@ void answer_requests(std::string_view bytes) {
       reader.begin_next();
       has_head = false;
     }
+  }
+}
+
+void answer_grpc_call(std::string_view bytes) {
+  const Service service(kSettings, catalog());
+  const grpc::Fields call(bytes);
+  const std::string_view method = call.bytes(1);
+  grpc::admit(service, method, "Bearer token");
+  grpc::Route route;
+  grpc::find_route(service, method, grpc::Fields(call.bytes(2)), route);
+  const std::string reply = route.work ? route.work(nullptr).message.joined() : route.reply.joined();
+  try {
+    grpc::Fields(reply).has(1);
+  } catch (const Error& error) {
+    FERRULE_BUG("the reply is damaged: {}", error.what());
+  }
+}
+
+void read_serving_config(std::string_view bytes) {
+  if (bytes.starts_with("server_key")) {
+    read_ssl_config(bytes, "ssl.config");
+  } else if (bytes.starts_with("prometheus_config")) {
+    read_metrics_path(bytes, "monitoring.config");
+  } else {
+    read_model_config(bytes, "models.config");
   }
 }
 

@@ -105,6 +105,8 @@ const std::vector<Target>& targets() {
       {"arrays", Syntax::Text, read_arrays},
       {"runtime_arrays", Syntax::Text, read_arrays_in_runtime},
       {"request", Syntax::Text, answer_requests},
+      {"grpc_call", Syntax::Protobuf, answer_grpc_call},
+      {"serving_config", Syntax::Text, read_serving_config},
   };
   return kTargets;
 }
