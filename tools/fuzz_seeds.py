@@ -1,6 +1,5 @@
 """The fuzzer's first inputs, made from the tests' fixtures. tests/fuzz/containers.hpp gives their forms."""
 
-import gzip
 import io
 import json
 import os
@@ -13,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from fuzz_serving_seeds import grpc_calls, http_requests, serving_configs
 from onnx import helper, numpy_helper
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -157,46 +157,6 @@ def array_files() -> Seeds:
     ).encode()
 
 
-def http_requests() -> Seeds:
-    """For the models of tests/fuzz/served."""
-    row: dict[str, Any] = {
-        "arg0": True,
-        "arg1": [-1, 2],
-        "arg2": 2**63,
-        "arg3": float("nan"),
-        "arg4": [1e-3, float("-inf")],
-    }
-    columns = {name: [value] for name, value in row.items()}
-    types = {"arg0": "BOOL", "arg1": "INT8", "arg2": "UINT64", "arg3": "FP16", "arg4": "FP64"}
-    tensors = [
-        {"name": name, "datatype": types[name], "shape": np.shape(data), "data": data}
-        for name, data in columns.items()
-    ]
-    binary = {"name": "arg0", "datatype": "FP32", "shape": [1, 2], "parameters": {"binary_data_size": 8}}
-    wanted = {"name": "result", "parameters": {"binary_data": True}}
-    posts: list[tuple[str, dict[str, Any], bytes]] = [
-        ("/v1/models/one:predict", {"signature_name": "serving_default", "instances": [[1, 2.5]]}, b""),
-        ("/v1/models/one/versions/1:predict", {"inputs": [[1, 2], [3e9, 4]]}, b""),
-        ("/v1/models/many:predict", {"instances": [row]}, b""),
-        ("/v1/models/many:predict", {"inputs": columns}, b""),
-        ("/v2/models/many/infer", {"id": "\xe9", "inputs": tensors}, b""),
-        ("/v2/models/many/infer", {"inputs": tensors, "parameters": {"binary_data_output": True}}, b""),
-        ("/v2/models/one/infer", {"inputs": [binary], "outputs": [wanted]}, bytes(9)),
-    ]
-    yield from (f"{url}\n{json.dumps(body)}".encode() + rest for url, body, rest in posts)
-
-    def head(start: str, *fields: str) -> bytes:
-        return "\r\n".join([f"{start} HTTP/1.1", "Authorization: Bearer token", *fields, "", ""]).encode()
-
-    urls = ("v1/models/many/metadata", "v1/models/on%65/versions/1", "v2/models/one?signature_name=main")
-    yield from (head(f"GET /{url}") * 2 for url in (*urls, "v2", "v2/health/ready", "metrics"))
-    start, body = "POST /v1/models/one:predict", b'{"inputs":[[1,2]]}'
-    yield head(start, "Transfer-Encoding: chunked") + b"%x;a=b\r\n%s\r\n0\r\nA: b\r\n\r\n" % (len(body), body)
-    packed = gzip.compress(body, mtime=0)
-    fields = ("Content-Encoding: gzip", "Expect: 100-continue", f"Content-Length: {len(packed)}")
-    yield head(start, *fields) + packed
-
-
 SEEDS: dict[str, Callable[[], Seeds]] = {
     "onnx": onnx_models,
     "jax_export": lambda: fixtures("*.jaxexport"),
@@ -209,4 +169,6 @@ SEEDS: dict[str, Callable[[], Seeds]] = {
     "arrays": array_files,
     "runtime_arrays": safetensors_files,
     "request": http_requests,
+    "grpc_call": grpc_calls,
+    "serving_config": serving_configs,
 }

@@ -14,15 +14,19 @@ target_include_directories(ferrule_serve_settings SYSTEM INTERFACE ${FERRULE_RAP
 target_link_libraries(ferrule_serve_settings INTERFACE ferrule_settings Boost::headers ${CMAKE_DL_LIBS}
                       nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
 
-# The command opens this beside libferrule, and only to serve gRPC.
-add_library(ferrule_grpc MODULE grpc/transport.cpp)
-target_include_directories(ferrule_grpc SYSTEM PRIVATE ${FERRULE_GRPC_HEADERS})
-target_link_libraries(ferrule_grpc PRIVATE ferrule_settings ${FERRULE_GRPC} ${FERRULE_GPR})
-set_target_properties(ferrule_grpc PROPERTIES CXX_VISIBILITY_PRESET hidden)
-target_compile_definitions(ferrule_serve_settings INTERFACE FERRULE_GRPC_MODULE="$<TARGET_FILE_NAME:ferrule_grpc>")
+# gRPC's library is linked to a module, which lies beside libferrule and is opened only to serve gRPC.
+function(ferrule_add_grpc_module name user)
+  add_library(${name} MODULE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/grpc/transport.cpp)
+  target_include_directories(${name} SYSTEM PRIVATE ${FERRULE_GRPC_HEADERS})
+  target_link_libraries(${name} PRIVATE ferrule_settings ${FERRULE_GRPC} ${FERRULE_GPR})
+  set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden)
+  target_compile_definitions(${user} PRIVATE FERRULE_GRPC_MODULE="$<TARGET_FILE_NAME:${name}>")
+  add_dependencies(${user} ${name})
+endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/grpc/transport.cpp$")
 add_library(ferrule_serve OBJECT ${sources})
 target_link_libraries(ferrule_serve PUBLIC ferrule_serve_settings)
 target_precompile_headers(ferrule_serve PRIVATE ${FERRULE_COMMON_HEADERS})
+ferrule_add_grpc_module(ferrule_grpc ferrule_serve)

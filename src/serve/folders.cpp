@@ -33,7 +33,7 @@ std::vector<fs::path> model_files_in(const fs::path& folder) {
 }
 
 void add_to_stamp(std::string& stamp, const fs::path& file) {
-  if (struct stat status{}; ::stat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
+  if (struct stat status{}; ::stat(file.c_str(), &status) == 0 && !S_ISDIR(status.st_mode)) {
     stamp += fmt::format("{} {} {} {}.{}\n", file.string(), status.st_ino, status.st_size,
                          status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
   }

@@ -45,7 +45,8 @@ class Parser {
 
   /// The longest start that has only these letters, and at most so many.
   std::string_view take_run(std::string_view letters, size_t most = SIZE_MAX) {
-    const std::string_view run = rest_.substr(0, rest_.substr(0, most).find_first_not_of(letters));
+    const std::string_view run =
+        rest_.substr(0, std::min(most, rest_.substr(0, most).find_first_not_of(letters)));
     rest_.remove_prefix(run.size());
     return run;
   }

@@ -38,6 +38,8 @@ class Server:
         assert found, self.log()
         self.host, self.port = found[1], int(found[2])
         self.address = f"{self.host}:{self.port}"
+        found = re.search(r"serving gRPC.* on (\S+:\d+)\n", self.log())
+        self.grpc_address = found and found[1]
 
     def __enter__(self):
         return self
@@ -102,7 +104,15 @@ def make_package(folder, nodes, inputs, outputs, weights=None, flags=()):
     return folder
 
 
-def make_scaler(folder, gain, flags=()):
+def save_scaler(path, gain, **options):
     """y = gain * x, for x of shape [n, 2]."""
     weights = {"gain": np.full(2, gain, np.float32)}
-    return make_package(folder, [node("Mul", ["x", "gain"], ["y"])], {"x": ["n", 2]}, ["y"], weights, flags)
+    return save_model(path, [node("Mul", ["x", "gain"], ["y"])], {"x": ["n", 2]}, ["y"], weights, **options)
+
+
+def make_scaler(folder, gain, flags=()):
+    with tempfile.TemporaryDirectory() as scratch:
+        ferrule(
+            "compile", save_scaler(Path(scratch, "model.onnx"), gain), "-o", folder, "--name", "net", *flags
+        )
+    return folder

@@ -1,8 +1,11 @@
 """The wheel that `./dev wheel` built, in a clean environment with no compiler on its path."""
 
 import sys
+from pathlib import Path
 
 import pytest
+from grpc_support import Client
+from serve_support import Server, save_scaler
 
 from support import EXAMPLE, ROOT, SHARED, execute, needs_shared
 
@@ -13,12 +16,17 @@ inputs, expected = (np.load(f"{sys.argv[1]}/{name}.npz").values() for name in ["
 for got, want in zip(ferrule.compile(f"{sys.argv[1]}/model.onnx")(*inputs), expected, strict=True):
     np.testing.assert_allclose(got, want, 1e-4, 5e-4)
 libraries = open("/proc/self/maps").read()
-assert not any(f"-linux-gnu/lib{name}" in libraries for name in ["LLVM", "fmt", "zip"])"""
+assert not any(f"-linux-gnu/lib{name}" in libraries for name in ["LLVM", "fmt", "zip"])
+assert "grpc" not in libraries"""
 
 
 @pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    place = tmp_path_factory.mktemp("clean")
+def place(tmp_path_factory):
+    return tmp_path_factory.mktemp("clean")
+
+
+@pytest.fixture(scope="module")
+def installed(place):
     execute(sys.executable, "-m", "venv", place)
     execute(place / "bin/pip", "install", WHEEL)
     return lambda *words: execute(
@@ -33,6 +41,15 @@ def test_size():
 def test_command(installed):
     installed("ferrule", "compile", EXAMPLE / "model.onnx", "-o", "eos")
     assert "log_pressure" in installed("ferrule", "inspect", "eos").stdout
+
+
+def test_grpc_and_a_model_file(installed, place):
+    (place / "net/1").mkdir(parents=True)
+    save_scaler(place / "net/1/model.onnx", 2)
+    options = {"command": [place / "bin/ferrule"], "env": {"FERRULE_CACHE_DIR": ""}}
+    with Server(place / "net", "--grpc-port=0", **options) as server, Client(server.grpc_address) as client:
+        assert client.gain() == 2
+        assert "-linux-gnu/libgrpc" not in Path(f"/proc/{server.process.pid}/maps").read_text()
 
 
 def test_pytorch_can_find_its_backend(installed):

@@ -11,43 +11,15 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import jax
-import jax.numpy as jnp
-import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from resident_support import save_export
-from serve_support import SERVER, Server, make_package, make_scaler, raw_request, read_response, wait_until
+from serve_support import SERVER, Server, raw_request, read_response, wait_until
 
-from support import ROOT, ferrule, fixed_addresses, node
+from support import ROOT, ferrule, fixed_addresses
 
 PREDICT = "/v1/models/net:predict"
 GOOD = b'{"instances": [[1, 2]]}'
 ANSWER = b'{"predictions":[[2.0,4.0]]}'
-
-
-@pytest.fixture(scope="module")
-def net(tmp_path_factory):
-    return make_scaler(tmp_path_factory.mktemp("models") / "net", 2)
-
-
-@pytest.fixture(scope="module")
-def outer(tmp_path_factory):
-    """A small request gives a large reply: y[i,j] = x[i] * x[j]."""
-    nodes = [node("Einsum", ["x", "x"], ["y"], equation="i,j->ij")]
-    return make_package(tmp_path_factory.mktemp("models") / "outer", nodes, {"x": ["n"]}, ["y"])
-
-
-@pytest.fixture(scope="module")
-def slow(tmp_path_factory):
-    """It takes about a second for each unit of its input."""
-    root = tmp_path_factory.mktemp("models")
-
-    def spin(units):
-        return jax.lax.fori_loop(0, units * 30_000_000, lambda _, x: jnp.sin(x) + 1, np.float32(0))
-
-    ferrule("compile", save_export(root / "f", spin, np.int32(1)), "-o", root / "slow")
-    return root / "slow"
 
 
 @pytest.fixture(scope="module")

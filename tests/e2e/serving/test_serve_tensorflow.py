@@ -296,7 +296,7 @@ def test_qlknn_with_the_flags_of_tensorflow_serving(tmp_path):
     case = SHARED / "cases/qlknn"
     ferrule("compile", case / "model.onnx", "-o", tmp_path / "1", "--name", "qlknn")
     flags = ["--model_name=qlknn", f"--model_base_path={tmp_path}"]
-    with Server(*flags, port=["--port=8500", "--rest_api_port=0"]) as server:
+    with Server(*flags, port=["--port=0", "--rest_api_port=0"]) as server:
         assert server.host == "127.0.0.1"
         got = server.predict("qlknn", inputs=np.load(case / "inputs.npz")["arr_0"].tolist())["outputs"]
     for mine, theirs in zip(got.values(), np.load(case / "expected.npz").values(), strict=True):

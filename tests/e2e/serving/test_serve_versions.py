@@ -12,14 +12,6 @@ from serve_support import Server, make_scaler, wait_until
 from support import FERRULE, ROOT, call, execute, ferrule, refusal
 
 
-@pytest.fixture(scope="module")
-def scalers(tmp_path_factory):
-    """Packages by their gain."""
-    root = tmp_path_factory.mktemp("scalers")
-    flags = {1: [], 2: ["--threads", "2"], 3: ["--weights", "separate"]}
-    return {gain: make_scaler(root / f"gain{gain}", gain, flags[gain]) for gain in flags}
-
-
 def gain_of(server):
     return server.predict("net", instances=[[1, 1]])["predictions"][0][0]
 
@@ -128,7 +120,6 @@ def test_a_launch_line_of_tensorflow_serving_waits_for_its_base_path(scalers, tm
         wait_until(lambda: server.send("GET", "/v2/health/ready", None).ok)
         assert gain_of(server) == 2
         assert "no labels" in server.post("/v1/models/net/labels/stable:predict", status=400)["error"]
-    assert "as a DIR" in ferrule("serve", "--model_config_file=models.config", status=2).stderr
 
 
 def test_an_empty_folder_is_waited_for(scalers, tmp_path):
@@ -180,8 +171,6 @@ def test_what_cannot_be_served_is_refused_at_the_start(scalers, tmp_path):
     assert "no such folder" in refusal("serve", tmp_path / "absent")
     assert "ferrule compile" in refusal("serve", ROOT / "examples/equation_of_state/model.onnx")
     assert "ferrule compile" in refusal("serve", ROOT / "examples")
-    shutil.copytree(ROOT / "tests/e2e/formats/saved_model_fixtures/polymorphic", tmp_path / "saved/1")
-    assert "is a SavedModel" in refusal("serve", tmp_path / "saved")
     assert "--target" in refusal("serve", make_scaler(tmp_path / "arm", 1, ["--target", "aarch64"]))
     with Server(scalers[1]) as server:
         assert "--port" in refusal("serve", scalers[1], "--port", str(server.port))

@@ -1,0 +1,118 @@
+"""Versions that are SavedModels or ONNX files."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+from grpc_support import Client
+from serve_support import Server, save_scaler, wait_until
+
+from support import ROOT, refusal
+
+SAVED = ROOT / "tests/e2e/formats/saved_model_fixtures"
+FLAGS = ("--grpc-port=0", "--poll=0.02")
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("FERRULE_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache/served"
+
+
+def children(server):
+    tasks = Path(f"/proc/{server.process.pid}/task").glob("*/children")
+    return [int(word) for task in tasks for word in task.read_text().split()]
+
+
+def test_a_saved_model_with_the_launch_line_of_the_container(tmp_path):
+    shutil.copytree(SAVED / "polymorphic", tmp_path / "models/model/00000123")
+    want = np.load(SAVED / "polymorphic.npz")
+    flags = ["--model_name=model", f"--model_base_path={tmp_path}/models/model"]
+    with (
+        Server(*flags, port=["--port=0", "--rest_api_port=0"]) as server,
+        Client(server.grpc_address) as client,
+    ):
+        assert "a container needs --host 0.0.0.0" in server.log()
+        got = client.predict(
+            "model", {"left": want["left"], "right": want["right"], "unused": np.int32(0)}, 123
+        )
+    np.testing.assert_allclose(got["sum"], want["sum"], 1e-5)
+
+
+def test_a_restart_uses_the_cache_unless_something_changed(tmp_path, cache, monkeypatch):
+    base = tmp_path / "net"
+
+    def start():
+        with Server(base, *FLAGS) as server, Client(server.grpc_address) as client:
+            return client.gain(), "compiling" in server.log()
+
+    external = {"save_as_external_data": True, "size_threshold": 0, "location": "weights/all"}
+    (base / "1/weights").mkdir(parents=True)
+    save_scaler(base / "1/any name.onnx", 2, **external)
+    assert [start(), start()] == [(2, True), (2, False)]
+    (base / "1/weights/all").write_bytes(np.full(2, 5, np.float32).tobytes())
+    assert start() == (5, True)
+    for library in cache.glob("*/*.so"):
+        os.truncate(library, 100)
+    assert start() == (5, True)
+    monkeypatch.setenv("FERRULE_CACHE_DIR", "")
+    assert start() == (5, True)
+    assert {path.name for path in (base / "1").iterdir()} == {"any name.onnx", "weights"}
+
+
+def test_the_old_version_serves_while_a_child_compiles(scalers, tmp_path, cache):
+    base = tmp_path / "net"
+    shutil.copytree(scalers[1], base / "1")
+    (base / "2").mkdir()
+    with Server(base, *FLAGS) as server, Client(server.grpc_address) as client:
+
+        def states():
+            return [(each.version, each.state) for each in client.states("net")]
+
+        def stall(number):
+            """The compiler waits for a writer to this pipe."""
+            os.mkfifo(base / f"{number}/model.onnx")
+            wait_until(lambda: (number, 20) in states())
+            return children(server)[0]
+
+        child = stall(2)
+        assert (client.gain(), states()) == (1, [(1, 30), (2, 20)])
+        assert server.get("/v1/models/net/versions/2")["model_version_status"][0]["state"] == "LOADING"
+        assert not any("socket" in str(path.resolve()) for path in Path(f"/proc/{child}/fd").iterdir())
+        os.kill(child, signal.SIGKILL)
+        wait_until(lambda: "ended with status 137" in server.log())
+
+        (base / "2/model.onnx").unlink()
+        (base / "2/model.onnx").write_text("version https://git-lfs")
+        wait_until(lambda: "git lfs pull" in client.states("net", 2)[0].status.error_message)
+        assert client.gain() == 1
+        save_scaler(base / "2/model.onnx", 4)
+        wait_until(lambda: client.gain() == 4)
+        assert states() == [(2, 30), (1, 50)]
+
+        (base / "3").mkdir()
+        child = stall(3)
+    assert not Path(f"/proc/{child}").exists()
+    assert len(list(cache.iterdir())) == 1
+
+
+def test_a_reload_waits_for_the_compiler(scalers, tmp_path):
+    base = tmp_path / "net"
+    shutil.copytree(scalers[1], base / "1")
+    with Server(base, "--grpc-port=0", "--poll=0") as server, Client(server.grpc_address) as client:
+        (base / "2").mkdir()
+        save_scaler(base / "2/model.onnx", 6)
+        client.reload({"name": "net", "base_path": str(base), "version_labels": [{"key": "a", "value": 2}]})
+        assert client.gain("net", "a") == 6
+
+
+def test_what_cannot_be_compiled_is_refused_at_the_start(tmp_path):
+    shutil.copytree(SAVED / "plain", tmp_path / "plain/1")
+    assert "tf2onnx" in refusal("serve", tmp_path / "plain")
+    (tmp_path / "two/1").mkdir(parents=True)
+    for name in "ab":
+        save_scaler(tmp_path / f"two/1/{name}.onnx", 1)
+    assert "call the one to serve model.onnx" in refusal("serve", tmp_path / "two")
