@@ -54,17 +54,19 @@ void set_models(const ServeArguments& arguments, serve::Settings& settings) {
 }
 
 void set_ports(const ServeArguments& arguments, serve::Settings& settings) {
-  settings.port = arguments.rest_api_port.value_or(arguments.port.value_or(settings.port));
+  const int rest = arguments.rest_api_port.value_or(arguments.port.value_or(*settings.port));
+  settings.port = rest;
   settings.grpc.port = arguments.grpc_port;
-  if (arguments.grpc_port == settings.port && settings.port != 0)
-    throw UsageError(fmt::format("REST has port {}; choose another for --grpc-port", settings.port));
-  if (!arguments.rest_api_port) return;
-  if (arguments.port && arguments.grpc_port)
-    throw UsageError("beside --rest_api_port, --port is the port for gRPC; leave out --grpc-port");
-  if (arguments.port && (arguments.port != settings.port || settings.port == 0))
-    settings.grpc.port = arguments.port;
-  if (!settings.grpc.is_on())
-    print_line("gRPC is not served; for that, give --port a port of its own, such as 8500");
+  if (arguments.rest_api_port && arguments.port) {
+    if (arguments.grpc_port)
+      throw UsageError("beside --rest_api_port, --port is the port for gRPC; leave out --grpc-port");
+    if (arguments.port != rest || rest == 0) settings.grpc.port = arguments.port;
+  }
+  // TensorFlow Serving has no REST unless it is given a port, and a port here would lead round the guard.
+  if (arguments.ssl_config_file && arguments.rest_api_port.value_or(arguments.port ? 1 : 0) == 0)
+    settings.port.reset();
+  if (settings.port && settings.grpc.port == rest && rest != 0)
+    throw UsageError(fmt::format("REST has port {}; choose another for --grpc-port", rest));
 }
 
 std::map<std::string, std::string> channel_arguments_of(const std::string& list) {
@@ -93,9 +95,11 @@ void set_guards(const ServeArguments& arguments, serve::Settings& settings) {
   if (file.empty())
     throw UsageError("--ssl_config_file is empty; name a file, or leave the flag out for no TLS");
   if (!settings.grpc.is_on())
-    throw UsageError("--ssl_config_file guards gRPC alone, which is not served; add --grpc-port");
+    throw UsageError(
+        "--ssl_config_file guards gRPC alone, which is not served; give --grpc-port in place of --port");
   settings.grpc.tls = serve::read_ssl_config(serve::read_config_text(file), file);
-  print_line("--ssl_config_file guards gRPC alone; REST has no TLS");
+  print_line(settings.port ? "--ssl_config_file guards gRPC alone; REST has no TLS"
+                           : "REST has no TLS, so it is not served unless it is given a port");
 }
 
 /// The metrics are served in any case, so a fault of this file stops nothing.
@@ -133,6 +137,8 @@ void run_server(const ServeArguments& arguments) {
   if (arguments.has_tensorflow_flags && !arguments.host)
     print_line(
         "unlike TensorFlow Serving, this listens on 127.0.0.1 alone; a container needs --host 0.0.0.0");
+  if (arguments.has_tensorflow_flags && !settings.grpc.is_on())
+    print_line("gRPC is not served; for that, give both --port=8500 and --rest_api_port=8501");
   for (const std::string& flag : arguments.ignored_flags) print_line(flag + " has no effect here");
   serve::serve(settings, print_line);
 }

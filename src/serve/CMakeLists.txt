@@ -15,13 +15,12 @@ target_link_libraries(ferrule_serve_settings INTERFACE ferrule_settings Boost::h
                       nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
 
 # gRPC's library is linked to a module, which lies beside libferrule and is opened only to serve gRPC.
-function(ferrule_add_grpc_module name user)
+function(ferrule_add_grpc_module name server)
   add_library(${name} MODULE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/grpc/transport.cpp)
   target_include_directories(${name} SYSTEM PRIVATE ${FERRULE_GRPC_HEADERS})
   target_link_libraries(${name} PRIVATE ferrule_settings ${FERRULE_GRPC} ${FERRULE_GPR})
   set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden)
-  target_compile_definitions(${user} PRIVATE FERRULE_GRPC_MODULE="$<TARGET_FILE_NAME:${name}>")
-  add_dependencies(${user} ${name})
+  target_compile_definitions(${server} PRIVATE FERRULE_GRPC_MODULE="$<TARGET_FILE_NAME:${name}>")
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)

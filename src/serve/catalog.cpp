@@ -100,6 +100,12 @@ void Catalog::check(const Source& source, const Standing& staged, bool allows_wa
     refuse(Status::NotFound, "{} holds no version of {} that its policy takes; put one there first",
            source.folder.string(), source.name);
   }
+  for (const int64_t number : source.policy.specific) {
+    const bool is_new = has_moved || !before->policy.specific.contains(number);
+    if (const auto ended = staged.ended.find(number);
+        is_new && ended != staged.ended.end() && !ended->second.empty())
+      fail("version {} of {} cannot be loaded: {}", number, source.name, ended->second);
+  }
   for (const auto& [label, number] : source.labels) {
     const auto earlier = now->labels.find(label);
     const bool is_new = earlier == now->labels.end();

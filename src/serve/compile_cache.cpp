@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <thread>
 
 #include "serve/folders.hpp"
 #include "support/error.hpp"
@@ -98,26 +99,32 @@ fs::path CompileCache::entry_for(const std::string& stamp) {
   return place() / fmt::format("{:016x}", std::hash<std::string>()(kCompiler + stamp));
 }
 
+void CompileCache::store(const Finished& child) {
+  if (child.status != 0 && child.errors.empty())
+    fail("{}: the compiler ended with status {}; it may lack memory", job_->folder.string(), child.status);
+  if (child.status != 0) throw Error(what_it_said(child));
+  if (!child.errors.empty()) log_(fmt::format("{}: {}", job_->folder.string(), what_it_said(child)));
+  const fs::path entry = entry_for(job_->stamp);
+  trim(place());
+  std::error_code error;
+  fs::rename(job_->staging / "served", entry, error);
+  // Another server may have been quicker.
+  if (!fs::exists(entry)) fail("cannot write {}: {}", entry.string(), error.message());
+}
+
 void CompileCache::collect() {
-  const std::optional<Finished> child = job_ ? job_->child.result() : std::nullopt;
-  if (!child) return;
-  last_stamp_ = job_->stamp;
-  last_error_.clear();
-  if (child->status != 0) {
-    last_error_ = child->errors.empty()
-                      ? fmt::format("{}: the compiler ended with status {}; it may lack memory",
-                                    job_->folder.string(), child->status)
-                      : what_it_said(*child);
-  } else if (stamp_of(job_->folder) == job_->stamp) {  // Otherwise it may have read a mix of two models.
-    if (!child->errors.empty()) log_(fmt::format("{}: {}", job_->folder.string(), what_it_said(*child)));
-    const fs::path entry = job_->staging.path().parent_path() / entry_for(job_->stamp).filename();
-    trim(entry.parent_path());
-    std::error_code error;
-    fs::rename(job_->staging / "served", entry, error);
-    // Another server may have been quicker.
-    if (std::error_code ignored; !fs::exists(entry, ignored))
-      last_error_ = fmt::format("cannot write {}: {}", entry.string(), error.message());
+  if (!job_) return;
+  std::string cause;
+  try {
+    const std::optional<Finished> child = job_->child.result();
+    if (stamp_of(job_->folder) != job_->stamp) return job_.reset();
+    if (!child) return;
+    store(*child);
+  } catch (const std::exception& error) {
+    cause = error.what();
   }
+  last_stamp_ = job_->stamp;
+  last_error_ = cause;
   job_.reset();
 }
 
@@ -136,12 +143,13 @@ std::shared_ptr<const Version> CompileCache::load(int64_t number, const fs::path
       fs::remove_all(entry, ignored);  // It was damaged as it lay there.
     }
   }
-  if (!job_) {
-    job_.emplace(model, place());
-    job_->folder = folder;
-    job_->stamp = stamp;
-    log_(fmt::format("compiling {}", model.string()));
-  }
+  if (job_) return nullptr;
+  std::this_thread::sleep_for(kSettling);
+  if (stamp_of(folder) != stamp) return nullptr;
+  job_.emplace(model, place());
+  job_->folder = folder;
+  job_->stamp = stamp;
+  log_(fmt::format("compiling {}", model.string()));
   return nullptr;
 }
 

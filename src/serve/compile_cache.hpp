@@ -22,7 +22,7 @@ class CompileCache {
   std::shared_ptr<const Version> load(int64_t number, const std::filesystem::path& folder,
                                       const std::filesystem::path& model, const std::string& stamp);
 
-  /// Takes the result of a child that has ended.
+  /// Takes the result of a child that has ended, and ends one whose model has changed.
   void collect();
 
  private:
@@ -36,6 +36,7 @@ class CompileCache {
   };
 
   const std::filesystem::path& place();
+  void store(const Finished& child);
   std::filesystem::path entry_for(const std::string& stamp);
 
   Log log_;

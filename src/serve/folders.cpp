@@ -44,6 +44,7 @@ void add_tree_to_stamp(std::string& stamp, const fs::path& folder, std::set<fs::
   std::error_code ignored;
   if (!seen.insert(fs::canonical(folder, ignored)).second) return;
   for (const fs::path& entry : entries_of(folder)) {
+    if (is_hidden(entry)) continue;  // What a copying tool or a file system keeps for itself.
     add_to_stamp(stamp, entry);
     if (fs::is_directory(entry, ignored)) add_tree_to_stamp(stamp, entry, seen);
   }
@@ -59,7 +60,6 @@ Folders versions_in(const fs::path& folder) {
     if (std::error_code ignored; number >= 0 && fs::is_directory(entry, ignored))
       folders.emplace(number, entry);
   }
-  if (folders.empty() && !model_files_in(folder).empty()) return {{1, folder}};
   return folders;
 }
 

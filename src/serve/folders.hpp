@@ -1,6 +1,7 @@
 // What a model's folder holds.
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -10,7 +11,7 @@ namespace ferrule::serve {
 
 using Folders = std::map<int64_t, std::filesystem::path, std::greater<>>;
 
-/// A package or a model by itself is version 1.
+/// A package by itself is version 1.
 Folders versions_in(const std::filesystem::path& folder);
 
 /// The SavedModel or the ONNX file of a version that is not a package. Fails if there are several.
@@ -18,6 +19,9 @@ std::optional<std::filesystem::path> model_file_in(const std::filesystem::path& 
 
 /// It changes whenever a file that a load or a compilation of this version reads does.
 std::string stamp_of(const std::filesystem::path& folder);
+
+/// Files that change within this time are still being copied, and could be a mix of two versions.
+constexpr std::chrono::milliseconds kSettling{100};
 
 /// Fails unless the folder holds versions, or nothing yet.
 void check_folder(const std::filesystem::path& folder);

@@ -49,10 +49,11 @@ Keeper::Keeper(const Settings& settings, Catalog& catalog, Log log)
       config_text_(settings.config_text),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
-void Keeper::reload(std::vector<Source> sources, Done done) {
+void Keeper::reload(std::vector<Source> sources, std::function<bool()> is_wanted, Done done) {
   std::unique_lock lock(mutex_);
   if (!is_stopped_ && waiting_.size() < kMostWaiting) {
-    waiting_.push_back({{std::move(sources), settings_.allows_waiting_labels}, std::move(done)});
+    waiting_.push_back(
+        {{std::move(sources), settings_.allows_waiting_labels}, std::move(is_wanted), std::move(done)});
     return wake_.notify_one();
   }
   const Refusal refusal = is_stopped_ ? stopping() : Refusal(Status::Unavailable, "too many reloads wait");
@@ -90,25 +91,31 @@ void Keeper::run(const std::stop_token& stop) {
       catalog_.refresh();
       folders.restart();
     }
-    if (config.is_due()) read_config_file();
-    if (config_change_ && (config.is_due() || is_config_compiling_)) advance_config_file();
-    if (config.is_due()) config.restart();
+    const bool is_config_due = config.is_due();
+    if (is_config_due) read_config_file();
+    if (config_change_ && (is_config_due || is_config_compiling_)) advance_config_file();
+    if (is_config_due) config.restart();
     if (reload_) advance_reload();
   }
 }
 
 void Keeper::read_config_file() {
+  const std::optional<std::string> earlier = std::exchange(config_text_, std::nullopt);
   try {
-    const std::string text = read_config_text(settings_.config_file);
-    if (text == config_text_) return;
-    config_text_ = text;
+    config_text_ = read_config_text(settings_.config_file);
+    if (config_text_ == earlier) return;
     config_fault_.clear();
-    config_change_.reset();
-    is_config_compiling_ = false;
-    config_change_ = {read_model_config(text, settings_.config_file), settings_.allows_waiting_labels};
+    config_change_ = {read_model_config(*config_text_, settings_.config_file),
+                      settings_.allows_waiting_labels};
   } catch (const std::exception& error) {
+    drop_config_change();
     report_config_file(error.what());
   }
+}
+
+void Keeper::drop_config_change() {
+  config_change_.reset();
+  is_config_compiling_ = false;
 }
 
 void Keeper::advance_config_file() {
@@ -128,13 +135,13 @@ void Keeper::report_config_file(const std::string& fault) {
 }
 
 void Keeper::advance_reload() {
+  if (!reload_->is_wanted()) return reload_.reset();
   std::optional<Refusal> refusal;
   try {
     check_roots(reload_->change.sources, settings_.roots);
     if (!catalog_.try_to_make(reload_->change)) return;
     // What the file asked for before may not undo this.
-    config_change_.reset();
-    is_config_compiling_ = false;
+    drop_config_change();
     log_("a reload through gRPC is in effect");
   } catch (const std::exception&) {
     refusal = current_refusal();

@@ -16,7 +16,8 @@ class Keeper {
 
   /// Is told once, on any thread, why a reload was not made, or that it was.
   using Done = std::function<void(const std::optional<Refusal>&)>;
-  void reload(std::vector<Source> sources, Done done);
+  /// It is given up once `is_wanted` says no.
+  void reload(std::vector<Source> sources, std::function<bool()> is_wanted, Done done);
 
   /// Refuses the reloads that wait, and all later ones.
   void stop();
@@ -24,11 +25,13 @@ class Keeper {
  private:
   struct Reload {
     Change change;
+    std::function<bool()> is_wanted;
     Done done;
   };
 
   void run(const std::stop_token& stop);
   void read_config_file();
+  void drop_config_change();
   void advance_config_file();
   void advance_reload();
   void report_config_file(const std::string& fault);
@@ -36,7 +39,7 @@ class Keeper {
   const Settings& settings_;
   Catalog& catalog_;
   Log log_;
-  std::string config_text_;  ///< As it was last read.
+  std::optional<std::string> config_text_;  ///< As it was last read.
   std::string config_fault_;
   std::optional<Change> config_change_;  ///< One that is refused is tried again, as versions may arrive.
   bool is_config_compiling_ = false;

@@ -14,8 +14,6 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-/// Files that change within this time are still being copied, and could be a mix of two packages.
-constexpr auto kSettling = 100ms;
 /// A load may also have failed for lack of memory or descriptors, so one that has not changed is tried again.
 constexpr auto kRetry = 30s;
 constexpr auto kCompileRetry = 600s;

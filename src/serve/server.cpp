@@ -38,17 +38,18 @@ class Server {
         most_connections_(most_connections(settings.grpc.is_on())),
         hub_(settings, catalog),
         keeper_(settings, catalog, log) {
-    listen(settings);
-    const asio::ip::address address = acceptor_.local_endpoint().address();
+    const asio::ip::address address = listen(settings);
     const std::string host = address.is_v6() ? "[" + address.to_string() + "]" : address.to_string();
-    if (!address.is_loopback() && settings.token.empty()) {
+    const bool is_open = settings.port || !settings.grpc.tls || !settings.grpc.tls->verifies_clients;
+    if (!address.is_loopback() && settings.token.empty() && is_open) {
       log_(fmt::format(
           "anyone who reaches this address can call the models{}; to prevent that, set FERRULE_TOKEN",
           settings.grpc.port ? ", and change their list" : ""));
     }
     if (settings.grpc.is_on())
       grpc_.emplace(hub_.service, keeper_, [this](auto work) { hub_.post(std::move(work)); }, host, log);
-    log_(fmt::format("listening on http://{}:{}", host, acceptor_.local_endpoint().port()));
+    if (settings.port)
+      log_(fmt::format("listening on http://{}:{}", host, acceptor_.local_endpoint().port()));
   }
 
   void run() {
@@ -62,17 +63,23 @@ class Server {
   }
 
  private:
-  void listen(const Settings& settings) {
+  /// Gives the address of the host.
+  asio::ip::address listen(const Settings& settings) {
+    const int port = settings.port.value_or(0);
     try {
-      const auto found = tcp::resolver(io_).resolve(settings.host, std::to_string(settings.port));
+      const auto found = tcp::resolver(io_).resolve(settings.host, std::to_string(port));
       // Of the addresses of a name such as localhost, all clients can reach that of IPv4.
       const auto first = std::find_if(found.begin(), found.end(),
                                       [](const auto& entry) { return entry.endpoint().address().is_v4(); });
-      acceptor_ = tcp::acceptor(io_, (first != found.end() ? first : found.begin())->endpoint());
-      acceptor_.non_blocking(true);
+      const tcp::endpoint endpoint = (first != found.end() ? first : found.begin())->endpoint();
+      if (settings.port) {
+        acceptor_ = tcp::acceptor(io_, endpoint);
+        acceptor_.non_blocking(true);
+      }
+      return endpoint.address();
     } catch (const boost::system::system_error& error) {
-      fail("cannot listen on {}, port {}: {}; choose another with --host or --port", settings.host,
-           settings.port, error.code().message());
+      fail("cannot listen on {}, port {}: {}; choose another with --host or --port", settings.host, port,
+           error.code().message());
     }
   }
 
@@ -136,6 +143,7 @@ class Server {
 
 void serve(const Settings& settings, const Log& log) {
   std::signal(SIGPIPE, SIG_IGN);  // The log's reader may go away.
+  std::signal(SIGCHLD, SIG_DFL);  // If a parent had it ignored, the compiler's status would be lost.
   Catalog catalog(settings.sources, log);
   Server(settings, catalog, log).run();
 }

@@ -68,7 +68,7 @@ struct Settings {
   std::vector<std::filesystem::path> roots;
   bool allows_waiting_labels = false;  ///< A new label may name a version that is not live yet.
   std::string host = "127.0.0.1";
-  int port = 8501;  ///< TensorFlow Serving's. With 0, the system picks one.
+  std::optional<int> port = 8501;  ///< For REST. With 0, the system picks one.
   GrpcSettings grpc;
   std::string token;
   bool allows_any_origin = false;

@@ -130,10 +130,9 @@ class Client(contextlib.AbstractContextManager):
     def send(self, method, request, **options):
         return self.channel.unary_unary(method)(request, **{"timeout": 120, **options})
 
-    def ask(self, method, question, answer, **fields):
-        return MESSAGES[answer].FromString(
-            self.send(method, MESSAGES[question](**fields).SerializeToString())
-        )
+    def ask(self, method, question, answer, timeout=120, **fields):
+        request = MESSAGES[question](**fields).SerializeToString()
+        return MESSAGES[answer].FromString(self.send(method, request, timeout=timeout))
 
     def prediction(self, request, **options):
         return MESSAGES["Prediction"].FromString(self.send(PREDICT, request, **options))
@@ -150,9 +149,11 @@ class Client(contextlib.AbstractContextManager):
         method = "/tensorflow.serving.ModelService/GetModelStatus"
         return self.ask(method, "Question", "States", spec=spec_of(model, version)).states
 
-    def reload(self, *models):
+    def reload(self, *models, **options):
         method = "/tensorflow.serving.ModelService/HandleReloadConfigRequest"
-        reply = self.ask(method, "Reload", "Reloaded", config={"model_config_list": {"config": models}})
+        reply = self.ask(
+            method, "Reload", "Reloaded", config={"model_config_list": {"config": models}}, **options
+        )
         assert reply.status.error_code == 0
 
     def health(self, service=""):

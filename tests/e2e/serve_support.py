@@ -27,14 +27,15 @@ def wait_until(condition, seconds=60):
 class Server:
     """`ferrule serve` on a free port. On leaving, it must drain and exit with 0."""
 
-    def __init__(self, *words, port=("--port", "0"), command=(SERVER,), **options):
+    def __init__(self, *words, port=("--port", "0"), command=(SERVER,), has_rest=True, **options):
         self._log = tempfile.NamedTemporaryFile("r", errors="replace")  # noqa: SIM115
         with open(self._log.name, "a") as log:
             self.process = subprocess.Popen([*command, "serve", *words, *port], stderr=log, **options)
         self.session = requests.Session()
         self.session.trust_env = False
-        wait_until(lambda: "listening on" in self.log() or self.process.poll() is not None)
-        found = re.search(r"listening on http://(.*):(\d+)", self.log())
+        last_words = "listening on http://" if has_rest else "serving gRPC with TLS on "
+        wait_until(lambda: last_words in self.log() or self.process.poll() is not None)
+        found = re.search(last_words + r"(.*):(\d+)", self.log())
         assert found, self.log()
         self.host, self.port = found[1], int(found[2])
         self.address = f"{self.host}:{self.port}"

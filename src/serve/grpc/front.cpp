@@ -84,32 +84,36 @@ struct Front::Call {
   std::atomic<int64_t> held_bytes = 0;
 };
 
-Front::Front(Service& service, Keeper& keeper, Post post, const std::string& host, const Log& log)
+Front::Front(Service& service, Keeper& keeper, Post post, std::string host, Log log)
     : service_(service),
       keeper_(keeper),
       post_(std::move(post)),
-      timeout_(std::chrono::round<Clock::duration>(Seconds(service.settings.timeout_seconds))),
-      transport_(open_transport({service.settings.grpc, service.most_held_bytes(),
-                                 std::chrono::ceil<std::chrono::milliseconds>(timeout_), kIdleTime,
-                                 [this](std::shared_ptr<Stream> stream) { accept(std::move(stream)); }})) {
-  const GrpcSettings& settings = service.settings.grpc;
-  const std::string_view how = settings.tls ? "gRPC with TLS" : "gRPC";
-  if (settings.port) {
-    const int port = listen(fmt::format("{}:{}", host, *settings.port), "choose another port");
-    log(fmt::format("serving {} on {}:{}", how, host, port));
-  }
-  if (!settings.socket_path.empty()) {
-    listen("unix:" + settings.socket_path, "choose another --grpc_socket_path");
-    log(fmt::format("serving {} on unix:{}", how, settings.socket_path));
-  }
-  transport_->start();
+      host_(std::move(host)),
+      log_(std::move(log)),
+      port_(service.settings.grpc.port),
+      timeout_(std::chrono::round<Clock::duration>(Seconds(service.settings.timeout_seconds))) {
+  open();
   thread_ = std::thread([this] { run(); });
 }
 
 Front::~Front() {
   service_.is_draining = true;
   thread_.join();
-  transport_.reset();  // Its last events may still reach the calls.
+}
+
+void Front::open() {
+  const GrpcSettings& settings = service_.settings.grpc;
+  transport_ = open_transport({settings, service_.most_held_bytes(),
+                               std::chrono::ceil<std::chrono::milliseconds>(timeout_), kIdleTime,
+                               [this](std::shared_ptr<Stream> stream) { accept(std::move(stream)); }});
+  const std::string_view how = settings.tls ? "gRPC with TLS" : "gRPC";
+  if (port_) port_ = listen(fmt::format("{}:{}", host_, *port_), "choose another port");
+  if (!settings.socket_path.empty()) {
+    listen("unix:" + settings.socket_path, "choose another --grpc_socket_path");
+    log_(fmt::format("serving {} on unix:{}", how, settings.socket_path));
+  }
+  if (port_) log_(fmt::format("serving {} on {}:{}", how, host_, *port_));
+  transport_->start();
 }
 
 int Front::listen(const std::string& address, std::string_view way_out) {
@@ -122,18 +126,37 @@ int Front::listen(const std::string& address, std::string_view way_out) {
 }
 
 void Front::run() {
+  for (;;) {
+    if (transport_) serve_until_closed();
+    transport_.reset();
+    if (service_.is_draining) return;
+    try {
+      open();
+    } catch (const std::exception& error) {
+      log_(error.what());
+      transport_.reset();
+      std::this_thread::sleep_for(1s);
+    }
+  }
+}
+
+bool Front::is_closing() const { return service_.is_draining || transport_->is_deaf(); }
+
+void Front::serve_until_closed() {
   Clock::time_point next_tick = Clock::now();
   Clock::time_point last_busy = Clock::now();
-  while (transport_->poll(kTick)) {
+  while (transport_->poll(kTick) || !calls_.empty()) {
     const Clock::time_point now = Clock::now();
     if (now < next_tick) continue;
     next_tick = now + kTick;
     for (const std::shared_ptr<Call>& call : calls_) check_time(*call, now);
-    if (!service_.is_draining || !calls_.empty()) last_busy = now;
-    if (service_.is_draining) transport_->shut_down();
+    if (!is_closing() || !calls_.empty()) last_busy = now;
+    if (is_closing()) transport_->shut_down();
     // The library would wait long for idle clients to agree.
     if (now > last_busy + kLastCall) transport_->disconnect();
   }
+  if (transport_->is_deaf())
+    log_("gRPC ran out of descriptors, and closed its connections; raise `ulimit -n`");
 }
 
 void Front::accept(std::shared_ptr<Stream> stream) {
@@ -189,10 +212,11 @@ void Front::dispatch(const std::shared_ptr<Call>& call, Incoming incoming) {
   }
   if (!route.reload) return call->answer({std::move(route.reply)});
   call->enter(Call::Phase::Reloading);
-  keeper_.reload(std::move(*route.reload),
-                 [call, reply = route.reply](const std::optional<Refusal>& refusal) {
-                   refusal ? call->answer(*refusal) : call->answer({reply});
-                 });
+  keeper_.reload(
+      std::move(*route.reload), [call] { return !call->is_answered; },
+      [call, reply = route.reply](const std::optional<Refusal>& refusal) {
+        refusal ? call->answer(*refusal) : call->answer({reply});
+      });
 }
 
 void Front::infer(const std::shared_ptr<Call>& call, std::function<Reply(const volatile int32_t*)> work) {
@@ -235,12 +259,12 @@ void Front::check_time(Call& call, Clock::time_point now) {
 }
 
 void Front::update_watch(Call& call) {
-  const bool is_last = service_.is_draining;
+  const bool is_last = is_closing();
   Route route;
   find_route(service_, call.stream->method, Fields(call.request), route);
   const auto message = std::make_shared<const std::string>(route.reply.joined());
   if (*message != call.last_sent && call.stream->write({{*message}, message})) call.last_sent = *message;
-  if (is_last) call.answer(Refusal(Status::Unavailable, "the server is shutting down"));
+  if (is_last) call.answer(Refusal(Status::Unavailable, "the server is closing its connections"));
 }
 
 }  // namespace ferrule::serve::grpc

@@ -17,7 +17,7 @@ class Front {
   using Post = std::function<void(std::function<void()>)>;
 
   /// Listens on `host`, a numeric address, and serves until the service drains.
-  Front(Service& service, Keeper& keeper, Post post, const std::string& host, const Log& log);
+  Front(Service& service, Keeper& keeper, Post post, std::string host, Log log);
   /// Waits for the calls that are under way.
   ~Front();
 
@@ -25,8 +25,11 @@ class Front {
   using Clock = std::chrono::steady_clock;
   struct Call;
 
+  void open();
   int listen(const std::string& address, std::string_view way_out);
   void run();
+  void serve_until_closed();
+  bool is_closing() const;
   void accept(std::shared_ptr<Stream> stream);
   void dispatch(const std::shared_ptr<Call>& call, Incoming incoming);
   void infer(const std::shared_ptr<Call>& call, std::function<Reply(const volatile int32_t*)> work);
@@ -36,6 +39,9 @@ class Front {
   Service& service_;
   Keeper& keeper_;
   Post post_;
+  const std::string host_;
+  Log log_;
+  std::optional<int> port_;
   const Clock::duration timeout_;
   std::unique_ptr<Transport> transport_;
   std::set<std::shared_ptr<Call>> calls_;

@@ -5,7 +5,9 @@
 #include <grpc/grpc_security.h>
 #include <grpc/support/log.h>
 
+#include <atomic>
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
 #include <mutex>
 #include <utility>
@@ -71,6 +73,7 @@ struct Batch {
   grpc_byte_buffer* buffer = nullptr;
   int was_cancelled = 0;
   bool is_write = false;
+  bool is_end = false;
 };
 
 class CoreStream final : public Stream, public std::enable_shared_from_this<CoreStream> {
@@ -106,6 +109,7 @@ class CoreStream final : public Stream, public std::enable_shared_from_this<Core
     {
       const std::lock_guard lock(mutex_);
       if (batch.is_write) is_writing_ = false;
+      if (batch.is_end) has_ended_ = true;
     }
     if (batch.done) batch.done(batch);
   }
@@ -113,6 +117,7 @@ class CoreStream final : public Stream, public std::enable_shared_from_this<Core
   void await_end(std::function<void()> done) override {
     const std::lock_guard lock(mutex_);
     auto* batch = new Batch{shared_from_this(), [done = std::move(done)](Batch&) { done(); }};
+    batch->is_end = true;
     grpc_op op{GRPC_OP_RECV_CLOSE_ON_SERVER};
     op.data.recv_close_on_server.cancelled = &batch->was_cancelled;
     start({op}, batch);
@@ -168,7 +173,9 @@ class CoreStream final : public Stream, public std::enable_shared_from_this<Core
   }
 
   void start(const std::vector<grpc_op>& ops, Batch* batch) {
-    if (grpc_call_start_batch(call_, ops.data(), ops.size(), batch, nullptr) == GRPC_CALL_OK) return;
+    // After the end, the queue may be gone.
+    if (!has_ended_ && grpc_call_start_batch(call_, ops.data(), ops.size(), batch, nullptr) == GRPC_CALL_OK)
+      return;
     delete batch;
     cancel();
   }
@@ -179,13 +186,19 @@ class CoreStream final : public Stream, public std::enable_shared_from_this<Core
   std::mutex mutex_;
   bool has_sent_head_ = false;
   bool is_writing_ = false;
+  bool has_ended_ = false;
 };
 
 /// While it is set, this thread's errors are written here.
 thread_local std::string* noted_error = nullptr;
+std::atomic<bool> has_failed_to_accept = false;
 
 /// A client's mistakes are not for the operator's log, unless gRPC's own variable asks for them.
 void note_error(gpr_log_func_args* entry) {
+  static const bool kIsVerbose = std::getenv("GRPC_VERBOSITY") != nullptr;
+  if (kIsVerbose) std::fprintf(stderr, "grpc: %s\n", entry->message);
+  if (entry->severity != GPR_LOG_SEVERITY_ERROR) return;
+  if (std::string_view(entry->message).starts_with("Failed accept4")) has_failed_to_accept = true;
   if (noted_error != nullptr && noted_error->empty()) *noted_error = entry->message;
 }
 
@@ -236,8 +249,13 @@ grpc_server_credentials* make_credentials(const std::optional<Tls>& tls) {
 class CoreTransport final : public Transport {
  public:
   explicit CoreTransport(const TransportOptions& options) : accept_(options.accept) {
-    if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function(note_error);
-    grpc_init();
+    // It is never undone, since a worker may let go of a call at any time.
+    static std::once_flag once;
+    std::call_once(once, [] {
+      gpr_set_log_function(note_error);
+      grpc_init();
+    });
+    has_failed_to_accept = false;
     credentials_ = make_credentials(options.settings.tls);
     queue_ = grpc_completion_queue_create_for_next(nullptr);
     server_ = make_server(options);
@@ -257,7 +275,6 @@ class CoreTransport final : public Transport {
     }
     grpc_completion_queue_destroy(queue_);
     grpc_server_credentials_release(credentials_);
-    grpc_shutdown();
   }
 
   int listen(const std::string& address, std::string& cause) override {
@@ -278,6 +295,8 @@ class CoreTransport final : public Transport {
     poll_once(from_now(longest));
     return !is_over_;
   }
+
+  bool is_deaf() const override { return has_failed_to_accept; }
 
   void shut_down() override {
     if (!std::exchange(is_shut_down_, true)) grpc_server_shutdown_and_notify(server_, queue_, this);

@@ -53,7 +53,8 @@ struct TransportOptions {
   std::function<void(std::shared_ptr<Stream>)> accept;
 };
 
-/// For one thread at a time. Once started, it must be shut down and polled to its end.
+/// For one thread at a time. Once started, it must be shut down, and polled until that is done and each call
+/// has ended.
 class Transport {
  public:
   virtual ~Transport() = default;
@@ -63,6 +64,8 @@ class Transport {
   virtual void start() = 0;
   /// Handles one event, if it comes in time. False once all is shut down.
   virtual bool poll(std::chrono::milliseconds longest) = 0;
+  /// The library stops listening for good once it has found no descriptor for a connection.
+  virtual bool is_deaf() const = 0;
   /// Takes no more calls.
   virtual void shut_down() = 0;
   /// Closes the connections that are left after that.

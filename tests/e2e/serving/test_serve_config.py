@@ -181,6 +181,8 @@ def test_a_reload_is_made_whole_or_not_at_all(base, scalers, tmp_path):
     (base / "link").symlink_to(scalers[1])
     sibling = shutil.copytree(base / "1", tmp_path / "models/net2")
     (shutil.copytree(base / "1", base / "broken/1") / "libnet.so").write_bytes(b"")
+    shutil.copytree(base / "1", base / "partly/2")
+    (base / "partly/1").mkdir()
     with Server(base, "--grpc-port=0", "--poll=0") as server, Client(server.grpc_address) as client:
         client.reload(model(base, specific(1, 2), stable=1), model(base / "3", None, "other"))
         moved = model(base, specific(2), stable=2)
@@ -192,6 +194,7 @@ def test_a_reload_is_made_whole_or_not_at_all(base, scalers, tmp_path):
             (model(base / "broken", None, "other"), Code.INVALID_ARGUMENT, "checksum"),
             (model(base, None, "other", new=9), Code.FAILED_PRECONDITION, "'new' names version 9"),
             (model("s3://bucket", None, "other"), Code.INVALID_ARGUMENT, "local paths"),
+            (model(base / "partly", specific(1, 2), "other"), Code.INVALID_ARGUMENT, "version 1 of other"),
             (moved, Code.INVALID_ARGUMENT, "two models"),
         ):
             with refused(code, words):

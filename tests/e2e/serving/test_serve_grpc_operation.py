@@ -1,9 +1,11 @@
 """gRPC under deadlines, overload and signals, and behind a token or TLS."""
 
+import contextlib
 import json
 import os
 import shutil
 import signal
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +13,7 @@ import grpc
 import numpy as np
 import pytest
 from grpc_support import MESSAGES, PREDICT, Client, Code, predict_request, refused, spec_of
-from serve_support import Server, wait_until
+from serve_support import SERVER, Server, wait_until
 
 from support import FERRULE, ROOT, execute, ferrule, fixed_addresses, refusal
 
@@ -159,6 +161,14 @@ def test_tls_with_certificates_of_clients(net, tmp_path):
                 with Client(server.grpc_address, wrong) as client, refused(Code.UNAVAILABLE):
                     client.gain()
 
+    for ports in (["--port=0", "--rest_api_port=0"], GRPC):
+        with (
+            Server(net, f"--ssl_config_file={config}", port=ports, has_rest=False) as server,
+            Client(server.grpc_address, credentials(*known)) as client,
+        ):
+            assert client.gain() == 2
+        assert "listening on" not in server.log()
+
     flags = ["serve", net, "--port=0", f"--ssl_config_file={config}"]
     assert "--grpc-port" in ferrule(*flags, status=2).stderr
     config.write_text('server_key: "server.key" server_cert: "server.pem"')
@@ -178,6 +188,19 @@ def test_a_socket_and_a_port_that_is_taken(net, tmp_path):
             client.send(PREDICT, bytes(100))
         taken = server.grpc_address.split(":")[1]
         assert "in use; choose another port" in refusal("serve", net, "--port=0", "--grpc-port", taken)
+
+
+def test_it_listens_again_after_running_out_of_descriptors(net):
+    with Server(net, *GRPC, command=["prlimit", "--nofile=64", SERVER]) as server:
+        host, port = server.grpc_address.split(":")
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(ConnectionError):
+                for _ in range(80):
+                    stack.enter_context(socket.create_connection((host, int(port))))
+            wait_until(lambda: server.log().count("serving gRPC") == 2)
+        assert "ulimit -n" in server.log()
+        with Client(server.grpc_address) as client:
+            assert client.gain() == 2
 
 
 def test_only_a_server_of_grpc_loads_its_library(net):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from grpc_support import Client
+from grpc_support import Client, Code, refused
 from serve_support import Server, save_scaler, wait_until
 
 from support import ROOT, refusal
@@ -99,14 +99,24 @@ def test_the_old_version_serves_while_a_child_compiles(scalers, tmp_path, cache)
     assert len(list(cache.iterdir())) == 1
 
 
-def test_a_reload_waits_for_the_compiler(scalers, tmp_path):
+def test_a_reload_waits_for_the_compiler_until_its_deadline(scalers, tmp_path):
     base = tmp_path / "net"
     shutil.copytree(scalers[1], base / "1")
+
+    def labelled(label):
+        return {"name": "net", "base_path": str(base), "version_labels": [{"key": label, "value": 2}]}
+
     with Server(base, "--grpc-port=0", "--poll=0") as server, Client(server.grpc_address) as client:
         (base / "2").mkdir()
+        os.mkfifo(base / "2/model.onnx")
+        with refused(Code.DEADLINE_EXCEEDED):
+            client.reload(labelled("late"), timeout=0.4)
+        client.reload({"name": "net", "base_path": str(base)})
+        (base / "2/model.onnx").unlink()
         save_scaler(base / "2/model.onnx", 6)
-        client.reload({"name": "net", "base_path": str(base), "version_labels": [{"key": "a", "value": 2}]})
-        assert client.gain("net", "a") == 6
+        client.reload(labelled("new"))
+        assert client.gain("net", "new") == 6
+        assert "'late'" not in server.log()
 
 
 def test_what_cannot_be_compiled_is_refused_at_the_start(tmp_path):
