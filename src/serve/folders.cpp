@@ -2,6 +2,9 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <set>
+
 #include "package/stored.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"

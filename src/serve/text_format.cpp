@@ -3,6 +3,8 @@
 #include <rapidjson/encodings.h>
 #include <rapidjson/stringbuffer.h>
 
+#include <utility>
+
 #include "serve/json.hpp"
 #include "support/error.hpp"
 #include "support/numbers.hpp"
@@ -32,7 +34,7 @@ class Parser {
   bool skip_space() {
     while (!rest_.empty() && contains(std::string_view(" \t\r\n\v\f#"), rest_[0])) {
       line_ += rest_[0] == '\n' ? 1 : 0;
-      rest_.remove_prefix(rest_[0] == '#' ? std::min(rest_.find('\n'), rest_.size()) : 1);
+      rest_.remove_prefix(rest_[0] == '#' ? std::min(rest_.find_first_of("\r\n"), rest_.size()) : 1);
     }
     return !rest_.empty();
   }
