@@ -1,5 +1,7 @@
 #include "serve/keeper.hpp"
 
+#include <algorithm>
+
 #include "serve/config_files.hpp"
 #include "serve/folders.hpp"
 

@@ -1,7 +1,6 @@
 #include "serve/text_format.hpp"
 
 #include <rapidjson/encodings.h>
-#include <rapidjson/stringbuffer.h>
 
 #include <utility>
 
@@ -135,9 +134,11 @@ class Parser {
       text += static_cast<char>(byte);
     } else if (unsigned point = 0; digits.size() == length && parse_whole(digits, point, 16) &&
                                    point <= 0x10ffff && (point < 0xd800 || point > 0xdfff)) {
-      rapidjson::StringBuffer encoded;
-      rapidjson::UTF8<>::Encode(encoded, point);
-      text.append(encoded.GetString(), encoded.GetSize());
+      struct {
+        void Put(char part) { text += part; }
+        std::string& text;
+      } output{text};
+      rapidjson::UTF8<>::Encode(output, point);
     } else {
       fail(R"(line {}: a string has an unknown escape; write a backslash as \\)", line_);
     }

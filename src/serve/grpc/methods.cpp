@@ -1,5 +1,6 @@
 #include "serve/grpc/methods.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "serve/grpc/services.hpp"

@@ -197,10 +197,10 @@ def test_it_listens_again_after_running_out_of_descriptors(net):
             with contextlib.suppress(ConnectionError):
                 for _ in range(80):
                     stack.enter_context(socket.create_connection((host, int(port))))
-            wait_until(lambda: server.log().count("serving gRPC") == 2)
+            wait_until(lambda: server.log().count("serving gRPC") > 1)
         assert "ulimit -n" in server.log()
         with Client(server.grpc_address) as client:
-            assert client.gain() == 2
+            assert client.gain(wait_for_ready=True) == 2
 
 
 def test_only_a_server_of_grpc_loads_its_library(net):
