@@ -13,19 +13,19 @@ Seeds = Iterator[bytes]
 def http_requests() -> Seeds:
     """For the models of tests/fuzz/served."""
     row: dict[str, Any] = {
-        "arg0": True,
-        "arg1": [-1, 2],
-        "arg2": 2**63,
-        "arg3": float("nan"),
-        "arg4": [1e-3, float("-inf")],
+        "input.0": True,
+        "input.1": [-1, 2],
+        "input.2": 2**63,
+        "input.3": float("nan"),
+        "input.4": [1e-3, float("-inf")],
     }
     columns = {name: [value] for name, value in row.items()}
-    types = {"arg0": "BOOL", "arg1": "INT8", "arg2": "UINT64", "arg3": "FP16", "arg4": "FP64"}
+    types = {"input.0": "BOOL", "input.1": "INT8", "input.2": "UINT64", "input.3": "FP16", "input.4": "FP64"}
     tensors = [
         {"name": name, "datatype": types[name], "shape": np.shape(data), "data": data}
         for name, data in columns.items()
     ]
-    binary = {"name": "arg0", "datatype": "FP32", "shape": [1, 2], "parameters": {"binary_data_size": 8}}
+    binary = {"name": "input", "datatype": "FP32", "shape": [1, 2], "parameters": {"binary_data_size": 8}}
     wanted = {"name": "result", "parameters": {"binary_data": True}}
     posts: list[tuple[str, dict[str, Any], bytes]] = [
         ("/v1/models/one:predict", {"signature_name": "serving_default", "instances": [[1, 2.5]]}, b""),
@@ -80,22 +80,22 @@ def grpc_calls() -> Seeds:
     one = (1, message((1, "one"), (2, message((1, 1))), (3, "serving_default")))
     many = (1, message((1, "many"), (4, "stable")))
     tensors = [
-        tensor("arg0", 10, [2], (11, b"\1\0")),
-        tensor("arg1", 6, [2, 2], (7, -1), (7, 2)),
-        tensor("arg2", 23, [1], (17, 2**63)),
-        tensor("arg3", 19, [1], (13, 0x3C00)),
-        tensor("arg4", 2, [1, 2], (6, bytes(16))),
+        tensor("input.0", 10, [2], (11, b"\1\0")),
+        tensor("input.1", 6, [2, 2], (7, -1), (7, 2)),
+        tensor("input.2", 23, [1], (17, 2**63)),
+        tensor("input.3", 19, [1], (13, 0x3C00)),
+        tensor("input.4", 2, [1, 2], (6, bytes(16))),
     ]
     inputs = [
-        typed("arg0", "BOOL", b"\1", (1, 1)),
-        typed("arg1", "INT8", b"\1\2", (2, b"\1\2")),
-        typed("arg2", "UINT64", b"\1", (5, 2**63)),
-        typed("arg3", "FP16", b"\0"),
-        typed("arg4", "FP64", b"\1\2", (7, bytes(16))),
+        typed("input.0", "BOOL", b"\1", (1, 1)),
+        typed("input.1", "INT8", b"\1\2", (2, b"\1\2")),
+        typed("input.2", "UINT64", b"\1", (5, 2**63)),
+        typed("input.3", "FP16", b"\0"),
+        typed("input.4", "FP64", b"\1\2", (7, bytes(16))),
     ]
     parameter = (4, message((1, "signature_name"), (2, message((3, "main")))))
     wanted = (6, message((1, "result"), (2, message((1, "classification"), (2, message((2, 0)))))))
-    raw = [typed("arg0", "FP32", b"\1\2"), (7, bytes(8))]
+    raw = [typed("input", "FP32", b"\1\2"), (7, bytes(8))]
     policies = [(100, message((1, 2))), (101, b""), (102, message((1, b"\1\2")))]
     label = (8, message((1, "a"), (2, 1)))
     models = [message((1, str(policy[0])), (2, "/m"), (7, message(policy)), label) for policy in policies]
@@ -103,8 +103,8 @@ def grpc_calls() -> Seeds:
     predicting, managing = "tensorflow.serving.PredictionService", "tensorflow.serving.ModelService"
     inferring = "inference.GRPCInferenceService"
     for method, request in (
-        (f"{predicting}/Predict", message(one, tensor("arg0", 1, [1, 2], (4, bytes(8))), (3, "result"))),
-        (f"{predicting}/Predict", message(one, tensor("arg0", 1, [3, 2], (5, bytes(8))))),
+        (f"{predicting}/Predict", message(one, tensor("input", 1, [1, 2], (4, bytes(8))), (3, "result"))),
+        (f"{predicting}/Predict", message(one, tensor("input", 1, [3, 2], (5, bytes(8))))),
         (f"{predicting}/Predict", message(many, *tensors)),
         (f"{predicting}/GetModelMetadata", message(many, (2, "signature_def"))),
         (f"{managing}/GetModelStatus", message(one)),
