@@ -18,6 +18,8 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 constexpr uintmax_t kMostBytes = uintmax_t{2} << 30;
+/// Each compilation lists them all.
+constexpr int kMostEntries = 1000;
 /// What a killed server left half-made is removed after this time.
 constexpr auto kAbandoned = 24h;
 
@@ -58,11 +60,12 @@ void trim(const fs::path& cache) {
     }
   }
   uintmax_t total = 0;
+  int count = 0;
   for (const auto& [used, entry] : entries) {
     for (const fs::path& file : entries_of(entry)) {
       if (const uintmax_t bytes = fs::file_size(file, error); !error) total += bytes;
     }
-    if (total > kMostBytes) fs::remove_all(entry, error);
+    if (++count >= kMostEntries || total > kMostBytes) fs::remove_all(entry, error);
   }
 }
 
