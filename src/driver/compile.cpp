@@ -40,6 +40,7 @@ class FileReader {
       if (further.functions.size() > 1)
         fail("{}: it has several signatures of its own, so it must be the first model", path.string());
       further.functions[0].name = name;
+      program.signatures.erase(name);
       program.functions.push_back(std::move(further.functions[0]));
       program.is_for_xla &= further.is_for_xla;
       program.ranks_follow_sizes |= further.ranks_follow_sizes;
@@ -144,7 +145,7 @@ Program import_model(const Job& job, std::vector<std::string>* free_inputs) {
 
 package::Contents compile_model(Program model, const Job& job) {
   package::check_package_name(job.library_name());
-  package::Contents contents{.source_format = model.format};
+  package::Contents contents{.source_format = model.format, .signatures = model.signatures};
   blaming_model(job, [&] {
     package::check_symbols(job.library_name(), map_each(model.functions, std::mem_fn(&ir::Function::name)),
                            job.uses_gpu());

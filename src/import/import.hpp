@@ -41,6 +41,8 @@ struct Model {
   bool ranks_follow_sizes = false;  ///< With `Options::call_sizes`, an output may have fewer axes.
   /// By a size's name, the one that it has in a saved file, to which a caller's limit answers too.
   std::map<std::string, std::string> other_size_names;
+  /// By the name that a SavedModel's clients know a signature by, its function's.
+  std::map<std::string, std::string> signatures;
 };
 
 /// The value of an input decides a size, so it must be bound to a constant.

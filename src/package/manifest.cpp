@@ -50,19 +50,21 @@ Json manifest_json(const Contents& contents, const std::vector<std::string>& fil
   const backend::Library& library = contents.library;
   Json functions = Json::array();
   for (const auto& function : library.functions) functions.push_back(function_json(library.name, function));
-  return {{"format", kManifestFormat},
-          {"format_version", kManifestVersion},
-          {"abi_version", FERRULE_ABI_VERSION},
-          {"ferrule_version", FERRULE_VERSION},
-          {"name", library.name},
-          {"source_format", contents.source_format},
-          {"target", library.target},
-          {"device", library.has_device() ? library.device : "cpu"},
-          {"weight_bytes", library.weight_bytes},
-          {"separate_weights", arrays_json(library.residents.weights)},
-          {"state", arrays_json(library.residents.state)},
-          {"functions", functions},
-          {"files", files}};
+  Json manifest = {{"format", kManifestFormat},
+                   {"format_version", kManifestVersion},
+                   {"abi_version", FERRULE_ABI_VERSION},
+                   {"ferrule_version", FERRULE_VERSION},
+                   {"name", library.name},
+                   {"source_format", contents.source_format},
+                   {"target", library.target},
+                   {"device", library.has_device() ? library.device : "cpu"},
+                   {"weight_bytes", library.weight_bytes},
+                   {"separate_weights", arrays_json(library.residents.weights)},
+                   {"state", arrays_json(library.residents.state)},
+                   {"functions", functions},
+                   {"files", files}};
+  if (!contents.signatures.empty()) manifest["signatures"] = contents.signatures;
+  return manifest;
 }
 
 }  // namespace

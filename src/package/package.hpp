@@ -10,7 +10,8 @@ namespace ferrule::package {
 
 struct Contents {
   backend::Library library;
-  std::string source_format;  ///< For people: "ONNX (opset 17)".
+  std::string source_format;                      ///< For people: "ONNX (opset 17)".
+  std::map<std::string, std::string> signatures;  ///< As in `import::Model`.
 };
 
 /// Fails unless `folder` can be made, is empty, or holds an earlier package and nothing else.

@@ -26,10 +26,11 @@ std::string tensor_infos(const std::vector<Port>& ports) {
   return fmt::format("{{{}}}", fmt::join(map_each(ports, info), ","));
 }
 
-std::string signature_def(const Signature& signature) {
+std::string signature_def(const NamedSignature& entry) {
+  const auto& [name, signature] = entry;
   return fmt::format(R"({}:{{"inputs":{},"outputs":{},"method_name":"tensorflow/serving/predict"}})",
-                     json_string(name_of(signature)), tensor_infos(signature.inputs()),
-                     tensor_infos(signature.outputs()));
+                     json_string(name), tensor_infos(signature->inputs()),
+                     tensor_infos(signature->outputs()));
 }
 
 /// Calls `read(position, value)` for each input in `values`: an object by name, or the only input's value.
@@ -127,10 +128,6 @@ std::string_view type_name(ElementType type) {
                                                     "UINT8",    "UINT16", "UINT32", "UINT64", "HALF",
                                                     "BFLOAT16", "FLOAT",  "DOUBLE"};
   return kNames.at(static_cast<int>(type) - FERRULE_BOOL);
-}
-
-std::string_view name_of(const Signature& signature) {
-  return signature.name() == "main" ? kDefaultSignature : signature.name();
 }
 
 Response status(const ServedModel& model, const Choice& choice) {

@@ -8,8 +8,6 @@ namespace ferrule::serve::tensorflow {
 
 /// As in `DT_FLOAT`, with no `DT_`.
 std::string_view type_name(ElementType type);
-/// What clients call it.
-std::string_view name_of(const Signature& signature);
 
 /// Of the chosen version, or of all.
 Response status(const ServedModel& model, const Choice& choice);

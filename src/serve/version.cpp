@@ -84,11 +84,36 @@ Version::Version(int64_t number, const fs::path& folder, Json manifest)
   for (const ferrule_function_info* function : std::span(library.functions, library.function_count))
     signatures_.emplace_back(model_.function(function->name), hidden_prefix(manifest));
   try {
+    name_signatures(manifest);
     if (model_.device()) model_.device().open();
     check_cpu();
   } catch (Error& error) {
     add_place(error, folder.string());
     throw;
+  }
+}
+
+const Signature* Version::function_called(std::string_view name) const {
+  const auto found = std::ranges::find(signatures_, name, &Signature::name);
+  return found != signatures_.end() ? &*found : nullptr;
+}
+
+/// Where a SavedModel's name is also that of another signature's function, the SavedModel's counts.
+void Version::name_signatures(Json manifest) {
+  for (const Signature& each : signatures_)
+    names_.push_back({std::string(each.name() == "main" ? kDefaultSignature : each.name()), &each});
+  const std::optional<Json> own = manifest.find("signatures");
+  if (!own) return;
+  has_own_names_ = true;
+  for (const Json name : own->object("'signatures'")) {
+    const Signature* function = function_called(name.value().string("a signature's function"));
+    if (function == nullptr) continue;
+    if (const auto found = std::ranges::find(names_, name.text(), &NamedSignature::name);
+        found != names_.end()) {
+      found->signature = function;
+    } else {
+      names_.push_back({std::string(name.text()), function});
+    }
   }
 }
 
@@ -99,7 +124,8 @@ void Version::check_cpu() const {
   const Dims sizes(function.size_count, -1);
   const std::vector<void*> arrays(std::max(function.input_count, function.output_count));
   Dims extents;
-  for (const Port& output : signature("main").outputs()) extents = joined(std::move(extents), output.dims);
+  for (const Port& output : signature(kDefaultSignature).outputs())
+    extents = joined(std::move(extents), output.dims);
   const State state = initial_state();
   ferrule_context context{.struct_size = sizeof context,
                           .weights = model_.weights().get(),
@@ -116,15 +142,16 @@ State Version::initial_state() const {
 }
 
 const Signature& Version::signature(std::string_view name) const {
-  // A SavedModel's signatures became identifiers when it was compiled.
-  const std::string identifier = to_identifier(name, "signature");
-  const bool is_default = name.empty() || name == kDefaultSignature;
-  for (const std::string_view wanted : {name, is_default ? "main" : std::string_view(identifier)}) {
-    const auto found = std::ranges::find(signatures_, wanted, &Signature::name);
-    if (found != signatures_.end()) return *found;
-  }
+  const auto found =
+      std::ranges::find(names_, name.empty() ? kDefaultSignature : name, &NamedSignature::name);
+  if (found != names_.end()) return *found->signature;
+  if (const Signature* function = function_called(name)) return *function;
+  // An older package knows a SavedModel's signatures only as identifiers.
+  if (const Signature* function = function_called(to_identifier(name, "signature"));
+      function != nullptr && !has_own_names_)
+    return *function;
   fail("Serving signature name: \"{}\" not found in signature def; there is: {}", excerpt(name),
-       fmt::join(map_each(signatures_, std::mem_fn(&Signature::name)), ", "));
+       fmt::join(map_each(names_, std::mem_fn(&NamedSignature::name)), ", "));
 }
 
 std::vector<Result> Version::call(const Signature& signature, const std::vector<Argument>& arguments,

@@ -189,6 +189,7 @@ Model read_folder(const std::filesystem::path& folder, const Options& options) {
     if (!complaint.empty()) continue;
     each.function.name =
         names.claim(model.functions.empty() ? "main" : to_identifier(each.source->name, "signature"));
+    if (each.source->is_signature) model.signatures.emplace(each.source->name, each.function.name);
     model.functions.push_back(std::move(each.function));
   }
   return model;

@@ -221,7 +221,7 @@ void predict(const Visit& visit) {
       if (wanted.empty() || wanted.contains(i))
         reply.message.entry(1, port.name, tensor_of(reply.results[i], port.type, settings.grpc.answers_raw));
     }
-    reply.message.message(2, spec_of(model, *version).bytes(3, tensorflow::name_of(signature)));
+    reply.message.message(2, spec_of(model, *version).bytes(3, name.empty() ? kDefaultSignature : name));
     return reply;
   };
 }
@@ -235,8 +235,8 @@ void metadata(const Visit& visit) {
   });
   const std::shared_ptr<const Version> version = spec.model->version(spec.choice);
   Encoded signatures;
-  for (const Signature& signature : version->signatures())
-    signatures.entry(1, tensorflow::name_of(signature), signature_def(signature));
+  for (const auto& [name, signature] : version->signatures())
+    signatures.entry(1, name, signature_def(*signature));
   const Encoded any =
       Encoded().bytes(1, "type.googleapis.com/tensorflow.serving.SignatureDefMap").message(2, signatures);
   visit.route.reply.message(1, spec_of(*spec.model, *version)).entry(2, kField, any);

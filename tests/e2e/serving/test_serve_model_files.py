@@ -1,5 +1,6 @@
 """Versions that are SavedModels or ONNX files."""
 
+import json
 import os
 import shutil
 import signal
@@ -7,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from grpc_support import Client, Code, refused
-from serve_support import Server, save_scaler, wait_until
+from grpc_support import Client, Code, array_of, predict_request, refused, spec_of
+from serve_support import SERVER, Server, save_scaler, wait_until
 
-from support import ROOT, refusal
+from support import ROOT, ferrule, refusal
 
 SAVED = ROOT / "tests/e2e/formats/saved_model_fixtures"
 FLAGS = ("--grpc-port=0", "--poll=0.02")
@@ -40,6 +41,42 @@ def test_a_saved_model_with_the_launch_line_of_the_container(tmp_path):
             "model", {"left": want["left"], "right": want["right"], "unused": np.int32(0)}, 123
         )
     np.testing.assert_allclose(got["sum"], want["sum"], 1e-5)
+
+
+def test_each_signature_answers_to_its_own_name(tmp_path):
+    want = dict(np.load(SAVED / "named.npz"))
+    x = want.pop("x")
+    shutil.copytree(SAVED / "named", tmp_path / "named/1")
+    ferrule("compile", SAVED / "named", "-o", tmp_path / "older")
+    manifest = json.loads((tmp_path / "older/manifest.json").read_text())
+    assert manifest.pop("signatures").keys() == want.keys()
+    (tmp_path / "older/manifest.json").write_text(json.dumps(manifest))
+    with (
+        Server(tmp_path / "named", tmp_path / "older", *FLAGS) as server,
+        Client(server.grpc_address) as client,
+    ):
+
+        def ask(model, name):
+            reply = client.prediction(predict_request(spec_of(model, signature_name=name), {"x": x}))
+            assert reply.spec.signature_name == (name or "serving_default")
+            return array_of(reply.outputs[0].value).tolist()
+
+        for name, y in want.items():
+            assert ask("named", name) == y.tolist()
+            assert server.predict("named", signature_name=name, inputs=x.tolist()) == {"outputs": y.tolist()}
+        listed = server.get("/v1/models/named/metadata")["metadata"]["signature_def"]["signature_def"]
+        assert set(listed) >= {*want, "serving_default"}
+        with refused(Code.INVALID_ARGUMENT, "there is: serving_default", "Predict"):
+            ask("named", "a.b")
+        assert ask("named", "") == ask("older", "main") == want["Predict"].tolist()
+        assert ask("older", "a-b") == want["a-b"].tolist()
+
+
+def test_a_further_file_keeps_the_name_that_it_is_given(tmp_path):
+    further = f"Predict={save_scaler(tmp_path / 'model.onnx', 7)}"
+    ferrule("compile", SAVED / "named", "--signature", further, "-o", tmp_path / "net")
+    with Server(tmp_path / "net") as server:
+        assert server.predict("net", signature_name="Predict", inputs=[[1, 1]]) == {"outputs": [[7, 7]]}
 
 
 def test_a_restart_uses_the_cache_unless_something_changed(tmp_path, cache, monkeypatch):

@@ -121,6 +121,19 @@ def casts():
     np.savez(HERE / "casts.npz", x=x, i=i, y=serve(x, i))
 
 
+def named():
+    """No default signature, and names that cannot all be those of functions."""
+
+    def scaler(gain):
+        converted = jax2tf.convert(lambda x: {"y": x * gain}, with_gradient=False)
+        return tf.function(lambda x: converted(x), input_signature=[tf.TensorSpec([2])], autograph=False)
+
+    names = ["Predict", "a-b", "a_b", "main"]
+    save(tf.Module(), "named", signatures={name: scaler(gain) for gain, name in enumerate(names, 2)})
+    loaded, x = tf.saved_model.load(HERE / "named"), tf.constant([1.0, -2.0])
+    np.savez(HERE / "named.npz", x=x, **{name: loaded.signatures[name](x=x)["y"] for name in names})
+
+
 def plain():
     module = tf.Module()
     module.f = tf.function(tf.nn.relu, input_signature=[tf.TensorSpec([2])], autograph=False)
@@ -133,3 +146,4 @@ if __name__ == "__main__":
     plain()
     layers()
     casts()
+    named()
