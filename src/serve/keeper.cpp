@@ -102,14 +102,16 @@ void Keeper::run(const std::stop_token& stop) {
 }
 
 void Keeper::read_config_file() {
-  const std::optional<std::string> earlier = std::exchange(config_text_, std::nullopt);
   try {
-    config_text_ = read_config_text(settings_.config_file);
-    if (config_text_ == earlier) return;
+    const std::string text = read_config_text(settings_.config_file);
+    if (text == config_text_) return;
+    config_text_ = text;
     config_fault_.clear();
-    config_change_ = {read_model_config(*config_text_, settings_.config_file),
-                      settings_.allows_waiting_labels};
+    drop_config_change();
+    config_change_ = {read_model_config(text, settings_.config_file), settings_.allows_waiting_labels};
   } catch (const std::exception& error) {
+    // A file that comes back as it was has not changed, unless it had yet to take effect.
+    if (config_change_) config_text_.reset();
     drop_config_change();
     report_config_file(error.what());
   }

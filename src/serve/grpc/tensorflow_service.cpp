@@ -48,6 +48,9 @@ struct Spec {
     const int chosen = fields.last_of({2, 4});
     if (chosen == 2) choice.number = fields.message(2).integer(1);
     if (chosen == 4) choice.label = fields.bytes(4);
+    // It is a client's unset variable, and must not get the newest version.
+    if (chosen == 4 && choice.label.empty())
+      fail("the version_label is empty; name a label, or leave it out");
     model = &visit.model(fields.bytes(1), choice);
   }
 

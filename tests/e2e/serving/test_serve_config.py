@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from google.protobuf import text_format
-from grpc_support import MESSAGES, Client, Code, refused
+from grpc_support import MESSAGES, UNPACKED, Client, Code, predict_request, refused, spec_of
 from serve_support import Server, wait_until
 
 from support import ferrule, refusal
@@ -76,6 +76,8 @@ def test_policies_and_labels_on_every_route(base, tmp_path):
         )
         with refused(Code.NOT_FOUND, "Specific(net, 3)"):
             client.gain("net", 3)
+        with refused(Code.INVALID_ARGUMENT, "version_label is empty"):
+            client.prediction(predict_request(spec_of("net", ""), {}, UNPACKED))
 
         shutil.rmtree(base / "1")
         shutil.rmtree(base / "3")
@@ -112,6 +114,30 @@ def test_the_file_is_read_again_and_a_broken_one_changes_nothing(base, tmp_path)
         assert client.gain("net", "stable") == 1
         with refused(Code.NOT_FOUND):
             client.gain("other")
+
+
+def test_a_file_that_is_away_for_a_while_undoes_no_reload(base, tmp_path):
+    config = write_config(tmp_path / "models.config", model(base, specific(1)))
+    with serve_config(config) as server, Client(server.grpc_address) as client:
+        client.reload(model(base, specific(2, 4)))
+        away = config.rename(tmp_path / "away")
+        wait_until(lambda: "stays: cannot read" in server.log())
+        away.rename(config)
+        # The file is read as often as the folder.
+        for gain in (3, 2):
+            shutil.rmtree(base / "4", ignore_errors=True)
+            shutil.copytree(base / str(gain), base / "4")
+            wait_until(lambda gain=gain: client.gain() in (gain, 1))
+            assert client.gain() == gain
+
+        # A change that had yet to take effect is not forgotten.
+        write_config(config, model(base, specific(5)))
+        wait_until(lambda: "holds no version" in server.log())
+        config.rename(away)
+        wait_until(lambda: server.log().count("stays: cannot read") == 2)
+        away.rename(config)
+        shutil.copytree(base / "1", base / "5")
+        wait_until(lambda: live(client) == [5])
 
 
 def test_what_protobuf_prints_is_read(base, tmp_path):
