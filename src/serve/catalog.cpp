@@ -18,18 +18,23 @@ std::string first_cause(const Standing& standing) {
 
 }  // namespace
 
-Catalog::Catalog(const std::vector<Source>& sources, Log log) : log_(std::move(log)), cache_(log_) {
+Catalog::Catalog(const std::vector<Source>& sources, Log log, const std::function<bool()>& is_wanted)
+    : log_(std::move(log)), cache_(log_) {
   for (const Source& source : sources) {
     if (!source.is_awaited) check_folder(source.folder);
   }
   list(sources);
-  for (refresh(); is_compiling(); refresh()) std::this_thread::sleep_for(kCompilerPoll);
+  for (refresh(); is_compiling(); refresh()) {
+    std::this_thread::sleep_for(kCompilerPoll);
+    if (!is_wanted()) return;
+  }
   for (const Source& source : sources) {
     const std::shared_ptr<const Standing> standing = model_called(source.name).standing();
     if (standing->newest) continue;
     if (!source.is_awaited && !first_cause(*standing).empty())
       fail("{}: no version can be loaded", source.folder.string());
-    log_(fmt::format("{} has no version yet; waiting for one in {}", source.name, source.folder.string()));
+    log_(fmt::format("{} has no version yet; waiting for one in a numbered folder, such as {}", source.name,
+                     (source.folder / "1").string()));
   }
 }
 
@@ -132,8 +137,12 @@ bool Catalog::try_to_make(Change& change) {
     Standing earlier = is_in_place ? *model.standing() : Standing();
     earlier.live.merge(staged.live);
     staged = model.survey(source, earlier);
-    // A model that stays as it is may go on compiling its next version.
-    const bool stays = is_in_place && before->policy == source.policy && before->labels == source.labels;
+    // A model that keeps its policy may go on compiling its next version, unless a label moves to that.
+    const auto is_held_up = [&](const auto& label) {
+      return staged.compiling.contains(label.second) && !contains(before->labels, label);
+    };
+    const bool stays =
+        is_in_place && before->policy == source.policy && std::ranges::none_of(source.labels, is_held_up);
     is_loaded = is_loaded && (stays || staged.compiling.empty());
   }
   if (!is_loaded) return false;

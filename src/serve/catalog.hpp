@@ -16,9 +16,11 @@ struct Change {
 /// One thread changes it, while any others use what is const.
 class Catalog {
  public:
-  /// Waits for the compiler. Unless a source is awaited, it fails if that holds something, but no version
-  /// that loads.
-  Catalog(const std::vector<Source>& sources, Log log);
+  /// Waits for the compiler, as long as that `is_wanted`. Unless a source is awaited, it fails if that holds
+  /// something, but no version that loads.
+  Catalog(
+      const std::vector<Source>& sources, Log log,
+      const std::function<bool()>& is_wanted = [] { return true; });
 
   /// Null if there is none. A model lasts as long as the catalog, even once it is off the list.
   const ServedModel* find(std::string_view name) const;

@@ -70,6 +70,12 @@ std::optional<fs::path> model_file_in(const fs::path& folder) {
   const std::vector<fs::path> files = model_files_in(folder);
   if (files.size() > 1)
     fail("{}: there are several ONNX files; call the one to serve model.onnx", folder.string());
+  if (files.empty() && !is_package(folder)) {
+    fail(
+        "{}: there is no saved_model.pb, ONNX file or package's {}; finish the copy, or make a package here "
+        "with `ferrule compile`",
+        folder.string(), package::kManifestName);
+  }
   return files.empty() ? std::nullopt : std::optional(files[0]);
 }
 

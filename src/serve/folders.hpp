@@ -14,7 +14,7 @@ using Folders = std::map<int64_t, std::filesystem::path, std::greater<>>;
 /// A package by itself is version 1.
 Folders versions_in(const std::filesystem::path& folder);
 
-/// The SavedModel or the ONNX file of a version that is not a package. Fails if there are several.
+/// The SavedModel or the ONNX file of a version that is not a package. Fails if there is none, or several.
 std::optional<std::filesystem::path> model_file_in(const std::filesystem::path& folder);
 
 /// It changes whenever a file that a load or a compilation of this version reads does.

@@ -33,8 +33,9 @@ size_t most_connections(bool serves_grpc) {
 
 class Server {
  public:
-  Server(const Settings& settings, Catalog& catalog, const Log& log)
+  Server(const Settings& settings, Catalog& catalog, asio::io_context& io, const Log& log)
       : log_(log),
+        io_(io),
         most_connections_(most_connections(settings.grpc.is_on())),
         hub_(settings, catalog),
         keeper_(settings, catalog, log) {
@@ -53,13 +54,19 @@ class Server {
   }
 
   void run() {
-    signals_.async_wait([this](error_code, int) { drain(); });
     await_clients();
     tick();
     io_.run();
     keeper_.stop();
     grpc_.reset();
     hub_.workers.join();
+  }
+
+  void drain() {
+    hub_.service.is_draining = true;
+    accept_all();  // Those that the system has accepted for us would be reset.
+    acceptor_.close();
+    log_("answering the requests that are under way, then stopping");
   }
 
  private:
@@ -119,17 +126,8 @@ class Server {
     timer_.async_wait([this](error_code) { tick(); });
   }
 
-  void drain() {
-    signals_.clear();  // A second signal ends the process at once.
-    hub_.service.is_draining = true;
-    accept_all();  // Those that the system has accepted for us would be reset.
-    acceptor_.close();
-    log_("answering the requests that are under way, then stopping");
-  }
-
   const Log& log_;
-  asio::io_context io_{1};
-  asio::signal_set signals_{io_, SIGTERM, SIGINT};
+  asio::io_context& io_;
   asio::steady_timer timer_{io_};
   tcp::acceptor acceptor_{io_};
   bool is_awaiting_ = false;
@@ -144,8 +142,19 @@ class Server {
 void serve(const Settings& settings, const Log& log) {
   std::signal(SIGPIPE, SIG_IGN);  // The log's reader may go away.
   std::signal(SIGCHLD, SIG_DFL);  // If a parent had it ignored, the compiler's status would be lost.
-  Catalog catalog(settings.sources, log);
-  Server(settings, catalog, log).run();
+  asio::io_context io(1);
+  asio::signal_set signals(io, SIGTERM, SIGINT);
+  Server* running = nullptr;
+  signals.async_wait([&](error_code, int) {
+    signals.clear();  // A second signal ends the process at once.
+    if (running != nullptr) running->drain();
+  });
+  // Until the server runs, a signal is all that `io` has to wait for.
+  Catalog catalog(settings.sources, log, [&] { return io.poll() == 0; });
+  if (io.stopped()) return log("stopping before the models are compiled");
+  Server server(settings, catalog, io, log);
+  running = &server;
+  server.run();
 }
 
 }  // namespace ferrule::serve

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +24,8 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache/served"
 
 
-def children(server):
-    tasks = Path(f"/proc/{server.process.pid}/task").glob("*/children")
+def children(process):
+    tasks = Path(f"/proc/{process.pid}/task").glob("*/children")
     return [int(word) for task in tasks for word in task.read_text().split()]
 
 
@@ -113,7 +114,7 @@ def test_the_old_version_serves_while_a_child_compiles(scalers, tmp_path, cache)
             """The compiler waits for a writer to this pipe."""
             os.mkfifo(base / f"{number}/model.onnx")
             wait_until(lambda: (number, 20) in states())
-            return children(server)[0]
+            return children(server.process)[0]
 
         child = stall(2)
         assert (client.gain(), states()) == (1, [(1, 30), (2, 20)])
@@ -154,6 +155,38 @@ def test_a_reload_waits_for_the_compiler_until_its_deadline(scalers, tmp_path):
         client.reload(labelled("new"))
         assert client.gain("net", "new") == 6
         assert "'late'" not in server.log()
+
+
+def test_a_label_moves_back_while_another_version_compiles(scalers, tmp_path):
+    base = tmp_path / "net"
+    for number in (1, 2):
+        shutil.copytree(scalers[number], base / str(number))
+    with Server(base, *FLAGS) as server, Client(server.grpc_address) as client:
+        (base / "3").mkdir()
+        os.mkfifo(base / "3/model.onnx")
+        wait_until(lambda: "compiling" in server.log())
+        for number in (2, 1):
+            labels = [{"key": "stable", "value": number}]
+            client.reload({"name": "net", "base_path": str(base), "version_labels": labels}, timeout=20)
+            assert (client.gain(), client.gain("net", "stable")) == (2, number)
+
+
+def test_a_signal_at_the_start_ends_the_compiler_too(tmp_path, cache):
+    (tmp_path / "net/1").mkdir(parents=True)
+    os.mkfifo(tmp_path / "net/1/model.onnx")
+    with subprocess.Popen([SERVER, "serve", tmp_path / "net", "--port=0"]) as process:
+        (child,) = wait_until(lambda: children(process))
+        process.terminate()
+        assert process.wait(60) == 0
+    assert not Path(f"/proc/{child}").exists()
+    assert not list(cache.iterdir())
+
+
+def test_folders_that_hold_no_version_say_what_they_lack(tmp_path):
+    with Server(f"--model_base_path={SAVED}/polymorphic") as server:
+        assert f"numbered folder, such as {SAVED}/polymorphic/1" in server.log()
+    (tmp_path / "net/1/variables").mkdir(parents=True)
+    assert "no saved_model.pb" in refusal("serve", tmp_path / "net")
 
 
 def test_what_cannot_be_compiled_is_refused_at_the_start(tmp_path):
