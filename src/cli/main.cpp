@@ -251,6 +251,23 @@ int report(ExitStatus status, const std::string& message) {
   return status;
 }
 
+/// Last first, as CLI11 takes them. After `--flag=` it would take the next word for the value.
+std::vector<std::string> words_for(const CLI::App& command, std::span<char*> given) {
+  std::vector<std::string> words;
+  for (const std::string_view word : given) {
+    const std::string flag(word.substr(0, word.size() - 1));
+    const CLI::Option* option =
+        word.starts_with("--") && word.ends_with('=') ? command.get_option_no_throw(flag) : nullptr;
+    if (option != nullptr && option->get_expected_min() == 0 && option->get_expected_max() == 1) {
+      words.insert(words.end(), {flag, ""});
+    } else {
+      words.emplace_back(word);
+    }
+  }
+  std::ranges::reverse(words);
+  return words;
+}
+
 int execute(int count, char** words) {
   CLI::App app("Compiles a model, ahead of time, into a small native library.", "ferrule");
   Arguments arguments;
@@ -260,7 +277,7 @@ int execute(int count, char** words) {
   ServeArguments serve_arguments;
   add_serve_command(app, serve_arguments);
   try {
-    app.parse(count, words);
+    app.parse(words_for(*app.get_subcommand("serve"), std::span(words, count).subspan(1)));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kSuccess : kUsage;
   }

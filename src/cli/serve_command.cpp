@@ -94,9 +94,10 @@ void set_guards(const ServeArguments& arguments, serve::Settings& settings) {
   const std::string& file = *arguments.ssl_config_file;
   if (file.empty())
     throw UsageError("--ssl_config_file is empty; name a file, or leave the flag out for no TLS");
-  if (!settings.grpc.is_on())
+  // Whoever gives --port alone, as for TensorFlow Serving, means that port to have TLS.
+  if (!settings.grpc.is_on() || (arguments.port && !settings.grpc.port))
     throw UsageError(
-        "--ssl_config_file guards gRPC alone, which is not served; give --grpc-port in place of --port");
+        "--ssl_config_file guards gRPC alone, which has no port; give --grpc-port in place of --port");
   settings.grpc.tls = serve::read_ssl_config(serve::read_config_text(file), file);
   print_line(settings.port ? "--ssl_config_file guards gRPC alone; REST has no TLS"
                            : "REST has no TLS, so it is not served unless it is given a port");

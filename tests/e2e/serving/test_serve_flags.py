@@ -39,6 +39,11 @@ def test_flags_that_change_nothing(net):
     assert ferrule("serve", "--version").stdout == ferrule("--version").stdout
 
 
+def test_an_empty_flag_does_not_take_the_next_word(net):
+    with Server("--model_name=", "--monitoring_config_file=", net) as server:
+        assert server.predict("net", inputs=[[1, 1]]) == {"outputs": [[2, 2]]}
+
+
 @pytest.mark.parametrize(
     "flag",
     ["--use_alts_credentials", "--prefer_tflite_model=true", "--saved_model_tags=gpu", "--ssl_config_file="],

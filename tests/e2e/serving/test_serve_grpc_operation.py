@@ -170,7 +170,8 @@ def test_tls_with_certificates_of_clients(net, tmp_path):
         assert "listening on" not in server.log()
 
     flags = ["serve", net, "--port=0", f"--ssl_config_file={config}"]
-    assert "--grpc-port" in ferrule(*flags, status=2).stderr
+    for more in ([], [f"--grpc_socket_path={tmp_path}/grpc"]):
+        assert "--grpc-port" in ferrule(*flags, *more, status=2).stderr
     config.write_text('server_key: "server.key" server_cert: "server.pem"')
     assert "as PEM" in refusal(*flags, *GRPC)
     config.write_text(text.replace("custom_ca", "#") + "client_verify: true")
