@@ -144,14 +144,21 @@ bool Front::is_closing() const { return service_.is_draining || transport_->is_d
 
 void Front::serve_until_closed() {
   Clock::time_point next_tick = Clock::now();
+  Clock::time_point last_open = Clock::now();
   Clock::time_point last_busy = Clock::now();
+  bool is_shut_down = false;
   while (transport_->poll(kTick) || !calls_.empty()) {
     const Clock::time_point now = Clock::now();
     if (now < next_tick) continue;
     next_tick = now + kTick;
     for (const std::shared_ptr<Call>& call : calls_) check_time(*call, now);
-    if (!is_closing() || !calls_.empty()) last_busy = now;
-    if (is_closing()) transport_->shut_down();
+    if (!is_shut_down || !calls_.empty()) last_busy = now;
+    if (!is_closing()) last_open = now;
+    // The library cancels the calls that are still on their way, so wait a while for a gap between them.
+    if (!is_shut_down && is_closing() && (now > last_arrival_ + kTick || now > last_open + kLastCall)) {
+      transport_->shut_down();
+      is_shut_down = true;
+    }
     // The library would wait long for idle clients to agree.
     if (now > last_busy + kLastCall) transport_->disconnect();
   }
@@ -162,6 +169,7 @@ void Front::serve_until_closed() {
 void Front::accept(std::shared_ptr<Stream> stream) {
   const auto call = std::make_shared<Call>(service_, std::move(stream));
   calls_.insert(call);
+  last_arrival_ = call->phase_start;
   call->stream->await_end([this, call] {
     call->cancel();
     // A client gives up by its own clock, a moment before the server would.

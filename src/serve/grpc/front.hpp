@@ -45,6 +45,7 @@ class Front {
   const Clock::duration timeout_;
   std::unique_ptr<Transport> transport_;
   std::set<std::shared_ptr<Call>> calls_;
+  Clock::time_point last_arrival_;
   std::thread thread_;
 };
 

@@ -299,7 +299,11 @@ class CoreTransport final : public Transport {
   bool is_deaf() const override { return has_failed_to_accept; }
 
   void shut_down() override {
-    if (!std::exchange(is_shut_down_, true)) grpc_server_shutdown_and_notify(server_, queue_, this);
+    if (std::exchange(is_shut_down_, true)) return;
+    // Calls that wait in the library would be cancelled, unless a request takes each first.
+    constexpr int kLastRequests = 1024;
+    for (int i = 0; i < kLastRequests; ++i) request_call();
+    grpc_server_shutdown_and_notify(server_, queue_, this);
   }
 
   void disconnect() override { grpc_server_cancel_all_calls(server_); }

@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -89,6 +90,22 @@ def test_both_protocols_share_the_queue_and_a_drain_answers_it(net, slow):
         assert next(health) == NOT_SERVING
         assert [call.code() for call in calls] == [Code.OK, Code.OK]
         assert server.process.wait(10) == 0
+
+
+def test_a_drain_waits_a_while_for_a_gap_between_calls(net):
+    def seconds_served():
+        with Server(net, *GRPC) as server, Client(server.grpc_address) as client:
+            assert client.gain() == 2
+            start = last = time.monotonic()
+            server.process.send_signal(signal.SIGTERM)
+            with contextlib.suppress(grpc.RpcError):
+                while client.gain() == 2 and last < start + 30:
+                    last = time.monotonic()
+            assert server.process.wait(10) == 0
+            return last - start
+
+    # On a busy machine, this client may leave a gap.
+    assert any(0.3 < seconds_served() < 30 for _ in range(10))
 
 
 def test_health_follows_the_models_and_needs_no_token(net, tmp_path):
