@@ -27,17 +27,20 @@ def wait_until(condition, seconds=60):
 class Server:
     """`ferrule serve` on a free port. On leaving, it must drain and exit with 0."""
 
-    def __init__(self, *words, port=("--port", "0"), command=(SERVER,), **options):
+    def __init__(self, *words, port=("--port", "0"), command=(SERVER,), has_rest=True, **options):
         self._log = tempfile.NamedTemporaryFile("r", errors="replace")  # noqa: SIM115
         with open(self._log.name, "a") as log:
             self.process = subprocess.Popen([*command, "serve", *words, *port], stderr=log, **options)
         self.session = requests.Session()
         self.session.trust_env = False
-        wait_until(lambda: "listening on" in self.log() or self.process.poll() is not None)
-        found = re.search(r"listening on http://(.*):(\d+)", self.log())
+        last_words = "listening on http://" if has_rest else "serving gRPC with TLS on "
+        wait_until(lambda: last_words in self.log() or self.process.poll() is not None)
+        found = re.search(last_words + r"(.*):(\d+)", self.log())
         assert found, self.log()
         self.host, self.port = found[1], int(found[2])
         self.address = f"{self.host}:{self.port}"
+        found = re.search(r"serving gRPC.* on (\S+:\d+)\n", self.log())
+        self.grpc_address = found and found[1]
 
     def __enter__(self):
         return self
@@ -102,7 +105,15 @@ def make_package(folder, nodes, inputs, outputs, weights=None, flags=()):
     return folder
 
 
-def make_scaler(folder, gain, flags=()):
+def save_scaler(path, gain, **options):
     """y = gain * x, for x of shape [n, 2]."""
     weights = {"gain": np.full(2, gain, np.float32)}
-    return make_package(folder, [node("Mul", ["x", "gain"], ["y"])], {"x": ["n", 2]}, ["y"], weights, flags)
+    return save_model(path, [node("Mul", ["x", "gain"], ["y"])], {"x": ["n", 2]}, ["y"], weights, **options)
+
+
+def make_scaler(folder, gain, flags=()):
+    with tempfile.TemporaryDirectory() as scratch:
+        ferrule(
+            "compile", save_scaler(Path(scratch, "model.onnx"), gain), "-o", folder, "--name", "net", *flags
+        )
+    return folder
