@@ -89,7 +89,7 @@ void choose_tiles(Kernel& kernel, ThreadProduct& p, const Survey& survey, const 
   p.are_rows_adjacent = kernel.tile && !has_far_rows(*kernel.tile, p, survey);
   // Far rows each have an address, and the terms after the last whole turn need a second.
   if (kernel.tile && !p.are_rows_adjacent && floor_mod(p.summed.back().extent, kTermsInTurn) != 0)
-    shape.most_totals = std::min(shape.most_totals, gpu.tile_bytes / shape.bytes / 2);
+    shape.most_totals = std::min(shape.most_totals, kLargestBusyTile / shape.bytes);
   if (!kernel.tile || kernel.workers > kLayerThreads)
     shape.most_totals = std::min(shape.most_totals, kLargestPlainTile / shape.bytes);
   if (kernel.stores_last) shape.most_totals = gpu.tile_bytes / shape.bytes;  // The stage has weighed that.

@@ -65,8 +65,9 @@ ProductShape shape_of(const Work& product, const target::Gpu& gpu) {
   if (free == ir::Axes{lines.rank() - 1} && lines.shape().back().is_constant() &&
       lines.shape().back().constant() % run == 0)
     shape.run = run;
-  shape.most_totals = std::clamp(static_cast<int>(kMostFinishing / finishing_of(product).cost), 1,
-                                 gpu.tile_bytes / shape.bytes / (is_plain_layer(product) ? 1 : 2));
+  const int room = is_plain_layer(product) ? gpu.tile_bytes : std::min(gpu.tile_bytes, kLargestBusyTile);
+  shape.most_totals =
+      std::clamp(static_cast<int>(kMostFinishing / finishing_of(product).cost), 1, room / shape.bytes);
   return shape;
 }
 

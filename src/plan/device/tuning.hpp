@@ -81,6 +81,8 @@ using optimize::kRunBytes;
 constexpr int kLongestTileSide = 8;
 /// In bytes, where a block has more than kLayerThreads to find registers for.
 constexpr int kLargestPlainTile = 96;
+/// Likewise, where a thread has more to keep in registers than a plain layer has.
+constexpr int kLargestBusyTile = 128;
 /// In multiply-adds, a term's load for a row, which a warp shares, and for a column, alone or in a run.
 constexpr double kRowLoadCost = 1;
 constexpr double kColumnLoadCost = 3;
