@@ -167,10 +167,11 @@ TEST_P(OnDevice, NetworksOfAnyShapeAgreeWithTheInterpreter) {
 
 TEST_P(OnDevice, LayersOfHalvesRoundEachResult) {
   Value x = add({n_, 8}, ElementType::BF16);
-  for (const int64_t width : {34, 34, 3})
+  for (const int64_t width : {34, 34, 6, 3})
     x = floor(matmul(x, constant(*function_.graph, numbers({x.element(), {x.extent(1), width}}, 0)))) % 3;
   give({x});
-  EXPECT_TRUE(std::ranges::any_of(check({{"n", 259}}).kernels, &plan::Kernel::stores_last));
+  const plan::Plan plan = check({{"n", 259}});
+  EXPECT_TRUE(std::ranges::any_of(plan.kernels, &plan::Kernel::stores_last)) << to_string(plan);
 }
 
 TEST_P(OnDevice, ThreadsShareTheTermsOfAFewTotals) {
