@@ -134,7 +134,7 @@ TEST_P(OnDevice, EqualLayersOverwriteTheirInputsInALoop) {
     const plan::Plan plan = check({{"n", n}});
     EXPECT_TRUE(std::ranges::any_of(plan.kernels, &plan::Kernel::stores_last)) << to_string(plan);
     EXPECT_TRUE(std::ranges::any_of(loops_of<plan::ThreadProduct>(plan), [](const plan::ThreadProduct& p) {
-      return p.run > 1 && p.readable_rows > 0;
+      return p.run > 1 && (p.readable_rows > 0) == (GetParam() == "cuda");
     })) << to_string(plan);
   }
 }

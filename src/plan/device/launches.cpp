@@ -112,13 +112,17 @@ class Gatherer {
     return holds;
   }
 
-  /// It has only maps and plain layers.
+  /// It has only maps and plain layers, and some of those overwrite their inputs.
   bool is_plain_network(const Step& stage) const {
     const std::vector<Step>& steps = stage.blocks[0].steps;
-    return std::ranges::all_of(steps, [&](const Step& step) {
-      const Kernel& kernel = kernels_[step.as<Call>()->kernel];
-      return kernel.work.anchors.empty() || (kernel.work.product() && is_plain_layer(kernel.work));
-    });
+    const auto kernel_of = [&](const Step& step) -> const Kernel& {
+      return kernels_[step.as<Call>()->kernel];
+    };
+    return std::ranges::any_of(steps, &Kernel::stores_last, kernel_of) &&
+           std::ranges::all_of(steps, [&](const Step& step) {
+             const Kernel& kernel = kernel_of(step);
+             return kernel.work.anchors.empty() || (kernel.work.product() && is_plain_layer(kernel.work));
+           });
   }
 
   Step alone(Step step) {

@@ -104,8 +104,10 @@ void choose_tiles(Kernel& kernel, ThreadProduct& p, const Survey& survey, const 
   if (p.width % shape.run == 0) p.run = shape.run;
   p.unrolled = kTermsInTurn;
   const auto left = kernel.leaves.places.find(kernel.work.anchors[0]->operands[0]);
-  if (kernel.stores_last && p.rows.size() == 1 && left != kernel.leaves.places.end() &&
-      left->second.buffer == kernel.outputs[0].buffer && count_of(p.rows) == kernel.tile->count())
+  // Only large tiles lack the registers for an address in each row.
+  if (kernel.stores_last && gpu.tile_bytes > kLargestBusyTile && p.rows.size() == 1 &&
+      left != kernel.leaves.places.end() && left->second.buffer == kernel.outputs[0].buffer &&
+      count_of(p.rows) == kernel.tile->count())
     p.readable_rows = kernel.tile->rows;
   if (tiles.shares > 1) {
     p.share = round_up(ceil_div(shape.terms, tiles.shares), kTermsInTurn);
